@@ -1,0 +1,48 @@
+"""The flight recorder for LLM agents' streams.
+
+The names in ``__all__``, ``sselog.processors`` and ``sselog.testing`` are the public API.
+Each loads on first use, so a reader never pays for the writer, nor a writer for pandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sselog.settings import Settings
+
+__all__ = ["Settings"]
+
+_HOMES = {
+    "ASGIMiddleware": "taps.asgi",
+    "AsyncFileSink": "sink.writer",
+    "Handler": "taps.stdlib",
+    "Recorder": "recorder",
+    "Session": "recording.session",
+    "Settings": "settings",
+    "afollow": "read.api",
+    "follow": "read.api",
+    "install": "recorder",
+    "read": "read.api",
+    "to_arrow": "read.tables",
+    "to_pandas": "read.tables",
+    "turns": "read.api",
+}
+
+# The first import of the package sselog.read would hide the function of that name,
+# so it happens here, where it can be undone.
+import_module("sselog.read")
+del globals()["read"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("processors", "testing"):
+            return import_module(f"sselog.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'sselog' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"sselog.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

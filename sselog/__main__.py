@@ -1,0 +1,3 @@
+from sselog.cli import main
+
+main()

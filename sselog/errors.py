@@ -1,0 +1,13 @@
+"""Errors that name their cause in one line. The command line prints them and exits with 2."""
+
+
+class SselogError(Exception):
+    """The base of every error that sselog raises on purpose."""
+
+
+class SettingError(SselogError, ValueError):
+    """A setting or an argument has a value that cannot be used."""
+
+
+class UnwritableLogError(SselogError, OSError):
+    """The log cannot be created or appended to."""

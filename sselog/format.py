@@ -1,0 +1,103 @@
+"""The stored record: its keys, reserved names, markers and hash. Writers and readers share it."""
+
+import json
+import re
+from typing import Any
+
+import orjson
+from blake3 import blake3
+
+VERSION = 1
+
+KEYS = (
+    "event", "t", "line", "run", "stream", "wire", "ctx",
+    "metadata", "flow_id", "data_count", "sid",
+)  # fmt: skip
+CODEX_KEYS = ("event", "t", "line", "metadata", "flow_id", "data_count", "sid")
+
+# The agent's own events that mean something to sselog.
+USER_MESSAGE = "turn.user_message"
+TURN_COMPLETED = "turn.response.completed"
+TURN_ABORTED = "turn.response.aborted"
+SHUTDOWN = "turn.shutdown_complete"
+
+RESERVED_PREFIX = "sselog."
+SESSION_START = "sselog.session_start"
+SESSION_END = "sselog.session_end"
+STREAM_START = "sselog.stream_start"
+STREAM_END = "sselog.stream_end"
+CONTROL = "sselog.control"
+PARTIAL = "sselog.partial"
+DROPPED = "sselog.dropped"
+TEXT = "sselog.text"
+RECEIPT = "sselog.receipt"
+
+CUT_MARKER = re.compile(r"…\[sselog cut (\d{1,20}) bytes\]")
+HIDDEN_MARKER = re.compile(r"\[sselog hid (\d{1,20}) bytes\]")
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def cut_marker(size: int) -> str:
+    """What ends a string that lost its last `size` bytes to the size cap."""
+    return f"…[sselog cut {size} bytes]"
+
+
+def hidden_marker(size: int) -> str:
+    """What stands for a string that privacy settings keep out of the log."""
+    return f"[sselog hid {size} bytes]"
+
+
+def flow_id(sid: str, turn_id: str) -> str:
+    return f"{sid}__turn_{turn_id}"
+
+
+def line_of(data: str) -> str:
+    """The `line` that stores this event data."""
+    return "data: " + data.replace("\n", "\ndata: ")
+
+
+def data_of(line: str) -> str:
+    """The event data in a stored `line`. Other loggers leave out the space, or the prefix."""
+    if line.startswith("data: "):
+        return line[6:].replace("\ndata: ", "\n")
+    return line[5:].replace("\ndata:", "\n") if line.startswith("data:") else line
+
+
+def well_formed(text: str) -> str:
+    """The text with surrogate pairs joined and lone ones replaced, so that it encodes."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def parse_json(text: str | bytes, default: Any = None) -> Any:
+    """The JSON value in `text`, or `default`. NaN is read as null, a lone surrogate as U+FFFD."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        pass
+    try:
+        lenient = json.loads(text, parse_constant=lambda _: None)
+        return orjson.loads(well_formed(json.dumps(lenient, ensure_ascii=False)))
+    except (ValueError, RecursionError):
+        return default
+
+
+def message_of(data: Any) -> str:
+    """The text that a user message's hash is taken over, from its parsed data."""
+    if not isinstance(data, dict):
+        return ""
+    payload = data.get("payload")
+    holder = payload if isinstance(payload, dict) and "message" in payload else data
+    message = holder.get("message", "")
+    if isinstance(message, str):
+        return message
+    try:
+        return orjson.dumps(message).decode()
+    except orjson.JSONEncodeError:  # deeper than orjson writes
+        return json.dumps(message, ensure_ascii=False, separators=(",", ":"))
+
+
+def user_msg_hash(message: str, t: str, pid: int | str, sid: str) -> str:
+    return blake3(well_formed(f"{message}::{t}::{pid}::{sid}").encode()).hexdigest()

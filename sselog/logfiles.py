@@ -1,0 +1,53 @@
+"""How a log's rotated files are named.
+
+``sse_lines.jsonl`` becomes ``sse_lines.20261225T091403.256789Z.jsonl``, and then that name
+plus ``.gz``. The stamp is the UTC time of the rotation, so names sort oldest first, with the
+active file last.
+"""
+
+import os
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+_STAMP = "%Y%m%dT%H%M%S.%fZ"
+
+
+class Rotated(NamedTuple):
+    at: datetime
+    path: Path
+
+
+def rotated_files(log: Path) -> list[Rotated]:
+    """This log's own rotated files, oldest first.
+
+    Both forms of a file exist for a moment while it is compressed, or after a crash in that
+    moment. They hold the same records, and only the plain one is listed.
+    """
+    own = re.compile(
+        rf"{re.escape(log.stem)}\.(\d{{8}}T\d{{6}}\.\d{{6}}Z){re.escape(log.suffix)}(\.gz)?"
+    )
+    try:
+        names = sorted(os.listdir(log.parent))
+    except FileNotFoundError:
+        return []
+    found: dict[datetime, Path] = {}
+    for match in filter(None, map(own.fullmatch, names)):
+        try:
+            found.setdefault(datetime.fromisoformat(match[1]), log.with_name(match[0]))
+        except ValueError:
+            continue
+    return [Rotated(*item) for item in found.items()]
+
+
+def next_rotated_path(log: Path) -> Path:
+    """A name that sorts after every earlier one, even if the clock has been set back."""
+    at = datetime.now(UTC)
+    if earlier := rotated_files(log):
+        at = max(at, earlier[-1].at + timedelta(microseconds=1))
+    return log.with_name(f"{log.stem}.{at.strftime(_STAMP)}{log.suffix}")
+
+
+def compressed_path(rotated: Path) -> Path:
+    return rotated.with_name(rotated.name + ".gz")

@@ -1,0 +1,71 @@
+"""Follows a stream's events, in whichever provider's dialect they turn out to be."""
+
+from typing import Any
+
+from sselog.format import TURN_COMPLETED, parse_json
+from sselog.protocol.dialects.ag_ui import AgUi
+from sselog.protocol.dialects.anthropic import AnthropicMessages
+from sselog.protocol.dialects.base import Dialect, Piece, Usage, as_text, describe_error
+from sselog.protocol.dialects.gemini import Gemini
+from sselog.protocol.dialects.openai_chat import OpenAIChat
+from sselog.protocol.dialects.openai_responses import OpenAIResponses
+
+_DIALECTS = (OpenAIChat, AnthropicMessages, OpenAIResponses, Gemini, AgUi)
+
+
+def event_name(field: str, data: Any) -> str:
+    """An event's `event:` field, else its payload's `type`, else its `object`, else `message`."""
+    if not field and isinstance(data, dict):
+        field = as_text(data.get("type")) or as_text(data.get("object"))
+    return field or "message"
+
+
+class Interpreter:
+    """Feed it one stream's events; `dialect` holds what they have said so far."""
+
+    def __init__(self) -> None:
+        self.dialect = Dialect()
+
+    @property
+    def usage(self) -> Usage | None:
+        raw = self.dialect.raw_usage
+        return self.dialect.usage(raw) if raw else None
+
+    def feed(self, event: str, text: str) -> list[Piece]:
+        """The content that one event adds. No input raises."""
+        return self.feed_parsed(event, parse_json(text, text))
+
+    def feed_parsed(self, event: str, data: Any) -> list[Piece]:
+        """The same, for data that is parsed already. Data that is not JSON is given as text."""
+        dialect = self.dialect
+        if not isinstance(data, dict):
+            if isinstance(data, str) and data.strip() == "[DONE]":
+                dialect.ended |= dialect.name in (None, OpenAIChat.name)
+            elif event == "error":
+                dialect.error = dialect.error or describe_error(data)
+            return []
+        if dialect.name is None:
+            dialect = self.dialect = self._detect(event, data)
+        try:
+            if event == "error" or data.get("type") == "error" or self._is_error_chunk(data):
+                dialect.error = dialect.error or describe_error(data.get("error") or data)
+            return dialect.feed(event, data)
+        except RecursionError:  # a value too deep to write as text
+            return []
+
+    def _is_error_chunk(self, data: dict[str, Any]) -> bool:
+        """Outside the known dialects, only a chunk that holds nothing else counts as one."""
+        return bool(data.get("error")) and (self.dialect.name is not None or len(data) == 1)
+
+    def _detect(self, event: str, data: dict[str, Any]) -> Dialect:
+        for candidate in _DIALECTS:
+            if candidate.recognises(event, data):
+                found = candidate()
+                found.error = self.dialect.error
+                return found
+        # An MCP client stops reading at its JSON-RPC response, which is no early exit.
+        answered = "jsonrpc" in data and ("result" in data or "error" in data)
+        self.dialect.ended = answered or event == TURN_COMPLETED or self.dialect.ended
+        if answered and data.get("error"):
+            self.dialect.error = describe_error(data["error"])
+        return self.dialect

@@ -1,0 +1,50 @@
+"""AG-UI, the protocol between an agent and its front end. Ends with RUN_FINISHED or RUN_ERROR."""
+
+from sselog.protocol.dialects.base import (
+    Dialect,
+    Json,
+    Piece,
+    as_text,
+    describe_error,
+    json_text,
+    pieces,
+)
+
+_FAMILIES = ("RUN_STARTED", "RUN_FINISHED", "RUN_ERROR", "TEXT_MESSAGE_", "TOOL_CALL_")
+_REASONING = (
+    "REASONING_MESSAGE_CONTENT", "REASONING_MESSAGE_CHUNK", "THINKING_TEXT_MESSAGE_CONTENT",
+)  # fmt: skip
+
+
+class AgUi(Dialect):
+    name = "ag-ui"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._call = ""
+        self._assistant_speaks = True
+
+    @staticmethod
+    def recognises(event: str, data: Json) -> bool:
+        return as_text(data.get("type")).startswith(_FAMILIES)
+
+    def feed(self, event: str, data: Json) -> list[Piece]:
+        kind, delta = as_text(data.get("type")), data.get("delta")
+        if kind.startswith("TEXT_MESSAGE_"):
+            if kind.endswith("START") or data.get("role"):
+                self._assistant_speaks = data.get("role") in (None, "assistant")
+            return pieces("text", delta) if self._assistant_speaks else []
+        if kind in _REASONING:
+            return pieces("reasoning", delta)
+        if kind.startswith("TOOL_CALL_"):
+            call = self._call = as_text(data.get("toolCallId")) or self._call
+            if kind == "TOOL_CALL_RESULT":
+                return [Piece("result", json_text(data.get("content")), call, call)]
+            name = as_text(data.get("toolCallName"))
+            named = [Piece("call", name, call, call)] if name else []
+            return named + pieces("arguments", delta, call)
+        if kind.startswith("RUN_"):
+            self.ended = kind != "RUN_STARTED"
+            if kind == "RUN_ERROR":
+                self.error = describe_error({**data, "type": None})
+        return []

@@ -1,0 +1,136 @@
+"""OpenAI Responses. Ends with `response.completed`, `.incomplete`, `.failed` or `.cancelled`.
+
+Content arrives as deltas, again in each finished item, and once more in the final response.
+Any of the three can be missing, so a later form counts only where no earlier one came.
+"""
+
+from sselog.protocol.dialects.base import (
+    Dialect,
+    Json,
+    Kind,
+    Piece,
+    Usage,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    describe_error,
+    json_text,
+    pieces,
+)
+
+_DELTAS: dict[str, Kind] = {
+    "response.output_text.delta": "text",
+    "response.refusal.delta": "refusal",
+    "response.reasoning.delta": "reasoning",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.function_call_arguments.delta": "arguments",
+    "response.custom_tool_call_input.delta": "arguments",
+}
+_ENDINGS = (
+    "response.completed", "response.incomplete", "response.failed", "response.cancelled",
+    "response.done",
+)  # fmt: skip
+_CLIENT_CALLS = (
+    "function_call", "custom_tool_call", "computer_call", "local_shell_call", "shell_call",
+    "apply_patch_call",
+)  # fmt: skip
+
+
+class OpenAIResponses(Dialect):
+    name = "openai-responses"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._items: dict[str, str] = {}  # an item's id, or its position, to one key for it
+        self._latest = ""
+        self._streamed: set[str] = set()
+
+    @staticmethod
+    def recognises(event: str, data: Json) -> bool:
+        kind = as_text(data.get("type")) or event
+        return kind in _DELTAS or (
+            kind.startswith("response.") and ("response" in data or "item" in data)
+        )
+
+    def feed(self, event: str, data: Json) -> list[Piece]:
+        kind = as_text(data.get("type")) or event
+        if kind in _DELTAS:
+            return self._content(_DELTAS[kind], data.get("delta"), self._key(data, {}))
+        if kind == "response.function_call_arguments.done":
+            key = self._key(data, {})
+            fresh = key not in self._streamed
+            return self._content("arguments", data.get("arguments"), key) if fresh else []
+        if kind in ("response.output_item.added", "response.output_item.done"):
+            item = as_object(data.get("item"))
+            return self._item(item, self._key(data, item), done=kind.endswith("done"))
+        response = as_object(data.get("response"))
+        self.model = as_text(response.get("model")) or self.model
+        self.response_id = as_text(response.get("id")) or self.response_id
+        self.raw_usage = as_object(response.get("usage")) or self.raw_usage
+        return self._end(kind, response) if kind in _ENDINGS else []
+
+    def only_adds_content(self, event: str, text: str) -> bool:
+        return event in _DELTAS
+
+    def usage(self, raw: Json) -> Usage:
+        given = as_object(raw.get("input_tokens_details"))
+        made = as_object(raw.get("output_tokens_details"))
+        return Usage(
+            input_tokens=as_count(raw.get("input_tokens")),
+            output_tokens=as_count(raw.get("output_tokens")),
+            cache_read_tokens=as_count(given.get("cached_tokens")),
+            cache_write_tokens=as_count(given.get("cache_write_tokens")),
+            reasoning_tokens=as_count(made.get("reasoning_tokens")),
+        )
+
+    def _key(self, data: Json, item: Json) -> str:
+        """Servers leave out the position or the id, and some change ids between events."""
+        position = as_count(data.get("output_index"))
+        item_id = as_text(data.get("item_id") or item.get("id") or item.get("call_id"))
+        names = ([] if position is None else [f"#{position}"]) + ([item_id] if item_id else [])
+        opens = data.get("type") == "response.output_item.added"
+        known = [self._items[name] for name in names if name in self._items and not opens]
+        if known:
+            self._latest = known[0]
+        elif names or opens:
+            self._latest = f"{len(self._items)}:{item_id}"
+        self._items |= dict.fromkeys(names, self._latest)
+        return self._latest
+
+    def _content(self, kind: Kind, text: object, key: str) -> list[Piece]:
+        if found := pieces(kind, text, key if kind == "arguments" else ""):
+            self._streamed.add(key)
+        return found
+
+    def _item(self, item: Json, key: str, *, done: bool) -> list[Piece]:
+        found = []
+        wanted = done and key not in self._streamed
+        if item.get("type") in _CLIENT_CALLS:
+            name = as_text(item.get("name")) or item["type"].removesuffix("_call")
+            found.append(Piece("call", name, key, as_text(item.get("call_id")) or None))
+            given = [item[k] for k in ("arguments", "input", "action", "operation") if item.get(k)]
+            if wanted and given:
+                found += self._content("arguments", json_text(given[0]), key)
+        elif wanted and item.get("type") in ("message", "reasoning"):
+            kind: Kind = "text" if item["type"] == "message" else "reasoning"
+            for part in as_objects(item.get("content")) or as_objects(item.get("summary")):
+                found += self._content(kind, part.get("text"), key)
+                found += self._content("refusal", part.get("refusal"), key)
+        return found
+
+    def _end(self, kind: str, response: Json) -> list[Piece]:
+        self.ended = True
+        self.stop_reason = as_text(response.get("status")) or kind.removeprefix("response.")
+        reason = as_object(response.get("incomplete_details")).get("reason")
+        self.hit_limit = reason in ("max_output_tokens", "max_tokens")
+        if response.get("error") or self.stop_reason in ("failed", "cancelled"):
+            self.error = self.error or describe_error(response.get("error") or self.stop_reason)
+        elif self.stop_reason == "incomplete" and not self.hit_limit:
+            self.error = self.error or f"incomplete: {reason or 'no reason given'}"
+        if self._streamed:
+            return []
+        output = enumerate(as_objects(response.get("output")))
+        keyed = [(item, self._key({"output_index": at}, item)) for at, item in output]
+        return [piece for item, key in keyed for piece in self._item(item, key, done=True)]

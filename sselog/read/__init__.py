@@ -1,0 +1,1 @@
+"""Reading logs. Shares only the format with the write side; this file must stay empty."""

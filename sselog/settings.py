@@ -1,0 +1,225 @@
+"""Every setting, its default and its check, and the order in which sources win."""
+
+import codecs
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+import platformdirs
+
+from sselog.errors import SettingError
+from sselog.units import parse_duration, parse_size
+
+STDOUT = Path("-")
+MAX_EVENT_BYTES = 4 * 2**20
+
+Check = Callable[[Any], Any]
+RedactionRule = str | re.Pattern[str] | Callable[[str], str]
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("expected text")
+    return value
+
+
+def _name(value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[\w.-]{1,64}", value):
+        raise ValueError("expected up to 64 letters, digits, dots, dashes or underscores")
+    return value
+
+
+def _path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in str(value):
+        raise ValueError("expected a file's path")
+    return Path(os.path.expanduser(value))
+
+
+def _flag(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError("expected true or false")
+    return word in ("1", "true", "yes", "on")
+
+
+def _count(value: object) -> int:
+    if not str(value).strip().isdecimal():
+        raise ValueError("expected a whole number")
+    return int(str(value))
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError("expected a mapping")
+    return value
+
+
+def _rule(value: Any) -> RedactionRule:
+    if not (isinstance(value, str | re.Pattern) or callable(value)):
+        raise ValueError("expected names of rules, compiled patterns or callables")
+    return value  # type: ignore[no-any-return]
+
+
+def _pattern(value: Any) -> re.Pattern[str]:
+    try:
+        return value if isinstance(value, re.Pattern) else re.compile(_text(value))
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+
+
+def _at_least(least: float, check: Check) -> Check:
+    def checked(value: object) -> Any:
+        if (amount := check(value)) < least:
+            raise ValueError(f"expected at least {least}")
+        return amount
+
+    return checked
+
+
+def _one_of(*choices: str) -> Check:
+    def checked(value: object) -> object:
+        if value not in choices:
+            raise ValueError(f"expected one of {', '.join(choices)}")
+        return value
+
+    return checked
+
+
+def _or_off(check: Check) -> Check:
+    return lambda value: None if value in (None, 0, "0", "off", "none") else check(value)
+
+
+def _list_of(check: Check, *, commas: bool = True) -> Check:
+    def checked(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, str) and commas:
+            value = [part.strip() for part in value.split(",") if part.strip()]
+        elif isinstance(value, set | frozenset):
+            value = sorted(value, key=str)
+        return tuple(map(check, value if isinstance(value, list | tuple) else [value]))
+
+    return checked
+
+
+def _rules(value: object) -> object:
+    if value is True:
+        value = "secrets,emails,phones,cards"
+    return () if value in (False, "off", "none") else _list_of(_rule)(value)
+
+
+def _setting(default: Any, check: Check) -> Any:
+    make = default if callable(default) else lambda: default
+    return field(default_factory=make, metadata={"check": check})
+
+
+def default_path() -> Path:
+    return platformdirs.user_log_path("sselog", appauthor=False) / "sse_lines.jsonl"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A checked set of settings, described in docs/settings.md. `load` applies all sources."""
+
+    path: Path = _setting(default_path, _path)
+    ver: str = _setting("unknown", _text)
+    events: tuple[str, ...] = _setting(("turn.",), _list_of(_text))
+    sid_key: str = _setting("sid", _name)
+    passthrough: bool = _setting(False, _flag)
+    envelope: Literal["sselog", "codex"] = _setting("sselog", _one_of("sselog", "codex"))
+    requests: Literal["new", "full", "none"] = _setting("new", _one_of("new", "full", "none"))
+    max_event_bytes: int = _setting(MAX_EVENT_BYTES, _at_least(512, parse_size))
+    session_idle: float = _setting(86400.0, _at_least(0.001, parse_duration))
+    max_sessions: int = _setting(10_000, _at_least(1, _count))
+
+    durability: Literal["queue", "write", "fsync"] = _setting(
+        "queue", _one_of("queue", "write", "fsync")
+    )
+    max_queue_bytes: int = _setting(64 * 2**20, _at_least(1, parse_size))
+    overflow: Literal["drop", "block"] = _setting("drop", _one_of("drop", "block"))
+    flush_timeout: float = _setting(5.0, parse_duration)
+    handle_sigterm: bool = _setting(True, _flag)
+    rotate_bytes: int | None = _setting(256 * 2**20, _or_off(_at_least(1, parse_size)))
+    compress: bool = _setting(True, _flag)
+    retention_age: float | None = _setting(None, _or_off(parse_duration))
+    retention_bytes: int | None = _setting(None, _or_off(parse_size))
+
+    content: Literal["full", "none"] = _setting("full", _one_of("full", "none"))
+    redact: tuple[RedactionRule, ...] = _setting((), _rules)
+    redact_patterns: tuple[re.Pattern[str], ...] = _setting((), _list_of(_pattern, commas=False))
+    redact_identifiers: tuple[str, ...] = _setting((), _list_of(_text))
+    shape_log: Path | None = _setting(None, _or_off(_path))
+    shape_log_max: int = _setting(2000, _at_least(1, _count))
+
+    receipt_prefix: str = _setting("sselog", _name)
+    transcript: Path | None = _setting(None, _or_off(_path))
+    config: Mapping[str, Any] = _setting(dict, _mapping)
+    watch: tuple[Path, ...] = _setting((), _list_of(_path))
+
+    def __post_init__(self) -> None:
+        for name in _CHECKS:
+            object.__setattr__(self, name, _checked(name, getattr(self, name), name))
+
+    @classmethod
+    def load(cls, **arguments: Any) -> "Settings":
+        """Arguments, then SSELOG_* variables, then the settings file, then the defaults."""
+        return resolve(arguments, os.environ, Path())
+
+
+_CHECKS: dict[str, Check] = {each.name: each.metadata["check"] for each in fields(Settings)}
+_PRIVATE = ("config", "redact_identifiers")
+
+
+def resolve(arguments: Mapping[str, Any], environ: Mapping[str, str], cwd: Path) -> Settings:
+    """The settings that a process with these arguments, variables and folder would run with."""
+    file = cwd / os.path.expanduser(environ.get("SSELOG_CONFIG") or "sselog.toml")
+    values: dict[str, Any] = {}
+    stored = _read_file(file, required=bool(environ.get("SSELOG_CONFIG")))
+    for name, value in stored.items():
+        if value != "":
+            values[name] = _anchored(_checked(name, value, f"{name} in {file}"), file.parent)
+    for name in _CHECKS.keys() - {"config"}:  # SSELOG_CONFIG names the file
+        if value := environ.get(variable := f"SSELOG_{name.upper()}"):
+            values[name] = _anchored(_checked(name, value, variable), cwd)
+    for name, value in arguments.items():
+        if value is not None or name not in _CHECKS or name == "rotate_bytes":
+            values[name] = _anchored(_checked(name, value, name), cwd)
+    return Settings(**values)
+
+
+def _checked(name: str, value: object, origin: str) -> Any:
+    if name not in _CHECKS:
+        near = difflib.get_close_matches(name, _CHECKS, n=1)
+        raise SettingError(f"unknown setting {origin}" + (f"; try {near[0]}" if near else ""))
+    try:
+        return _CHECKS[name](value)
+    except ValueError as error:
+        shown = "" if name in _PRIVATE else f", got {value!r}"
+        raise SettingError(f"bad setting {origin}: {error}{shown}") from None
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    """Paths are made absolute at once, because the host may change directory later."""
+    if isinstance(value, tuple):
+        return tuple(_anchored(item, folder) for item in value)
+    return (folder / value).absolute() if isinstance(value, Path) and value != STDOUT else value
+
+
+def _read_file(file: Path, *, required: bool) -> dict[str, Any]:
+    if not required and not os.path.exists(file):
+        return {}
+    try:
+        raw = file.read_bytes()
+        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        table = tomllib.loads(re.sub(r"\r\n?", "\n", text))
+    except OSError as error:
+        raise SettingError(f"cannot read the settings file {file}: {error.strerror}") from None
+    except ValueError as error:
+        raise SettingError(f"the settings file {file} is not valid TOML: {error}") from None
+    if isinstance(table.get("sselog"), dict):
+        table |= table.pop("sselog")
+    return table

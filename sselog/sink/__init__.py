@@ -1,0 +1,1 @@
+"""The queue, its writer thread, and the files they keep."""

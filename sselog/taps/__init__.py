@@ -1,0 +1,1 @@
+"""Adapters that feed other libraries' traffic to a Recorder."""

@@ -1,0 +1,43 @@
+"""Sizes and durations as people write them."""
+
+import math
+import re
+
+_QUANTITY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*")
+_BYTES = {"": 1, "b": 1} | {
+    letter + ending: 1024**power
+    for power, letter in enumerate("kmgt", 1)
+    for ending in ("", "b", "ib")
+}
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def parse_size(value: object) -> int:
+    """Bytes, from a number or text such as ``256M`` or ``2GiB``. Units are powers of 1024."""
+    return int(_parse(value, dict(_BYTES), "a size such as 4096, 64K, 256M or 2G"))
+
+
+def parse_duration(value: object) -> float:
+    """Seconds, from a number, a timedelta or text such as ``90s`` or ``30d``."""
+    if hasattr(value, "total_seconds"):
+        value = value.total_seconds()
+    return _parse(value, _SECONDS, "a duration such as 500ms, 90s, 15m, 3h or 30d")
+
+
+def format_size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"
+
+
+def _parse(value: object, units: dict[str, float], expected: str) -> float:
+    amount = math.nan
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        amount = value
+    elif isinstance(value, str) and (match := _QUANTITY.fullmatch(value.lower())):
+        amount = float(match[1]) * units.get(match[2], math.nan)
+    if not 0 <= amount < math.inf:
+        raise ValueError(f"expected {expected}")
+    return amount

@@ -1,0 +1,40 @@
+import os
+
+import pytest
+import structlog
+from hypothesis import HealthCheck, settings
+
+import sselog
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the developer's settings or log, or another test's structlog set-up."""
+    for name in list(os.environ):
+        if name.startswith("SSELOG_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
+    monkeypatch.chdir(tmp_path)
+    yield
+    structlog.reset_defaults()
+    structlog.contextvars.clear_contextvars()
+
+
+@pytest.fixture
+def log_path(tmp_path):
+    return tmp_path / "logs" / "sse_lines.jsonl"
+
+
+@pytest.fixture
+def rec(log_path):
+    with sselog.install(log_path, ver="test.1") as recorder:
+        yield recorder
