@@ -1,0 +1,112 @@
+"""Reading logs from Python.
+
+Each function takes a file (which brings its rotated siblings), a folder, a glob or a list of
+those, by default the log that the settings name, and the command line's filters as keywords.
+Damaged lines are skipped, with a `UserWarning` that counts them.
+"""
+
+import time
+import warnings
+from collections.abc import AsyncGenerator, Generator, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Unpack
+
+from sselog.errors import SettingError
+from sselog.read.filters import FilterKeywords, Filters, RecordFilter
+from sselog.read.follow import POLL_SECONDS, Follower
+from sselog.read.ids import resolve
+from sselog.read.record import Record
+from sselog.read.rows import Stream, Turn
+from sselog.read.scan import Logs
+from sselog.read.select import select_turns
+from sselog.read.sources import Paths
+
+__all__ = ["Record", "Stream", "Turn", "afollow", "follow", "read", "turns"]
+
+_BATCH = 1000
+
+
+def read(path: Paths = None, **filters: Unpack[FilterKeywords]) -> Iterator[Record]:
+    """The records that pass the filters, oldest first, read as they are asked for."""
+    logs = Logs(path)
+    whole = resolve(logs, Filters.of(filters))
+
+    def records() -> Iterator[Record]:
+        with logs:
+            yield from RecordFilter(whole)(logs.records_by_time(whole.sieve()))
+        warn_of_damage(logs)
+
+    return records()
+
+
+def turns(path: Paths = None, **filters: Unpack[FilterKeywords]) -> list[Turn]:
+    """One summary for each turn that the filters select, oldest first."""
+    with Logs(path) as logs:
+        found = select_turns(logs, resolve(logs, Filters.of(filters)))
+    warn_of_damage(logs)
+    return found
+
+
+def follow(
+    path: Paths = None, *, last: int | None = 0, **filters: Unpack[FilterKeywords]
+) -> Generator[Record, None, None]:
+    """Each record written after this call, and first the `last` ones before it (None: all).
+
+    It waits for a log that does not exist yet. So may the session, and `sid` is never taken
+    for a shortened id.
+    """
+    logs, follower = _start_following(path, last, filters)
+
+    def records() -> Generator[Record, None, None]:
+        try:
+            while not follower.ended:
+                yield from follower.poll()
+                warn_of_damage(logs)
+                time.sleep(POLL_SECONDS)
+        finally:
+            follower.close()
+
+    return records()
+
+
+def afollow(
+    path: Paths = None, *, last: int | None = 0, **filters: Unpack[FilterKeywords]
+) -> AsyncGenerator[Record, None]:
+    """`follow` for asyncio. The call notes where the log ends; aiofiles' threads read on."""
+    import asyncio
+
+    from aiofiles.os import wrap
+
+    logs, follower = _start_following(path, last, filters)
+    take = wrap(lambda records: list(islice(records, _BATCH)))
+
+    async def records() -> AsyncGenerator[Record, None]:
+        reading: asyncio.Future[list[Record]] | None = None
+        try:
+            while not follower.ended:
+                found = follower.poll()
+                while batch := await asyncio.shield(reading := asyncio.ensure_future(take(found))):
+                    for record in batch:
+                        yield record
+                warn_of_damage(logs)
+                await asyncio.sleep(POLL_SECONDS)
+        finally:
+            # A thread cannot be cancelled. If one still reads, the files close when it lets go.
+            if reading is None or (reading.done() and not reading.cancelled()):
+                follower.close()
+
+    return records()
+
+
+def warn_of_damage(logs: Logs) -> None:
+    for note in logs.take_notes():
+        warnings.warn(f"sselog {note}", stacklevel=3)
+
+
+def _start_following(path: Paths, last: int | None, given: FilterKeywords) -> tuple[Logs, Follower]:
+    if last is not None and last < 0:
+        raise SettingError(f"bad last: expected 0 or more, or None, got {last}")
+    logs, filters = Logs(path, must_exist=False), Filters.of(given)
+    filters = replace(resolve(logs, replace(filters, sid=None)), sid=filters.sid)
+    return logs, Follower(logs, filters, last)

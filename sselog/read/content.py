@@ -1,0 +1,81 @@
+"""What each record adds to the conversation. Transcripts, `tail` and `--grep` all start here."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sselog import format as fmt
+from sselog.protocol.dialects import Interpreter
+from sselog.protocol.dialects.base import Json, Piece, as_object, as_objects, as_text, pieces
+from sselog.read.logged import LoggedEvents, is_speech
+from sselog.read.places import Place, Recent, TurnKey
+from sselog.read.record import Record, hash_recomputes
+
+_REMEMBERED = 20_000  # turns and streams in progress
+
+
+class Addition(NamedTuple):
+    pieces: Sequence[Piece]
+    part: int = 0  # tells the messages of one stream, or of one turn's log calls, apart
+    replaces: bool = False  # everything that the stream has added so far
+
+
+class Content:
+    def __init__(self) -> None:
+        self._streams: Recent[str | TurnKey, Interpreter] = Recent(_REMEMBERED)
+        self._logged: Recent[Place, LoggedEvents] = Recent(_REMEMBERED)
+
+    def added_by(self, record: Record, place: Place) -> Addition:
+        turn, stream = place
+        event = record.event
+        if event.startswith("turn."):
+            return self._logged_event(place, event, record.payload)
+        if event == fmt.TEXT:
+            payload = record.payload
+            if "of" not in payload:
+                return Addition(_whole_answer(payload), replaces=True)
+            data = as_object(payload.get("data"))
+            keys = as_object(data.get("payload")) or data
+            return self._logged_event(place, as_text(payload["of"]), keys, deferred=True)
+        if event.startswith(fmt.RESERVED_PREFIX):
+            if event == fmt.STREAM_END and stream:
+                self._streams.pop(stream, None)
+            return Addition(())
+        # A provider's events that were logged with `sse=` read as one stream per turn.
+        if (interpreter := self._streams.get(stream or turn)) is None:
+            interpreter = self._streams[stream or turn] = Interpreter()
+        found = interpreter.feed_parsed(event, record.data)
+        return Addition([piece for piece in found if not is_hidden(piece.text)])
+
+    def _logged_event(
+        self, place: Place, event: str, payload: Json, *, deferred: bool = False
+    ) -> Addition:
+        if (logged := self._logged.get(place)) is None:
+            logged = self._logged[place] = LoggedEvents()
+        if is_speech(event):
+            payload = {key: value for key, value in payload.items() if not is_hidden(value)}
+        part, found = logged.feed(event, payload, deferred=deferred)
+        return Addition(found, part)
+
+
+def is_hidden(value: Any) -> bool:
+    return type(value) is str and value[:1] == "[" and bool(fmt.HIDDEN_MARKER.fullmatch(value))
+
+
+def is_prompt(record: Record, *, turn_has_one: bool) -> bool:
+    """False for a user message that a stream only echoed, or that an HTTP client received."""
+    if record.event != fmt.USER_MESSAGE:
+        return False
+    if record.stream is None and (record.run or not record.user_msg_hash or not turn_has_one):
+        return True
+    return hash_recomputes(record)
+
+
+def _whole_answer(payload: Json) -> list[Piece]:
+    found = pieces("reasoning", payload.get("reasoning"))
+    found += pieces("text", payload.get("text")) + pieces("refusal", payload.get("refusal"))
+    for number, call in enumerate(as_objects(payload.get("tool_calls"))):
+        key, call_id = f"whole {number}", as_text(call.get("id")) or None
+        found.append(Piece("call", as_text(call.get("name")), key, call_id))
+        found += pieces("arguments", call.get("arguments"), key)
+        found += pieces("result", call.get("result"), key)
+    return found

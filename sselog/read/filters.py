@@ -1,0 +1,120 @@
+"""The filters that every reader takes, and how they apply to records."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import translate
+from typing import TypedDict
+
+from sselog.errors import SettingError
+from sselog.read.grep import Grep
+from sselog.read.record import Record
+from sselog.read.sieves import Sieve, every_line, holding
+from sselog.read.times import Moment, parse_moment
+
+
+class FilterKeywords(TypedDict, total=False):
+    sid: str | None
+    hash: str | None
+    event: str | Sequence[str] | None
+    since: Moment | None
+    until: Moment | None
+    pid: int | None
+    cwd: str | os.PathLike[str] | None
+    grep: str | None
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Checked filters. They compare ids exactly: `ids.resolve` completes shortened ones."""
+
+    sid: str | None = None
+    hash: str | None = None
+    events: tuple[str, ...] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    pid: int | None = None
+    cwd: str | None = None
+    grep: str | None = None
+
+    @classmethod
+    def of(cls, given: FilterKeywords) -> "Filters":
+        for name, value in given.items():
+            if name not in FilterKeywords.__annotations__:
+                known = ", ".join(FilterKeywords.__annotations__)
+                raise SettingError(f"unknown filter {name}; there are {known}")
+            if value == "":
+                raise SettingError(f"bad {name}: it is empty")
+        sid, digest, event = given.get("sid"), given.get("hash"), given.get("event")
+        since, until, pid, cwd = map(given.get, ("since", "until", "pid", "cwd"))
+        if digest is not None and not re.fullmatch(r"[0-9a-fA-F]{1,64}", str(digest).strip()):
+            raise SettingError(f"bad hash: expected up to 64 hexadecimal digits, got {digest!r}")
+        if pid is not None and not str(pid).isdecimal():
+            raise SettingError(f"bad pid: expected a whole number, got {pid!r}")
+        return cls(
+            sid=None if sid is None else str(sid),
+            hash=None if digest is None else str(digest).strip().lower(),
+            events=(event,) if isinstance(event, str) else tuple(event or ()),
+            since=None if since is None else parse_moment(since, "since"),  # type: ignore[arg-type]
+            until=None if until is None else parse_moment(until, "until", end_of_day=True),  # type: ignore[arg-type]
+            pid=None if pid is None else int(str(pid)),
+            cwd=None if cwd is None else _folder(str(cwd)),
+            grep=given.get("grep"),
+        )
+
+    def admits_time(self, time: datetime) -> bool:
+        return not ((self.since and time < self.since) or (self.until and time >= self.until))
+
+    def admits_origin(self, sid: str, pid: int | None, cwd: str | None) -> bool:
+        return (
+            (self.sid is None or sid == self.sid)
+            and (self.pid is None or pid == self.pid)
+            and (self.cwd is None or (cwd is not None and _as_folder(cwd).startswith(self.cwd)))
+        )
+
+    def sieve(self) -> Sieve:
+        """For the most telling of the filters."""
+        if self.grep is None and self.hash:
+            return holding([self.hash])
+        if self.sid:
+            return holding([self.sid])
+        if self.grep is None and self.events:
+            return holding([re.split(r"[*?[]", glob.lstrip("*"))[0] for glob in self.events])
+        return every_line
+
+
+class RecordFilter:
+    """Applies filters to records in their order. `--grep` needs that, and keeps state."""
+
+    def __init__(self, filters: Filters) -> None:
+        self._filters = filters
+        self._grep = Grep(filters.grep) if filters.grep else None
+        self._event = re.compile("|".join(map(translate, filters.events))).match
+
+    def __call__(self, records: Iterable[Record]) -> Iterator[Record]:
+        filters = self._filters
+        if filters == Filters():
+            yield from records
+            return
+        for record in records:
+            if filters.admits_origin(record.sid, record.pid, record.cwd):
+                for found in self._grep.feed(record) if self._grep else (record,):
+                    if (
+                        filters.hash in (None, found.user_msg_hash)
+                        and self._event(found.event)
+                        and filters.admits_time(found.time)
+                    ):
+                        yield found
+
+
+def _folder(given: str) -> str:
+    """A path from another system, such as C:\\app, is taken as it is."""
+    if not re.match(r"[A-Za-z]:|[\\/]", given):
+        given = os.path.abspath(os.path.expanduser(given))
+    return _as_folder(given)
+
+
+def _as_folder(path: str) -> str:
+    return path.replace("\\", "/").rstrip("/") + "/"
