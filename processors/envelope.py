@@ -1,0 +1,78 @@
+"""The envelope around an event: as a dict for a chain, and as a template for the Recorder."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+from structlog.typing import EventDict
+
+from sselog.format import KEYS, USER_MESSAGE, flow_id, line_of, well_formed
+from sselog.processors._clock import Clock
+from sselog.processors._sessions import Mark, SessionState
+from sselog.processors._stateful import SessionProcessor, Stamp
+from sselog.processors.selection import Call
+
+
+class Envelope(SessionProcessor):
+    """Replaces an SSE event's dict with its record. Takes the hash from `UserMessageHash`."""
+
+    def __init__(
+        self, *, ver: str = "unknown", events: Iterable[str] = ("turn.",), sid_key: str = "sid"
+    ) -> None:
+        super().__init__(events, sid_key)
+        self._ver = ver
+        self._clock = Clock()
+
+    def _process(self, call: Call, session: SessionState, event_dict: EventDict) -> EventDict:
+        if call.name == USER_MESSAGE:
+            session.enter(session.mark_for_message(call.turn_id, None))
+        turn = session.mark_of(call.turn_id).turn
+        self._clock.read()
+        t, digest = self._clock.text, None
+        if isinstance(event_dict.get("t"), Stamp):
+            t, digest = event_dict["t"], event_dict.get("user_msg_hash")
+        turn.count += 1
+        values = (
+            *(call.name, t, line_of(call.data), session.run, None, None, call.ctx),
+            _metadata(session, Mark(turn, digest), self._ver),
+            *(flow_id(session.sid, turn.id), turn.count - 1, session.sid),
+        )
+        return dict(zip(KEYS, values, strict=True))
+
+
+def encode_head(event: str) -> bytes:
+    return b'{"event":%b,"t":"' % orjson.dumps(event)
+
+
+def encode_extras(stream: str | None, wire: str | None, ctx: str | None) -> bytes:
+    return orjson.dumps({"stream": stream, "wire": wire, "ctx": ctx})[1:-1]
+
+
+NO_EXTRAS = encode_extras(None, None, None)
+
+
+def encode_template(session: SessionState, mark: Mark, ver: str, *, codex: bool) -> bytes:
+    """A record's line, as a format for ``(head, t, line, extras, data_count)``."""
+    metadata: Any = _metadata(session, mark, ver)
+    if codex:
+        metadata = orjson.dumps(metadata).decode()
+    return b'%%b%%b","line":%%b%b,"metadata":%b,"flow_id":%b,"data_count":%%d,"sid":%b}\n' % (
+        b"%.0b" if codex else b',"run":"%b",%%b' % session.run.encode(),
+        _constant(metadata),
+        _constant(flow_id(session.sid, mark.turn.id)),
+        _constant(session.sid),
+    )
+
+
+def _constant(value: Any) -> bytes:
+    return orjson.dumps(value).replace(b"%", b"%%")
+
+
+def _metadata(session: SessionState, mark: Mark, ver: str) -> dict[str, Any]:
+    metadata = {"turn_id": mark.turn.id, "ver": well_formed(ver), "pid": os.getpid()}
+    if session.cwd:
+        metadata["cwd"] = well_formed(session.cwd)
+    if mark.hash:
+        metadata["user_msg_hash"] = mark.hash
+    return metadata
