@@ -1,0 +1,96 @@
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sselog.errors import SettingError, SselogError
+
+PANEL = "Maintain"
+
+
+def command(
+    log: Annotated[Path | None, typer.Option(metavar="PATH", help="The log's active file.")] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Delete rotated files older than this: 30d.")
+    ] = None,
+    max_size: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Delete the oldest until the log fits: 2G.")
+    ] = None,
+    sid: Annotated[
+        str | None, typer.Option(metavar="ID", help="Erase this session from every file.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+) -> None:
+    """Delete old rotated files, or erase one session. Safe while agents write."""
+    import json
+
+    from sselog.logfiles import rotated_files
+    from sselog.notices import say
+    from sselog.settings import Settings
+    from sselog.sink.archive import archive_lock
+    from sselog.sink.erase import LOCK_TIMEOUT
+    from sselog.units import format_size, parse_duration, parse_size
+
+    settings = Settings.load(path=log)
+    path = Path(os.path.realpath(settings.path))
+    path = path / "sse_lines.jsonl" if path.is_dir() else path
+    age = _parsed("--older-than", older_than, parse_duration)
+    size = _parsed("--max-size", max_size, parse_size)
+    if age is None and size is None and sid is None:
+        age, size = settings.retention_age, settings.retention_bytes
+        if age is None and size is None:
+            raise SettingError("no retention is set; give --older-than, --max-size or --sid")
+    changed = 0
+    try:
+        if not (path.exists() or rotated_files(path)):
+            raise SselogError(f"no log at {path}")
+        with archive_lock(path, LOCK_TIMEOUT):
+            erased = _erase(path, sid, dry_run) if sid is not None else ()
+            for change in (*erased, *_delete(path, age, size, dry_run)):
+                changed += 1
+                if as_json:
+                    print(json.dumps({**change, "dry_run": dry_run}))
+                elif "records" in change:
+                    verb = "would erase" if dry_run else "erased"
+                    print(f"{verb} {change['records']} records from {change['file']}")
+                else:
+                    verb = "would delete" if dry_run else "deleted"
+                    print(f"{verb} {change['file']} ({format_size(change['bytes'])})")
+    except OSError as error:
+        raise SselogError(f"cannot prune {path}: {error.strerror or error}") from error
+    if not changed:
+        say("nothing to prune")
+
+
+def _parsed(flag: str, text: str | None, parse: Any) -> Any:
+    try:
+        if text is not None and flag == "--older-than" and text.strip().isdecimal():
+            raise ValueError("expected a unit, as in 30d or 12h")  # seconds would be a bad guess
+        return None if text is None else parse(text)
+    except ValueError as error:
+        raise SettingError(f"bad {flag}: {error}, got {text!r}") from None
+
+
+def _delete(log: Path, age: float | None, size: int | None, dry_run: bool) -> Iterator[Any]:
+    from sselog.sink.archive import delete, expired
+
+    for path in expired(log, age, size):
+        yield {"file": str(path), "bytes": path.stat().st_size}
+        if not dry_run:
+            delete(path)
+
+
+def _erase(log: Path, given: str, dry_run: bool) -> Iterator[Any]:
+    from sselog.notices import say
+    from sselog.sink.erase import Eraser, find_session
+
+    eraser = Eraser(log, find_session(log, given))
+    for path, records in eraser.count() if dry_run else eraser.erase():
+        yield {"file": str(path), "sid": eraser.sid, "records": records}
+    if eraser.sid != given:
+        say(f"{given!r} is the session {eraser.sid!r}")
+    if eraser.unattributed:
+        say(f"kept {eraser.unattributed} damaged lines that name no session; see `sselog verify`")

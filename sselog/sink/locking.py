@@ -1,0 +1,110 @@
+"""Opening and locking files in a way that other processes respect, on POSIX and Windows.
+
+The system frees a lock when its holder dies. A lock belongs to the open file, which a forked
+child shares, so it is always given up explicitly, never by closing.
+"""
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+
+if sys.platform == "win32":
+    import _winapi
+    import msvcrt
+
+    # Windows locks keep readers out too, so the locked byte lies far past any real content.
+    _LOCKED_BYTE = 2**40
+    _SHARE_READ_WRITE_DELETE, _OPEN_ALWAYS = 7, 4
+
+    def _open(path: Path) -> int:
+        access = _winapi.GENERIC_READ | _winapi.GENERIC_WRITE
+        handle = _winapi.CreateFile(
+            str(path), access, _SHARE_READ_WRITE_DELETE, 0, _OPEN_ALWAYS, 0, 0
+        )
+        return msvcrt.open_osfhandle(handle, os.O_APPEND | os.O_NOINHERIT)
+
+    def _acquire(fd: int, *, wait: bool) -> bool:
+        os.lseek(fd, _LOCKED_BYTE, os.SEEK_SET)
+        try:
+            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            return False
+        return True
+
+    def _release(fd: int) -> None:
+        os.lseek(fd, _LOCKED_BYTE, os.SEEK_SET)
+        msvcrt.locking(fd, msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _open(path: Path) -> int:
+        return os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+
+    def _acquire(fd: int, *, wait: bool) -> bool:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            return False
+        return True
+
+    def _release(fd: int) -> None:
+        fcntl.flock(fd, fcntl.LOCK_UN)
+
+
+def open_private(path: Path) -> int:
+    """Opens for appending. A new file is 0600, and each new folder above it 0700."""
+    try:
+        return _open(path)
+    except FileNotFoundError:
+        for folder in reversed(path.parents):
+            if not folder.is_dir():
+                folder.mkdir(0o700, exist_ok=True)
+        return _open(path)
+
+
+def lock(fd: int, timeout: float | None = None) -> None:
+    deadline = time.monotonic() + (timeout or 0)
+    try:
+        while not _acquire(fd, wait=timeout is None):
+            if timeout is not None and time.monotonic() >= deadline:
+                raise TimeoutError(errno.ETIMEDOUT, "another process holds its lock")
+            time.sleep(0.002)
+    except OSError as error:
+        if error.errno not in _NO_LOCKS_HERE:  # there, appending unlocked beats not at all
+            raise
+
+
+def unlock(fd: int) -> None:
+    try:
+        _release(fd)
+    except OSError:
+        pass
+
+
+@contextmanager
+def locked(path: Path, timeout: float | None = None) -> Iterator[int]:
+    """The file that is at `path` now, locked, although others may be renaming it."""
+    while True:
+        fd = open_private(path)
+        try:
+            lock(fd, timeout)
+            if is_at(path, fd):
+                yield fd
+                return
+        finally:
+            unlock(fd)
+            os.close(fd)
+
+
+def is_at(path: Path, fd: int) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(fd))
+    except FileNotFoundError:
+        return False
