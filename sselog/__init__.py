@@ -8,13 +8,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sselog.recorder import Recorder, install
+    from sselog.recording.session import Session
     from sselog.settings import Settings
+    from sselog.sink.file_sink import AsyncFileSink
+    from sselog.taps.asgi import ASGIMiddleware
+    from sselog.taps.stdlib import Handler
 
-__all__ = ["Settings"]
+__all__ = [
+    "ASGIMiddleware",
+    "AsyncFileSink",
+    "Handler",
+    "Recorder",
+    "Session",
+    "Settings",
+    "install",
+]
 
 _HOMES = {
     "ASGIMiddleware": "taps.asgi",
-    "AsyncFileSink": "sink.writer",
+    "AsyncFileSink": "sink.file_sink",
     "Handler": "taps.stdlib",
     "Recorder": "recorder",
     "Session": "recording.session",

@@ -11,3 +11,7 @@ class SettingError(SselogError, ValueError):
 
 class UnwritableLogError(SselogError, OSError):
     """The log cannot be created or appended to."""
+
+
+class AlreadyInstalledError(SselogError, RuntimeError):
+    """`install` was called while an earlier recorder was still open."""

@@ -14,6 +14,7 @@ _ENDPOINTS = {
     ":generateContent": "gemini",
 }
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
+_MESSAGE_KEYS = ("messages", "input", "contents")
 _ATTACHMENT = "[attachment]"
 
 
@@ -41,13 +42,18 @@ def model_of(path: str, body: Any) -> str | None:
 def messages_of(body: Any) -> list[Json]:
     """The conversation in a request's body, in the provider's own form."""
     body = as_object(as_object(body).get("request")) or as_object(body)
-    for key in ("messages", "input", "contents"):
+    for key in _MESSAGE_KEYS:
         given = body.get(key)
         if isinstance(given, str):
             return [{"role": "user", "content": given}]
         if given:
             return [given] if isinstance(given, dict) else as_objects(given)
     return []
+
+
+def params_of(body: Any) -> Json:
+    """Everything in a request's body but its conversation."""
+    return {key: value for key, value in as_object(body).items() if key not in _MESSAGE_KEYS}
 
 
 def new_messages(messages: list[Json]) -> list[Json]:

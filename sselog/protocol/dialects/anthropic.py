@@ -56,8 +56,8 @@ class AnthropicMessages(Dialect):
                 self.ended = True
         return []
 
-    def only_adds_content(self, event: str, text: str) -> bool:
-        return event == "content_block_delta"
+    def routine_name(self, event: str, text: str) -> str | None:
+        return event if event == "content_block_delta" else None
 
     def usage(self, raw: Json) -> Usage:
         read, written = raw.get("cache_read_input_tokens"), raw.get("cache_creation_input_tokens")

@@ -45,9 +45,9 @@ class Dialect:
     def feed(self, event: str, data: Json) -> list[Piece]:
         return []
 
-    def only_adds_content(self, event: str, text: str) -> bool:
-        """True if the event surely leaves the summary as it is, judged without parsing it."""
-        return False
+    def routine_name(self, event: str, text: str) -> str | None:
+        """The event's name, if it surely only adds content. Judged without parsing it."""
+        return None
 
     def usage(self, raw: Json) -> Usage | None:
         return None

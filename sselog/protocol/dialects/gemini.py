@@ -98,7 +98,7 @@ class Gemini(Dialect):
         self._arguments |= as_object(call.get("args"))
         for partial in as_objects(call.get("partialArgs")):
             _merge(self._arguments, partial)
-        if self._arguments and not call.get("willContinue"):
+        if (name or self._arguments) and not call.get("willContinue"):
             found += pieces("arguments", json_text(self._arguments), str(self._call_count))
             self._arguments = {}
         return found

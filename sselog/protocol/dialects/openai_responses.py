@@ -71,8 +71,8 @@ class OpenAIResponses(Dialect):
         self.raw_usage = as_object(response.get("usage")) or self.raw_usage
         return self._end(kind, response) if kind in _ENDINGS else []
 
-    def only_adds_content(self, event: str, text: str) -> bool:
-        return event in _DELTAS
+    def routine_name(self, event: str, text: str) -> str | None:
+        return event if event in _DELTAS else None
 
     def usage(self, raw: Json) -> Usage:
         given = as_object(raw.get("input_tokens_details"))

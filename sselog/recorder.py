@@ -1,0 +1,244 @@
+"""The Recorder: a structlog processor, and the way in to everything that records."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterable, Callable, Iterable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Self, overload
+
+from orjson import dumps
+from structlog import DropEvent
+from structlog.typing import EventDict, Processor
+
+from sselog import format
+from sselog.errors import AlreadyInstalledError
+from sselog.processors._sessions import process_sid
+from sselog.processors._values import MAX_DEPTH, OPTIONS, is_shallow
+from sselog.processors.envelope import encode_head
+from sselog.processors.selection import LOUD_LEVELS, as_id, public_name, wrap
+from sselog.recording import chain
+from sselog.recording.core import Core, Tap
+from sselog.recording.passthrough import Item, RecordedAsyncIterator, RecordedIterator, record_items
+from sselog.recording.session import Session
+from sselog.recording.stream import Stream
+from sselog.settings import Settings
+
+_NAMES_CACHED = 1024
+_SURELY_SHALLOW = 2 * MAX_DEPTH
+_NEEDS_THOUGHT = frozenset({"sse", "turn_id", "level", "exc_info", "_record"})
+_FORMATTER_KEYS = frozenset({"_record", "_from_structlog"})
+
+
+@dataclass(frozen=True)
+class Stats:
+    written: int  # records in the file
+    dropped: int  # records lost
+    queued_bytes: int
+    sessions: int
+    errors: int  # failed writes, and faults while recording
+
+
+class Recorder:
+    """Records SSE events to one JSONL file. `settings` are the fields of `Settings`.
+
+    Raises if a setting is bad or the path cannot be written, and never after that.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+        self._core = Core(Settings.load(path=path, **settings))
+        self._add = self._core.ledger.add
+        self._sid_key, self._bound_sid = self.settings.sid_key, self._core.reader.sid_var.get
+        self._fits = self._core.entries.surely_fits // 2
+        self._routine: dict[str, tuple[bytes, str]] = {}  # a name's encoded head and line start
+        self._needs_thought = _NEEDS_THOUGHT
+        self._timestamps: frozenset[str] | None = None
+        self._joined: list[Processor] | None = None
+        self._core.check_setup = self._check_setup
+
+    def __repr__(self) -> str:
+        return f"<sselog.Recorder {str(self.settings.path)!r}>"
+
+    @property
+    def settings(self) -> Settings:
+        return self._core.settings
+
+    def __call__(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
+        name = event_dict.get("event")
+        routine = self._routine.get(name) if type(name) is str else None
+        if not routine or method != "info" or not self._needs_thought.isdisjoint(event_dict):
+            return self._process(method, event_dict)
+        # The short way for a plain `info` call whose name has been recorded before.
+        del event_dict["event"]
+        sid = event_dict.pop(self._sid_key, None)
+        if sid is None:
+            sid = self._bound_sid()
+        if sid is Ellipsis:
+            sid = process_sid()
+        try:
+            payload = dumps(event_dict, None, OPTIONS)
+            if (
+                type(sid) is str
+                and len(payload) < self._fits
+                and (len(payload) <= _SURELY_SHALLOW or is_shallow(event_dict, payload))
+                and self._add(sid, routine[0], dumps(f"{routine[1]}{payload.decode()}}}"))
+            ):
+                raise DropEvent
+        except TypeError:  # a value that needs more care
+            pass
+        except Exception as error:
+            self._core.ledger.note_error(error)
+        self._core.record(method, {**event_dict, "event": name, self._sid_key: sid})
+        raise DropEvent
+
+    def session(self, sid: object = None, *, cwd: str | os.PathLike[str] | None = None) -> Session:
+        """A session's handle. Without `sid`, a new session that ends when its block is left."""
+        self._check_setup()
+        return Session(self._core, self, sid, cwd)
+
+    @overload
+    def stream(self, chunks: Iterable[Item]) -> RecordedIterator[Item]: ...
+    @overload
+    def stream(self, chunks: AsyncIterable[Item]) -> RecordedAsyncIterator[Item]: ...
+    def stream(self, chunks: Iterable[Item] | AsyncIterable[Item]) -> Any:
+        """Passes raw SSE bytes or text, or parsed events, through unchanged and records them."""
+        return record_items(chunks, Stream(self._core, "given", self._core.current_sid()))
+
+    def tap(self, client: object = None) -> Tap:
+        """Records the streams of one OpenAI, Anthropic, httpx2 or httpx client, or of all.
+
+        The result undoes that: call its `undo`, or use it as a context manager.
+        """
+        # Taps build on the recorder, so they are found by name, and loaded only when wanted.
+        tap: Tap = import_module("sselog.taps.httpx_clients").tap(self._core, client)
+        return tap
+
+    def end_session(self, sid: object) -> None:
+        """Frees a session's state. Its open streams are still recorded."""
+        self._core.end_session(as_id(sid))
+
+    def stats(self) -> Stats:
+        ledger, writer = self._core.ledger, self._core.writer
+        return Stats(
+            written=writer.written,
+            dropped=ledger.losses.total + writer.lost,
+            queued_bytes=writer.backlog.size,
+            sessions=len(ledger.sessions.live),
+            errors=ledger.errors + writer.errors,
+        )
+
+    def flush(self, timeout: float | None = None) -> bool:
+        """Waits until all that was recorded is in the file. False if the time ran out first."""
+        self._check_setup()
+        return self._core.flush(timeout)
+
+    def close(self, timeout: float | None = None) -> bool:
+        """Leaves the chain, undoes its taps, ends its streams and sessions, and flushes."""
+        self._detach()
+        return self._core.close(timeout)
+
+    async def aflush(self, timeout: float | None = None) -> bool:
+        return await _off_the_loop(self.flush, timeout)
+
+    async def aclose(self, timeout: float | None = None) -> bool:
+        self._detach()
+        try:
+            return await _off_the_loop(self._core.close, timeout)
+        finally:
+            self._core.writer.leave_process()  # only the main thread can give a signal back
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    def _process(self, method: str, event_dict: EventDict) -> EventDict:
+        core = self._core
+        if not core.reader.selects(event_dict) or core.closed:
+            return event_dict
+        if self._timestamps is None:
+            self._timestamps = chain.timestamp_keys(self)
+            self._needs_thought = _NEEDS_THOUGHT | self._timestamps
+        if "_record" in event_dict:
+            # ProcessorFormatter runs once per handler, and lets DropEvent escape to the caller.
+            if core.is_first_sight(event_dict["_record"]):
+                core.record(method, event_dict, self._timestamps | _FORMATTER_KEYS)
+            return event_dict
+        core.record(method, event_dict, self._timestamps)
+        if method in LOUD_LEVELS or core.settings.passthrough:
+            return event_dict
+        if "sse" not in event_dict and event_dict["event"] not in self._routine:
+            self._learn(event_dict["event"])
+        raise DropEvent
+
+    def _learn(self, name: str) -> None:
+        ordinary = name not in (format.USER_MESSAGE, format.SHUTDOWN) and name == public_name(name)
+        if ordinary and len(self._routine) < _NAMES_CACHED:
+            opening = format.line_of(wrap(name, 0)).removesuffix("0}")
+            self._routine[name] = (encode_head(name), opening)
+
+    def _check_setup(self, *, installing: bool = False) -> None:
+        if self._joined is None:
+            return
+        notices = self._core.ledger.notices
+        if not chain.contains(self):
+            notices.once("chain", _PUSHED_OUT)
+        # The stdlib's level is often set later, and per logger, so it is judged by results.
+        elif remedy := chain.muting_level(stdlib=not installing and self._timestamps is None):
+            notices.once("level", _MUTED.format(remedy=remedy))
+
+    def _detach(self) -> None:
+        global _installed
+        self._check_setup()
+        joined, self._joined = self._joined, None
+        self._routine.clear()
+        if joined is not None:
+            chain.remove(self, joined)
+            _installed = None
+        while self._core.taps:
+            self._core.taps[-1].undo()
+
+
+_PUSHED_OUT = (
+    "a later structlog.configure() took the recorder out of the chain, so log calls are not "
+    "recorded. Call sselog.install() after it, or list the recorder among the processors."
+)
+_MUTED = (
+    "the log level filters out info calls before the recorder sees them. To record them, "
+    "{remedy}, or log through a session's handle."
+)
+
+_installed: Recorder | None = None
+_installing = threading.Lock()
+
+
+def install(path: str | os.PathLike[str] | None = None, **settings: Any) -> Recorder:
+    """Builds a Recorder and puts it in structlog's chain, before anything renames or renders."""
+    global _installed
+    with _installing:
+        if _installed is not None:
+            raise AlreadyInstalledError(f"{_installed!r} is already installed; close it first")
+        _installed = recorder = Recorder(path, **settings)
+        recorder._joined = chain.insert(recorder)
+    recorder._check_setup(installing=True)
+    return recorder
+
+
+def installed() -> Recorder | None:
+    return _installed
+
+
+async def _off_the_loop(wait: Callable[[float | None], bool], timeout: float | None) -> bool:
+    try:
+        waiting = asyncio.get_running_loop().run_in_executor(None, wait, timeout)
+    except RuntimeError:  # not asyncio, or its executor has shut down
+        return wait(timeout)
+    return await waiting

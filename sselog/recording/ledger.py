@@ -1,0 +1,271 @@
+"""Stamps records and queues them, as one atomic step.
+
+So file order is `data_count` order, and no record carries a hash before its user message is
+queued. A record that finds the queue full still takes its count, which leaves a gap, and a
+`sselog.dropped` record comes before its session's next one.
+
+Methods that say "in the gate" must be called from a step given to `run`.
+"""
+
+import os
+import socket
+from collections.abc import Callable
+from time import time
+from typing import Any, NamedTuple
+
+import orjson
+
+from sselog import format
+from sselog.notices import Notices
+from sselog.processors._clock import Clock
+from sselog.processors._sessions import Mark, Sessions, SessionState, current_folder, process_sid
+from sselog.processors.envelope import NO_EXTRAS, encode_extras, encode_head, encode_template
+from sselog.processors.selection import wrap
+from sselog.recording.gate import Gate
+from sselog.recording.losses import Losses
+from sselog.settings import Settings
+from sselog.sink.writer import Writer
+
+# The parts of a record that are encoded before the gate: its head, its line and its extras.
+Entry = tuple[bytes, bytes, bytes]
+
+
+class Place(NamedTuple):
+    session: SessionState
+    mark: Mark
+
+
+class Message(NamedTuple):
+    """A user message, ready to be stamped."""
+
+    entry: Entry
+    text: str  # as stored
+    identity: int  # tells whether two messages said the same, even if neither text is stored
+    t: str | None = None  # fixed in advance, where its hash is needed before its turn comes
+
+
+def own_entry(event: str, payload: dict[str, Any], stream: str | None = None) -> Entry:
+    line = orjson.dumps(format.line_of(wrap(event, payload)))
+    return encode_head(event), line, encode_extras(stream, None, None) if stream else NO_EXTRAS
+
+
+class Ledger:
+    def __init__(self, settings: Settings, writer: Writer, start: dict[str, Any]) -> None:
+        self.errors = 0
+        self.notices = Notices()
+        self.before_session_end: Callable[[SessionState], None] = lambda session: None
+        self._settings, self._writer = settings, writer
+        self._codex = settings.envelope == "codex"
+        self._blocks = settings.overflow == "block"
+        self._start = own_entry(
+            format.SESSION_START, {"format": format.VERSION, "host": socket.gethostname(), **start}
+        )
+        self.reset()
+
+    def reset(self) -> None:
+        """Starts afresh, as a forked child must."""
+        settings = self._settings
+        self.gate = Gate(self.note_error)
+        self.losses = Losses()
+        self.sessions = Sessions(
+            settings.session_idle, settings.max_sessions, self._write_start, self.write_end
+        )
+        self._clock = Clock(local=self._codex)
+        self._backlog = self._writer.backlog
+
+    def run(self, step: Callable[..., object], *arguments: Any) -> None:
+        if self.gate.run(step, *arguments):
+            self._writer.attend()
+
+    def add(self, sid: str, head: bytes, line: bytes) -> bool:
+        """An ordinary event in a live session's current turn. False if there is no such session.
+
+        The same as ``run(write_event, ...)``, unrolled for bursts: for a session's second and
+        later events within one millisecond, nothing else can need doing.
+        """
+        gate, backlog, clock = self.gate, self._backlog, self._clock
+        with gate.lock:
+            session = self.sessions.live.get(sid)
+            if session is None:
+                return False
+            burst = not (gate.busy or gate.deferred or self.losses.pending)
+            if burst:
+                gate.busy = True
+                try:
+                    mark = session.current
+                    burst = (
+                        clock.since <= session.used <= time() < clock.until
+                        and backlog.accepted < backlog.calm_until
+                        and mark.template != b""
+                        and not session.ended
+                    )
+                    if burst:
+                        self.sessions.live.move_to_end(sid)
+                        turn = mark.turn
+                        record = mark.template % (head, clock.encoded, line, NO_EXTRAS, turn.count)
+                        backlog.accepted += len(record)
+                        turn.count += 1
+                        backlog.lines.append(record)
+                finally:
+                    gate.busy = False
+        if not burst:
+            self.run(self.write_event, sid, None, (head, line, NO_EXTRAS))
+        elif gate.deferred or backlog.unwatched:
+            self.run(self._clock.read)
+        return True
+
+    def place(self, sid: str, turn_id: str | None = None, cwd: str | None = None) -> Place:
+        """In the gate: where an event belongs now. Starts the session if need be."""
+        session = self.sessions.use(sid, self._clock.read(), cwd)
+        if cwd and cwd != session.cwd:
+            session.move_to(cwd)
+        return Place(session, session.mark_of(turn_id))
+
+    def peek(self, sid: str) -> Place | None:
+        """Where a session is, if it exists."""
+        session = self.sessions.live.get(sid)
+        return Place(session, session.current) if session else None
+
+    def touch(self, session: SessionState) -> None:
+        """In the gate: counts as a use of the session, if it is still live."""
+        if self.sessions.live.get(session.sid) is session:
+            session.used = self._clock.read()
+            self.sessions.live.move_to_end(session.sid)
+
+    def write_event(self, sid: str, turn_id: str | None, entry: Entry) -> None:
+        """In the gate."""
+        session = self.sessions.use(sid, self._clock.read())
+        self._write(session, session.mark_of(turn_id), entry)
+
+    def write(self, place: Place, *entries: Entry, essential: bool = False) -> None:
+        """In the gate. Essential records may use the queue's reserve."""
+        self._clock.read()
+        session, mark = place
+        for entry in entries:
+            self._write(session, mark, entry, essential)
+
+    def write_message(self, sid: str, turn_id: str | None, message: Message) -> Place:
+        """In the gate: a user message, whose hash the session then carries."""
+        session = self.sessions.use(sid, self._clock.read())
+        t = message.t or self._clock.text
+        mark = session.mark_for_message(turn_id, self.hash_of(message, t, sid))
+        count = mark.turn.count
+        try:
+            self._write(session, mark, message.entry, True, t.encode())
+        finally:  # Ctrl-C must not part a message from its turn
+            if mark.turn.count > count:
+                session.enter(mark)
+        return Place(session, mark)
+
+    def write_end(self, session: SessionState, reason: str) -> None:
+        """In the gate."""
+        if session.ended:
+            return
+        session.ended = True
+        self.before_session_end(session)
+        entry = own_entry(format.SESSION_END, {"reason": reason})
+        self.write(Place(session, session.current), entry, essential=True)
+
+    def lose(self, place: Place, reason: str) -> None:
+        """In the gate: counts an event that could not be made into a record."""
+        place.mark.turn.count += 1
+        self.losses.add(*place, reason, is_message=False)
+
+    def report_losses(self, *, force: bool = False) -> None:
+        """In the gate."""
+        # Waiting for real room keeps a full queue from alternating drops and reports of them.
+        if force or self._backlog.size <= self._backlog.limit * 3 // 4:
+            self._clock.read()
+            while self.losses.pending:
+                self._report_losses_of(next(iter(self.losses.pending)))
+
+    def tidy(self) -> None:
+        """In the gate."""
+        self.sessions.end_idle(self._clock.read())
+        self.report_losses()
+
+    def now(self) -> str:
+        clock = Clock(local=self._codex)
+        clock.read()
+        return clock.text
+
+    def hash_of(self, message: Message, t: str, sid: str) -> str:
+        return format.user_msg_hash(message.text, t, os.getpid(), sid)
+
+    def envelope_size(self, sid: str, turn_id: str | None) -> int:
+        """At least what a record takes beside its entry."""
+        place = self.peek(sid)
+        session = SessionState(sid, place.session.cwd if place else current_folder(), 0)
+        turn_id = turn_id or (place.mark.turn.id if place else "") + "0" * 8
+        mark = session.mark_for_message(turn_id, "0" * 64)
+        return len(encode_template(session, mark, self._settings.ver, codex=self._codex)) + 32
+
+    def note_error(self, error: Exception) -> None:
+        self.errors += 1
+        self.notices.sparingly("error", f"an event could not be recorded: {type(error).__name__}")
+
+    def _write_start(self, session: SessionState) -> None:
+        self._write(session, session.current, self._start, True)
+
+    def _write(
+        self,
+        session: SessionState,
+        mark: Mark,
+        entry: Entry,
+        essential: bool = False,
+        message_t: bytes | None = None,
+    ) -> None:
+        backlog = self._backlog
+        calm = backlog.accepted < backlog.calm_until and not self.losses.pending
+        if calm or self._admits(session, essential):
+            self._queue(session, mark, entry, message_t)
+            return
+        reason = "closed" if self._writer.closed else "queue_full"
+        mark.turn.count += 1
+        self.losses.add(session, mark, reason, is_message=message_t is not None)
+        self.notices.sparingly("drop", _WHY_DROPPED[reason].format(path=self._settings.path))
+
+    def _queue(
+        self, session: SessionState, mark: Mark, entry: Entry, t: bytes | None = None
+    ) -> None:
+        if not mark.template:
+            mark.template = encode_template(session, mark, self._settings.ver, codex=self._codex)
+        head, line, extras = entry
+        turn, backlog = mark.turn, self._backlog
+        record = mark.template % (head, t or self._clock.encoded, line, extras, turn.count)
+        # Python runs signal handlers around calls, so none can come between these three.
+        backlog.accepted += len(record)
+        turn.count += 1
+        backlog.lines.append(record)
+
+    def _admits(self, session: SessionState, essential: bool) -> bool:
+        if self._writer.closed:
+            return False
+        backlog = self._backlog
+        if self.losses.pending:
+            self.report_losses(force=self._blocks)
+        if self._blocks or (backlog.size < backlog.limit and not self.losses.pending):
+            return True
+        if essential and backlog.size < backlog.limit + backlog.reserve:
+            self._report_losses_of(session)
+            return True
+        return False
+
+    def _report_losses_of(self, session: SessionState | None) -> None:
+        for loss in self.losses.take(session):
+            owner = loss.session or SessionState(process_sid(), current_folder(), 0)
+            payload = {
+                "count": loss.count,
+                "reason": loss.reason,
+                "user_msg_hashes": [*loss.hashes],
+            }
+            self._queue(owner, loss.mark or owner.current, own_entry(format.DROPPED, payload))
+
+
+_WHY_DROPPED = {
+    "closed": "dropping records: the recorder of {path} is closed",
+    "queue_full": (
+        "dropping records: the queue for {path} is full. "
+        'Check the disk, raise max_queue_bytes, or set overflow="block".'
+    ),
+}

@@ -1,0 +1,114 @@
+"""A session's handle."""
+
+import logging
+import os
+from collections.abc import AsyncIterable, Iterable
+from functools import cached_property
+from typing import Any, Self, overload
+
+import structlog
+from structlog.typing import EventDict, FilteringBoundLogger, Processor
+
+from sselog.format import USER_MESSAGE
+from sselog.processors._sessions import new_id
+from sselog.processors.selection import LOUD_LEVELS, as_id
+from sselog.recording import binding, chain, prompts
+from sselog.recording.core import Core
+from sselog.recording.passthrough import Item, RecordedAsyncIterator, RecordedIterator, record_items
+from sselog.recording.stream import Stream
+
+
+class Session:
+    """From `Recorder.session`. Its methods need no contextvars, and no log level filters them.
+
+    As a context manager it binds `sid` in structlog's contextvars.
+    """
+
+    def __init__(
+        self, core: Core, processor: Processor, sid: object, cwd: str | os.PathLike[str] | None
+    ) -> None:
+        self._core, self._processor = core, processor
+        self._ends_on_exit = sid is None
+        self._cwd = None if cwd is None else os.fsdecode(cwd)
+        self._depth = 0
+        self.sid: str = ("" if sid is None else as_id(sid)) or new_id("c")
+        core.has_named_sessions = True
+        self._apply()
+
+    def __repr__(self) -> str:
+        return f"<sselog.Session {self.sid!r}>"
+
+    def __enter__(self) -> Self:
+        self._depth += 1
+        binding.bind(self, self._core.reader.sid_var, self.sid)
+        self._apply()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._depth -= 1
+        binding.unbind(self)
+        if self._ends_on_exit and self._depth <= 0:
+            self._core.end_session(self.sid)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.__exit__()
+
+    @cached_property
+    def log(self) -> FilteringBoundLogger:
+        """A structlog logger bound to this session. Other calls go to the host's own chain."""
+        unfiltered = structlog.make_filtering_bound_logger(logging.NOTSET)
+        context = {self._core.settings.sid_key: self.sid}
+        return unfiltered(None, [self._route], context)  # type: ignore[call-arg]
+
+    def user_message(self, text: Any, /, **keys: Any) -> str:
+        """Records a prompt, and returns the hash that its turn's records carry."""
+        return self._record(USER_MESSAGE, {"message": text, **keys})
+
+    def emit(self, event: str, /, **keys: Any) -> None:
+        """Records an event, whatever its name."""
+        self._record(event, keys)
+
+    @overload
+    def stream(self, chunks: Iterable[Item]) -> RecordedIterator[Item]: ...
+    @overload
+    def stream(self, chunks: AsyncIterable[Item]) -> RecordedAsyncIterator[Item]: ...
+    def stream(self, chunks: Iterable[Item] | AsyncIterable[Item]) -> Any:
+        """`Recorder.stream`, in this session."""
+        self._apply()
+        return record_items(chunks, Stream(self._core, "given", self.sid))
+
+    def _record(self, event: str, keys: dict[str, Any]) -> str:
+        self._apply()
+        if "event" in keys:
+            keys["event_"] = keys["event"]
+        return self._core.record(
+            "info", keys | {"event": event, self._core.reader.sid_key: self.sid}
+        )
+
+    def _apply(self) -> None:
+        """Repeated at each use, because the session's state may have been cleaned up since."""
+        ledger = self._core.ledger
+        if self._cwd and (
+            (place := ledger.peek(self.sid)) is None or place.session.cwd != self._cwd
+        ):
+            ledger.run(ledger.place, self.sid, None, self._cwd)
+        if request := prompts.request_served_by(ledger):
+            request.enter_session(self.sid)
+
+    def _route(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
+        host = structlog.get_logger().bind()
+        joined = chain.contains(self._processor)
+        level = logging.getLevelNamesMapping().get(LOUD_LEVELS.get(method, method).upper(), 0)
+        self._apply()
+        # Through the host's chain where that reaches the recorder, so that its processors run.
+        if self._core.reader.selects(event_dict) and not (
+            joined and chain.lets_through(host, level)
+        ):
+            self._core.record(method, event_dict)
+            if joined or not (method in LOUD_LEVELS or self._core.settings.passthrough):
+                raise structlog.DropEvent
+        getattr(host, method)(event_dict.pop("event", None), **event_dict)
+        raise structlog.DropEvent

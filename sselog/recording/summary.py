@@ -1,0 +1,100 @@
+"""How one stream went: its counts, its timings and its outcome."""
+
+from time import monotonic
+from typing import Any, Literal
+
+from blake3 import blake3
+
+from sselog.format import cut_marker, parse_json
+from sselog.protocol.dialects import Interpreter
+from sselog.protocol.dialects.base import describe_error
+
+# How the bytes stopped: the sender finished or broke off, the receiver left, or something failed.
+Ending = Literal["eof", "broke off", "left", "failed"]
+
+_ERROR_BODY_KEPT = 16 * 2**10
+_ERROR_TEXT_KEPT = 2000
+
+
+class Summary:
+    def __init__(self, began: float) -> None:
+        self.interpreter = Interpreter()
+        self.status: int | None = None
+        self.model: str | None = None  # as requested
+        self.expects_dialect = False
+        self.events = self.bytes = 0
+        self.cut = False
+        self.began = self.last_event = began
+        self.first_event: float | None = None
+        self.first_token: float | None = None
+        self.last_byte: float | None = None  # set where the outcome is known only later
+        self.max_gap = 0.0
+        self.error_body = b""
+        self.undigested: list[str] = []  # names and lines; hashing them in bulk is much quicker
+        self._digest = blake3()
+
+    @property
+    def refused(self) -> bool:
+        return self.status is not None and self.status >= 300
+
+    def note_error_body(self, chunk: bytes) -> None:
+        self.error_body += chunk[: _ERROR_BODY_KEPT - len(self.error_body)]
+
+    def digest_now(self) -> None:
+        if self.undigested:
+            self._digest.update(("\n".join(self.undigested) + "\n").encode())
+            self.undigested.clear()
+
+    def payload(self, ending: Ending, cause: str | None, *, partial: bool) -> dict[str, Any]:
+        dialect = self.interpreter.dialect
+        outcome, error = self._outcome(ending, cause, partial=partial)
+        if error and len(error) > _ERROR_TEXT_KEPT:
+            error = error[:_ERROR_TEXT_KEPT] + cut_marker(len(error[_ERROR_TEXT_KEPT:].encode()))
+        self.digest_now()
+        return {
+            "outcome": outcome,
+            "status": self.status,
+            "model": dialect.model or self.model,
+            "dialect": dialect.name,
+            "events": self.events,
+            "bytes": self.bytes,
+            "truncated": self.cut,
+            "first_event_ms": self._since_request(self.first_event),
+            "first_token_ms": self._since_request(self.first_token),
+            "max_gap_ms": round(self.max_gap * 1000, 1) if self.events else None,
+            "duration_ms": self._since_request(self.last_byte or monotonic()),
+            "stop_reason": dialect.stop_reason,
+            "usage": self.interpreter.usage,
+            "raw_usage": dialect.raw_usage,
+            "error": error,
+            "digest": self._digest.hexdigest(),
+        }
+
+    def _since_request(self, moment: float | None) -> float | None:
+        return None if moment is None else round((moment - self.began) * 1000, 1)
+
+    def _outcome(
+        self, ending: Ending, cause: str | None, *, partial: bool
+    ) -> tuple[str, str | None]:
+        dialect = self.interpreter.dialect
+        if self.refused:
+            detail = dialect.error or self._error_in_body()
+            return "error", f"HTTP {self.status}" + (f": {detail}" if detail else "")
+        if dialect.error:
+            return "error", dialect.error
+        if dialect.ended:  # clients stop reading at the last event, so how is no matter
+            return "length" if dialect.hit_limit else "complete", None
+        if ending == "failed":
+            return "error", cause
+        if ending == "left":
+            return "abandoned", None
+        expects_ending = dialect.name or (self.expects_dialect and not self.events)
+        return "truncated" if expects_ending or partial or ending != "eof" else "complete", None
+
+    def _error_in_body(self) -> str:
+        text = self.error_body.decode("utf-8", "replace").strip()
+        body = parse_json(text)
+        body = body[0] if isinstance(body, list) and body else body
+        if isinstance(body, dict):
+            text = describe_error(body.get("error") or body)
+        return text
