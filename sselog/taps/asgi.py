@@ -1,0 +1,176 @@
+"""Records the event streams that an ASGI app serves."""
+
+from collections.abc import Awaitable, Callable, MutableMapping
+from time import monotonic
+from typing import Any
+
+from sselog.errors import SettingError
+from sselog.processors._sessions import new_id
+from sselog.processors.selection import as_id
+from sselog.recorder import Recorder, installed
+from sselog.recording import binding
+from sselog.recording.core import Core
+from sselog.recording.prompts import ServedRequest, serving
+from sselog.recording.request import Request
+from sselog.recording.stream import Stream
+from sselog.recording.summary import Ending
+
+Scope = MutableMapping[str, Any]
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Scope, Receive, Send], Awaitable[None]]
+
+_BODY_KEPT = 32 * 2**20
+
+
+class ASGIMiddleware:
+    """Records every `text/event-stream` response. Other responses pass untouched.
+
+    A stream's session is the first of: the one that its endpoint enters or logs a user message
+    in; ``session(scope)``; the `session_header` of the request; a new one for that request.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        recorder: Recorder | None = None,
+        *,
+        session: Callable[[Scope], object] | None = None,
+        session_header: str | None = None,
+    ) -> None:
+        recorder = recorder or installed()
+        if recorder is None:
+            raise SettingError("ASGIMiddleware needs recorder=, or sselog.install() before it")
+        self.app = app
+        self._core = recorder._core
+        self._session = session
+        self._header = session_header.lower().encode() if session_header else None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        core = self._core
+        if scope["type"] != "http" or core.closed or serving.get():
+            return await self.app(scope, receive, send)
+        named = self._named_session(scope)
+        sid = named or new_id("c")
+        request = ServedRequest(core.ledger)
+        request.enter_session(sid)
+        serving.set(request)
+        binding.bind(request, core.reader.sid_var, sid)
+        response = _Response(core, request, sid, scope, receive, send)
+        try:
+            await self.app(scope, response.receive, response.send)
+        except BaseException as error:
+            response.end("failed" if isinstance(error, Exception) else "left", error)
+            raise
+        else:
+            # Only now: `fastapi.sse` sends its last message even if the generator crashed.
+            response.end("eof" if response.finished else "broke off")
+        finally:
+            binding.unbind(request)
+            serving.set(None)
+            if not named and core.ledger.peek(sid):
+                core.end_session(sid)
+        return None
+
+    def _named_session(self, scope: Scope) -> str | None:
+        try:
+            if self._session and (sid := self._session(scope)) is not None:
+                return as_id(sid)
+        except Exception as error:
+            self._core.ledger.note_error(error)
+        for name, value in scope.get("headers", ()):
+            if name.lower() == self._header and value:
+                return as_id(value.decode("utf-8", "replace"))
+        return self._core.reader.sid()
+
+
+class _Response:
+    def __init__(
+        self,
+        core: Core,
+        request: ServedRequest,
+        sid: str,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+    ) -> None:
+        self.finished = False
+        self._core, self._request, self._sid, self._scope = core, request, sid, scope
+        self._receive, self._send = receive, send
+        self._stream = Stream(core, "server", sid)
+        self._is_sse = self._started = self._left = self._compressed = False
+        self._keeps_body = "json" in _headers(scope).get("content-type", "")
+        self._body = bytearray()
+
+    async def receive(self) -> Message:
+        message = await self._receive()
+        if message["type"] == "http.disconnect" and not self.finished:
+            self._left = True
+            self.end("left")
+        elif self._keeps_body and not self._started and len(self._body) < _BODY_KEPT:
+            self._body += message.get("body", b"")
+        return message
+
+    async def send(self, message: Message) -> None:
+        try:
+            self._observe(message)
+        except Exception as error:
+            self._core.ledger.note_error(error)
+        try:
+            await self._send(message)
+        except OSError:  # how newer servers say that the client has gone
+            self.end("left")
+            raise
+
+    def end(self, ending: Ending, error: BaseException | None = None) -> None:
+        if self._is_sse:
+            self._start()
+            self._stream.finish(ending, error)
+
+    def _observe(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            if not isinstance(message.get("headers", []), list | tuple):
+                message["headers"] = list(message["headers"])  # reading would use it up
+            headers = _headers(message)
+            self._is_sse = headers.get("content-type", "").lower().startswith("text/event-stream")
+            self._compressed = headers.get("content-encoding", "identity") != "identity"
+            self._stream.summary.status = message["status"]
+            if self._left:
+                self.end("left")
+        elif message["type"] == "http.response.body" and self._is_sse:
+            # Not before the first bytes: an endpoint's generator has logged its prompt by then.
+            if body := message.get("body"):
+                self._start()
+                self._stream.feed(b"" if self._compressed else bytes(body))
+            if not message.get("more_body"):
+                self.finished, self._stream.summary.last_byte = True, monotonic()
+
+    def _start(self) -> None:
+        if self._started:
+            return
+        self._started = True
+        if self._request.sid == self._sid and (bound := self._core.reader.sid()) not in (
+            None,
+            self._sid,
+        ):
+            self._request.enter_session(str(bound))
+        scope, headers = self._scope, _headers(self._scope)
+        query = scope.get("query_string", b"").decode("latin-1")
+        url = (
+            f"{scope.get('scheme', 'http')}://{headers.get('host', '')}{scope.get('path')}?{query}"
+        )
+        self._stream.start(
+            Request(scope.get("method", ""), url, headers.items(), bytes(self._body))
+        )
+        self._body.clear()
+        if self._compressed:
+            self._stream.note_unreadable("it is compressed; put the middleware inside that step")
+
+
+def _headers(message: Message) -> dict[str, str]:
+    pairs = message.get("headers", ())
+    return {
+        bytes(name).decode("latin-1").lower(): bytes(value).decode("latin-1")
+        for name, value in pairs
+    }
