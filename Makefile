@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+DEMO_LOG := logs/sse_lines.jsonl
+
+.PHONY: demo test lint clean
+
+demo: $(VENV)/.demo
+	@rm -f $(DEMO_LOG)
+	@$(BIN)/python samples/agent.py $(DEMO_LOG)
+	@printf '\nRecorded in %s. Try next:\n\n' $(DEMO_LOG)
+	@printf '  %s\n' \
+		"$(BIN)/sselog tail --log $(DEMO_LOG) -n 200" \
+		"$(BIN)/sselog show --log $(DEMO_LOG) fix-tests" \
+		"jq -r 'select(.event == \"turn.user_message\") | .line' $(DEMO_LOG)"
+	@printf '\n$$ %s\n' "$(BIN)/sselog turns --log $(DEMO_LOG)"
+	@$(BIN)/sselog turns --log $(DEMO_LOG)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+clean:
+	rm -rf $(VENV) logs
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sselog needs Python 3.11 or later: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv $(VENV)
+
+# One marker file for each extra that has been installed.
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
