@@ -17,6 +17,7 @@ class Addition(NamedTuple):
     pieces: Sequence[Piece]
     part: int = 0  # tells the messages of one stream, or of one turn's log calls, apart
     replaces: bool = False  # everything that the stream has added so far
+    in_dialect: bool = False  # the event is a known provider's, even if it adds nothing
 
 
 class Content:
@@ -44,7 +45,8 @@ class Content:
         if (interpreter := self._streams.get(stream or turn)) is None:
             interpreter = self._streams[stream or turn] = Interpreter()
         found = interpreter.feed_parsed(event, record.data)
-        return Addition([piece for piece in found if not is_hidden(piece.text)])
+        visible = [piece for piece in found if not is_hidden(piece.text)]
+        return Addition(visible, in_dialect=interpreter.dialect.name is not None)
 
     def _logged_event(
         self, place: Place, event: str, payload: Json, *, deferred: bool = False

@@ -10,7 +10,7 @@ from pathlib import Path
 from sselog.read.blocks import Block
 from sselog.read.decoding import is_plain
 from sselog.read.errors import UnreadableLogError
-from sselog.read.files import Snapshot, is_pipe, take_snapshot
+from sselog.read.files import Snapshot, take_snapshot
 from sselog.read.filters import Filters, RecordFilter
 from sselog.read.latest import Backlog, last_by_time, line_start
 from sselog.read.lines import parsed_lines
@@ -30,7 +30,7 @@ class Follower:
         self._logs, self._filters, self._passing = logs, filters, RecordFilter(filters)
         self._watches: dict[Path, Watch] = {}
         self._discovered = time.monotonic()
-        self._piped = any(is_pipe(log.path) and log.named for log in logs.logs)
+        self._piped = logs.is_piped
         if self._piped and len(logs.logs) > 1:
             raise UnreadableLogError("piped input cannot be followed together with other logs")
         self.ended = False  # only piped input ends

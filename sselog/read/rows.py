@@ -83,12 +83,12 @@ class Turn:
     cache_write_tokens: int | None
     reasoning_tokens: int | None
     streams: list[Stream] = field(repr=False)
-    _charges: list[Charge] = field(repr=False)
+    charges: list[Charge] = field(repr=False)
 
     @cached_property
     def cost(self) -> float | None:
         """US dollars. Loading the prices takes a moment, so it waits until this is asked for."""
-        costs = [cost_of(*charge) for charge in self._charges]
+        costs = [cost_of(*charge) for charge in self.charges]
         return None if None in costs else known_sum(costs)
 
     def as_dict(self) -> Json:
@@ -97,7 +97,7 @@ class Turn:
         return {"t": utc_text(self.time), **plain, "cost": self.cost, "streams": len(self.streams)}
 
 
-_PLAIN_FIELDS = [f.name for f in fields(Turn) if f.name not in ("time", "streams", "_charges")]
+_PLAIN_FIELDS = [f.name for f in fields(Turn) if f.name not in ("time", "streams", "charges")]
 
 
 def known_sum(values: Iterable[N | None]) -> N | None:

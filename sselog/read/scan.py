@@ -45,6 +45,10 @@ class Logs:
         for copy in self._copies.values():
             copy.close()
 
+    @property
+    def is_piped(self) -> bool:
+        return any(log.named and is_pipe(log.path) for log in self.logs)
+
     def keep_piped_input(self) -> None:
         """Copies what can be read only once to a temporary file, for several passes."""
         for log in self.logs:
@@ -66,13 +70,13 @@ class Logs:
             return self.records(sieve)
         return iter(heapq.merge(*self._each_log(sieve), key=attrgetter("time")))
 
-    def lines(self) -> Iterator[tuple[Log, Path, Line]]:
+    def lines(self) -> Iterator[tuple[Path, Line]]:
         """Every line, with its place."""
         self._begin_pass()
         for log in self.logs:
             for path, file in self._files(log):
                 for line in self._file_lines(log, path, file, every_line):
-                    yield log, path, line
+                    yield path, line
 
     def file_records(
         self, log: Log, path: Path, file: BufferedReader, sieve: Sieve

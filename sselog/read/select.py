@@ -10,15 +10,19 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sselog.format import flow_id
+from sselog.read.content import is_prompt
+from sselog.read.errors import UnknownIdError
 from sselog.read.filters import Filters, RecordFilter
+from sselog.read.ids import find_id
+from sselog.read.latest import last_records
 from sselog.read.places import Places, TurnKey
 from sselog.read.record import Record, is_stream_content
 from sselog.read.rows import Turn
 from sselog.read.scan import Logs
 from sselog.read.sieves import Sieve, every_line, holding, of_streams, outline
-from sselog.read.tokens import TOKEN_COUNT
+from sselog.read.tally import TOKEN_COUNT
 from sselog.read.transcript import Transcript, TranscriptBuilder
-from sselog.read.turns import TurnBuilder, TurnDraft
+from sselog.read.turns import TurnBuilder, TurnDraft, is_bookkeeping
 
 
 class Marks:
@@ -41,10 +45,11 @@ class Marks:
         return {key[0] for key in (*self.named, *self.unnamed)}
 
     def include(self, draft: TurnDraft, row: Turn) -> bool:
-        first, last = draft.span
         keys = [(row.sid, row.pid, turn_id) for turn_id in (row.turn_id, None)]
         times = (time for key in keys for time in self.unnamed.get(key, ()))
-        return draft.key in self.named or any(first <= time <= last for time in times)
+        return draft.key in self.named or any(
+            draft.earliest <= time <= draft.latest for time in times
+        )
 
 
 class _Scope(NamedTuple):
@@ -70,6 +75,36 @@ def select_transcripts(
     """The same with what was said. `marks` stands in for the first pass."""
     rows, builder, said = _select(logs, filters, marks, transcribe=True)
     return [said.finish(draft.key, row, builder.streams) for draft, row in rows]
+
+
+def transcripts_by_id(logs: Logs, filters: Filters, given: str) -> list[Transcript]:
+    """Of a hash, a session or a flow, whose id may be shortened."""
+    short, is_flow, turn_id = given.rpartition("__turn_")
+    session = find_id(logs, short, "session") if is_flow and short else None
+    found = session or (find_id(logs, given, "hash", "session") if given else None)
+    if found is None:
+        raise UnknownIdError(f"no hash or session in the log starts or ends with {given!r}")
+    name = "sid" if found.kind == "session" else "hash"
+    if getattr(filters, name) not in (None, found.whole):
+        return []
+    narrowed = replace(filters, **{name: found.whole})  # type: ignore[arg-type]
+    everything = select_transcripts(logs, narrowed)
+    return [each for each in everything if not session or each.turn.turn_id == turn_id]
+
+
+def last_transcript(logs: Logs) -> Transcript | None:
+    """Of the turn that began last, found from the end of the log."""
+    logs.keep_piped_input()
+    count = 2000
+    while True:
+        records = last_records(logs, Filters(), count)
+        events = [record for record in records if not is_bookkeeping(record.event)]
+        if events or len(records) < count:
+            break
+        count *= 8
+    prompts = [record for record in events if is_prompt(record, turn_has_one=False)]
+    found = select_transcripts(logs, Filters(), Marks(prompts[-1:] + events[-1:]))
+    return found[-1] if found else None
 
 
 def _select(

@@ -1,0 +1,97 @@
+"""The options that every reading command takes: `--log` and the filters.
+
+@reads_logs
+def command(source: Source, as_json: AsJson = False) -> None:
+    with source.open() as (logs, filters):
+        ...
+"""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from sselog.errors import SselogError
+
+if TYPE_CHECKING:
+    from sselog.read.filters import FilterKeywords, Filters
+    from sselog.read.scan import Logs
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+
+_FILTERS = {
+    "sid": (str, "ID", "One session; a unique start or end of its id will do."),
+    "hash": (str, "HASH", "One user message's hash, or a unique start or end of it."),
+    "event": (list[str], "GLOB", "Events with this name, such as 'turn.*'. Repeats."),
+    "since": (str, "TIME", "From this time on: 3h, yesterday, 14:30, 2026-03-01."),
+    "until": (str, "TIME", "Before this time, or to the end of this day."),
+    "pid": (int, "PID", "One process."),
+    "cwd": (str, "DIR", "Sessions in this folder or below it."),
+    "grep": (str, "TEXT", "Holding this text, in any case, even split across deltas."),
+}
+_LOG_HELP = "A file, folder, glob or - for stdin. Repeats. A file brings its rotated siblings."
+
+
+class Source:
+    """What the user asked to read."""
+
+    def __init__(self, paths: list[str] | None, filters: "FilterKeywords") -> None:
+        self.paths, self.filters = paths or None, filters
+
+    @contextmanager
+    def open(self, *, must_exist: bool = True) -> Iterator[tuple["Logs", "Filters"]]:
+        """Gives filters with whole ids. Shows progress, and says afterwards what was skipped."""
+        from sselog.cli._terminal import PROGRESS, note, one_line
+        from sselog.read.filters import Filters
+        from sselog.read.ids import resolve
+        from sselog.read.scan import Logs
+
+        try:
+            filters = Filters.of(self.filters)
+            progress = PROGRESS if sys.stderr.isatty() else None
+            with Logs(self.paths, progress=progress, must_exist=must_exist) as logs:
+                # Following a pipe cannot wait for its end to learn the ids in it.
+                yield logs, filters if logs.is_piped and not must_exist else resolve(logs, filters)
+                sys.stdout.flush()
+                for each in logs.take_notes():
+                    note(each)
+        except SselogError as error:  # it may quote the log
+            raise SselogError(one_line(str(error), 1000)) from None
+        except BrokenPipeError:  # `| head` has had enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit from None
+        except OSError as error:
+            raise SselogError(one_line(str(error), 1000)) from None
+        finally:
+            PROGRESS.clear()
+
+
+def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
+    """Puts the options in the place of a command's first parameter, which gets their `Source`."""
+
+    @wraps(command)
+    def with_options(log: list[str] | None = None, **given: Any) -> None:
+        filters = {name: given.pop(name, None) for name in _FILTERS}
+        command(Source(log, cast("FilterKeywords", filters)), **given)
+
+    _, *own = inspect.signature(command).parameters.values()
+    added = [_parameter("log", list[str], "PATH", _LOG_HELP, None)]
+    added += [_parameter(name, *about, "Filters") for name, about in _FILTERS.items()]
+    with_options.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+    return with_options
+
+
+def _parameter(
+    name: str, kind: Any, metavar: str, text: str, panel: str | None
+) -> inspect.Parameter:
+    option = typer.Option(f"--{name}", metavar=metavar, help=text, rich_help_panel=panel)
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

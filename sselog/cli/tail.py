@@ -1,0 +1,85 @@
+import sys
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sselog.cli._options import AsJson, Source, reads_logs
+from sselog.errors import SettingError
+
+if TYPE_CHECKING:
+    from sselog.read.filters import Filters
+    from sselog.read.record import Record
+    from sselog.read.scan import Logs
+
+PANEL = "Read"
+
+
+@reads_logs
+def command(
+    source: Source,
+    follow: Annotated[
+        bool, typer.Option("-f", "--follow", help="Go on printing as the log grows.")
+    ] = False,
+    count: Annotated[
+        int, typer.Option("-n", min=0, metavar="N", help="Start with the last N records.")
+    ] = 500,
+    everything: Annotated[bool, typer.Option("--all", help="Start at the beginning.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="Print the lines as stored.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """The end of the log as flowing text, or with -f what is being said right now."""
+    from sselog.cli._live import LiveView
+    from sselog.cli._terminal import Screen
+    from sselog.read.filters import RecordFilter
+    from sselog.read.latest import last_records
+
+    if raw and as_json:
+        raise SettingError("give either --raw or --json")
+    screen = Screen()
+    with source.open(must_exist=not follow) as (logs, filters):
+        view = LiveView(screen, every_event=bool(filters.events or filters.grep))
+
+        def show(records: Iterable["Record"]) -> None:
+            if raw:
+                screen.print_stored(record.raw for record in records)
+            elif as_json:
+                screen.print_json(record.as_dict() for record in records)
+            else:
+                view.show(records)
+
+        if follow:
+            _follow(logs, filters, None if everything else count, show)
+        elif everything:
+            show(RecordFilter(filters)(logs.records_by_time(filters.sieve())))
+        else:
+            show(last_records(logs, filters, count))
+        view.close()
+
+
+def _follow(
+    logs: "Logs", filters: "Filters", last: int | None, show: Callable[[Iterable["Record"]], None]
+) -> None:
+    from sselog.cli._terminal import PROGRESS, note, reader_has_left
+    from sselog.read.follow import POLL_SECONDS, Follower
+
+    follower = Follower(logs, filters, last)
+    if not any(log.path.exists() for log in logs.logs) and not logs.is_piped:
+        note(f"waiting for {', '.join(map(str, logs.paths))}")
+    try:
+        while not (follower.ended or reader_has_left()):
+            # A pipe's records come when they come, so each is shown at once.
+            for batch in (
+                ([each] for each in follower.poll()) if logs.is_piped else [follower.poll()]
+            ):
+                show(batch)
+                sys.stdout.flush()
+            PROGRESS.clear()
+            for each in logs.take_notes():
+                note(each)
+            time.sleep(POLL_SECONDS)
+    except KeyboardInterrupt:  # the usual way to stop
+        pass
+    finally:
+        follower.close()

@@ -1,0 +1,79 @@
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from sselog.cli._options import AsJson, Source, reads_logs
+from sselog.errors import SettingError
+
+PANEL = "Read"
+
+_SORTS = {
+    "time": (),
+    "first-token": ("first_token_ms",),
+    "stall": ("max_gap_ms",),
+    "duration": ("duration_ms",),
+    "input": ("input_tokens",),
+    "output": ("output_tokens",),
+    "tokens": ("input_tokens", "output_tokens"),
+    "cost": ("cost",),
+    "retries": ("retries",),
+}
+
+
+class By(StrEnum):
+    session = "session"
+    model = "model"
+    day = "day"
+
+
+@reads_logs
+def command(
+    source: Source,
+    sort: Annotated[
+        str, typer.Option(metavar="KEY", help=f"{', '.join(_SORTS)}. The largest comes first.")
+    ] = "time",
+    by: Annotated[By | None, typer.Option(help="Totals, in the place of single turns.")] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option("-n", min=0, metavar="N", help="Only the latest N, or with --sort the top N."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """One row per turn: its prompt, outcome, timing, tokens and cost."""
+    from sselog.cli import _turn_tables
+    from sselog.cli._terminal import Screen, note
+    from sselog.read.select import select_turns
+
+    keys, screen = _sort_keys(sort), Screen()
+    with source.open() as (logs, filters):
+        turns = select_turns(logs, filters)
+        if not turns:
+            note("no turn matches" if any(source.filters.values()) else "the log has no turns")
+        elif by:
+            from sselog.read.totals import totals
+
+            sums = _ordered(totals(turns, by.value), keys, limit)
+            _turn_tables.print_totals(screen, sums, by.value, as_json=as_json)
+        elif as_json:
+            screen.print_json(turn.as_dict() for turn in _ordered(turns, keys, limit))
+        else:
+            _turn_tables.print_turns(screen, _ordered(turns, keys, limit))
+
+
+def _sort_keys(name: str) -> tuple[str, ...]:
+    """The JSON's keys will do as well."""
+    known = _SORTS | {keys[0]: keys for keys in _SORTS.values() if len(keys) == 1}
+    if name not in known:
+        raise SettingError(f"bad sort: expected one of {', '.join(_SORTS)}, got {name!r}")
+    return known[name]
+
+
+def _ordered(rows: list[Any], keys: tuple[str, ...], limit: int | None) -> list[Any]:
+    def size(row: Any) -> float:
+        known = [value for key in keys if (value := getattr(row, key)) is not None]
+        return float(sum(known)) if known else -1
+
+    if keys:
+        return sorted(rows, key=size, reverse=True)[:limit]
+    return rows if limit is None else rows[max(0, len(rows) - limit) :]

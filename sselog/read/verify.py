@@ -1,0 +1,230 @@
+"""Checks that a log keeps the format's promises.
+
+- In a turn, `data_count` goes 0, 1, 2 ... in file order.
+- A user message's hash recomputes, and no record carries it earlier.
+- Every stream ends, and nothing was dropped.
+
+A run whose start has been rotated away may lack the beginnings of the turns that were under way.
+"""
+
+import os
+import socket
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Literal, NamedTuple
+
+from sselog import format as fmt
+from sselog.protocol.dialects.base import as_count, as_text
+from sselog.read.filters import Filters, RecordFilter
+from sselog.read.places import Places, RunKey, TurnKey
+from sselog.read.record import Record, hash_recomputes
+from sselog.read.scan import Logs, name_of
+
+Kind = Literal[
+    "damaged", "bad_hash", "early_hash", "missing_message", "gap", "repeat", "inversion",
+    "dropped", "unfinished",
+]  # fmt: skip
+
+# How long a stream can be silent and still count as running.
+_SILENCE_ELSEWHERE = timedelta(minutes=15)
+_SILENCE_HERE = timedelta(days=1)  # its process is alive, unless the pid has been used again
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    file: str
+    line: int
+    message: str
+    sid: str | None = None
+    turn_id: str | None = None
+
+
+class _Spot(NamedTuple):
+    file: str
+    line: int
+    turn: TurnKey
+    selected: bool  # by the filters; every record is checked all the same
+
+    def finding(self, kind: Kind, message: str) -> Iterator[Finding]:
+        if self.selected:
+            yield Finding(kind, self.file, self.line, message, self.turn.sid, self.turn.turn_id)
+
+
+@dataclass
+class _Turn:
+    may_lack_start: bool
+    expected: int = 0
+    dropped: int = 0
+    gaps: list[tuple[range, _Spot | None]] = field(default_factory=list)  # None if it is excused
+
+
+@dataclass
+class _Run:
+    host: str | None = None  # known if its start is in the log
+    is_over: bool = False
+    first_prompted: str | None = None
+    hashes: set[str] = field(default_factory=set)
+    unexplained: dict[str, tuple[_Spot, bool]] = field(default_factory=dict)  # and if excused
+
+
+class _Stream(NamedTuple):
+    spot: _Spot
+    run: _Run
+    latest: Record
+
+
+class Verifier:
+    def __init__(self, logs: Logs, filters: Filters) -> None:
+        self.records: Counter[str] = Counter()  # by event
+        self.bytes: Counter[str] = Counter()
+        self.hashes = self.running = 0
+        self._logs = logs
+        self._passing = None if filters == Filters() else RecordFilter(filters)
+        self._runs: dict[RunKey, _Run] = {}
+        self._turns: dict[TurnKey, _Turn] = {}
+        self._streams: dict[str, _Stream] = {}
+
+    def findings(self) -> Iterator[Finding]:
+        """In file order, and then those that only the end of the log settles."""
+        places = Places()
+        for path, line in self._logs.lines():
+            file = name_of(path)
+            if line.problem:
+                rescued = f"; {len(line.records)} glued to it recovered" if line.records else ""
+                yield Finding("damaged", file, line.number, line.problem + rescued)
+            for record in line.records:
+                turn, stream = places.of(record)
+                selected = self._passing is None or bool(list(self._passing([record])))
+                yield from self._check(record, stream, _Spot(file, line.number, turn, selected))
+        yield from sorted(self._left_open(), key=lambda finding: (finding.file, finding.line))
+
+    def _check(self, record: Record, stream: str | None, spot: _Spot) -> Iterator[Finding]:
+        key, event = spot.turn, record.event
+        if (run := self._runs.get(key[:2])) is None:
+            run = self._runs[key[:2]] = _Run()
+        if event == fmt.SESSION_START:
+            run.host = as_text(record.payload.get("host"))
+        elif event == fmt.SESSION_END:
+            run.is_over = record.payload.get("reason") in ("closed", "exit")
+        if (turn := self._turns.get(key)) is None:
+            turn = self._turns[key] = _Turn(_may_have_begun_earlier(run, key.turn_id))
+        if spot.selected:
+            self.records[event] += 1
+            self.bytes[event] += len(record.raw) + 1
+        if record.data_count == turn.expected:
+            turn.expected += 1
+        elif record.data_count is not None:
+            yield from _check_order(record.data_count, turn, spot)
+        if event == fmt.DROPPED:
+            yield from _note_drop(record, run, turn, spot)
+        digest = record.user_msg_hash
+        if event == fmt.USER_MESSAGE:
+            yield from self._check_message(record, run, spot)
+        elif digest and digest not in run.hashes:
+            run.unexplained.setdefault(digest, (spot, turn.may_lack_start))
+        if stream and event == fmt.STREAM_END:
+            self._streams.pop(stream, None)
+        elif stream and (event == fmt.STREAM_START or stream in self._streams or not run.host):
+            opened = self._streams[stream].spot if stream in self._streams else spot
+            self._streams[stream] = _Stream(opened, run, record)
+
+    def _check_message(self, record: Record, run: _Run, spot: _Spot) -> Iterator[Finding]:
+        digest = record.user_msg_hash or ""
+        can_be_echo = record.stream is not None or record.run is None
+        if hash_recomputes(record):
+            self.hashes += spot.selected
+            if early := run.unexplained.pop(digest, None):
+                where = f"line {spot.line}" + (f" of {spot.file}" * (spot.file != early[0].file))
+                yield from early[0].finding(
+                    "early_hash", f"carries {digest[:8]} before its user message at {where}"
+                )
+        elif not can_be_echo or (
+            digest and not (digest in run.hashes or digest in run.unexplained)
+        ):
+            problem = f"hash {digest[:8]} does not recompute" if digest else "hash is missing"
+            yield from spot.finding("bad_hash", f"the user message's {problem}")
+        elif record.stream or digest:
+            return
+        run.hashes.add(digest)
+        run.first_prompted = run.first_prompted or spot.turn.turn_id
+
+    def _left_open(self) -> Iterator[Finding]:
+        for turn in self._turns.values():
+            explained = turn.dropped
+            for missing, spot in turn.gaps:
+                if spot and (explained := explained - (missing.stop - missing.start)) < 0:
+                    yield from spot.finding("gap", f"{_counts(missing)} missing before this record")
+        for run in self._runs.values():
+            for digest, (spot, excused) in run.unexplained.items():
+                if not excused:
+                    message = f"carries {digest[:8]}, whose user message is not in the log"
+                    yield from spot.finding("missing_message", message)
+        for spot, run, latest in self._streams.values():
+            if _is_running(run, latest):
+                self.running += spot.selected
+            else:
+                name = f"stream {latest.stream}" if latest.stream else "this stream"
+                yield from spot.finding("unfinished", f"{name} never ended; last seen {latest.t}")
+
+
+def _may_have_begun_earlier(run: _Run, turn_id: str) -> bool:
+    if run.host is not None:
+        return False
+    first = run.first_prompted
+    is_later = first and first.isdecimal() and turn_id.isdecimal()
+    return not (is_later and (len(turn_id), turn_id) > (len(first or ""), first or ""))
+
+
+def _check_order(count: int, turn: _Turn, spot: _Spot) -> Iterator[Finding]:
+    if count > turn.expected:
+        excused = turn.expected == 0 and turn.may_lack_start
+        turn.gaps.append((range(turn.expected, count), None if excused else spot))
+        turn.expected = count + 1
+        return
+    at = bisect_right(turn.gaps, count, key=lambda gap: gap[0].start) - 1
+    if at < 0 or count not in turn.gaps[at][0]:
+        yield from spot.finding("repeat", f"data_count {count} comes again")
+        return
+    missing, where = turn.gaps[at]
+    halves = (range(missing.start, count), range(count + 1, missing.stop))
+    turn.gaps[at : at + 1] = [(half, where) for half in halves if half]
+    yield from spot.finding("inversion", f"data_count {count} comes after {turn.expected - 1}")
+
+
+def _note_drop(record: Record, run: _Run, turn: _Turn, spot: _Spot) -> Iterator[Finding]:
+    payload = record.payload
+    count, hashes = as_count(payload.get("count")) or 0, payload.get("user_msg_hashes")
+    turn.dropped += count
+    for digest in map(as_text, hashes if isinstance(hashes, list) else ()):
+        run.hashes.add(digest)
+        run.unexplained.pop(digest, None)
+    reason = as_text(payload.get("reason")) or "no reason given"
+    yield from spot.finding("dropped", f"the recorder dropped {count:,} here ({reason})")
+
+
+def _counts(missing: range) -> str:
+    if missing.stop - missing.start == 1:
+        return f"data_count {missing.start} is"
+    return f"data_count {missing.start} to {missing.stop - 1} are"
+
+
+def _is_running(run: _Run, latest: Record) -> bool:
+    silence = datetime.now(UTC) - latest.time
+    if run.is_over:
+        return False
+    if run.host == socket.gethostname() and latest.pid and os.name == "posix":
+        return _is_alive(latest.pid) and silence < _SILENCE_HERE
+    return silence < _SILENCE_ELSEWHERE
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)  # signal 0 only asks
+    except PermissionError:
+        return True
+    except (OSError, OverflowError):
+        return False
+    return pid > 0
