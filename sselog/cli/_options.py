@@ -6,6 +6,7 @@ def command(source: Source, as_json: AsJson = False) -> None:
         ...
 """
 
+import gc
 import inspect
 import os
 import sys
@@ -46,6 +47,9 @@ class Source:
     @contextmanager
     def open(self, *, must_exist: bool = True) -> Iterator[tuple["Logs", "Filters"]]:
         """Gives filters with whole ids. Shows progress, and says afterwards what was skipped."""
+        # Readers make many objects and hardly a cycle. Collecting took a tenth of their time.
+        gc.freeze()
+        gc.set_threshold(200_000)
         from sselog.cli._terminal import PROGRESS, note, one_line
         from sselog.read.filters import Filters
         from sselog.read.ids import resolve
@@ -69,6 +73,7 @@ class Source:
             raise SselogError(one_line(str(error), 1000)) from None
         finally:
             PROGRESS.clear()
+            gc.freeze()  # or the exit would go through them all once more
 
 
 def reads_logs(command: Callable[..., None]) -> Callable[..., None]:

@@ -23,9 +23,10 @@ class Column:
 def print_table(screen: Screen, columns: Sequence[Column]) -> list[str]:
     """Leaves out empty columns. Returns the titles of those that there was no room for."""
     columns = [column for column in columns if any(column.cells)]
-    cells = [[_cell(text, column.most) for text in column.cells] for column in columns]
+    # Cells repeat a lot, so each distinct one is worked on once.
+    cells = [{text: _cell(text, column.most) for text in set(column.cells)} for column in columns]
     widths = {
-        at: max(width_of(column.title), *map(width_of, cells[at]))
+        at: max(width_of(column.title), *map(width_of, cells[at].values()))
         for at, column in enumerate(columns)
     }
     if screen.width:
@@ -40,8 +41,7 @@ def print_table(screen: Screen, columns: Sequence[Column]) -> list[str]:
 
 
 def _cell(text: str, most: int) -> str:
-    is_plain = len(text) <= most and text.isascii() and text.isprintable()
-    return (text if is_plain else one_line(text, most)) or "-"
+    return (fit(text, most) if text.isprintable() else one_line(text, most)) or "-"
 
 
 def _squeeze(columns: Sequence[Column], widths: dict[int, int], room: int) -> None:
@@ -59,7 +59,7 @@ def _squeeze(columns: Sequence[Column], widths: dict[int, int], room: int) -> No
 
 
 def _padded(
-    screen: Screen, column: Column, cells: list[str], width: int, *, is_last: bool
+    screen: Screen, column: Column, cells: dict[str, str], width: int, *, is_last: bool
 ) -> list[str]:
     def pad(text: str, style: str) -> str:
         text = fit(text, width)
@@ -67,5 +67,7 @@ def _padded(
         return space + painted if column.right else painted + space * (not is_last)
 
     style = column.style
-    done = {text: pad(text, style(text) if callable(style) else style) for text in set(cells)}
-    return [pad(column.title, "bold"), *map(done.__getitem__, cells)]
+    done = {
+        key: pad(text, style(text) if callable(style) else style) for key, text in cells.items()
+    }
+    return [pad(column.title, "bold"), *map(done.__getitem__, column.cells)]

@@ -1,5 +1,6 @@
 """Output that is safe and tidy on a terminal. Logged text goes through `safe` or `one_line`."""
 
+import io
 import json
 import os
 import re
@@ -8,7 +9,8 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import orjson
 
@@ -20,6 +22,7 @@ _CODES = {
 _HIGH = "\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
 _UNSAFE = re.compile(f"[\x00-\x08\x0b-\x1f{_HIGH}]")
 _UNSAFE_IN_JSON = re.compile(f"[{_HIGH}]")
+_NOT_ASCII = re.compile("[^\x00-\x7f]")
 _PROGRESS_AFTER, _PROGRESS_EVERY = 0.7, 0.1
 
 
@@ -37,13 +40,11 @@ def one_line(text: str, most: int = 200) -> str:
 def width_of(text: str) -> int:
     if text.isascii():
         return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
+    return len(text) + sum(map(_extra_width, _NOT_ASCII.findall(text)))
 
 
 def fit(text: str, most: int) -> str:
-    if width_of(text) <= most:
+    if len(text) <= 2 * most and width_of(text) <= most:
         return text
     text = text[: max(0, most - 1)]
     while text and width_of(text) >= most:
@@ -61,7 +62,11 @@ class Screen:
         self._colours = (wanted or forced) and not os.environ.get("NO_COLOR")
         has_width = self._is_terminal or os.environ.get("COLUMNS", "").isdecimal()
         self.width = max(40, shutil.get_terminal_size().columns) if has_width else None
-        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            if isinstance(sys.stdout.buffer, io.RawIOBase):  # PYTHONUNBUFFERED
+                encoding = sys.stdout.encoding
+                sys.stdout = open(sys.stdout.fileno(), "w", encoding=encoding, closefd=False)  # noqa: SIM115
+            cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="replace")
 
     def paint(self, text: str, style: str) -> str:
         """`style` is names such as "bold red". The text must be safe already."""
@@ -133,6 +138,13 @@ class _Progress:
 
 
 PROGRESS = _Progress()
+
+
+@cache
+def _extra_width(character: str) -> int:
+    from rich.cells import cell_len
+
+    return cell_len(character) - 1
 
 
 def _json(value: dict[str, Any]) -> bytes:

@@ -6,7 +6,7 @@ glibc's `strstr` uses vector instructions, and for a short needle it is ten time
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 
 def _glibc_strstr() -> Callable[[int, bytes], int | None] | None:
@@ -21,23 +21,21 @@ _strstr = _glibc_strstr()
 _WORTH_A_FOREIGN_CALL = 4096
 
 
-def lines_with(needles: Iterable[bytes], text: bytes) -> dict[int, int]:
-    """The start and end of each line of `text` that holds a needle, in no order."""
-    find = text.find
+def lines_with(needles: Iterable[bytes], text: bytes) -> list[bytes]:
+    """The lines of `text` that hold any of the needles, in their order."""
+    find, ends = _finder(text), {}
+    for needle in needles:
+        end = 0
+        while (at := find(needle, end)) >= 0:
+            end = text.find(b"\n", at) + 1 or len(text)
+            ends[text.rfind(b"\n", 0, at) + 1] = end
+    return [text[start : ends[start]] for start in sorted(ends)]
+
+
+def _finder(text: bytes) -> Callable[[bytes, int], int]:
+    """Like `text.find`, for as long as the caller keeps `text` alive."""
     # C takes a NUL for the end of the text. Python keeps one after the last byte.
-    if _strstr and len(text) >= _WORTH_A_FOREIGN_CALL and 0 not in text:
-        strstr, base = _strstr, ctypes.cast(ctypes.c_char_p(text), ctypes.c_void_p).value or 0
-
-        def find(needle: bytes, start: int) -> int:  # type: ignore[misc]
-            return (strstr(base + start, needle) or base - 1) - base
-
-    return dict(span for needle in needles for span in _spans(find, needle, text))
-
-
-def _spans(
-    find: Callable[[bytes, int], int], needle: bytes, text: bytes
-) -> Iterator[tuple[int, int]]:
-    end = 0
-    while end < len(text) and (at := find(needle, end)) >= 0:
-        end = text.find(b"\n", at) + 1 or len(text)
-        yield text.rfind(b"\n", 0, at) + 1, end
+    if not _strstr or len(text) < _WORTH_A_FOREIGN_CALL or 0 in text:
+        return text.find
+    strstr, base = _strstr, ctypes.c_void_p.from_buffer(ctypes.c_char_p(text)).value or 0
+    return lambda needle, start: (strstr(base + start, needle) or base - 1) - base

@@ -45,6 +45,9 @@ def is_plain(file: BufferedReader) -> bool:
 
 
 def text_chunks(file: BufferedReader, name: str) -> Iterator[bytes]:
+    # Once it has freed something larger, glibc stops giving each chunk's pages back to the
+    # kernel. That makes reading three times as fast.
+    bytes(16 * CHUNK_BYTES)
     chunks = _unpacked(file, name)
     head = next(chunks, b"")
     chunks = chain([head], chunks)

@@ -15,15 +15,15 @@ HASH_DIGITS = 64
 
 class Id(NamedTuple):
     kind: Kind
-    whole: str
+    text: str
 
 
 def resolve(logs: Logs, filters: Filters) -> Filters:
     """The filters with whole ids. An id that fits nothing stays, and so selects nothing."""
     if filters.sid and (found := find_id(logs, filters.sid, "session")):
-        filters = replace(filters, sid=found.whole)
+        filters = replace(filters, sid=found.text)
     if filters.hash and (found := find_id(logs, filters.hash, "hash")):
-        filters = replace(filters, hash=found.whole)
+        filters = replace(filters, hash=found.text)
     return filters
 
 
@@ -34,10 +34,10 @@ def find_id(logs: Logs, short: str, *kinds: Kind) -> Id | None:
     fitting: dict[Id, None] = {}
     for record in logs.records(holding({short, short.lower() if "hash" in kinds else short})):
         for candidate in _ids_of(record, kinds):
-            text = short.lower() if candidate.kind == "hash" else short
-            if candidate.whole == text:
+            given = short.lower() if candidate.kind == "hash" else short
+            if candidate.text == given:
                 return candidate
-            if candidate.whole.startswith(text) or candidate.whole.endswith(text):
+            if candidate.text.startswith(given) or candidate.text.endswith(given):
                 fitting[candidate] = None
     if len(fitting) > 1:
         some = [f"{kind} {whole[:16] if kind == 'hash' else whole}" for kind, whole in fitting]

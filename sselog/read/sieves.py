@@ -7,7 +7,10 @@ in any way, and a Codex-style `metadata` is escaped twice.
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from io import BytesIO
+from itertools import repeat
+from operator import countOf
 
 from sselog.read.bytesearch import lines_with
 from sselog.read.record import OWN_EVENTS
@@ -20,10 +23,10 @@ _PLAIN_RUN = re.compile(r"[A-Za-z0-9_.:@ -]+")
 _ESCAPE = b"\\u00"
 
 _STREAM_KEY = b',"stream":"'
-_NOT_CONTENT = [*map(str.encode, OWN_EVENTS), b'"stream":null', b'"metadata":"', _ESCAPE]
-_WHOLE_FOREIGN_EVENT = re.compile(
-    rb'\{"event":"(?!%s).*"\}\r?\n' % "|".join(map(re.escape, OWN_EVENTS)).encode(), re.DOTALL
-)
+_ENDINGS = (b'"}\n', b'"}\r\n')
+# An own event, a null stream, `metadata` as a string, or any of them escaped. These are searched
+# for anywhere, because a line that looks like content may be torn, with a record glued to it.
+_NOT_CONTENT = [*map(str.encode, OWN_EVENTS), b'm":null', b'data":"', _ESCAPE]
 
 
 def every_line(block: bytes) -> Iterable[bytes]:
@@ -36,23 +39,23 @@ def holding(texts: Collection[str]) -> Sieve:
     if "" in runs or len(runs) > _MOST_NEEDLES:
         return every_line
     needles = [_ESCAPE, *(run.encode() for run in runs)]
-
-    def sieve(block: bytes) -> list[bytes]:
-        return [block[start:end] for start, end in sorted(lines_with(needles, block).items())]
-
-    return sieve
+    return partial(lines_with, needles)
 
 
 def outline(block: bytes) -> Iterable[bytes]:
     """For every record but the content of tapped streams, which is most of a log."""
-    whole = _WHOLE_FOREIGN_EVENT.match
-    kept = [line for line in BytesIO(block) if not whole(line) or _STREAM_KEY not in line]
-    # A line that looks like content may be a torn one, with a wanted record glued to it.
-    suspects = {block[start:end] for start, end in lines_with(_NOT_CONTENT, block).items()}
-    if suspects.issubset(kept):
+    kept = lines_with(_NOT_CONTENT, block)
+    lines = BytesIO(block).readlines()
+    if _without_stream(lines) == _without_stream(kept) and all(
+        map(bytes.endswith, lines, repeat(_ENDINGS))
+    ):
         return kept
-    suspects.update(kept)
-    return [line for line in BytesIO(block) if line in suspects]
+    known = set(kept)
+    return [
+        line
+        for line in lines
+        if line.rfind(_STREAM_KEY) < 0 or not line.endswith(_ENDINGS) or line in known
+    ]
 
 
 def of_streams(ids: Collection[str]) -> Sieve:
@@ -67,3 +70,7 @@ def of_streams(ids: Collection[str]) -> Sieve:
         return not found or stream in wanted or not stream.isalnum() or not line.endswith(b"}\n")
 
     return lambda block: filter(may_be_wanted, BytesIO(block))
+
+
+def _without_stream(lines: list[bytes]) -> int:
+    return countOf(map(bytes.rfind, lines, repeat(_STREAM_KEY)), -1)
