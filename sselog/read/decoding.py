@@ -66,6 +66,17 @@ def chunks_between(file: BufferedReader, start: int, end: int) -> Iterable[bytes
         yield chunk
 
 
+def line_start(file: BufferedReader, at: int) -> int:
+    """Where the line starts that the byte at this offset is in."""
+    while at > 0:
+        start = max(0, at - CHUNK_BYTES)
+        file.seek(start)
+        if found := file.read(at - start).rfind(b"\n") + 1:
+            return start + found
+        at = start
+    return 0
+
+
 def _encoding(head: bytes) -> str | None:
     if len(head) >= 4 and (head[0::2][:2].count(0), head[1::2][:2].count(0)) in ((0, 2), (2, 0)):
         return "utf-16-le" if head[0] else "utf-16-be"

@@ -8,11 +8,11 @@ from operator import attrgetter
 from pathlib import Path
 
 from sselog.read.blocks import Block
-from sselog.read.decoding import is_plain
+from sselog.read.decoding import is_plain, line_start
 from sselog.read.errors import UnreadableLogError
 from sselog.read.files import Snapshot, take_snapshot
 from sselog.read.filters import Filters, RecordFilter
-from sselog.read.latest import Backlog, last_by_time, line_start
+from sselog.read.latest import Backlog, last_by_time
 from sselog.read.lines import parsed_lines
 from sselog.read.record import Record
 from sselog.read.scan import Logs

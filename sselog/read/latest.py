@@ -10,7 +10,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from sselog.read.blocks import line_blocks
-from sselog.read.decoding import CHUNK_BYTES, chunks_between, is_plain
+from sselog.read.decoding import CHUNK_BYTES, chunks_between, is_plain, line_start
 from sselog.read.files import Snapshot, open_rotated, snapshot
 from sselog.read.filters import Filters, RecordFilter
 from sselog.read.lines import parsed_lines
@@ -87,14 +87,3 @@ class Backlog:
     def _part(self, path: Path, file: BufferedReader, start: int, end: int) -> Iterator[Record]:
         blocks = line_blocks(chunks_between(file, start, end))
         return self._logs.records_in(path, parsed_lines(blocks, self._filters.sieve()))
-
-
-def line_start(file: BufferedReader, at: int) -> int:
-    """Where the line starts that the byte at this offset is in."""
-    while at > 0:
-        start = max(0, at - CHUNK_BYTES)
-        file.seek(start)
-        if found := file.read(at - start).rfind(b"\n") + 1:
-            return start + found
-        at = start
-    return 0

@@ -4,15 +4,17 @@ import heapq
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from io import BufferedReader
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-from sselog.read.blocks import Block, file_blocks
+from sselog.read.blocks import Block, file_blocks, line_blocks
+from sselog.read.decoding import CHUNK_BYTES, is_plain, line_start
 from sselog.read.errors import UnreadableLogError
-from sselog.read.files import is_pipe, open_file, open_rotated, size_of, snapshot
+from sselog.read.files import inode_of, is_pipe, open_file, open_rotated, size_of, snapshot
 from sselog.read.lines import Line, NotALogError, lines_of_a_log, parsed_lines
 from sselog.read.record import Record
 from sselog.read.sieves import Sieve, every_line
@@ -21,6 +23,15 @@ from sselog.read.sources import STDIN, Log, Paths, find_logs, given_paths, sibli
 MOST_MERGED_LOGS = 100  # each holds files open
 
 Progress = Callable[[int, int], None]  # the bytes read in this pass, and their total
+
+
+class Bookmark(NamedTuple):
+    """A place in a pass, to read again from."""
+
+    log: Log
+    path: Path
+    inode: int
+    offset: int
 
 
 class Logs:
@@ -36,6 +47,7 @@ class Logs:
         self._noted: set[Path] = set()
         self._progress = progress
         self._done = self._total = 0
+        self._reading: tuple[Log, Path, BufferedReader]
         self._copies: dict[Path, IO[bytes]] = {}
 
     def __enter__(self) -> "Logs":
@@ -57,12 +69,32 @@ class Logs:
 
     def stored(self, log: Log) -> Log:
         """Where a log's bytes are."""
-        copy = self._copies.get(log.path)
-        return Log(Path(copy.name)) if copy else log
+        return Log(self._stored_path(log.path)) if log.path in self._copies else log
 
     def records(self, sieve: Sieve = every_line) -> Iterator[Record]:
         """One log after another."""
         return chain.from_iterable(self._each_log(sieve))
+
+    def bookmark(self, record: Record) -> Bookmark:
+        """A place not after this record, which `records` has just given."""
+        log, path, file = self._reading
+        offset = max(0, file.tell() - 2 * CHUNK_BYTES - len(record.raw))
+        return Bookmark(log, path, os.fstat(file.fileno()).st_ino, offset)
+
+    def records_from(self, mark: Bookmark, sieve: Sieve) -> Iterator[Record]:
+        """Like `records`, but it may leave out what comes before the bookmark."""
+        self._begin_pass()
+        for log in self.logs[self.logs.index(mark.log) :]:
+            # If its file has been rotated meanwhile, all of that log is read.
+            is_before = log == mark.log and inode_of(self._stored_path(mark.path)) == mark.inode
+            for path, file in self._files(log):
+                if is_before and path == mark.path and is_plain(file):
+                    file.seek(line_start(file, mark.offset))
+                    blocks = line_blocks(iter(partial(file.read, CHUNK_BYTES), b""))
+                    yield from self.records_in(path, parsed_lines(blocks, sieve))
+                elif not is_before or path == mark.path:
+                    yield from self.file_records(log, path, file, sieve)
+                is_before = is_before and path != mark.path
 
     def records_by_time(self, sieve: Sieve = every_line) -> Iterator[Record]:
         """Several logs merged by time, each in its own order."""
@@ -111,9 +143,13 @@ class Logs:
             notes.append(f"skipped {lines} in {name_of(path)}; `sselog verify` says where")
         return notes
 
+    def _stored_path(self, path: Path) -> Path:
+        return Path(self._copies[path].name) if path in self._copies else path
+
     def _each_log(self, sieve: Sieve) -> list[Iterator[Record]]:
         def records_of(log: Log) -> Iterator[Record]:
             for path, file in self._files(log):
+                self._reading = (log, path, file)
                 yield from self.file_records(log, path, file, sieve)
 
         self._begin_pass()

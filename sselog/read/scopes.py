@@ -1,16 +1,15 @@
 """Which records the rows of some turns are built from, and how to find them quickly."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
 
 from sselog.format import flow_id
 from sselog.read.places import TurnKey
 from sselog.read.record import Record
 from sselog.read.rows import Turn
-from sselog.read.scan import Logs
-from sselog.read.sieves import Sieve, every_line, holding, of_streams
+from sselog.read.sieves import Sieve, every_line, holding
 from sselog.read.tally import TOKEN_COUNT
-from sselog.read.turns import TurnBuilder, TurnDraft
+from sselog.read.turns import TurnDraft
 
 
 class TooNarrowError(Exception):
@@ -102,27 +101,3 @@ class HashScope(TurnScope):
         # A block with the hash may open a turn, whose other records it then has to give too.
         found = list(self._of_either(block))
         return every_line(block) if found and any(self._of_hash(block)) else found
-
-
-def loose_ends(logs: Logs, builder: TurnBuilder, *, saw_all_starts: bool) -> Iterator[Record]:
-    """The records of streams that have no end so far, or whose start is in another turn."""
-    loose = {
-        stream.row.id: stream
-        for stream in builder.streams.values()
-        if stream.row.id and not (stream.ended and (stream.started or saw_all_starts))
-    }
-    if not loose:
-        return
-    # Most are still running, so most of the log goes by before the earliest of them starts.
-    has_begun = not all(stream.started for stream in loose.values())
-    of_earliest, of_any = holding([next(iter(loose))]), of_streams(loose)
-
-    def sieve(block: bytes) -> Iterable[bytes]:
-        nonlocal has_begun
-        has_begun = has_begun or any(of_earliest(block))
-        return of_any(block) if has_begun else ()
-
-    for record in logs.records(sieve):
-        if record.stream in loose:
-            has_begun = True
-            yield record

@@ -4,9 +4,11 @@ A filter selects whole turns: `since` and `until` by a turn's start, and `hash`,
 `grep` by any of its records. So a first pass may be needed to find those records.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from sselog.format import STREAM_END, STREAM_START
 from sselog.read.content import is_prompt
 from sselog.read.errors import UnknownIdError
 from sselog.read.filters import Filters, RecordFilter
@@ -15,7 +17,7 @@ from sselog.read.latest import last_records
 from sselog.read.places import Places
 from sselog.read.record import Record, is_stream_content
 from sselog.read.rows import Turn
-from sselog.read.scan import Logs
+from sselog.read.scan import Bookmark, Logs
 from sselog.read.scopes import (
     HashScope,
     Marks,
@@ -23,9 +25,8 @@ from sselog.read.scopes import (
     SessionScope,
     TooNarrowError,
     TurnScope,
-    loose_ends,
 )
-from sselog.read.sieves import outline
+from sselog.read.sieves import of_streams, outline
 from sselog.read.transcript import Transcript, TranscriptBuilder
 from sselog.read.turns import TurnBuilder, TurnDraft, is_bookkeeping
 
@@ -103,15 +104,36 @@ class _Selection:
             return scope.admits(record) and (transcribe or not is_stream_content(record))
 
         places = Places()
+        starts: dict[str | None, Bookmark] = {}  # of the streams that are open
         sieve = outline if type(scope) is Scope and not transcribe else scope.sieve
         for record in filter(is_wanted, logs.records(sieve)):
+            if record.event == STREAM_START:
+                starts[record.stream] = logs.bookmark(record)
+            elif record.event == STREAM_END:
+                starts.pop(record.stream, None)
             place = places.of(record)
             self.turns.add(record, place)
             if transcribe:
                 self.said.add(record, place)
-        for record in loose_ends(logs, self.turns, saw_all_starts=type(scope) is Scope):
+        for record in self._loose_ends(logs, starts, saw_all=type(scope) is Scope):
             if not is_wanted(record):
                 self.turns.add(record, places.of(record))
+
+    def _loose_ends(
+        self, logs: Logs, starts: dict[str | None, Bookmark], *, saw_all: bool
+    ) -> Iterator[Record]:
+        """The records of streams that have no end so far, or whose start is in another turn."""
+        loose = {
+            stream.row.id: starts.get(stream.row.id)
+            for stream in self.turns.streams.values()
+            if stream.row.id and not (stream.ended and (stream.started or saw_all))
+        }
+        if loose:
+            # Most are still running, so the earliest of them started near the end of the log.
+            earliest = next(iter(loose.values())) if all(loose.values()) else None
+            sieve = of_streams(loose)
+            records = logs.records_from(earliest, sieve) if earliest else logs.records(sieve)
+            yield from (record for record in records if record.stream in loose)
 
 
 def _select(logs: Logs, filters: Filters, marks: Marks | None, *, transcribe: bool) -> _Selection:

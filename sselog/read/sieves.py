@@ -23,7 +23,7 @@ _PLAIN_RUN = re.compile(r"[A-Za-z0-9_.:@ -]+")
 _ESCAPE = b"\\u00"
 
 _STREAM_KEY = b',"stream":"'
-_ENDINGS = (b'"}\n', b'"}\r\n')
+_ENDING = b'"}\n'
 # An own event, a null stream, `metadata` as a string, or any of them escaped. These are searched
 # for anywhere, because a line that looks like content may be torn, with a record glued to it.
 _NOT_CONTENT = [*map(str.encode, OWN_EVENTS), b'm":null', b'data":"', _ESCAPE]
@@ -46,15 +46,15 @@ def outline(block: bytes) -> Iterable[bytes]:
     """For every record but the content of tapped streams, which is most of a log."""
     kept = lines_with(_NOT_CONTENT, block)
     lines = BytesIO(block).readlines()
-    if _without_stream(lines) == _without_stream(kept) and all(
-        map(bytes.endswith, lines, repeat(_ENDINGS))
-    ):
+    ending = _ENDING.replace(b"\n", b"\r\n") if block.endswith(b"\r\n") else _ENDING
+    are_whole = all(map(bytes.endswith, lines, repeat(ending)))
+    if are_whole and _without_stream(lines) == _without_stream(kept):
         return kept
     known = set(kept)
     return [
         line
         for line in lines
-        if line.rfind(_STREAM_KEY) < 0 or not line.endswith(_ENDINGS) or line in known
+        if line.rfind(_STREAM_KEY) < 0 or not line.endswith(ending) or line in known
     ]
 
 
