@@ -10,7 +10,10 @@ Nothing here locks: the owner of a `Sessions` makes its calls one at a time.
 import os
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sselog.processors.envelope import Frame
 
 _TURNS_WITH_HASH = 64
 _TURNS_WITH_COUNT = 1024
@@ -40,12 +43,16 @@ class Turn:
 class Mark:
     """A turn and its hash at one moment. A stream holds one, so later prompts cannot move it."""
 
-    __slots__ = ("hash", "template", "turn")
+    __slots__ = ("frame", "hash", "lanes", "turn")
 
     def __init__(self, turn: Turn, digest: str | None) -> None:
         self.turn = turn
         self.hash = digest
-        self.template = b""  # the constant part of its records, once one has been written
+        self.forget_encodings()
+
+    def forget_encodings(self) -> None:
+        self.frame: Frame | None = None  # set once a record has been written
+        self.lanes: dict[str, Any] = {}  # the Recorder's shortcuts, by event name
 
 
 class SessionState:
@@ -94,6 +101,7 @@ class SessionState:
         return Mark(known.turn if known else self._older.get(turn_id) or Turn(turn_id), digest)
 
     def enter(self, mark: Mark) -> None:
+        self.current.lanes.clear()
         self.current = mark
         self._highest = max(self._highest, _number(mark.turn.id))
         self._marks.pop(mark.turn.id, None)
@@ -104,7 +112,7 @@ class SessionState:
     def move_to(self, cwd: str) -> None:
         self.cwd = cwd
         for mark in self._marks.values():
-            mark.template = b""
+            mark.forget_encodings()
 
     def _age(self, turn: Turn) -> Turn:
         self._older[turn.id] = turn
@@ -136,9 +144,7 @@ class Sessions:
 
     def use(self, sid: str, now: float, cwd: str | None = None) -> SessionState:
         session = self.live.get(sid)
-        if session and now - session.used <= self._idle:
-            session.used = now
-            self.live.move_to_end(sid)
+        if session and self.touch(session, now):
             return session
         self.end(sid, "idle")
         self.end_idle(now)
@@ -147,6 +153,14 @@ class Sessions:
         session = self.live[sid] = SessionState(sid, cwd or current_folder(), now)
         self._on_start(session)
         return session
+
+    def touch(self, session: SessionState, now: float) -> bool:
+        """Counts as a use of the session, unless it has ended or been idle for too long."""
+        if self.live.get(session.sid) is not session or now - session.used > self._idle:
+            return False
+        session.used = now
+        self.live.move_to_end(session.sid)
+        return True
 
     def end(self, sid: str, reason: str) -> None:
         if session := self.live.pop(sid, None):

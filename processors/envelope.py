@@ -1,4 +1,4 @@
-"""The envelope around an event: as a dict for a chain, and as a template for the Recorder."""
+"""The envelope around an event: as a dict for a chain, and encoded for the Recorder."""
 
 import os
 from collections.abc import Iterable
@@ -52,21 +52,30 @@ def encode_extras(stream: str | None, wire: str | None, ctx: str | None) -> byte
 NO_EXTRAS = encode_extras(None, None, None)
 
 
-def encode_template(session: SessionState, mark: Mark, ver: str, *, codex: bool) -> bytes:
-    """A record's line, as a format for ``(head, t, line, extras, data_count)``."""
-    metadata: Any = _metadata(session, mark, ver)
-    if codex:
-        metadata = orjson.dumps(metadata).decode()
-    return b'%%b%%b","line":%%b%b,"metadata":%b,"flow_id":%b,"data_count":%%d,"sid":%b}\n' % (
-        b"%.0b" if codex else b',"run":"%b",%%b' % session.run.encode(),
-        _constant(metadata),
-        _constant(flow_id(session.sid, mark.turn.id)),
-        _constant(session.sid),
-    )
+class Frame:
+    """The parts that all records at one mark share, encoded once."""
 
+    __slots__ = ("_end", "_middle", "_run")
 
-def _constant(value: Any) -> bytes:
-    return orjson.dumps(value).replace(b"%", b"%%")
+    def __init__(self, session: SessionState, mark: Mark, ver: str, *, codex: bool) -> None:
+        metadata = orjson.dumps(_metadata(session, mark, ver))
+        self._run = b"" if codex else b',"run":"%b",' % session.run.encode()
+        self._middle = b',"metadata":%b,"flow_id":%b,"data_count":' % (
+            orjson.dumps(metadata.decode()) if codex else metadata,
+            orjson.dumps(flow_id(session.sid, mark.turn.id)),
+        )
+        self._end = b',"sid":%b}\n' % orjson.dumps(session.sid)
+
+    def record(self, head: bytes, t: bytes, line: bytes, extras: bytes, count: int) -> bytes:
+        return b'%b%b","line":%b%b%b%b%d%b' % (
+            head, t, line, self._run, self._run and extras, self._middle, count, self._end,
+        )  # fmt: skip
+
+    def template(self, head: bytes, opening: bytes, closing: bytes, extras: bytes) -> bytes:
+        """A format for ``(t, the middle of the line, data_count)``."""
+        rest = closing + self._run + (self._run and extras) + self._middle
+        fixed = (head, opening, rest, self._end)
+        return b'%b%%b","line":%b%%b%b%%d%b' % tuple(part.replace(b"%", b"%%") for part in fixed)
 
 
 def _metadata(session: SessionState, mark: Mark, ver: str) -> dict[str, Any]:

@@ -14,20 +14,23 @@ from structlog.typing import EventDict, Processor
 
 from sselog import format
 from sselog.errors import AlreadyInstalledError
-from sselog.processors._sessions import process_sid
+from sselog.processors._sessions import SessionState, process_sid
 from sselog.processors._values import MAX_DEPTH, OPTIONS, is_shallow
-from sselog.processors.envelope import encode_head
+from sselog.processors.envelope import NO_EXTRAS, encode_head
 from sselog.processors.selection import LOUD_LEVELS, as_id, public_name, wrap
 from sselog.recording import chain
 from sselog.recording.core import Core, Tap
+from sselog.recording.lane import Lane
 from sselog.recording.passthrough import Item, RecordedAsyncIterator, RecordedIterator, record_items
 from sselog.recording.session import Session
 from sselog.recording.stream import Stream
 from sselog.settings import Settings
 
 _NAMES_CACHED = 1024
-_SURELY_SHALLOW = 2 * MAX_DEPTH
-_NEEDS_THOUGHT = frozenset({"sse", "turn_id", "level", "exc_info", "_record"})
+_LANES_PER_SESSION = 32
+_BACKSLASH = ord("\\")
+_NOT_PLAIN = frozenset({"sse", "turn_id", "exc_info", "_record"})
+_NEEDS_THOUGHT = _NOT_PLAIN | {"level"}
 _FORMATTER_KEYS = frozenset({"_record", "_from_structlog"})
 
 
@@ -48,10 +51,11 @@ class Recorder:
 
     def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
         self._core = Core(Settings.load(path=path, **settings))
-        self._add = self._core.ledger.add
+        self._ledger = self._core.ledger
         self._sid_key, self._bound_sid = self.settings.sid_key, self._core.reader.sid_var.get
         self._fits = self._core.entries.surely_fits // 2
-        self._routine: dict[str, tuple[bytes, str]] = {}  # a name's encoded head and line start
+        self._small = min(self._fits, 2 * MAX_DEPTH)  # too short to be nested too deep
+        self._plain_names: set[str] = set()
         self._needs_thought = _NEEDS_THOUGHT
         self._timestamps: frozenset[str] | None = None
         self._joined: list[Processor] | None = None
@@ -65,31 +69,36 @@ class Recorder:
         return self._core.settings
 
     def __call__(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
-        name = event_dict.get("event")
-        routine = self._routine.get(name) if type(name) is str else None
-        if not routine or method != "info" or not self._needs_thought.isdisjoint(event_dict):
+        # The short way, for a plain `info` call whose name has been recorded before.
+        try:
+            name = event_dict["event"]
+            plain = (
+                name in self._plain_names
+                and method == "info"
+                and (self._needs_thought.isdisjoint(event_dict) or self._strip(event_dict))
+            )
+        except Exception:  # no name, or one that cannot be hashed
+            plain = False
+        if not plain:
             return self._process(method, event_dict)
-        # The short way for a plain `info` call whose name has been recorded before.
         del event_dict["event"]
         sid = event_dict.pop(self._sid_key, None)
-        if sid is None:
-            sid = self._bound_sid()
-        if sid is Ellipsis:
+        if sid is None and (sid := self._bound_sid()) is Ellipsis:
             sid = process_sid()
         try:
-            payload = dumps(event_dict, None, OPTIONS)
-            if (
-                type(sid) is str
-                and len(payload) < self._fits
-                and (len(payload) <= _SURELY_SHALLOW or is_shallow(event_dict, payload))
-                and self._add(sid, routine[0], dumps(f"{routine[1]}{payload.decode()}}}"))
-            ):
-                raise DropEvent
-        except TypeError:  # a value that needs more care
-            pass
-        except Exception as error:
-            self._core.ledger.note_error(error)
-        self._core.record(method, {**event_dict, "event": name, self._sid_key: sid})
+            session = self._ledger.sessions.live[sid]
+            lane = session.current.lanes.get(name) or self._open_lane(session, name)
+            keys = dumps(event_dict, None, OPTIONS)
+            done = len(keys) <= self._small or (
+                len(keys) < self._fits and is_shallow(event_dict, keys)
+            )
+            if _BACKSLASH in keys:
+                keys = keys.replace(b"\\", b"\\\\")
+            done = done and lane is not None and lane.add(keys.replace(b'"', b'\\"'))
+        except Exception:  # a new session or turn, or a value that needs more care
+            done = False
+        if not done:
+            self._core.record(method, {**event_dict, "event": name, self._sid_key: sid})
         raise DropEvent
 
     def session(self, sid: object = None, *, cwd: str | os.PathLike[str] | None = None) -> Session:
@@ -175,15 +184,30 @@ class Recorder:
         core.record(method, event_dict, self._timestamps)
         if method in LOUD_LEVELS or core.settings.passthrough:
             return event_dict
-        if "sse" not in event_dict and event_dict["event"] not in self._routine:
-            self._learn(event_dict["event"])
+        if "sse" not in event_dict and len(self._plain_names) < _NAMES_CACHED:
+            name = event_dict["event"]
+            if name not in (format.USER_MESSAGE, format.SHUTDOWN) and name == public_name(name):
+                self._plain_names.add(name)
         raise DropEvent
 
-    def _learn(self, name: str) -> None:
-        ordinary = name not in (format.USER_MESSAGE, format.SHUTDOWN) and name == public_name(name)
-        if ordinary and len(self._routine) < _NAMES_CACHED:
-            opening = format.line_of(wrap(name, 0)).removesuffix("0}")
-            self._routine[name] = (encode_head(name), opening)
+    def _strip(self, event_dict: EventDict) -> bool:
+        """Takes out what the chain adds to every call, if the call is plain but for that."""
+        if not _NOT_PLAIN.isdisjoint(event_dict) or event_dict.get("level", "info") != "info":
+            return False
+        for key in ("level", *(self._timestamps or ())):
+            event_dict.pop(key, None)
+        return True
+
+    def _open_lane(self, session: SessionState, name: str) -> Lane | None:
+        mark = session.current
+        if not mark.frame:
+            return None
+        if len(mark.lanes) >= _LANES_PER_SESSION:
+            mark.lanes.clear()
+        opening = format.line_of(wrap(name, 0)).removesuffix("0}")
+        like = (encode_head(name), b"", NO_EXTRAS)
+        lane = mark.lanes[name] = Lane(self._ledger, mark, like, (opening, "}"), session)
+        return lane
 
     def _check_setup(self, *, installing: bool = False) -> None:
         if self._joined is None:
@@ -199,7 +223,7 @@ class Recorder:
         global _installed
         self._check_setup()
         joined, self._joined = self._joined, None
-        self._routine.clear()
+        self._plain_names.clear()
         if joined is not None:
             chain.remove(self, joined)
             _installed = None

@@ -15,6 +15,8 @@ from typing import NamedTuple
 from sselog.format import line_of
 from sselog.protocol.oversize import OversizedBlock
 
+_CR = ord("\r")  # looking for a number is many times quicker than for bytes
+
 
 class Block(NamedTuple):
     name: str  # the `event` field, or ""
@@ -36,11 +38,14 @@ class Decoder:
         self._between_blocks = False
 
     def feed(self, chunk: bytes) -> list[str]:
-        if self._between_blocks and b"\r" not in chunk and len(chunk) <= self._max_block:
-            # Nearly every chunk is a run of whole blocks, which needs no buffer.
-            blocks = chunk.decode("utf-8", "replace").split("\n\n")
-            if not blocks.pop() and b"\n\n\n" not in chunk and chunk[:1] != b"\n":
-                return blocks
+        if self._between_blocks and _CR not in chunk and len(chunk) <= self._max_block:
+            # Nearly every chunk is one whole block or a run of them, which needs no buffer.
+            text = chunk.decode("utf-8", "replace")
+            if text.endswith("\n\n") and text[0] != "\n":
+                text = text[:-2]
+                if text.find("\n") == text.rfind("\n") and text[-1] != "\n":
+                    return [text]
+                return [block for part in text.split("\n\n") if (block := part.strip("\n"))]
         return self._feed_any(chunk) if chunk else []
 
     def close(self) -> str | None:
@@ -52,7 +57,7 @@ class Decoder:
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
-        if b"\r" in chunk:
+        if _CR in chunk:
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if self._held.endswith(b"\n"):  # a blank line may straddle the two chunks
             del self._held[-1]
@@ -60,8 +65,12 @@ class Decoder:
         *endings, rest = chunk.split(b"\n\n")
         blocks = []
         for ending in endings:
-            self._hold(ending)
-            if text := self._take():
+            if self._held or self._oversized or self._at_start or len(ending) > self._max_block:
+                self._hold(ending)
+                text = self._take()
+            else:
+                text = ending.decode("utf-8", "replace").strip("\n")
+            if text:
                 blocks.append(text)
         self._hold(rest)
         self._between_blocks = not (

@@ -9,23 +9,24 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 
 class Gate:
-    __slots__ = ("_on_error", "_real_lock", "busy", "deferred", "lock")
+    __slots__ = ("_on_error", "_real_lock", "busy", "deferred", "last", "lock")
 
     def __init__(self, on_error: Callable[[Exception], None]) -> None:
         self._real_lock = threading.RLock()
         self._on_error = on_error
-        self.lock: AbstractContextManager[Any] = self._real_lock
+        self.lock: threading.RLock | _ExitLock = self._real_lock
         self.busy = False
+        self.last: object = None  # the lane that passed last, if nothing has passed since
         self.deferred: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
 
     def run(self, step: Callable[..., object], *arguments: Any) -> bool:
         """True if the step has run; False if it was set aside."""
         with self.lock:
+            self.last = None
             if self.busy:
                 self.deferred.append((step, arguments))
                 return False
@@ -43,7 +44,7 @@ class Gate:
     def postpone(self, action: Callable[[], None]) -> bool:
         """If this thread is in the middle of a step, runs `action` right after it, unhindered."""
         if interrupted := self.interrupted():
-            self.deferred.append((self._run_unhindered, (action,)))
+            self.run(self._run_unhindered, action)
         return interrupted
 
     def run_unless_taken(self, step: Callable[[], object]) -> None:
@@ -87,11 +88,13 @@ class _ExitLock:
     def __init__(self, gate: Gate, lock: "threading.RLock") -> None:
         self._gate, self._lock = gate, lock
 
-    def __enter__(self) -> None:
+    def acquire(self) -> None:
         if not self._lock.acquire(blocking=not sys.is_finalizing()):
             self._gate.busy = False
             self._lock = threading.RLock()
             self._lock.acquire()
 
-    def __exit__(self, *exception: object) -> None:
+    def release(self, *exception: object) -> None:
         self._lock.release()
+
+    __enter__, __exit__ = acquire, release

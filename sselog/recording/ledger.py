@@ -10,7 +10,6 @@ Methods that say "in the gate" must be called from a step given to `run`.
 import os
 import socket
 from collections.abc import Callable
-from time import time
 from typing import Any, NamedTuple
 
 import orjson
@@ -19,7 +18,7 @@ from sselog import format
 from sselog.notices import Notices
 from sselog.processors._clock import Clock
 from sselog.processors._sessions import Mark, Sessions, SessionState, current_folder, process_sid
-from sselog.processors.envelope import NO_EXTRAS, encode_extras, encode_head, encode_template
+from sselog.processors.envelope import NO_EXTRAS, Frame, encode_extras, encode_head
 from sselog.processors.selection import wrap
 from sselog.recording.gate import Gate
 from sselog.recording.losses import Losses
@@ -54,6 +53,7 @@ class Ledger:
         self.errors = 0
         self.notices = Notices()
         self.before_session_end: Callable[[SessionState], None] = lambda session: None
+        self.attend = writer.attend
         self._settings, self._writer = settings, writer
         self._codex = settings.envelope == "codex"
         self._blocks = settings.overflow == "block"
@@ -70,53 +70,16 @@ class Ledger:
         self.sessions = Sessions(
             settings.session_idle, settings.max_sessions, self._write_start, self.write_end
         )
-        self._clock = Clock(local=self._codex)
-        self._backlog = self._writer.backlog
+        self.clock = Clock(local=self._codex)
+        self.backlog = self._writer.backlog
 
     def run(self, step: Callable[..., object], *arguments: Any) -> None:
         if self.gate.run(step, *arguments):
-            self._writer.attend()
-
-    def add(self, sid: str, head: bytes, line: bytes) -> bool:
-        """An ordinary event in a live session's current turn. False if there is no such session.
-
-        The same as ``run(write_event, ...)``, unrolled for bursts: for a session's second and
-        later events within one millisecond, nothing else can need doing.
-        """
-        gate, backlog, clock = self.gate, self._backlog, self._clock
-        with gate.lock:
-            session = self.sessions.live.get(sid)
-            if session is None:
-                return False
-            burst = not (gate.busy or gate.deferred or self.losses.pending)
-            if burst:
-                gate.busy = True
-                try:
-                    mark = session.current
-                    burst = (
-                        clock.since <= session.used <= time() < clock.until
-                        and backlog.accepted < backlog.calm_until
-                        and mark.template != b""
-                        and not session.ended
-                    )
-                    if burst:
-                        self.sessions.live.move_to_end(sid)
-                        turn = mark.turn
-                        record = mark.template % (head, clock.encoded, line, NO_EXTRAS, turn.count)
-                        backlog.accepted += len(record)
-                        turn.count += 1
-                        backlog.lines.append(record)
-                finally:
-                    gate.busy = False
-        if not burst:
-            self.run(self.write_event, sid, None, (head, line, NO_EXTRAS))
-        elif gate.deferred or backlog.unwatched:
-            self.run(self._clock.read)
-        return True
+            self.attend()
 
     def place(self, sid: str, turn_id: str | None = None, cwd: str | None = None) -> Place:
         """In the gate: where an event belongs now. Starts the session if need be."""
-        session = self.sessions.use(sid, self._clock.read(), cwd)
+        session = self.sessions.use(sid, self.clock.read(), cwd)
         if cwd and cwd != session.cwd:
             session.move_to(cwd)
         return Place(session, session.mark_of(turn_id))
@@ -126,28 +89,26 @@ class Ledger:
         session = self.sessions.live.get(sid)
         return Place(session, session.current) if session else None
 
-    def touch(self, session: SessionState) -> None:
-        """In the gate: counts as a use of the session, if it is still live."""
-        if self.sessions.live.get(session.sid) is session:
-            session.used = self._clock.read()
-            self.sessions.live.move_to_end(session.sid)
+    def touch(self, session: SessionState) -> bool:
+        """In the gate."""
+        return self.sessions.touch(session, self.clock.read())
 
     def write_event(self, sid: str, turn_id: str | None, entry: Entry) -> None:
         """In the gate."""
-        session = self.sessions.use(sid, self._clock.read())
+        session = self.sessions.use(sid, self.clock.read())
         self._write(session, session.mark_of(turn_id), entry)
 
     def write(self, place: Place, *entries: Entry, essential: bool = False) -> None:
         """In the gate. Essential records may use the queue's reserve."""
-        self._clock.read()
+        self.clock.read()
         session, mark = place
         for entry in entries:
             self._write(session, mark, entry, essential)
 
     def write_message(self, sid: str, turn_id: str | None, message: Message) -> Place:
         """In the gate: a user message, whose hash the session then carries."""
-        session = self.sessions.use(sid, self._clock.read())
-        t = message.t or self._clock.text
+        session = self.sessions.use(sid, self.clock.read())
+        t = message.t or self.clock.text
         mark = session.mark_for_message(turn_id, self.hash_of(message, t, sid))
         count = mark.turn.count
         try:
@@ -174,14 +135,14 @@ class Ledger:
     def report_losses(self, *, force: bool = False) -> None:
         """In the gate."""
         # Waiting for real room keeps a full queue from alternating drops and reports of them.
-        if force or self._backlog.size <= self._backlog.limit * 3 // 4:
-            self._clock.read()
+        if force or self.backlog.size <= self.backlog.limit * 3 // 4:
+            self.clock.read()
             while self.losses.pending:
                 self._report_losses_of(next(iter(self.losses.pending)))
 
     def tidy(self) -> None:
         """In the gate."""
-        self.sessions.end_idle(self._clock.read())
+        self.sessions.end_idle(self.clock.read())
         self.report_losses()
 
     def now(self) -> str:
@@ -198,7 +159,8 @@ class Ledger:
         session = SessionState(sid, place.session.cwd if place else current_folder(), 0)
         turn_id = turn_id or (place.mark.turn.id if place else "") + "0" * 8
         mark = session.mark_for_message(turn_id, "0" * 64)
-        return len(encode_template(session, mark, self._settings.ver, codex=self._codex)) + 32
+        frame = Frame(session, mark, self._settings.ver, codex=self._codex)
+        return len(frame.record(b"", self.now().encode(), b"", b"", 10**12))
 
     def note_error(self, error: Exception) -> None:
         self.errors += 1
@@ -215,7 +177,7 @@ class Ledger:
         essential: bool = False,
         message_t: bytes | None = None,
     ) -> None:
-        backlog = self._backlog
+        backlog = self.backlog
         calm = backlog.accepted < backlog.calm_until and not self.losses.pending
         if calm or self._admits(session, essential):
             self._queue(session, mark, entry, message_t)
@@ -228,20 +190,21 @@ class Ledger:
     def _queue(
         self, session: SessionState, mark: Mark, entry: Entry, t: bytes | None = None
     ) -> None:
-        if not mark.template:
-            mark.template = encode_template(session, mark, self._settings.ver, codex=self._codex)
+        if not mark.frame:
+            mark.frame = Frame(session, mark, self._settings.ver, codex=self._codex)
         head, line, extras = entry
-        turn, backlog = mark.turn, self._backlog
-        record = mark.template % (head, t or self._clock.encoded, line, extras, turn.count)
-        # Python runs signal handlers around calls, so none can come between these three.
+        turn, backlog = mark.turn, self.backlog
+        record = mark.frame.record(head, t or self.clock.encoded, line, extras, turn.count)
+        # No call comes between these, so Ctrl-C cannot part a count from its record.
         backlog.accepted += len(record)
+        backlog.lines += 1
         turn.count += 1
-        backlog.lines.append(record)
+        backlog.buffer.write(record)
 
     def _admits(self, session: SessionState, essential: bool) -> bool:
         if self._writer.closed:
             return False
-        backlog = self._backlog
+        backlog = self.backlog
         if self.losses.pending:
             self.report_losses(force=self._blocks)
         if self._blocks or (backlog.size < backlog.limit and not self.losses.pending):

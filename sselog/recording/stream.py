@@ -6,15 +6,18 @@ No method raises, and none keeps a chunk from its reader.
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
-import orjson
+from orjson import dumps
 
 from sselog import format
 from sselog.processors._sessions import new_id
 from sselog.processors._values import to_json, to_text
 from sselog.processors.selection import public_name
 from sselog.protocol.dialects import event_name
-from sselog.protocol.sse import Decoder, parse_block
+from sselog.protocol.dialects.base import Piece
+from sselog.protocol.repeats import NO_PATTERN, Pattern, pattern_around
+from sselog.protocol.sse import Block, Decoder, parse_block
 from sselog.recording import prompts
+from sselog.recording.lane import Lane
 from sselog.recording.ledger import Entry, Message, Place
 from sselog.recording.request import Request, describe_start, without_credentials
 from sselog.recording.summary import Ending, Summary
@@ -25,8 +28,6 @@ if TYPE_CHECKING:
 # "given" is `rec.stream`: received, but by the program's own hand, so its prompts count.
 Source = Literal["client", "server", "given"]
 
-_ROUTINES_KEPT = 32
-_DIGEST_EVERY = 128
 _SHORT_LINE = 4096
 
 
@@ -44,8 +45,9 @@ class Stream:
         self._place: Place  # set in the gate, before any step that reads it
         self._asked: prompts.Asked | None = None
         self._decoder = Decoder(core.settings.max_event_bytes * 2)
-        # The name, head and extras of events seen before, by their other lines.
-        self._routines: dict[str, tuple[str, str, bytes, bytes]] = {}
+        self._pattern = NO_PATTERN
+        self._lane: Lane  # for events of that pattern
+        self._digest_opening = ""
         self._short_line = min(_SHORT_LINE, core.entries.surely_fits // 6)
 
     def start(self, request: Request | None = None) -> None:
@@ -73,8 +75,25 @@ class Stream:
         try:
             summary = self.summary
             summary.bytes += len(chunk)
-            if blocks := self._decoder.feed(chunk):
-                self._record(blocks)
+            for block in self._decoder.feed(chunk):
+                opening, closing, padded = self._pattern
+                if block.startswith(opening) and len(block) < self._short_line:
+                    rest = block[len(opening) :]
+                    if closing is None:
+                        repeats = "\n" not in rest
+                    else:
+                        text, found, after = rest.partition(closing)
+                        ends = after.find('"') == len(after) - 2 if padded else not after
+                        repeats = ends and found != "" and '"' not in text and "\n" not in rest
+                    served = self._follows
+                    if (
+                        repeats
+                        and (served is None or served.place is self._place)
+                        and self._lane.add(dumps(rest)[1:-1])
+                    ):
+                        summary.note_event(self._digest_opening, rest)
+                        continue
+                self._examine(block)
         except Exception as error:
             self._fail(error)
 
@@ -88,7 +107,7 @@ class Stream:
             elif self.open:
                 block = _block_of(item)
                 self.summary.bytes += len(block.encode()) + 2
-                self._record([block])
+                self._examine(block)
         except Exception as error:
             self._fail(error)
 
@@ -115,59 +134,44 @@ class Stream:
         """Ends it on an exception. One that is no `Exception` means that the receiver left."""
         self.finish("failed" if isinstance(error, Exception) else "left", error)
 
-    def _record(self, blocks: list[str]) -> None:
-        summary, now = self.summary, monotonic()
-        events_before = summary.events
-        entries: list[Entry | Message] = []
-        for block in blocks:
-            # Most events are more text from a known dialect, which need no parsing.
-            wire, _, line = block.rpartition("\n")
-            routine = self._routines.get(wire)
-            if (
-                routine
-                and len(line) < self._short_line
-                and line.startswith("data: ")
-                and summary.interpreter.dialect.routine_name(routine[0], line) == routine[1]
-            ):
-                summary.events += 1
-                summary.undigested += (routine[1], line)
-                entries.append((routine[2], orjson.dumps(line), routine[3]))
-            else:
-                entries.append(self._examine(block, now))
-        if summary.events > events_before:
-            if summary.first_event is None:
-                summary.first_event = now
-            elif now - summary.last_event > summary.max_gap:
-                summary.max_gap = now - summary.last_event
-            summary.last_event = now
-            if len(summary.undigested) > _DIGEST_EVERY:
-                summary.digest_now()
-        self._ledger.run(self._write, entries)
-
-    def _examine(self, text: str, now: float) -> Entry | Message:
+    def _examine(self, text: str) -> None:
         block, summary = parse_block(text), self.summary
+        self._pattern = NO_PATTERN
         if block.data is None:
-            return self._own(format.CONTROL, {"text": text})
+            self._ledger.run(self._write, self._own(format.CONTROL, {"text": text}))
+            return
         data = format.parse_json(block.data, block.data)
-        name = public_name(event_name(block.name, data))
+        name = event_name(block.name, data)
         pieces = summary.interpreter.feed_parsed(name, data)
-        if summary.first_token is None and any(piece.kind not in _NOT_TOKENS for piece in pieces):
-            summary.first_token = now
+        name = public_name(name)
         encoded = self._core.entries.encode(
             self._sid, name, block.data, stream=self.id, wire=block.wire
         )
-        summary.events += 1
         summary.cut |= encoded.cut
-        summary.undigested += (name, format.line_of(encoded.data))
-        if len(encoded.data) > _SHORT_LINE:
-            summary.digest_now()
+        summary.note_event(f"\n{name}\n", format.line_of(encoded.data))
+        if summary.first_token is None and any(piece.kind not in _NOT_TOKENS for piece in pieces):
+            summary.first_token = summary.last_event
         if name == format.USER_MESSAGE and self._source != "client":
-            return encoded.as_message(block.data)
-        wire = block.wire or ""
-        reusable = len(wire) < 128 and block.id is None and len(self._routines) < _ROUTINES_KEPT
-        if summary.first_token is not None and reusable and not encoded.cut:
-            self._routines[wire] = (block.name, name, encoded.entry[0], encoded.entry[2])
-        return encoded.entry
+            self._ledger.run(self._write_message, encoded.as_message(block.data))
+            return
+        self._ledger.run(self._write, encoded.entry)
+        if summary.first_token is not None and len(text) < self._short_line:
+            self._learn(text, block, name, pieces, encoded.entry)
+
+    def _learn(self, text: str, block: Block, name: str, pieces: list[Piece], entry: Entry) -> None:
+        """Prepares for more events like this one."""
+        wire = f"{block.wire}\n" if block.wire else ""
+        if text != f"{wire}data: {block.data}" or self._ledger.gate.interrupted():
+            return
+        pattern = NO_PATTERN
+        if block.name in self.summary.interpreter.dialect.content_events:
+            pattern = Pattern(f"{wire}data: ", None)
+        elif len(pieces) == 1 and pieces[0].kind not in _NOT_TOKENS:
+            pattern = pattern_around(text, pieces[0].text)
+        if pattern.opening.startswith(f"{wire}data: ") and self._place.mark.frame:
+            line_opening = pattern.opening[len(wire) :]
+            self._lane = Lane(self._ledger, self._place.mark, entry, (line_opening, ""))
+            self._pattern, self._digest_opening = pattern, f"\n{name}\n{line_opening}"
 
     def _last_entries(self, ending: Ending, error: BaseException | None) -> list[Entry]:
         summary, entries = self.summary, []
@@ -210,19 +214,17 @@ class Stream:
             self._follows.place = place
         ledger.write(place, self._own(format.STREAM_START, payload), essential=True)
 
-    def _write(self, entries: list[Entry | Message]) -> None:
+    def _write(self, entry: Entry) -> None:
         if self._follows and self._follows.place:
             self._place = self._follows.place
-        for entry in entries:
-            if isinstance(entry, Message):
-                self._place = prompts.stream_message(
-                    self._ledger, self._place, entry, self._follows
-                )
-            else:
-                self._ledger.write(self._place, entry)
+        self._ledger.write(self._place, entry)
+
+    def _write_message(self, message: Message) -> None:
+        self._place = prompts.stream_message(self._ledger, self._place, message, self._follows)
 
     def _write_end(self, entries: list[Entry]) -> None:
-        self._write([])
+        if self._follows and self._follows.place:
+            self._place = self._follows.place
         session, mark = self._place
         self._ledger.write(self._place, *entries, essential=True)
         self._ledger.touch(session)

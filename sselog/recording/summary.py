@@ -12,6 +12,8 @@ from sselog.protocol.dialects.base import describe_error
 # How the bytes stopped: the sender finished or broke off, the receiver left, or something failed.
 Ending = Literal["eof", "broke off", "left", "failed"]
 
+_DIGEST_EVERY = 64
+_DIGEST_AT_ONCE = 4096
 _ERROR_BODY_KEPT = 16 * 2**10
 _ERROR_TEXT_KEPT = 2000
 
@@ -28,9 +30,9 @@ class Summary:
         self.first_event: float | None = None
         self.first_token: float | None = None
         self.last_byte: float | None = None  # set where the outcome is known only later
-        self.max_gap = 0.0
+        self._max_gap = 0.0
         self.error_body = b""
-        self.undigested: list[str] = []  # names and lines; hashing them in bulk is much quicker
+        self._undigested: list[str] = []  # hashing in bulk is much quicker
         self._digest = blake3()
 
     @property
@@ -40,17 +42,29 @@ class Summary:
     def note_error_body(self, chunk: bytes) -> None:
         self.error_body += chunk[: _ERROR_BODY_KEPT - len(self.error_body)]
 
-    def digest_now(self) -> None:
-        if self.undigested:
-            self._digest.update(("\n".join(self.undigested) + "\n").encode())
-            self.undigested.clear()
+    def note_event(self, opening: str, rest: str) -> None:
+        """Counts an event, given as a newline, its name, a newline and its line, in two parts."""
+        now = monotonic()
+        if not self.events:
+            self.first_event = now
+        elif now - self.last_event > self._max_gap:
+            self._max_gap = now - self.last_event
+        self.last_event = now
+        self.events += 1
+        self._undigested += (opening, rest)
+        if not self.events % _DIGEST_EVERY or len(rest) > _DIGEST_AT_ONCE:
+            self._digest_now()
+
+    def _digest_now(self) -> None:
+        self._digest.update("".join(self._undigested).encode())
+        self._undigested.clear()
 
     def payload(self, ending: Ending, cause: str | None, *, partial: bool) -> dict[str, Any]:
         dialect = self.interpreter.dialect
         outcome, error = self._outcome(ending, cause, partial=partial)
         if error and len(error) > _ERROR_TEXT_KEPT:
             error = error[:_ERROR_TEXT_KEPT] + cut_marker(len(error[_ERROR_TEXT_KEPT:].encode()))
-        self.digest_now()
+        self._digest_now()
         return {
             "outcome": outcome,
             "status": self.status,
@@ -61,7 +75,7 @@ class Summary:
             "truncated": self.cut,
             "first_event_ms": self._since_request(self.first_event),
             "first_token_ms": self._since_request(self.first_token),
-            "max_gap_ms": round(self.max_gap * 1000, 1) if self.events else None,
+            "max_gap_ms": round(self._max_gap * 1000, 1) if self.events else None,
             "duration_ms": self._since_request(self.last_byte or monotonic()),
             "stop_reason": dialect.stop_reason,
             "usage": self.interpreter.usage,

@@ -13,17 +13,17 @@ only four: lock, stat, write, unlock.
 """
 
 import os
+import re
 import select
 import stat
-from bisect import bisect_right
 from collections.abc import Callable
-from itertools import accumulate
 from pathlib import Path
 
 from sselog.logfiles import next_rotated_path
 from sselog.settings import STDOUT, Settings
 from sselog.sink.locking import lock, open_private, unlock
 
+_NEWLINE = re.compile(b"\n")
 _FD_ALIASES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
@@ -34,9 +34,9 @@ class Output:
         self._fd = fd
         self._begun = 0  # bytes of the first line that an earlier append wrote
 
-    def append(self, lines: list[bytes], lock_timeout: float | None = None) -> tuple[int, int]:
-        """Writes some of the lines. Returns how many are now whole, and their size."""
-        return self._write(lines)[:2]
+    def append(self, lines: memoryview, lock_timeout: float | None = None) -> int:
+        """Writes some of the lines, and returns the size of those that are now whole."""
+        return self._write(lines, len(lines))[0]
 
     def after_fork(self) -> None:
         self._begun = 0
@@ -46,21 +46,15 @@ class Output:
             fd, self._fd = self._fd, -1
             os.close(fd)
 
-    def _write(self, lines: list[bytes]) -> tuple[int, int, int]:
-        data = b"".join(lines)
+    def _write(self, lines: memoryview, end: int) -> tuple[int, int]:
         try:
-            sent = os.write(self._fd, memoryview(data)[self._begun :])
+            sent = os.write(self._fd, lines[self._begun : end])
         except BlockingIOError:  # the host made its stdout non-blocking
             select.select([], [self._fd], [], 0.1)
             sent = 0
-        reached = self._begun + sent
-        if reached == len(data):
-            self._begun = 0
-            return len(lines), reached, sent
-        ends = [0, *accumulate(map(len, lines))]
-        whole = bisect_right(ends, reached) - 1
-        self._begun = reached - ends[whole]
-        return whole, ends[whole], sent
+        whole = end if self._begun + sent == end else _whole_lines(lines, self._begun + sent)
+        self._begun += sent - whole
+        return whole, sent
 
 
 class LogFile(Output):
@@ -73,22 +67,17 @@ class LogFile(Output):
         self._on_rotate = on_rotate
         self._open()
 
-    def append(self, lines: list[bytes], lock_timeout: float | None = None) -> tuple[int, int]:
+    def append(self, lines: memoryview, lock_timeout: float | None = None) -> int:
         size = self._lock_current(lock_timeout)
         try:
             if size != self._end:
                 size += self._mend_tail(size)
-                if self._begun:
-                    # Only its newline was missing, so writing it again would repeat it.
-                    complete, self._begun = self._begun == len(lines[0]) - 1, 0
-                    if complete and size > self._end >= 0:
-                        return 1, len(lines[0])
-            lines = self._those_that_fit(lines, size)
-            if not lines:
-                return 0, 0
-            count, length, sent = self._write(lines)
+                begun, self._begun = self._begun, 0
+                if begun and lines[begun] == ord("\n") and size > self._end >= 0:
+                    return begun + 1  # only its newline was missing, and that has come
+            whole, sent = self._write(lines, end) if (end := self._fitting(lines, size)) else (0, 0)
             self._end = size + sent
-            return count, length
+            return whole
         finally:
             unlock(self._fd)
 
@@ -133,18 +122,28 @@ class LogFile(Output):
             last = os.read(self._fd, 1)
         return 0 if last in (b"\n", b"") else os.write(self._fd, b"\n")
 
-    def _those_that_fit(self, lines: list[bytes], size: int) -> list[bytes]:
-        if self._limit is None or size + sum(map(len, lines)) <= self._limit:
-            return lines
-        fitting = bisect_right(list(accumulate(map(len, lines))), self._limit - size)
+    def _fitting(self, lines: memoryview, size: int) -> int:
+        """How many bytes to write to this file: none if it was full, and is now rotated."""
+        if self._limit is None or size + len(lines) <= self._limit:
+            return len(lines)
+        fitting = _whole_lines(lines, max(self._limit - size + self._begun, 0))
         if fitting or size == 0 or self._begun:
-            return lines[: fitting or 1]
+            return fitting or _first_line(lines)
         try:
             os.rename(self.path, next_rotated_path(self.path))
         except OSError:  # a read-only folder, or a reader on Windows: a large file loses nothing
-            return lines
+            return len(lines)
         self._on_rotate()
-        return []
+        return 0
+
+
+def _whole_lines(lines: memoryview, within: int) -> int:
+    return lines[:within].tobytes().rfind(b"\n") + 1
+
+
+def _first_line(lines: memoryview) -> int:
+    match = _NEWLINE.search(lines)
+    return match.end() if match else len(lines)
 
 
 def open_output(settings: Settings, on_rotate: Callable[[], None]) -> Output:

@@ -35,7 +35,7 @@ class AsyncFileSink:
         """Queues one line, adding its newline if it has none. False if it was dropped."""
         data = line.encode("utf-8", "replace") if isinstance(line, str) else bytes(line)
         data = data if data.endswith(b"\n") else data + b"\n"
-        size = len(data)
+        size, count = len(data), data.count(b"\n")
         with self._turns.lock:
             backlog = self._writer.backlog
             full = backlog.size >= backlog.limit and self._settings.overflow == "drop"
@@ -44,7 +44,8 @@ class AsyncFileSink:
                 self._notices.sparingly("drop", f"dropping lines meant for {self._settings.path}")
                 return False
             backlog.accepted += size
-            backlog.lines.append(data)
+            backlog.lines += count
+            backlog.buffer.write(data)
         self._writer.attend()
         return True
 

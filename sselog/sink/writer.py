@@ -50,7 +50,7 @@ class Owner:
 
 class Writer:
     def __init__(self, settings: Settings, owner: Owner) -> None:
-        self.written = self._discarded = self.errors = 0
+        self._discarded = self.errors = 0
         self.closed = False
         self._settings, self._owner = settings, owner
         self._notices = Notices()
@@ -70,8 +70,12 @@ class Writer:
         self._reset()
 
     @property
+    def written(self) -> int:
+        return self.backlog.lines_released - self._discarded
+
+    @property
     def lost(self) -> int:
-        return self._discarded + (len(self.backlog.lines) if self.closed else 0)
+        return self._discarded + (self.backlog.count if self.closed else 0)
 
     def start(self) -> None:
         lifecycle.join(self, sigterm=self._settings.handle_sigterm)
@@ -92,7 +96,7 @@ class Writer:
                 self._wait_until(backlog.accepted - backlog.limit, _TICK)
         elif backlog.size > backlog.limit // 2 and self._is_keeping_up():
             self._bell.put(None)
-            time.sleep(min(sum(map(len, backlog.lines[-1:])) / _PACE, _LONGEST_PAUSE))
+            time.sleep(min(backlog.size / max(backlog.count, 1) / _PACE, _LONGEST_PAUSE))
 
     def flush(self, timeout: float | None = None) -> bool:
         timeout = self._settings.flush_timeout if timeout is None else timeout
@@ -100,7 +104,7 @@ class Writer:
 
     def close(self, timeout: float | None = None) -> bool:
         if self.closed:
-            return not self.backlog.lines
+            return not self.backlog.size
         drained = self._drain(timeout)
         self.closed = True
         self.backlog.never_calm()
@@ -129,7 +133,7 @@ class Writer:
             self._write_through()  # threads and exit hooks can still log
 
     def after_fork(self) -> None:
-        self.written = self._discarded = self.errors = 0
+        self._discarded = self.errors = 0
         self._output.after_fork()
         if self._archivist:
             self._archivist.after_fork()
@@ -146,7 +150,7 @@ class Writer:
         self._starting = threading.Lock()
         self._writing = threading.Lock()
         self._batch_began = time.monotonic()
-        self._failure: OSError | None = None
+        self._failure: str | None = None
         self._gave_up = False
         if self._writes_through:
             self._write_through()
@@ -183,7 +187,7 @@ class Writer:
             self._wake()
             left = deadline - time.monotonic()
             if self._thread and not sys.is_finalizing():
-                backlog.wait_for(released, min(left, _TICK))
+                backlog.wait_for_progress(released, min(left, _TICK))
             elif not self._write_batch(lock_timeout=max(left, 0)):
                 time.sleep(_GATHER)
             if time.monotonic() >= deadline:
@@ -205,7 +209,7 @@ class Writer:
     def _what_is_left(self) -> str:
         cause = self._failure or "the disk is stalled, or another process holds the file's lock"
         return (
-            f"{len(self.backlog.lines)} records ({self.backlog.size} bytes) were not written "
+            f"{self.backlog.count} records ({self.backlog.size} bytes) were not written "
             f"to {self._settings.path}: {cause}"
         )
 
@@ -216,10 +220,11 @@ class Writer:
             self._between_batches()
             if not healthy:
                 time.sleep(_RETRY)
-            elif not self._rang(bell, _GATHER) and not backlog.lines:
+            elif not self._rang(bell, _GATHER) and not backlog.size:
                 backlog.unwatched = True
-                if not backlog.lines:  # or a producer just missed the flag
-                    self._rang(bell, _TICK)
+                # A producer may just have missed the flag.
+                if not backlog.size and not self._rang(bell, _TICK):
+                    backlog.shrink()
                 backlog.unwatched = False
         self._output.close()
 
@@ -244,38 +249,40 @@ class Writer:
             self._notices.sparingly("tick", f"housekeeping failed: {error!r}")
 
     def _write_batch(self, lock_timeout: float | None = None) -> bool:
-        """Writes what is queued now. False if that failed, and should be tried again."""
-        backlog = self.backlog
+        """Writes one batch. False if that failed, and should be tried again."""
         if not self._writing.acquire(blocking=False):
             return False
         try:
-            batch = backlog.lines[:]
+            batch = self.backlog.batch()
             while batch:
                 self._batch_began = time.monotonic()
-                count, size = self._output.append(batch, lock_timeout)
-                self.written += count
-                del batch[:count]
-                try:
-                    if count and isinstance(self._output, LogFile):
-                        self._output.sync()
-                finally:  # written once, even if the sync failed
-                    backlog.release(count, size)
+                batch = batch[self._write_some(batch, lock_timeout) :]
                 self._failure, self._gave_up = None, False
             self._batch_began = time.monotonic()
         except (OSError, MemoryError) as error:
-            self._note_failure(error, batch)
+            self._note_failure(error)
             return False
         finally:
             self._writing.release()
         return True
 
-    def _note_failure(self, error: Exception, batch: list[bytes]) -> None:
+    def _write_some(self, batch: memoryview, lock_timeout: float | None) -> int:
+        size = self._output.append(batch, lock_timeout)
+        try:
+            if size and isinstance(self._output, LogFile):
+                self._output.sync()
+        finally:  # written once, even if the sync failed
+            self.backlog.release(batch[:size])
+            self.backlog.announce_progress()
+        return size
+
+    def _note_failure(self, error: Exception) -> None:
         self.errors += self._failure is None
-        self._failure = error if isinstance(error, OSError) else OSError("out of memory")
+        self._failure = str(error) or type(error).__name__
         remedy = "Records stay queued, and writing is retried."
         if isinstance(error, BrokenPipeError):  # the reader has gone for good
-            self._discarded += len(batch)
-            self.backlog.release(len(batch), sum(map(len, batch)))
+            self._discarded += self.backlog.release(self.backlog.batch())
+            self.backlog.announce_progress()
             remedy = "Records are being dropped."
         self._notices.sparingly("write", f"cannot write {self._settings.path}: {error}. {remedy}")
 

@@ -11,6 +11,7 @@ from sselog.protocol.dialects.openai_chat import OpenAIChat
 from sselog.protocol.dialects.openai_responses import OpenAIResponses
 
 _DIALECTS = (OpenAIChat, AnthropicMessages, OpenAIResponses, Gemini, AgUi)
+_DETECTION_TRIES = 256
 
 
 def event_name(field: str, data: Any) -> str:
@@ -25,6 +26,7 @@ class Interpreter:
 
     def __init__(self) -> None:
         self.dialect = Dialect()
+        self._tries_left = _DETECTION_TRIES
 
     @property
     def usage(self) -> Usage | None:
@@ -58,7 +60,8 @@ class Interpreter:
         return bool(data.get("error")) and (self.dialect.name is not None or len(data) == 1)
 
     def _detect(self, event: str, data: dict[str, Any]) -> Dialect:
-        for candidate in _DIALECTS:
+        self._tries_left -= 1
+        for candidate in _DIALECTS if self._tries_left >= 0 else ():
             if candidate.recognises(event, data):
                 found = candidate()
                 found.error = self.dialect.error

@@ -20,6 +20,7 @@ _LIMITS = ("max_tokens", "model_context_window_exceeded")
 
 class AnthropicMessages(Dialect):
     name = "anthropic-messages"
+    content_events = ("content_block_delta",)
 
     def __init__(self) -> None:
         super().__init__()
@@ -55,9 +56,6 @@ class AnthropicMessages(Dialect):
             case "message_stop":
                 self.ended = True
         return []
-
-    def routine_name(self, event: str, text: str) -> str | None:
-        return event if event == "content_block_delta" else None
 
     def usage(self, raw: Json) -> Usage:
         read, written = raw.get("cache_read_input_tokens"), raw.get("cache_creation_input_tokens")

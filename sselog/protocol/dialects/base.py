@@ -1,6 +1,7 @@
 """What every dialect reports, and tolerant access to JSON of any shape."""
 
 import json
+from collections.abc import Collection
 from typing import Any, ClassVar, Literal, NamedTuple, TypedDict
 
 Json = dict[str, Any]
@@ -28,6 +29,7 @@ class Dialect:
     """The state of one stream. This base class stands for a dialect that sselog does not know."""
 
     name: ClassVar[str | None] = None
+    content_events: ClassVar[Collection[str]] = ()  # these can only add content
 
     def __init__(self) -> None:
         self.model: str | None = None
@@ -44,10 +46,6 @@ class Dialect:
 
     def feed(self, event: str, data: Json) -> list[Piece]:
         return []
-
-    def routine_name(self, event: str, text: str) -> str | None:
-        """The event's name, if it surely only adds content. Judged without parsing it."""
-        return None
 
     def usage(self, raw: Json) -> Usage | None:
         return None

@@ -4,7 +4,6 @@ Ends with `[DONE]`, or once every choice has a finish reason: some servers send 
 the two. The answer is choice 0.
 """
 
-import re
 from typing import Any
 
 from sselog.protocol.dialects.base import (
@@ -22,18 +21,6 @@ from sselog.protocol.dialects.base import (
 )
 
 _LIMITS = ("length", "model_length", "max_tokens")
-_CHUNK = "chat.completion.chunk"
-_FIRST_CHOICE = frozenset({0})
-
-# A chunk of plain text for choice 0: beside it are only fields that the summary never reads.
-_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
-_TEXT_CHUNK = re.compile(
-    rf'data: {{"id":"[^"]*+","object":"chat\.completion\.chunk",'
-    rf'(?:"(?:created|model|service_tier|system_fingerprint)":[^,]*+,)*+'
-    rf'"choices":\[{{"index":0,"delta":{{(?:"content":null,)?"(?:reasoning_)?content":{_STRING}'
-    rf'(?:,"reasoning_content":null)?}}(?:,"logprobs":null)?,"finish_reason":null}}\]'
-    rf'(?:,"usage":null)?(?:,"obfuscation":"[^"]*+")?}}'
-).fullmatch
 
 
 class OpenAIChat(Dialect):
@@ -48,7 +35,7 @@ class OpenAIChat(Dialect):
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
-        if data.get("object") in (_CHUNK, "text_completion"):
+        if data.get("object") in ("chat.completion.chunk", "text_completion"):
             return True
         return any("delta" in choice for choice in as_objects(data.get("choices")))
 
@@ -67,9 +54,6 @@ class OpenAIChat(Dialect):
                 self._unfinished.add(index)
                 self.ended = False
         return found
-
-    def routine_name(self, event: str, text: str) -> str | None:
-        return _CHUNK if self._unfinished == _FIRST_CHOICE and _TEXT_CHUNK(text) else None
 
     def usage(self, raw: Json) -> Usage:
         given = as_object(raw.get("prompt_tokens_details"))

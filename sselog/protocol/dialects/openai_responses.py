@@ -40,6 +40,7 @@ _CLIENT_CALLS = (
 
 class OpenAIResponses(Dialect):
     name = "openai-responses"
+    content_events = _DELTAS.keys()
 
     def __init__(self) -> None:
         super().__init__()
@@ -70,9 +71,6 @@ class OpenAIResponses(Dialect):
         self.response_id = as_text(response.get("id")) or self.response_id
         self.raw_usage = as_object(response.get("usage")) or self.raw_usage
         return self._end(kind, response) if kind in _ENDINGS else []
-
-    def routine_name(self, event: str, text: str) -> str | None:
-        return event if event in _DELTAS else None
 
     def usage(self, raw: Json) -> Usage:
         given = as_object(raw.get("input_tokens_details"))
