@@ -1,7 +1,7 @@
 """Keeps concurrent streams apart on one screen.
 
-Every line starts with the tag of its lane. One lane at a time writes word by word. The others
-wait until they have a whole line, or for a second, so that none is cut into single words.
+Every line starts with the tag of its lane. A lane that is alone writes word by word. With
+others, each waits until it has a whole line, or for two seconds, so that none is cut into shreds.
 """
 
 import re
@@ -17,7 +17,7 @@ from sselog.cli._terminal import Screen, fit, one_line, safe, width_of
 _TAG_WIDTH = 8
 _MARGIN = len("00:00:00 ") + _TAG_WIDTH + len(" │ ")
 _COLOURS = ("cyan", "green", "yellow", "blue", "magenta")
-_PATIENCE, _PATIENCE_FOR_A_WORD = 1.0, 0.2
+_PATIENCE, _PATIENCE_FOR_A_WORD = 2.0, 0.2
 _LAST_WORD = re.compile(r"[ \t]*\S{0,40}\r?\Z")
 
 
@@ -27,7 +27,8 @@ class Lane:
     style: str = ""
     waiting: list[str] = field(default_factory=list)  # text that is not on the screen yet
     since: float = 0.0
-    time: datetime = datetime.min
+    time: datetime = datetime.min  # of its first piece
+    latest: datetime = datetime.min
 
 
 class Lanes:
@@ -42,7 +43,7 @@ class Lanes:
             self._end_text(lane)
         if not lane.waiting:
             lane.since, lane.time = time.monotonic(), at
-        lane.style = style
+        lane.style, lane.latest = style, at
         lane.waiting.append(text)
         self._waiting[lane] = None
 
@@ -63,15 +64,18 @@ class Lanes:
 
     def catch_up(self) -> None:
         """Writes the text that is due."""
+        speaking = self._waiting.keys() | {self._writing[0]} if self._writing else self._waiting
+        is_alone = len(speaking) == 1
         for lane in list(self._waiting):
+            if not is_alone and (length := _whole_lines("".join(lane.waiting), self.room)):
+                self._write(lane, length)
+                self._stop_writing()
             waited, text = time.monotonic() - lane.since, "".join(lane.waiting)
-            has_turn = self._writing is None or self._writing[0] is lane
-            if has_turn or waited > _PATIENCE or width_of(text) >= self.room:
+            if is_alone or waited > _PATIENCE:
                 # The next delta may go on with the last word.
                 last = _LAST_WORD.search(text, max(0, len(text) - 48))
-                is_stale = has_turn and waited > _PATIENCE_FOR_A_WORD
-                cut = last.start() if last else len(text)
-                self._write(lane, cut or (len(text) if is_stale or waited > _PATIENCE else 0))
+                words = last.start() if last else len(text)
+                self._write(lane, words or len(text) * (waited > _PATIENCE_FOR_A_WORD))
 
     def finish(self, lane: Lane | None = None) -> None:
         """Writes all the text of one lane, or of every lane."""
@@ -97,6 +101,7 @@ class Lanes:
             self._writing = (lane, self._new_flow(lane, lane.time))
             text = text.removeprefix(" ").lstrip("\n")
         self._writing[1].add(safe(text), lane.style)
+        lane.time = lane.latest
 
     def _new_flow(self, lane: Lane, at: datetime) -> Flow:
         self._stop_writing()
@@ -110,3 +115,16 @@ class Lanes:
         if self._writing:
             self._writing[1].end_line()
         self._writing = None
+
+
+def _whole_lines(text: str, room: int) -> int:
+    """How many characters at the start of the text fill whole lines."""
+    end = max(0, text.rstrip("\n").rfind("\n"))
+    while True:
+        start = end + (text[end : end + 1] in (" ", "\n"))
+        ahead = text[start : start + room + 1]
+        if width_of(ahead) <= room:
+            return end
+        line = fit(ahead, room + 1)
+        space = line.rfind(" ")
+        end = start + (space if space > 0 else len(line) - 1)

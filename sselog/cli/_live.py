@@ -32,6 +32,7 @@ class _Voice:
     lane: Lane
     time: datetime
     part: int = 0
+    model: str | None = None  # as shown at its start
     calls: Answer = field(default_factory=Answer)  # tool calls whose arguments may still grow
 
 
@@ -175,7 +176,8 @@ class LiveView:
             if result.call_id is None or ("→", result.call_id) in turn.shown:
                 self._show_tool(turn, voice, "←", result.call_id, result.text)
         attempt = payload.get("attempt") or 1
-        asked = as_text(payload.get("model")) or as_text(payload.get("url")) or "stream"
+        voice.model = as_text(payload.get("model"))
+        asked = voice.model or as_text(payload.get("url")) or "stream"
         text = f"… {asked}" + f", attempt {attempt}" * (attempt != 1)
         self._lanes.add_line(voice.lane, record.time, text, "dim", whole=False)
 
@@ -184,6 +186,7 @@ class LiveView:
         draft = StreamDraft(record, key)
         draft.add(record, key)
         row, usage = draft.row, draft.row.usage
+        row.model = None if row.model == voice.model else row.model
         tokens = (usage["input_tokens"], usage["output_tokens"]) if usage else (None, None)
         items = [_ending(row.outcome, row.error), *figures.closing_figures(row, tokens)]
         self._lanes.add_items(voice.lane, record.time, items, figures.outcome_style(row.outcome))

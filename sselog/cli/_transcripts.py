@@ -49,10 +49,10 @@ def print_markdown(screen: Screen, transcripts: list[Transcript]) -> None:
                 if step.call.result is not None:
                     blocks += ["**Result**", _fenced(step.call.result)]
             else:
-                text = _contained(_text(step))
+                text = _contained(step.text)
                 title = "Answer" if step.kind == "text" else step.kind.capitalize()
                 quoted = text if step.kind == "text" else re.sub(r"(?m)^", "> ", text)
-                blocks += [f"**{title}**" + " (failed attempt)" * step.retried, quoted]
+                blocks += [f"**{title}**" + " (retried)" * step.retried, quoted]
         blocks.append(_contained(" · ".join(_closing(transcript))))
     screen.print("\n\n".join(blocks))
 

@@ -62,23 +62,25 @@ class Follower:
         backlog, self._backlog = self._backlog, ()
         yield from backlog
         self._discover()
-        each_log = [self._records(path, w.new_blocks()) for path, w in self._watches.items()]
+        each_log = [
+            self._records(path, watch.new_blocks())
+            for path, watch in self._watches.items()
+            if not os.path.isdir(path)  # what was waited for may turn out to be a folder
+        ]
         yield from self._passing(heapq.merge(*each_log, key=attrgetter("time")))
 
     def _watch(self, log: Log, last: int | None) -> Iterable[Record]:
         files = take_snapshot(log)
-        active, end = files.active, 0
-        if active:
-            end = line_start(active, os.fstat(active.fileno()).st_size)
-        try:
-            if active and not is_plain(active):
-                raise UnreadableLogError(
-                    f"cannot follow {log.path}: only plain UTF-8, one record to a line, can grow"
-                )
-            backlog = Backlog(self._logs, log, files, self._filters, end)
-            return backlog.everything() if last is None else backlog.last(last)
-        finally:
-            self._watches[log.path] = Watch(log, files, end)
+        active = files.active
+        size = os.fstat(active.fileno()).st_size if active else 0
+        end = line_start(active, size) if active and is_plain(active) else None
+        self._watches[log.path] = Watch(log, files, size if end is None else end)
+        if active and end is None and log.named:
+            raise UnreadableLogError(
+                f"cannot follow {log.path}: only plain UTF-8, one record to a line, can grow"
+            )
+        backlog = Backlog(self._logs, log, files, self._filters, end)
+        return backlog.everything() if last is None else backlog.last(last)
 
     def _discover(self) -> None:
         if time.monotonic() - self._discovered < _DISCOVERY_SECONDS:

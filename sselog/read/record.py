@@ -13,10 +13,8 @@ from sselog.protocol.dialects.base import Json, as_object
 OWN_EVENTS = (fmt.RESERVED_PREFIX, "turn.")
 CUT_OFF = "a record that is cut off or broken"
 
-# A quote inside a JSON string is escaped, so this cannot match within logged text.
-_RECORD_START = re.compile(
-    rb'\{\s*"(?:%s|round|pid|cwd)"\s*:' % "|".join(fmt.KEYS).encode(),
-)
+# A quote inside a JSON string is escaped, so objects in logged text do not match.
+_OBJECT_START = re.compile(rb'\{\s*"')
 _MAX_RESCUE_TRIES = 32
 _PADDING = b" \t\r\n\xef\xbb\xbf\x1a\x1e"  # with a BOM, DOS's end mark and `jq --seq`'s separator
 
@@ -102,7 +100,7 @@ def parse_line(line: bytes) -> tuple[list[Record], str | None]:
         problem = str(error)
     rescued: list[Record] = []
     end = len(line)
-    starts = [match.start() for match in _RECORD_START.finditer(line)]
+    starts = [match.start() for match in _OBJECT_START.finditer(line)]
     for start in reversed(starts[-_MAX_RESCUE_TRIES:]):
         try:
             rescued.append(_record(line[start:end].strip(_PADDING)))

@@ -106,7 +106,11 @@ class _Selection:
         places = Places()
         starts: dict[str | None, Bookmark] = {}  # of the streams that are open
         sieve = outline if type(scope) is Scope and not transcribe else scope.sieve
-        for record in filter(is_wanted, logs.records(sieve)):
+        glimpsed: set[str | None] = set()  # streams whose content got past the sieve
+        for record in logs.records(sieve):
+            if not is_wanted(record):
+                glimpsed.add(record.stream if scope.admits(record) else None)
+                continue
             if record.event == STREAM_START:
                 starts[record.stream] = logs.bookmark(record)
             elif record.event == STREAM_END:
@@ -115,25 +119,29 @@ class _Selection:
             self.turns.add(record, place)
             if transcribe:
                 self.said.add(record, place)
-        for record in self._loose_ends(logs, starts, saw_all=type(scope) is Scope):
+        loose = self._loose_streams(glimpsed, saw_all_starts=type(scope) is Scope)
+        for record in _records_of(logs, {stream: starts.get(stream) for stream in loose}):
             if not is_wanted(record):
                 self.turns.add(record, places.of(record))
 
-    def _loose_ends(
-        self, logs: Logs, starts: dict[str | None, Bookmark], *, saw_all: bool
-    ) -> Iterator[Record]:
-        """The records of streams that have no end so far, or whose start is in another turn."""
-        loose = {
-            stream.row.id: starts.get(stream.row.id)
-            for stream in self.turns.streams.values()
-            if stream.row.id and not (stream.ended and (stream.started or saw_all))
-        }
-        if loose:
-            # Most are still running, so the earliest of them started near the end of the log.
-            earliest = next(iter(loose.values())) if all(loose.values()) else None
-            sieve = of_streams(loose)
-            records = logs.records_from(earliest, sieve) if earliest else logs.records(sieve)
-            yield from (record for record in records if record.stream in loose)
+    def _loose_streams(self, glimpsed: set[str | None], *, saw_all_starts: bool) -> list[str]:
+        """Those that have no end so far, or whose start is in another turn."""
+        streams = self.turns.streams
+        loose = [
+            stream.row.id
+            for stream in streams.values()
+            if not (stream.ended and (stream.started or saw_all_starts))
+        ]
+        return list(filter(None, [*loose, *(glimpsed - streams.keys())]))
+
+
+def _records_of(logs: Logs, starts: dict[str, Bookmark | None]) -> Iterator[Record]:
+    """Of these streams. Most are still running, so the earliest began near the end of the log."""
+    if starts:
+        earliest = next(iter(starts.values())) if all(starts.values()) else None
+        sieve = of_streams(starts)
+        records = logs.records_from(earliest, sieve) if earliest else logs.records(sieve)
+        yield from (record for record in records if record.stream in starts)
 
 
 def _select(logs: Logs, filters: Filters, marks: Marks | None, *, transcribe: bool) -> _Selection:

@@ -26,7 +26,7 @@ _STREAM_KEY = b',"stream":"'
 _ENDING = b'"}\n'
 # An own event, a null stream, `metadata` as a string, or any of them escaped. These are searched
 # for anywhere, because a line that looks like content may be torn, with a record glued to it.
-_NOT_CONTENT = [*map(str.encode, OWN_EVENTS), b'm":null', b'data":"', _ESCAPE]
+_NOT_CONTENT = [*map(str.encode, OWN_EVENTS), b'm":null', b'n_id\\"', _ESCAPE]
 
 
 def every_line(block: bytes) -> Iterable[bytes]:

@@ -13,7 +13,7 @@ import os
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack
 from io import BufferedReader, BytesIO
-from itertools import chain
+from itertools import chain, takewhile
 
 from sselog.read.blocks import Block, LineJoiner, file_blocks, line_blocks
 from sselog.read.decoding import CHUNK_BYTES, chunks_between
@@ -72,8 +72,9 @@ class Watch:
     def _copied_while_empty(self) -> bool:
         """With nothing read so far, only a new copy tells of a `copytruncate`."""
         theirs = [sibling for sibling in siblings(self._log) if sibling.stamp is None]
-        own_line = _first_line(self._read(0, _MARK_BYTES))
-        return bool(theirs) and _identity(theirs[-1]) not in {*self._known, own_line, b""}
+        own_line = _first_line(self._read(0, _MARK_BYTES))  # its copy may be there too soon
+        others = (each for each in map(_identity, reversed(theirs)) if each not in (own_line, b""))
+        return (newest := next(others, None)) is not None and newest not in self._known
 
     def _has_moved(self) -> bool:
         try:
@@ -88,18 +89,18 @@ class Watch:
             files = take_snapshot(self._log)
             active = stack.enter_context(files.active) if files.active else None
             identities = list(map(_identity, files.rotated))
-            seen = [at for at, each in enumerate(identities) if each and each in self._known]
-            unseen = files.rotated[seen[-1] + 1 if seen else 0 :]
+            unseen = self._unseen(files.rotated, identities)
             # logrotate's are opened at once, because it renames them.
             held = {each: open_rotated(each) for each in unseen if each.stamp is None}
             for opened in filter(None, held.values()):
                 stack.enter_context(opened)
             if list(map(_identity, siblings(self._log))) != identities:
-                return True
+                return True  # they moved again meanwhile, so start over
             truncated = self._was_truncated()
             # After logrotate's rename, a writer can still be busy with the old file.
             is_fresh = active is None or os.fstat(active.fileno()).st_size == 0
-            if is_fresh and not truncated and len(unseen) <= (self._file is not None):
+            only_renamed = len(unseen) <= (self._file is not None) and len(held) == len(unseen)
+            if is_fresh and only_renamed and not truncated:
                 return False
             if not truncated:
                 yield from self._drain()
@@ -116,6 +117,12 @@ class Watch:
             self._known = set(identities)
             self._open(active and open(os.dup(active.fileno()), "rb"), offset)  # noqa: SIM115
             return active is not None
+
+    def _unseen(self, rotated: list[Sibling], identities: list[str | bytes]) -> list[Sibling]:
+        """Those after the newest known one, without empty ones."""
+        filled = [pair for pair in zip(rotated, identities, strict=True) if pair[1]]
+        fresh = takewhile(lambda pair: pair[1] not in self._known, reversed(filled))
+        return [sibling for sibling, _ in fresh][::-1]
 
     def _unread_part(self, file: BufferedReader, truncated: bool) -> Iterator[Block]:
         name = str(file.name)

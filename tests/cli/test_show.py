@@ -1,0 +1,105 @@
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+from read.logs import Script, chunk, conversation, run, run_json
+from sselog import format as fmt
+from sselog.cli._terminal import safe
+from sselog.errors import SselogError
+from sselog.read.filters import Filters
+from sselog.read.scan import Logs
+from sselog.read.select import last_transcript, transcripts_by_id
+from support import SSELOG
+
+HOSTILE = "\x1b]0;title\x07\x9b2J\r\u202e[red]x[/red]"
+
+
+@pytest.fixture
+def log(log_path):
+    return conversation().save(log_path)
+
+
+def on_a_terminal(*arguments, **env):
+    ours, theirs = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", "COLUMNS": "200", **env}
+    with subprocess.Popen([*SSELOG, *arguments], stdout=theirs, env=environment):
+        os.close(theirs)
+        output = b""
+        try:
+            while chunk := os.read(ours, 2**16):
+                output += chunk
+        except OSError:  # how Linux ends a terminal's output
+            pass
+    os.close(ours)
+    return output.decode().replace("\r\n", "\n")
+
+
+def test_json_is_the_row_with_text_and_tool_calls(log):
+    row = run_json("turns", "--log", log)[0]
+    [shown] = run_json("show", row["user_msg_hash"][:7], "--log", log)
+    assert shown.items() >= row.items()
+    assert shown["text"] == "A header is missing: café.h"
+    assert [(c["name"], c["arguments"], c["result"]) for c in shown["tool_calls"]] == [
+        ("shell", {"command": "make"}, "foo.h: not found")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("given", "prompts"),
+    [("42", ["Why does the build fail?", "Fix it"]), ("t-42__turn_2", ["Fix it"])],
+)
+def test_an_id_can_be_a_session_or_a_flow(given, prompts, log):
+    found = transcripts_by_id(Logs(log), Filters(), given)
+    assert [each.turn.prompt for each in found] == prompts
+
+
+@pytest.mark.parametrize(("given", "cause"), [("chat", "ambiguous"), ("f" * 64, "no hash or")])
+def test_an_id_must_fit_exactly_one(given, cause, log):
+    with pytest.raises(SselogError, match=cause):
+        transcripts_by_id(Logs(log), Filters(), given)
+
+
+def test_the_last_turn_is_the_one_that_began_last(log_path):
+    script = Script()
+    slow, quick = script.session("slow"), script.session("quick")
+    slow.prompt("First")
+    quick.prompt("Second")
+    slow.answer("Late")
+    script.session("idle").log(fmt.SESSION_END, reason="ended")
+    assert last_transcript(Logs(script.save(log_path))).turn.prompt == "Second"
+
+
+@pytest.mark.parametrize(
+    "command", [["show"], ["show", "--markdown"], ["show", "--json"], ["tail"], ["tail", "--raw"]]
+)
+def test_logged_text_cannot_control_the_terminal(command, log_path):
+    script = Script()
+    session = script.session(HOSTILE)
+    session.prompt(HOSTILE)
+    session.answer(HOSTILE, chunk(call=("1", HOSTILE, HOSTILE)), outcome=HOSTILE, model=HOSTILE)
+    session.log(f"turn.{HOSTILE}", text=HOSTILE)
+    output = on_a_terminal(*command, "--log", script.save(log_path))
+    uncoloured = re.sub(r"\x1b\[[\d;]*m", "", output)
+    assert safe(uncoloured) == uncoloured
+    assert "[red]x[/red]" in output
+    assert (output != uncoloured) == (len(command) == 1)
+
+
+def test_no_color_is_honoured(log):
+    output = on_a_terminal("show", "--log", log, NO_COLOR="1")
+    assert "Autumn moon" in output
+    assert "\x1b" not in output
+
+
+def test_logged_markdown_stays_in_its_place(log_path):
+    script = Script()
+    session = script.session("a")
+    session.prompt("<script>x</script> and `<b>`")
+    session.answer("```html\n<i>", chunk(call=("1", "write", "````")))
+    output = run("show", "--markdown", "--log", script.save(log_path)).stdout
+    assert "> &lt;script>x&lt;/script> and `<b>`\n" in output
+    assert "```html\n<i>\n```\n" in output
+    assert "`````\n````\n`````\n" in output

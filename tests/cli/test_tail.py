@@ -1,0 +1,123 @@
+import json
+import os
+import signal
+import subprocess
+from datetime import timedelta
+
+import pytest
+
+from read.logs import START, Script, chunk, conversation, encode, run, run_json, write_sample_log
+from sselog import format as fmt
+from sselog.cli import _lanes
+from sselog.cli._live import LiveView
+from sselog.cli._terminal import Screen, width_of
+from sselog.read.record import parse_line
+from support import SSELOG
+
+
+def parsed(script):
+    return [parse_line(encode(record).encode())[0][0] for record in script.records]
+
+
+def texts(output):
+    return [line.partition("│ ")[2] for line in output.splitlines() if line]
+
+
+def two_streams(words):
+    script = Script()
+    sessions = [script.session(sid) for sid in "ab"]
+    for session in sessions:
+        session.prompt(f"Ask {session.sid}")
+    streams = [session.start() for session in sessions]
+    for _ in range(words):
+        for session, stream in zip(sessions, streams, strict=True):
+            session.say(stream, f" {session.sid}", session.sid * 3)
+    for session, stream in zip(sessions, streams, strict=True):
+        session.end(stream)
+    return script
+
+
+def test_json_and_raw_give_the_last_records(log_path):
+    script = conversation()
+    stored = script.save(log_path).read_text(encoding="utf-8")
+    assert run("tail", "--raw", "--all", "--log", "-", input=stored).stdout == stored
+    last, end = run_json("tail", "-n", 2, "--log", log_path)
+    assert (last["data"], last["pid"], last["turn_id"]) == (chunk("Autumn moon"), 77, "1")
+    assert end["event"] == fmt.STREAM_END
+
+
+def test_concurrent_streams_in_the_past_are_whole_under_their_prompts(log_path):
+    shown = texts(run("tail", "--log", two_streams(3).save(log_path)).stdout)
+    assert [shown[at] for at in (1, 3, 6, 8)] == [
+        "> Ask a", "aaaa aaaa aaaa", "> Ask b", "bbbb bbbb bbbb",
+    ]  # fmt: skip
+
+
+def test_live_streams_share_the_screen_by_whole_lines_and_words(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    monkeypatch.setattr(_lanes.time, "monotonic", lambda: 0.0)
+    view = LiveView(Screen(), every_event=False)
+    for record in parsed(two_streams(40)):
+        view.show([record])
+    view.close()
+    output = capsys.readouterr().out
+    said = [text.split() for text in texts(output) if text[:2] in ("aa", "bb")]
+    assert sorted(word for words in said for word in words) == ["aaaa"] * 40 + ["bbbb"] * 40
+    assert all(len(set(words)) == 1 for words in said)
+    assert len(said) < 20
+    assert max(map(width_of, output.splitlines())) <= 60
+
+
+def test_a_relay_and_hidden_deltas_show_their_text_once(capsys):
+    script = Script(START + timedelta(days=1))
+    session = script.session("a")
+    served = session.start("served")
+    session.prompt("Hi")
+    received = session.start()
+    for stream in (received, served):
+        session.say(stream, fmt.hidden_marker(9))
+    for stream in (received, served):
+        session.log(fmt.TEXT, stream, text="Redacted")
+        session.end(stream)
+    view = LiveView(Screen(), every_event=False)
+    view.show(parsed(script))
+    view.close()
+    output = capsys.readouterr().out
+    assert (output.count("Redacted"), output.count("sselog hid")) == (1, 0)
+
+
+def test_following_waits_for_the_file_and_ends_quietly_on_ctrl_c(log_path):
+    command = [*SSELOG, "tail", "-f", "--json", "--log", log_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tail:
+        try:
+            assert b"waiting for" in tail.stderr.readline()
+            script = conversation()
+            script.save(log_path)
+            shown = [json.loads(tail.stdout.readline())["t"] for _ in script.records]
+        finally:
+            tail.send_signal(signal.SIGINT)
+        assert (tail.wait(), tail.stderr.read()) == (0, b"")
+    assert shown == [record["t"] for record in script.records]
+
+
+@pytest.mark.parametrize("options", [["--all"], ["-f", "-n", "1", "--raw"]])
+def test_a_closed_pipe_ends_it_quietly(options, tmp_path):
+    write_sample_log(tmp_path / "log", 12_000 if "--all" in options else 10)
+    command = [*SSELOG, "tail", "--log", "log", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tail:
+        assert tail.stdout.readline()
+        tail.stdout.close()
+        assert (tail.wait(), tail.stderr.read()) == (0, b"")
+
+
+def test_it_reads_only_the_ends_of_a_huge_log(log_path):
+    write_sample_log(log_path.parent.with_name("start"), 200)
+    stored = conversation().save(log_path).read_bytes()
+    with log_path.open("wb") as file:
+        file.write(stored)
+        file.seek(2**40)  # a hole, which would take hours to read
+        file.write(b"\n" + log_path.parent.with_name("start").read_bytes() * 5)
+    try:
+        assert len(run_json("tail", "-n", 3, "--log", log_path)) == 3
+    finally:
+        os.unlink(log_path)

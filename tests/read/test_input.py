@@ -1,0 +1,205 @@
+"""Files as they really come give the same records as a clean one."""
+
+import bz2
+import gzip
+import json
+import lzma
+import random
+import subprocess
+import tracemalloc
+
+import pytest
+import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sselog
+from read.logs import Script, conversation, encode, findings, write, write_sample_log
+from sselog.errors import SselogError
+from sselog.read import blocks, decoding
+from sselog.read.record import parse_line
+from support import program
+
+RECORDS = conversation().records
+TEXT = "".join(encode(record) + "\n" for record in RECORDS)
+CLEAN = TEXT.encode()
+
+FORMS = {
+    "bom": b"\xef\xbb\xbf" + CLEAN,
+    "crlf": CLEAN.replace(b"\n", b"\r\n"),
+    "cr": CLEAN.replace(b"\n", b"\r"),
+    "blank lines": b"\n" + CLEAN.replace(b"\n", b"\n \n"),
+    "no final newline": CLEAN[:-1],
+    "joined with boms": CLEAN.replace(b"\n", b"\n\xef\xbb\xbf"),
+    "utf-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 big-endian, no bom": TEXT.encode("utf-16-be"),
+    "utf-32": TEXT.encode("utf-32"),
+    "sorted and spaced": "\n".join(json.dumps(r, sort_keys=True) for r in RECORDS).encode(),
+    "indented": "\n".join(json.dumps(r, indent=2) for r in RECORDS).encode(),
+    "indented array in utf-16": json.dumps(RECORDS, indent=4).encode("utf-16"),
+    "array on one line": encode(RECORDS).encode(),
+    "gzip in two members": gzip.compress(CLEAN[:999]) + gzip.compress(CLEAN[999:]),
+    "bzip2": bz2.compress(CLEAN),
+    "xz": lzma.compress(CLEAN),
+    "zstd": zstandard.compress(CLEAN),
+}
+
+
+@pytest.fixture
+def clean(tmp_path):
+    return write(tmp_path / "clean" / "log.jsonl", RECORDS)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("chunk_bytes", [700, decoding.CHUNK_BYTES])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_saved_form_reads_like_the_clean_file(form, chunk_bytes, clean, tmp_path, monkeypatch):
+    monkeypatch.setattr(decoding, "CHUNK_BYTES", chunk_bytes)
+    (tmp_path / "other").write_bytes(FORMS[form])
+    assert [r.line for r in sselog.read("other")] == [r["line"] for r in RECORDS]
+    assert sselog.turns("other") == sselog.turns(clean)
+    assert findings("other") == []
+
+
+@pytest.mark.parametrize("options", [["."], ["-s", "."], ["-acS", "."]])
+def test_what_jq_prints_reads_like_the_clean_file(options, clean, tmp_path):
+    (tmp_path / "other").write_bytes(subprocess.check_output([program("jq"), *options, clean]))
+    assert list(sselog.read("other")) == list(sselog.read(clean))
+
+
+def test_a_record_glued_to_one_torn_anywhere_is_recovered():
+    torn, good = (encode(record).encode() for record in RECORDS[2:4])
+    for cut in range(1, len(torn)):
+        records, problem = parse_line(torn[:cut] + good)
+        assert ([record.raw for record in records], bool(problem)) == ([good], True)
+    records, problem = parse_line(torn + good)
+    assert ([record.raw for record in records], problem) == ([torn, good], None)
+
+
+def test_damaged_lines_are_skipped_and_counted(tmp_path):
+    lines = CLEAN.split(b"\n")
+    lines[3:3] = [lines[3][:50], b"\0\0\0", b"[1]", b'{"event":1}', b"\xff\xfe"]
+    (tmp_path / "log").write_bytes(b"\n".join(lines))
+    with pytest.warns(UserWarning, match="skipped 5 damaged lines in log"):
+        assert len(list(sselog.read("log"))) == len(RECORDS)
+    with pytest.warns(UserWarning, match="skipped 5 damaged lines in log"):
+        assert len(sselog.turns("log", grep="i")) == 3
+
+
+def test_a_damaged_object_in_indented_json_costs_only_itself(tmp_path):
+    objects = [json.dumps(record, indent=2) for record in RECORDS]
+    objects[3] = objects[3][:40]
+    (tmp_path / "log").write_text("\n".join(objects))
+    with pytest.warns(UserWarning, match="1 damaged line"):
+        assert len(list(sselog.read("log"))) == len(RECORDS) - 1
+    assert findings("log")[0] == ("damaged", "\n".join(objects[:3]).count("\n") + 2)
+
+
+def test_a_cut_off_archive_gives_what_it_has(tmp_path):
+    write_sample_log(tmp_path / "plain", 300)
+    packed = gzip.compress((tmp_path / "plain").read_bytes())
+    (tmp_path / "log.gz").write_bytes(packed[: len(packed) // 2])
+    with pytest.warns(UserWarning, match="1 damaged line"):
+        found = list(sselog.read("log.gz"))
+    assert 50 < len(found) < 300
+    assert found == list(sselog.read("plain"))[: len(found)]
+
+
+def test_a_line_past_the_limit_is_skipped_in_bounded_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "LEAST_LINE_LIMIT", 2**20)
+    monkeypatch.setattr(blocks, "_line_limit", lambda: 2**20)
+    (tmp_path / "log").write_bytes(CLEAN + b'{"event":"' + b"x" * 40 * 2**20 + b"\n" + CLEAN)
+    tracemalloc.start()
+    with pytest.warns(UserWarning, match="1 damaged line"):
+        found = len(list(sselog.read("log")))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found == 2 * len(RECORDS)
+    assert peak < 10 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"name,age\nAda,36\n", "line 1: not JSON"),
+        (b"data: {}\n\n", "line 1: not JSON"),
+        (b'{"level":"info","msg":"hi"}\n', "`event`, `t` or `line` is missing"),
+        (random.Random(1).randbytes(5000), "not an SSE log"),
+    ],
+)
+def test_a_file_that_is_no_log_is_refused(content, cause, tmp_path):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(SselogError, match=cause):
+        sselog.turns("file")
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("gone.jsonl", "no log at gone"),
+        (".", "holds no"),
+        ("*.x", "no file matches"),
+        ("", "empty"),
+    ],
+)
+def test_missing_input_is_named_at_the_call(path, cause):
+    with pytest.raises(SselogError, match=cause):
+        sselog.read(path)
+
+
+def test_an_empty_file_is_an_empty_log(tmp_path):
+    (tmp_path / "log").touch()
+    assert (list(sselog.read("log")), sselog.turns("log")) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["a.20260301T090000.000000Z.jsonl.gz", "a.20260301T090001.000000Z.jsonl", "a.jsonl"],
+        ["a.jsonl.10.gz", "a.jsonl.2.gz", "a.jsonl.1"],
+        ["a.jsonl-20260228.gz", "a.jsonl-20260301", "a.jsonl"],
+    ],
+)
+@pytest.mark.parametrize("given", ["logs/a.jsonl", "logs", "logs/a*", ["logs/a.jsonl", "logs"]])
+def test_rotated_files_come_oldest_first_and_once(names, given, tmp_path):
+    for number, name in enumerate(names):
+        path = write(tmp_path / "logs" / name, RECORDS[number * 8 : number * 8 + 8])
+        if name.endswith(".gz"):
+            path.write_bytes(gzip.compress(path.read_bytes()))
+    assert [record.t for record in sselog.read(given)] == [record["t"] for record in RECORDS]
+
+
+def test_a_file_that_is_compressed_after_it_was_listed_is_still_read(tmp_path):
+    write(tmp_path / "a.20260301T090000.000000Z.jsonl", RECORDS[:5])
+    later = write(tmp_path / "a.20260301T090001.000000Z.jsonl", RECORDS[5:])
+    records = sselog.read("a.jsonl")
+    next(records)
+    later.with_suffix(".jsonl.gz").write_bytes(gzip.compress(later.read_bytes()))
+    later.unlink()
+    assert len(list(records)) == len(RECORDS) - 1
+
+
+def test_several_hosts_merge_by_time_and_other_files_are_noted(tmp_path):
+    script = Script()
+    sessions = [script.session("same", run=run) for run in ("ra", "rb")]
+    for number in range(4):
+        sessions[number % 2].prompt(str(number))
+    for run in ("ra", "rb"):
+        write(tmp_path / "fleet" / run / "l.jsonl", [r for r in script.records if r["run"] == run])
+    (tmp_path / "fleet" / "notes.jsonl").write_text('{"a":1}\n')
+    with pytest.warns(UserWarning, match=r"skipped fleet/notes\.jsonl: it is not an SSE log"):
+        assert [record.t for record in sselog.read("fleet")] == [r["t"] for r in script.records]
+    assert [turn.prompt for turn in sselog.turns("fleet/r*")] == ["0", "1", "2", "3"]
+
+
+def test_the_default_log_is_the_one_in_the_settings(clean, monkeypatch):
+    monkeypatch.setenv("SSELOG_PATH", str(clean))
+    assert len(sselog.turns()) == 3
+
+
+@settings(max_examples=150)
+@given(st.binary(max_size=40), st.integers(0, 400))
+def test_no_bytes_in_a_line_raise(junk, at):
+    line = encode(RECORDS[2]).encode()
+    records, problem = parse_line(line[:at] + junk + line[at:])
+    assert records or problem

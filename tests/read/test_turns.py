@@ -1,0 +1,229 @@
+import json
+import random
+from datetime import timedelta
+
+import genai_prices
+import pytest
+from genai_prices.data_snapshot import get_snapshot
+
+import sselog
+from read.logs import START, Script, as_codex, chunk, conversation, findings, transcripts, write
+from sselog import format as fmt
+from sselog.read import cost
+from sselog.read.totals import totals
+from support import expected_of, shared
+
+
+def pick(turns, *names):
+    return [tuple(getattr(turn, name) for name in names) for turn in turns]
+
+
+@pytest.fixture
+def script():
+    return Script()
+
+
+def test_a_row_sums_up_its_streams_and_counts_retries(log_path):
+    turns = sselog.turns(conversation().save(log_path))
+    assert pick(turns, "prompt", "outcome", "retries", "input_tokens", "first_token_ms") == [
+        ("Why does the build fail?", "complete", 0, 2200, 100),
+        ("Fix it", "complete", 1, 1300, 850),
+        ("Write a haiku", "truncated", 0, None, 100),
+    ]
+    assert pick(turns, "cost", "duration_ms") == [(0.0069, 900), (0.00328, 500), (None, 300)]
+
+
+def test_the_codex_envelope_gives_the_same_transcripts(log_path, tmp_path):
+    script = conversation()
+    script.session("chat-42", run="again").prompt("The same session, turn and pid")
+    own = transcripts(script.save(log_path))
+    codex = transcripts(write(tmp_path / "codex", map(as_codex, script.records)))
+    assert len(own) == 4
+    assert [each.as_dict() for each in codex] == [each.as_dict() | {"run": None} for each in own]
+
+
+def test_a_codex_style_log_gives_its_known_answers():
+    found = transcripts(shared("logs/codex-style.jsonl"))
+    assert pick([t.turn for t in found], "outcome", "input_tokens", "output_tokens", "pid") == [
+        ("complete", 1200, 80, 4101),
+        ("aborted", 1500, 20, 4101),
+        ("unfinished", None, None, 4202),
+        ("complete", None, None, 4303),
+    ]
+    texts = ["One test fails: test_café.", "Looking", "The build", "Hello."]
+    assert [each.joined("text") for each in found] == texts
+    assert pick(found[0].tool_calls, "name", "arguments", "result") == [
+        ("shell", {"command": ["pytest", "-q"]}, "1 failed\n")
+    ]
+
+
+@pytest.mark.parametrize("envelope", ["sselog", "codex"])
+def test_recorded_provider_streams_give_their_expected_answers(envelope, log_path):
+    files = sorted(shared("streams").glob("*/*.sse"))
+    files = [file for file in files if file.parent.name != "other"]
+    with sselog.Recorder(log_path, envelope=envelope, rotate_bytes="300K") as recorder:
+        session = recorder.session("all")
+        for file in files:
+            session.user_message(file.name)
+            list(session.stream([file.read_bytes()]))
+    found = transcripts(log_path)
+    assert [each.turn for each in found] == sselog.turns(log_path)
+    assert findings(log_path) == []
+    for file, transcript in zip(files, found, strict=True):
+        expected = expected_of(file)
+        calls = [(call["name"], call["arguments"]) for call in expected["tool_calls"]]
+        assert (transcript.turn.prompt, transcript.joined("text")) == (file.name, expected["text"])
+        assert pick(transcript.tool_calls, "name", "arguments") == calls
+
+
+def test_a_stream_without_an_end_is_described_from_its_events(script, log_path):
+    session = script.session("a")
+    session.prompt("Hi")
+    stream = session.start()
+    session.say(stream, chunk(role="assistant"), "Hel")
+    script.now += timedelta(seconds=2)
+    session.say(stream, "lo")
+    names = ("outcome", "first_token_ms", "max_gap_ms", "duration_ms")
+    assert pick(sselog.turns(script.save(log_path)), *names) == [("unfinished", 200, 2100, 2400)]
+
+
+def test_a_relayed_answer_counts_once_and_in_the_turn_that_it_answers(script, log_path):
+    session = script.session("a")
+    served = session.start("served", model=None)
+    digest = session.prompt("Hi")
+    session.log(fmt.USER_MESSAGE, served, message="an echo")
+    received = session.start()
+    for word in ("Hel", "lo"):
+        session.say(received, word)
+        session.log("turn.agent_message.delta", delta=word)
+        session.say(served, word)
+    session.end(received)
+    session.log("turn.token_count", input_tokens=1000, output_tokens=100)
+    session.end(served)
+    tool = session.start(model=None)
+    session.end(tool, "abandoned", None, model=None, dialect=None)
+    script.save(log_path)
+    for filters in ({}, {"hash": digest}, {"grep": "hello"}):
+        [found] = transcripts(log_path, **filters)
+        assert (found.turn.prompt, found.joined("text")) == ("Hi", "Hello")
+        assert pick([found.turn], "outcome", "input_tokens") == [("complete", 1000)]
+    assert findings(log_path) == []
+
+
+def test_either_prompt_of_a_turn_selects_all_of_it(script, log_path):
+    session = script.session("a")
+    first = session.prompt("One")
+    session.answer("1")
+    second = session.prompt("Two", same_turn=True)
+    session.answer("2")
+    [whole] = transcripts(script.save(log_path))
+    assert [step.text for step in whole.steps] == ["One", "1", "Two", "2"]
+    assert (whole.turn.prompt, whole.turn.user_msg_hash) == ("Two", second)
+    assert transcripts(log_path, hash=first) == transcripts(log_path, hash=second) == [whole]
+
+
+def test_a_running_total_is_split_between_turns_even_if_one_is_selected(script, log_path):
+    session = script.session("a")
+    session.log("turn.session_configured", model="gpt-4o")
+    for totals_so_far in ([100], [100, 250, 250, 300]):
+        digest = session.prompt("Go on")
+        for total in totals_so_far:
+            usage = {"input_tokens": total, "output_tokens": total // 10}
+            session.log("turn.token_count", info={"total_token_usage": usage})
+    turns = sselog.turns(script.save(log_path))
+    assert pick(turns, "input_tokens", "cost") == [(100, 0.00035), (200, 0.0007)]
+    assert sselog.turns(log_path, hash=digest) == turns[1:]
+
+
+def test_text_of_a_failed_attempt_is_shown_but_is_not_the_answer(script, log_path):
+    session = script.session("a")
+    session.prompt("Hi")
+    session.answer("Hel", outcome="error", error="reset")
+    session.answer("Hello", attempt=2)
+    [found] = transcripts(script.save(log_path))
+    assert [step.text for step in found.steps] == ["Hi", "Hel", "error: reset", "Hello"]
+    assert found.joined("text") == "Hello"
+
+
+def test_logged_messages_and_tools_keep_their_order(script, log_path):
+    session = script.session("a")
+    session.prompt("Hi")
+    session.log("turn.agent_reasoning.delta", delta="Hm.")
+    session.log("turn.agent_message.delta", delta="Let me ")
+    session.log("turn.agent_message", message="Let me look.")
+    session.log("turn.exec.begin", command="ls")
+    session.log("turn.exec.end", stdout="a.txt")
+    session.log("turn.agent_message", message="One file.")
+    [found] = transcripts(script.save(log_path))
+    assert [step.kind for step in found.steps] == [
+        "prompt",
+        "reasoning",
+        "text",
+        "tool_call",
+        "text",
+    ]
+    assert found.joined("text") == "Let me look.\n\nOne file."
+    assert pick(found.tool_calls, "arguments", "result") == [({"command": "ls"}, "a.txt")]
+
+
+@pytest.mark.parametrize("convert", [dict, as_codex])
+def test_hidden_deltas_give_way_to_the_redacted_text(convert, script, log_path):
+    session, hidden = script.session("a"), fmt.hidden_marker(5)
+    session.prompt("Tapped")
+    stream = session.start()
+    session.say(stream, hidden, chunk(call=("c1", "mail", hidden)))
+    call = {"id": "c1", "name": "mail", "arguments": '{"to":"[email]"}', "result": None}
+    session.log(fmt.TEXT, stream, text="Sent to [email]", reasoning="", tool_calls=[call])
+    session.end(stream)
+    session.prompt("Logged")
+    session.log("turn.agent_message.delta", delta=hidden)
+    session.log(fmt.TURN_COMPLETED)
+    session.log(fmt.TEXT, of="turn.agent_message.delta", data={"payload": {"delta": "All of it"}})
+    tapped, logged = transcripts(write(log_path, map(convert, script.records)))
+    assert (tapped.joined("text"), logged.joined("text")) == ("Sent to [email]", "All of it")
+    assert pick(tapped.tool_calls, "name", "arguments") == [("mail", {"to": "[email]"})]
+    assert pick(sselog.turns(log_path, grep="all of"), "prompt") == [("Logged",)]
+    assert sselog.turns(log_path, grep="sselog hid") == []
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_payloads_of_any_shape_raise_nothing(seed, log_path):
+    choose = random.Random(seed).choice
+    odd = [None, True, -1, 1e308, 2**63, "", "x", [], [None], {}, {"a": {}}]
+    records = conversation().records
+    for record in records:
+        data = json.loads(record["line"][6:])
+        payload = data.get("payload", data)
+        payload[choose(list(payload))] = choose(odd)
+        record["line"] = fmt.line_of(json.dumps(choose([data, data, data, choose(odd)])))
+    write(log_path, records)
+    assert len([json.dumps(each.as_dict()) for each in transcripts(log_path)]) == 3
+    assert all(kind for kind, _ in findings(log_path))
+
+
+def test_totals_give_each_model_its_share(script, log_path):
+    session = script.session("a")
+    session.prompt("Hi")
+    session.answer("1")
+    session.answer("2", model="home-made", tokens=(7, 1))
+    turns = sselog.turns(script.save(log_path))
+    assert turns[0].cost is None
+    assert pick(totals(turns, "model"), "key", "input_tokens", "cost", "unpriced") == [
+        ("gpt-4o", 1000, 0.0035, 0),
+        ("home-made", 7, None, 1),
+    ]
+
+
+def test_costs_agree_with_genai_prices_for_every_model(monkeypatch):
+    priced = [(p, model) for p in get_snapshot().providers for model in p.models]
+    assert len(priced) > 100
+    for provider, model in priced:
+        monkeypatch.setattr(cost, "_find", lambda *_, model=model: model)
+        for given in (3000, 300_000):
+            usage = {"input_tokens": given, "output_tokens": 500}
+            usage |= {"cache_read_tokens": 1000, "cache_write_tokens": 200}
+            theirs = model.calc_price(
+                genai_prices.Usage(**usage), provider, genai_request_timestamp=START
+            )
+            ours = cost.cost_of(model.id, None, START, usage)
+            assert ours == pytest.approx(float(theirs.total_price), abs=1e-9), model.id
