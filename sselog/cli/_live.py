@@ -12,7 +12,7 @@ from sselog.cli._terminal import Screen
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects.base import Piece, as_objects, as_text, describe_error, json_text
 from sselog.protocol.requests import tool_results
-from sselog.read.content import Addition, Content, is_prompt
+from sselog.read.content import Addition, Content, is_prompt, prompt_of
 from sselog.read.logged import is_speech
 from sselog.read.places import Place, Places, Recent, TurnKey
 from sselog.read.record import Record
@@ -96,7 +96,7 @@ class LiveView:
         turn = self._turn(key, record)
         if is_prompt(record, turn_has_one=turn.has_prompt):
             turn.has_prompt = True
-            message = fmt.message_of(record.data)
+            message = prompt_of(record)
             lane = self._voice(turn, None, record).lane
             self._lanes.add_line(lane, record.time, f"> {message}", "bold", whole=True)
             return

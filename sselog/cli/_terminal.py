@@ -1,5 +1,6 @@
 """Output that is safe and tidy on a terminal. Logged text goes through `safe` or `one_line`."""
 
+import codecs
 import io
 import json
 import os
@@ -23,6 +24,7 @@ _HIGH = "\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
 _UNSAFE = re.compile(f"[\x00-\x08\x0b-\x1f{_HIGH}]")
 _UNSAFE_IN_JSON = re.compile(f"[{_HIGH}]")
 _NOT_ASCII = re.compile("[^\x00-\x7f]")
+_ASCII_MARKS = str.maketrans("│·…→←✓✗×", "|-~><+xx")
 _PROGRESS_AFTER, _PROGRESS_EVERY = 0.7, 0.1
 
 
@@ -66,7 +68,7 @@ class Screen:
             if isinstance(sys.stdout.buffer, io.RawIOBase):  # PYTHONUNBUFFERED
                 encoding = sys.stdout.encoding
                 sys.stdout = open(sys.stdout.fileno(), "w", encoding=encoding, closefd=False)  # noqa: SIM115
-            cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="replace")
+            cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="sselog.ascii")
 
     def paint(self, text: str, style: str) -> str:
         """`style` is names such as "bold red". The text must be safe already."""
@@ -137,6 +139,14 @@ class _Progress:
             self._shown = 0
 
 
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    """For an output encoding that lacks a character."""
+    missing = cast(UnicodeEncodeError, error)
+    text = missing.object[missing.start : missing.end].translate(_ASCII_MARKS)
+    return text.encode("ascii", "backslashreplace").decode(), missing.end
+
+
+codecs.register_error("sselog.ascii", _in_ascii)
 PROGRESS = _Progress()
 
 

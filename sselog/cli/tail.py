@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """The end of the log as flowing text, or with -f what is being said right now."""
     from sselog.cli._live import LiveView
-    from sselog.cli._terminal import Screen
+    from sselog.cli._terminal import Screen, note
     from sselog.read.filters import RecordFilter
     from sselog.read.latest import last_records
 
@@ -50,6 +50,8 @@ def command(
                 view.show(records)
 
         if follow:
+            if filters.sid != source.filters["sid"]:  # a session yet to start may have been meant
+                note(f"following session {filters.sid}")
             _follow(logs, filters, None if everything else count, show)
         elif everything:
             show(RecordFilter(filters)(logs.records_by_time(filters.sieve())))

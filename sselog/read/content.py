@@ -72,6 +72,12 @@ def is_prompt(record: Record, *, turn_has_one: bool) -> bool:
     return hash_recomputes(record)
 
 
+def prompt_of(record: Record) -> str:
+    """A user message's text, also if it was logged as bare text with `sse=`."""
+    data = record.data
+    return data if isinstance(data, str) else fmt.message_of(data)
+
+
 def _whole_answer(payload: Json) -> list[Piece]:
     found = pieces("reasoning", payload.get("reasoning"))
     found += pieces("text", payload.get("text")) + pieces("refusal", payload.get("refusal"))

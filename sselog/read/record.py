@@ -16,7 +16,8 @@ CUT_OFF = "a record that is cut off or broken"
 # A quote inside a JSON string is escaped, so objects in logged text do not match.
 _OBJECT_START = re.compile(rb'\{\s*"')
 _MAX_RESCUE_TRIES = 32
-_PADDING = b" \t\r\n\xef\xbb\xbf\x1a\x1e"  # with a BOM, DOS's end mark and `jq --seq`'s separator
+# With a BOM, DOS's end mark, `jq --seq`'s separator and the comma of an array's line.
+_PADDING = b" \t\r\n\xef\xbb\xbf\x1a\x1e,"
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -110,4 +110,9 @@ def known_max(values: Iterable[N | None]) -> N | None:
 
 
 def ms_between(start: datetime, end: datetime) -> float:
-    return round(max(0.0, (end - start).total_seconds() * 1000), 3)
+    return milliseconds(end - start)
+
+
+def milliseconds(span: timedelta) -> float:
+    """Never negative, though a clock can be set back."""
+    return round(max(0.0, span.total_seconds() * 1000), 3)

@@ -7,7 +7,7 @@ from sselog.format import flow_id
 from sselog.read.places import TurnKey
 from sselog.read.record import Record
 from sselog.read.rows import Turn
-from sselog.read.sieves import Sieve, every_line, holding
+from sselog.read.sieves import Sieve, every_line, holding, outline
 from sselog.read.tally import TOKEN_COUNT
 from sselog.read.turns import TurnDraft
 
@@ -54,6 +54,10 @@ class Scope:
     def __init__(self, sieve: Sieve = every_line) -> None:
         self.sieve = sieve
 
+    def outline(self, block: bytes) -> Iterable[bytes]:
+        """The sieve for when the content of streams is not wanted."""
+        return outline(block if self.sieve is every_line else b"".join(self.sieve(block)))
+
     def admits(self, record: Record) -> bool:
         return True
 
@@ -96,6 +100,9 @@ class HashScope(TurnScope):
             self._marks.add(record)
             self._of_either = holding([self._digest, *self._marks.flow_ids()])
         return super().admits(record)
+
+    def outline(self, block: bytes) -> Iterable[bytes]:
+        return self._sift(block)  # any record can be the one with the hash
 
     def _sift(self, block: bytes) -> Iterable[bytes]:
         # A block with the hash may open a turn, whose other records it then has to give too.

@@ -26,7 +26,7 @@ from sselog.read.scopes import (
     TooNarrowError,
     TurnScope,
 )
-from sselog.read.sieves import of_streams, outline
+from sselog.read.sieves import of_streams
 from sselog.read.transcript import Transcript, TranscriptBuilder
 from sselog.read.turns import TurnBuilder, TurnDraft, is_bookkeeping
 
@@ -105,7 +105,7 @@ class _Selection:
 
         places = Places()
         starts: dict[str | None, Bookmark] = {}  # of the streams that are open
-        sieve = outline if type(scope) is Scope and not transcribe else scope.sieve
+        sieve = scope.sieve if transcribe else scope.outline
         glimpsed: set[str | None] = set()  # streams whose content got past the sieve
         for record in logs.records(sieve):
             if not is_wanted(record):

@@ -44,6 +44,8 @@ def holding(texts: Collection[str]) -> Sieve:
 
 def outline(block: bytes) -> Iterable[bytes]:
     """For every record but the content of tapped streams, which is most of a log."""
+    if _STREAM_KEY not in block:
+        return every_line(block)
     kept = lines_with(_NOT_CONTENT, block)
     lines = BytesIO(block).readlines()
     ending = _ENDING.replace(b"\n", b"\r\n") if block.endswith(b"\r\n") else _ENDING

@@ -1,6 +1,6 @@
 """The figures that an agent reports in its own `turn.*` events: tokens, timing and ending."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import cast
 
 from sselog import format as fmt
@@ -14,7 +14,7 @@ from sselog.protocol.dialects.base import (
 )
 from sselog.read.logged import is_speech, is_speech_delta
 from sselog.read.record import Record
-from sselog.read.rows import COMPLETE, TOKEN_KEYS, Charge, ms_between
+from sselog.read.rows import COMPLETE, TOKEN_KEYS, Charge, milliseconds
 from sselog.read.streams import usage_in
 
 TOKEN_COUNT = "turn.token_count"
@@ -61,7 +61,7 @@ class Tally:
         self.error: str | None = None
         self.model: str | None = None
         self.first_token: datetime | None = None
-        self.max_gap_ms: float | None = None
+        self._max_gap: timedelta | None = None
         self._session = session
         self._last_delta: datetime | None = None
         self._counted: list[Charge] = []
@@ -72,11 +72,17 @@ class Tally:
         found = self._counted or self._in_ending
         return [charge._replace(model=charge.model or self.model) for charge in found]
 
+    @property
+    def max_gap_ms(self) -> float | None:
+        return None if self._max_gap is None else milliseconds(self._max_gap)
+
     def add(self, record: Record) -> None:
         time = record.time
         if is_speech_delta(record.event):  # the bulk of such a log, so its data stays unparsed
-            if self._last_delta:
-                self.max_gap_ms = max(self.max_gap_ms or 0.0, ms_between(self._last_delta, time))
+            if self._last_delta and (
+                self._max_gap is None or time - self._last_delta > self._max_gap
+            ):
+                self._max_gap = time - self._last_delta
             self.first_token, self._last_delta = self.first_token or time, time
         else:
             self._last_delta = None  # a pause for a tool is no stall

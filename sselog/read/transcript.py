@@ -8,7 +8,7 @@ from sselog import format as fmt
 from sselog.protocol.answer import Answer, Call
 from sselog.protocol.dialects.base import Json, as_objects
 from sselog.protocol.requests import ToolResult, tool_results
-from sselog.read.content import Content, is_prompt
+from sselog.read.content import Content, is_prompt, prompt_of
 from sselog.read.places import Place, TurnKey
 from sselog.read.record import Record
 from sselog.read.rows import COMPLETE, UNFINISHED, Stream, Turn
@@ -74,7 +74,7 @@ class TranscriptBuilder:
         parts = self._parts.setdefault(turn, {})
         if is_prompt(record, turn_has_one=turn in self._prompted):
             self._prompted.add(turn)
-            parts[len(parts)] = _Part(prompt=fmt.message_of(record.data))
+            parts[len(parts)] = _Part(prompt=prompt_of(record))
             return
         added = self._content.added_by(record, place)
         if added.replaces:

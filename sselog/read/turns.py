@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import as_count
-from sselog.read.content import is_prompt
+from sselog.read.content import is_prompt, prompt_of
 from sselog.read.places import Place, TurnKey
 from sselog.read.record import Record
 from sselog.read.rows import (
@@ -63,7 +63,7 @@ class TurnDraft:
         elif time < self.earliest:
             self.earliest = time
         if event == fmt.USER_MESSAGE and is_prompt(record, turn_has_one=self._prompt is not None):
-            self._prompt, self._hash = fmt.message_of(record.data), record.user_msg_hash
+            self._prompt, self._hash = prompt_of(record), record.user_msg_hash
             self._logged.ending = self._streamed.ending = None
             in_stream = False
         elif event.startswith("turn."):
@@ -72,7 +72,7 @@ class TurnDraft:
             self._dropped += as_count(record.payload.get("count")) or 0
         if not (in_stream or is_bookkeeping(event)):
             first, last = self._times or (time, time)
-            self._times = (min(first, time), max(last, time))
+            self._times = (first, time) if time >= last else (min(first, time), last)
 
     def finish(self) -> Turn | None:
         """None if there was nothing but bookkeeping."""

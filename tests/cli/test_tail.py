@@ -121,3 +121,8 @@ def test_it_reads_only_the_ends_of_a_huge_log(log_path):
         assert len(run_json("tail", "-n", 3, "--log", log_path)) == 3
     finally:
         os.unlink(log_path)
+
+
+def test_an_ascii_output_loses_no_text(log_path):
+    output = run("tail", "--log", conversation().save(log_path), env={"PYTHONIOENCODING": "ascii"})
+    assert "| A header is missing: caf\\xe9.h" in output.stdout

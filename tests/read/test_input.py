@@ -29,6 +29,7 @@ FORMS = {
     "crlf": CLEAN.replace(b"\n", b"\r\n"),
     "cr": CLEAN.replace(b"\n", b"\r"),
     "blank lines": b"\n" + CLEAN.replace(b"\n", b"\n \n"),
+    "commas between lines": CLEAN.replace(b"\n", b",\n"),
     "no final newline": CLEAN[:-1],
     "joined with boms": CLEAN.replace(b"\n", b"\n\xef\xbb\xbf"),
     "utf-16": TEXT.replace("\n", "\r\n").encode("utf-16"),

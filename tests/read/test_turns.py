@@ -227,3 +227,10 @@ def test_costs_agree_with_genai_prices_for_every_model(monkeypatch):
             )
             ours = cost.cost_of(model.id, None, START, usage)
             assert ours == pytest.approx(float(theirs.total_price), abs=1e-9), model.id
+
+
+def test_a_prompt_logged_as_bare_text_is_the_prompt(rec, log_path):
+    rec.session("a").emit(fmt.USER_MESSAGE, sse="Plain words")
+    rec.flush()
+    assert pick(sselog.turns(log_path), "prompt") == [("Plain words",)]
+    assert findings(log_path) == []
