@@ -36,6 +36,7 @@ class Census(NamedTuple):
     chosen: dict[TurnKey, int]  # how many records each has, besides its streams' content
     first_t: str  # of the first of those records in the log
     earlier: int  # turns that were selected too, but are too many
+    endless: set[str]  # streams with no end in the log
 
 
 @dataclass(slots=True)
@@ -52,13 +53,13 @@ def take_census(logs: Logs, filters: Filters, most: int) -> Census:
     try:
         with closing(sqlite3.connect("")) as database:
             database.execute(_CREATE)
-            _Counter(database).count(logs, filters)
+            endless = _Counter(database).count(logs, filters)
             (total,) = database.execute(f"select count(*) {_SELECTED}", (since, until)).fetchone()
             rows = sorted(database.execute(_LATEST, (since, until, most)))
     except sqlite3.Error as error:
         raise SselogError(f"cannot count the turns in a temporary file: {error}") from None
     chosen = {TurnKey(*key): records for _, _, records, *key in rows}
-    return Census(chosen, rows[0][1] if rows else "", total - len(rows))
+    return Census(chosen, rows[0][1] if rows else "", total - len(rows), endless)
 
 
 class _Counter:
@@ -68,14 +69,16 @@ class _Counter:
         self._open_streams: Recent[str, tuple[TurnKey, float]] = Recent()
         self._current = _Seen("")
 
-    def count(self, logs: Logs, filters: Filters) -> None:
+    def count(self, logs: Logs, filters: Filters) -> set[str]:
+        """Fills the table, and returns the streams that never end."""
         # The filter takes one record at a time, so what it gives is of the current turn.
         for _ in RecordFilter(replace(filters, since=None, until=None))(self._read(logs, filters)):
             self._current.matches = True
         for key, began in self._open_streams.values():
             seen = self._turns.setdefault(key, _Seen(""))
-            seen.start = min(seen.start, began) if seen.start == inf else seen.start
+            seen.start = min(seen.start, began)
         self._store()
+        return set(self._open_streams)
 
     def _read(self, logs: Logs, filters: Filters) -> Iterator[Record]:
         places = Places()

@@ -61,6 +61,9 @@ class _Collector:
         self._sids = {key.sid for key in census.chosen}
         self._of_sessions, self._of_first = holding(self._sids), holding([census.first_t])
         self._has_begun = False
+        self._endless = census.endless
+        # Such a run serves a stream that never ends, so any later turn may yet get more of it.
+        self._unsettled_runs: set[tuple[str, str]] = set()
         self._open: dict[TurnKey, _OpenTurn] = {}
         self._streams: Recent[str, StreamDraft] = Recent()
         self._totals: defaultdict[tuple[str, str, bool], RunningTotal] = defaultdict(RunningTotal)
@@ -107,8 +110,11 @@ class _Collector:
                 return None
             draft = self._streams[stream] = StreamDraft(record, key)
         before = draft.turn
-        if turn or before != key or not is_stream_content(record):
+        # The record at a stream's end sums up its content, which is slow to interpret.
+        if not is_stream_content(record) or stream in self._endless or not draft.started:
             draft.add(record, key)
+        if stream in self._endless and draft.row.direction == "served":
+            self._unsettled_runs.add((key.sid, key.run))
         if turn:
             turn.streams[stream] = draft
         if draft.ended:
@@ -130,7 +136,7 @@ class _Collector:
             self._read_at_once += size
 
     def _is_whole(self, key: TurnKey) -> bool:
-        if key not in self._open or self.awaited[key] > 0:
+        if key not in self._open or self.awaited[key] > 0 or key[:2] in self._unsettled_runs:
             return False
         return all(stream.ended for stream in self._open[key].own_streams().values())
 
@@ -141,6 +147,6 @@ class _Collector:
         streams = turn.own_streams()
         turn.draft.streams += streams.values()
         if row := turn.draft.finish():
-            steps = turn.said.finish(key, row, turn.streams).steps
-            phases = turn.phases.finish(row, {name: each.row for name, each in streams.items()})
-            yield Collected(row, steps, phases, turn.unread)
+            said = turn.said.finish(key, row, turn.streams)
+            phases = turn.phases.finish(said, {name: each.row for name, each in streams.items()})
+            yield Collected(row, said.steps, phases, turn.unread)

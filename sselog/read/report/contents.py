@@ -192,7 +192,7 @@ def _notes(counts: Counter[str], limits: Limits) -> list[str]:
         "shortened": f"shortened {_counted(counts['shortened'], 'long transcript')}, with a mark"
         " at each cut; `sselog show` prints them whole",
         "dropped": f"the recorder dropped {_counted(counts['dropped'], 'record')} of these turns",
-        "unpriced": f"the cost leaves out {turns('unpriced')} without a known price"
+        "unpriced": f"the cost leaves out {turns('unpriced')} of unknown price or usage"
         + ("" if has_prices() else "; for prices, install sselog[query]"),
     }
     return [note for name, note in notes.items() if counts[name]]

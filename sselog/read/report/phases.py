@@ -16,6 +16,7 @@ from sselog.protocol.requests import tool_results
 from sselog.read.logged import LoggedEvents, is_speech
 from sselog.read.record import Record
 from sselog.read.rows import COMPLETE, Stream, Turn, ms_between
+from sselog.read.transcript import Transcript
 from sselog.read.turns import is_from_a_model
 
 STALL_MS = 1000
@@ -42,6 +43,7 @@ class _Activity:
 
 @dataclass(slots=True)
 class _ToolRun:
+    id: str | None
     name: str
     start: datetime
     end: datetime | None = None
@@ -57,6 +59,7 @@ class PhaseBuilder:
         self._is_speaking = False
         self._logged = LoggedEvents()
         self._tools: dict[str, _ToolRun] = {}
+        self._running = 0  # tools
         self._idle_since: datetime | None = None
 
     def add(self, record: Record, stream: str | None) -> None:
@@ -72,12 +75,14 @@ class PhaseBuilder:
         elif not event.startswith(fmt.RESERVED_PREFIX):
             self._streams[stream].add(time)
 
-    def finish(self, turn: Turn, streams: dict[str, Stream]) -> list[Phase]:
+    def finish(self, said: Transcript, streams: dict[str, Stream]) -> list[Phase]:
+        turn = said.turn
         answers = {name: self._of_stream(turn, name, row) for name, row in streams.items()}
         phases = list(answers.values())
         if all(phase["first"] is None for phase in phases):
             phases += [_of_speech(turn, *each) for each in self._speech]
-        tools = [_of_tool(turn, run) for run in self._tools.values()]
+        names = {call.id: call.name for call in said.tool_calls if call.id}
+        tools = [_of_tool(turn, run, names) for run in self._tools.values()]
         models = [name for name, row in streams.items() if is_from_a_model(row)]
         for earlier, later in pairwise(sorted(models, key=lambda name: streams[name].time)):
             start, end = answers[earlier]["end"], answers[later]["start"]
@@ -92,22 +97,28 @@ class PhaseBuilder:
         return sorted(phases + tools, key=lambda phase: phase["start"])
 
     def _add_logged(self, record: Record) -> None:
-        time, idle_since = record.time, self._idle_since or record.time
+        time = record.time
         if is_speech(record.event):
-            if not self._is_speaking:
-                self._speech.append((idle_since, _Activity()))
-            self._speech[-1][1].add(time)
-            self._idle_since, self._is_speaking = time, True
+            self._speak(time)
             return
         _, pieces = self._logged.feed(record.event, record.payload)
         has_result = any(piece.kind == "result" for piece in pieces)
         for piece in pieces:
             if piece.kind == "call":
-                self._tools[piece.call] = _ToolRun(piece.text, idle_since if has_result else time)
-                self._is_speaking = False
+                start = (self._idle_since or time) if has_result else time
+                if not (has_result or self._is_speaking or self._running):
+                    self._speak(time)  # the call is the answer that was waited for
+                self._tools[piece.call] = _ToolRun(piece.call_id, piece.text, start)
+                self._running, self._is_speaking = self._running + 1, False
             elif piece.kind == "result" and (run := self._tools.get(piece.call)) and not run.end:
                 run.end = self._idle_since = time
-                self._is_speaking = False
+                self._running, self._is_speaking = self._running - 1, False
+
+    def _speak(self, time: datetime) -> None:
+        if not self._is_speaking:
+            self._speech.append((self._idle_since or time, _Activity()))
+        self._speech[-1][1].add(time)
+        self._idle_since, self._is_speaking = time, True
 
     def _of_stream(self, turn: Turn, name: str, row: Stream) -> Phase:
         began = (row.time - turn.time).total_seconds() * 1000  # below 0 if served before the prompt
@@ -139,10 +150,11 @@ def _of_speech(turn: Turn, asked: datetime, speech: _Activity) -> Phase:
     }
 
 
-def _of_tool(turn: Turn, run: _ToolRun) -> Phase:
+def _of_tool(turn: Turn, run: _ToolRun, names: dict[str, str]) -> Phase:
     """A call without a result has no known length."""
+    name = names.get(run.id or "", run.name)  # the model's name for it says more than "exec"
     start, end = _offset(turn, run.start), _offset(turn, run.end or run.start)
-    return {"kind": "tool", "name": run.name, "start": min(start, end), "end": end}
+    return {"kind": "tool", "name": name, "start": min(start, end), "end": end}
 
 
 def _stalls(turn: Turn, activity: _Activity, first_token: int) -> list[tuple[int, int]]:

@@ -15,13 +15,18 @@ function drawTotals(turns) {
   const priced = known(turns, "cost").length;
   const unpriced = priced ? `${counted(turns.length - priced, "turn")} unknown` : "unknown";
   const figure = (name, value, note) => fact(name, make("strong", value), make("span.quiet", note));
+  const tokens = (name, key) => {
+    const [sum, { length }] = [total(turns, key), known(turns, key)];
+    const mean = `${count(Math.round(sum / length))} a turn`;
+    return figure(name, compact(sum), length ? mean : "unknown");
+  };
   fill(
     find("#totals"),
     figure("Turns", count(turns.length), `in ${counted(sessions, "session")}`),
     figure("Not complete", count(failed), counted(total(turns, "retries") ?? 0, "retry", "retries")),
     figure("First token", duration(quantile(firsts, 0.5)), "median"),
-    figure("Tokens in", compact(total(turns, "input")), `${count(total(turns, "input"))} sent`),
-    figure("Tokens out", compact(total(turns, "output")), `${count(total(turns, "output"))} made`),
+    tokens("Tokens in", "input"),
+    tokens("Tokens out", "output"),
     figure("Cost", dollars(total(turns, "cost")), priced < turns.length ? unpriced : "list prices"),
   );
 }
@@ -97,8 +102,7 @@ function periodsOf(turns) {
   const indexOf = (time) => Math.floor((time - start) / step);
   const groups = Array.from({ length: indexOf(last) + 1 }, () => []);
   for (const turn of turns) groups[indexOf(turn.time)].push(turn);
-  const dayAndMinute = (time) => momentOf(time).slice(5, -3);
-  const name = step >= DAY ? dayOf : dayOf(first) === dayOf(last) ? clockOf : dayAndMinute;
+  const name = step >= DAY ? dayOf : dayOf(first) === dayOf(last) ? clockOf : minuteOf;
   const label = (n) => name(start + n * step);
   return { groups, label, per: `per ${duration(step)}`, ticks: [label(0), label(groups.length)] };
 }

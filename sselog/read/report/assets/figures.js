@@ -35,6 +35,9 @@ function dayOf(time) {
 }
 const clockOf = (time) => new Date(time).toTimeString().slice(0, 8);
 const momentOf = (time) => `${dayOf(time)} ${clockOf(time)}`;
+const monthAndDay = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" }).format;
+const secondOf = (time) => `${monthAndDay(time)}, ${clockOf(time)}`;
+const minuteOf = (time) => secondOf(time).slice(0, -3);
 
 const known = (turns, key) => turns.map((turn) => turn[key]).filter((value) => value != null);
 const ascending = (values) => Float64Array.from(values).sort();

@@ -4,7 +4,7 @@ const TURNS_PER_PAGE = 50;
 
 // A column's key is its class and what it sorts by. Figures sort largest first.
 const COLUMNS = [
-  { key: "time", title: "Time", format: (time) => momentOf(time).slice(5) },
+  { key: "time", title: "Time", format: secondOf },
   { key: "sid", title: "Session", format: shortSid, isText: true },
   { key: "prompt", title: "Prompt", isText: true },
   { key: "model", title: "Model", format: orUnknown(String), isText: true },

@@ -41,7 +41,8 @@ function drawFrame() {
   fill(find("#left-out ul"), about.leftOut.map((note) => make("li", withCode(sentence(note)))));
   find("#left-out").hidden = !about.leftOut.length;
   fill(find("#stall-label"), `Stall ≥ ${duration(about.stallMs)}`);
-  const option = ([name, admits]) => make("option", `${name} (${count(allTurns.filter(admits).length)})`);
+  const option = ([name, admits], n) =>
+    make("option", name, n > 0 && ` (${count(allTurns.filter(admits).length)})`);
   fill(outcomeBox, OUTCOME_CHOICES.map(option));
   find("#controls").hidden = !allTurns.length;
 }

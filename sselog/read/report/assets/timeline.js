@@ -15,7 +15,7 @@ function spansOf(phase) {
   if (phase.kind === "tool") return [["tool", phase.start, phase.end]];
   const spans = [["waiting", phase.start, phase.first ?? phase.end]];
   if (phase.first != null) spans.push(["streaming", phase.first, phase.end]);
-  spans.push(...phase.stalls.slice(0, 1000).map((stall) => ["stall", ...stall]));
+  for (const stall of phase.stalls) spans.push(["stall", ...stall]);
   const failed = phase.outcome && !["complete", "unfinished"].includes(phase.outcome);
   return failed ? [...spans, ["failed", phase.end, phase.end]] : spans;
 }
@@ -63,7 +63,7 @@ function sessionRow(turns, open) {
   draw(TURNS_AT_FIRST);
   const { sid, time } = turns[0];
   const name = Object.assign(make("h3.clip", shortSid(sid)), { title: sid });
-  const about = make("p.quiet", `${momentOf(time).slice(5, -3)} · ${counted(turns.length, "turn")}`);
+  const about = make("p.quiet", `${minuteOf(time)} · ${counted(turns.length, "turn")}`);
   return make("div.session", make("div.who", name, about), lane);
 }
 
