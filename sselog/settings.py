@@ -16,7 +16,7 @@ from sselog.errors import SettingError
 from sselog.units import parse_duration, parse_size
 
 STDOUT = Path("-")
-MAX_EVENT_BYTES = 4 * 2**20
+BUILT_IN_RULES = ("secrets", "emails", "phones", "cards")
 
 Check = Callable[[Any], Any]
 RedactionRule = str | re.Pattern[str] | Callable[[str], str]
@@ -60,8 +60,11 @@ def _mapping(value: object) -> Mapping[str, Any]:
 
 
 def _rule(value: Any) -> RedactionRule:
-    if not (isinstance(value, str | re.Pattern) or callable(value)):
-        raise ValueError("expected names of rules, compiled patterns or callables")
+    if not (isinstance(value, re.Pattern) or callable(value) or value in BUILT_IN_RULES):
+        raise ValueError(
+            f"expected {', '.join(BUILT_IN_RULES)}, compiled patterns or callables "
+            "(literal text goes in redact_identifiers)"
+        )
     return value  # type: ignore[no-any-return]
 
 
@@ -106,9 +109,9 @@ def _list_of(check: Check, *, commas: bool = True) -> Check:
 
 
 def _rules(value: object) -> object:
-    if value is True:
-        value = "secrets,emails,phones,cards"
-    return () if value in (False, "off", "none") else _list_of(_rule)(value)
+    if value in (True, "all", "true", "on", "1"):
+        value = BUILT_IN_RULES
+    return () if value in (False, "off", "none", "false", "0") else _list_of(_rule)(value)
 
 
 def _setting(default: Any, check: Check) -> Any:
@@ -131,7 +134,7 @@ class Settings:
     passthrough: bool = _setting(False, _flag)
     envelope: Literal["sselog", "codex"] = _setting("sselog", _one_of("sselog", "codex"))
     requests: Literal["new", "full", "none"] = _setting("new", _one_of("new", "full", "none"))
-    max_event_bytes: int = _setting(MAX_EVENT_BYTES, _at_least(512, parse_size))
+    max_event_bytes: int = _setting(4 * 2**20, _at_least(512, parse_size))
     session_idle: float = _setting(86400.0, _at_least(0.001, parse_duration))
     max_sessions: int = _setting(10_000, _at_least(1, _count))
 
@@ -170,7 +173,7 @@ class Settings:
 
 
 _CHECKS: dict[str, Check] = {each.name: each.metadata["check"] for each in fields(Settings)}
-_PRIVATE = ("config", "redact_identifiers")
+_PRIVATE = ("config", "redact", "redact_identifiers")
 
 
 def resolve(arguments: Mapping[str, Any], environ: Mapping[str, str], cwd: Path) -> Settings:

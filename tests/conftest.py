@@ -5,6 +5,7 @@ import structlog
 from hypothesis import HealthCheck, settings
 
 import sselog
+from support.servers import scripted_server
 
 settings.register_profile(
     "seeded",
@@ -38,3 +39,9 @@ def log_path(tmp_path):
 def rec(log_path):
     with sselog.install(log_path, ver="test.1") as recorder:
         yield recorder
+
+
+@pytest.fixture
+def server():
+    with scripted_server() as running:
+        yield running

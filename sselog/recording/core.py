@@ -1,8 +1,8 @@
 """The state behind a Recorder, which its sessions, streams and taps share."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, Self
-from weakref import WeakSet
 
 import structlog
 from structlog.typing import EventDict
@@ -18,6 +18,8 @@ from sselog.sink.writer import Owner, Writer
 
 if TYPE_CHECKING:
     from sselog.recording.stream import Stream
+
+_RECORDS_REMEMBERED = 1024
 
 
 class Tap:
@@ -48,7 +50,7 @@ class Core(Owner):
         self.closed = False
         self.has_named_sessions = False
         self.check_setup: Callable[[], None] = lambda: None
-        self._seen: WeakSet[object] = WeakSet()
+        self._seen: OrderedDict[int, object] = OrderedDict()
         self.writer = Writer(settings, self)
         self.ledger = Ledger(settings, self.writer, {})
         self.entries = Entries(self.ledger, settings.max_event_bytes)
@@ -63,13 +65,13 @@ class Core(Owner):
         return context
 
     def is_first_sight(self, log_record: object) -> bool:
-        """One stdlib record can come by several handlers and formatters."""
-        try:
-            if log_record in self._seen:
-                return False
-            self._seen.add(log_record)
-        except TypeError:  # not a LogRecord after all
-            pass
+        """One stdlib record can come by several handlers, and formatters copy it."""
+        created = getattr(log_record, "created", log_record)  # the copies share this very object
+        if id(created) in self._seen:
+            return False
+        self._seen[id(created)] = created
+        if len(self._seen) > _RECORDS_REMEMBERED:
+            self._seen.popitem(last=False)
         return True
 
     def record(self, method: str, event_dict: EventDict, ignore: Collection[str] = ()) -> str:

@@ -44,7 +44,7 @@ class Stream:
         self._pinned = core.ledger.peek(sid)
         self._place: Place  # set in the gate, before any step that reads it
         self._asked: prompts.Asked | None = None
-        self._decoder = Decoder(core.settings.max_event_bytes * 2)
+        self._decoder = Decoder(core.settings.max_event_bytes)
         self._pattern = NO_PATTERN
         self._lane: Lane  # for events of that pattern
         self._digest_opening = ""

@@ -1,0 +1,120 @@
+import logging
+import os
+import stat
+
+import pytest
+import structlog
+from structlog.processors import EventRenamer, JSONRenderer, add_log_level
+
+import sselog
+from support import records, run_python
+from support.logs import written
+
+
+def chain():
+    return list(structlog.get_config()["processors"])
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_it_joins_before_anything_renames_and_leaves_again(log_path, kind):
+    own = [add_log_level, EventRenamer("msg"), add_log_level, JSONRenderer()]
+    structlog.configure(processors=kind(own))
+    with sselog.install(log_path) as rec:
+        assert chain() == [own[0], rec, *own[1:]]
+        with pytest.raises(RuntimeError, match="already installed"):
+            sselog.install(log_path)
+    assert chain() == own
+    sselog.install(log_path).close()
+
+
+def test_a_logger_cached_before_install_is_recorded(log_path):
+    structlog.configure(cache_logger_on_first_use=True)
+    log = structlog.get_logger().bind(sid="s")
+    with sselog.install(log_path):
+        log.info("turn.x")
+    assert len(records(log_path, "turn.x")) == 1
+
+
+def test_it_warns_once_when_the_level_mutes_it(log_path, capsys):
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    with sselog.install(log_path):
+        assert "make_filtering_bound_logger(logging.INFO)" in capsys.readouterr().err
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(("level", "warnings"), [("WARNING", 1), ("INFO", 0)])
+def test_it_warns_when_the_stdlib_level_mutes_it(log_path, level, warnings):
+    done = run_python(
+        """
+        import logging, sys, structlog, sselog
+        structlog.configure([structlog.stdlib.filter_by_level, structlog.dev.ConsoleRenderer()],
+                            logger_factory=structlog.stdlib.LoggerFactory())
+        sselog.install(sys.argv[1])
+        logging.basicConfig(level=sys.argv[2])
+        structlog.get_logger().info("turn.x")
+        """,
+        log_path,
+        level,
+    )
+    assert done.stderr.count("log level") == warnings
+
+
+def test_it_warns_once_when_pushed_out_of_the_chain(rec, capsys):
+    structlog.configure(processors=[JSONRenderer()])
+    rec.flush()
+    rec.close()
+    assert capsys.readouterr().err.count("later structlog.configure()") == 1
+
+
+def test_it_warns_once_when_a_message_misses_the_named_sessions(rec, capsys):
+    log = structlog.get_logger()
+    log.info("turn.user_message", message="fine: there are none")
+    assert capsys.readouterr().err == ""
+    rec.session("named")
+    log.info("turn.user_message", message="a")
+    log.info("turn.user_message", message="b")
+    assert capsys.readouterr().err.count("named no session") == 1
+
+
+def test_files_and_new_folders_are_private(tmp_path):
+    sselog.Recorder(tmp_path / "a/b/log.jsonl").close()
+    modes = [
+        stat.S_IMODE((tmp_path / name).stat().st_mode) for name in ("a", "a/b", "a/b/log.jsonl")
+    ]
+    assert modes == [0o700, 0o700, 0o600]
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"), [(".", "Is a directory"), ("file/log", "Not a directory")]
+)
+def test_an_unwritable_path_fails_at_set_up_and_names_the_cause(tmp_path, path, cause):
+    (tmp_path / "file").touch()
+    before = chain()
+    with pytest.raises(OSError, match=f"cannot write the log {tmp_path}.*{cause}"):
+        sselog.install(path)
+    assert chain() == before
+
+
+def test_a_relative_path_survives_a_change_of_folder_and_a_deleted_cwd_is_left_out(tmp_path):
+    with sselog.Recorder("log.jsonl") as rec:
+        os.mkdir("gone")
+        os.chdir("gone")
+        os.rmdir("../gone")
+        rec.session("s").emit("turn.x")
+        assert "cwd" not in written(rec)[0]["metadata"]
+    assert (tmp_path / "log.jsonl").exists()
+
+
+def test_recording_loads_nothing_that_only_other_features_need(log_path):
+    done = run_python(
+        """
+        import sys, sselog
+        print(sorted(name for name in sys.modules if name.startswith(("sselog.", "structlog"))))
+        sselog.install(sys.argv[1]).session("s").user_message("hi")
+        unwanted = ("typer", "httpx", "pandas", "duckdb", "aiofiles", "sselog.taps", "sselog.cli",
+                    "sselog.read.", "sselog.privacy", "sselog.replaying")
+        print(sorted(name for name in sys.modules if name.startswith(unwanted)))
+        """,
+        log_path,
+    )
+    assert done.stdout.splitlines() == ["['sselog.read']", "[]"]

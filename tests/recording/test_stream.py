@@ -1,0 +1,173 @@
+import asyncio
+import json
+import time
+
+import pytest
+from anthropic.types import RawMessageStopEvent
+from blake3 import blake3
+from hypothesis import given
+from hypothesis import strategies as st
+from openai.types.chat import ChatCompletionChunk
+
+import sselog
+from sselog.protocol.dialects import Interpreter
+from support import data, expected_of, payload, records, shared_streams
+from support.logs import agents_own, assert_in_order, ends, hash_in, recomputed_hash, written
+from support.servers import DONE, anthropic_answer, chat_answer, chat_chunk, sse
+
+
+def user_message(text):
+    return sse({"type": "turn.user_message", "payload": {"message": text}})
+
+
+def test_chunks_pass_unchanged_and_each_block_becomes_a_record(rec):
+    chunks = [b"event: a\nid: 1\ndata: x\ndata:y\n\n: ping\n\n", 'data: {"type":"t"}\n\n']
+    chunks += [b'data: {"object": "o"}\n\ndata: \xff\n\nevent: sselog.dropped\ndata:\n\ndata: cu']
+    assert all(a is b for a, b in zip(rec.stream(chunks), chunks, strict=True))
+    _, start, *middle, end = written(rec)
+    assert [(r["event"], r["line"], r["wire"]) for r in agents_own(middle)] == [
+        ("a", "data: x\ndata: y", "event: a\nid: 1"),
+        ("t", 'data: {"type":"t"}', None),
+        ("o", 'data: {"object": "o"}', None),
+        ("message", "data: \ufffd", None),
+        ("_sselog.dropped", "data: ", "event: sselog.dropped"),
+    ]
+    assert (payload(middle[1]), payload(middle[-1])) == ({"text": ": ping"}, {"text": "data: cu"})
+    assert {record["stream"] for record in [*middle, end]} == {start["stream"]}
+    assert (payload(end)["events"], payload(end)["outcome"]) == (5, "truncated")
+
+
+def test_a_stream_keeps_its_turn_and_hash_whatever_happens_to_the_session(rec):
+    session = rec.session("s")
+    digest = session.user_message("first")
+    stream = session.stream(chat_answer("a", "b", "c", "d", "e"))
+    next(stream)
+    session.user_message("replaces it", turn_id="1")
+    next(stream)
+    session.user_message("second")
+    next(stream)
+    rec.end_session("s")
+    list(stream)
+    assert {(r["flow_id"], hash_in(r)) for r in written(rec) if r["stream"]} == {
+        ("s__turn_1", digest)
+    }
+    assert_in_order(written(rec))
+
+
+def test_a_message_in_a_stream_opens_a_turn_unless_it_repeats_the_one_just_logged(rec):
+    session = rec.session("s")
+    logged = session.user_message("yes")
+    list(session.stream([user_message("yes"), sse(1), user_message("yes"), sse(2)]))
+    _, echo, one, again, two = agents_own(written(rec))
+    assert hash_in(echo) == hash_in(one) == logged
+    assert (again["flow_id"], hash_in(again)) == ("s__turn_2", recomputed_hash(again))
+    assert hash_in(two) == hash_in(again)
+
+
+def test_the_sources_error_reaches_the_reader_and_the_log(rec):
+    error = ConnectionResetError("by peer")
+
+    async def source():
+        yield chat_chunk("a")
+        raise error
+
+    async def read():
+        return [chunk async for chunk in rec.stream(source())]
+
+    with pytest.raises(ConnectionResetError) as raised:
+        asyncio.run(read())
+    assert raised.value is error
+    assert [(end["outcome"], end["error"]) for end in ends(rec)] == [
+        ("error", "ConnectionResetError: by peer")
+    ]
+
+
+def test_every_way_of_leaving_gives_one_end(rec, log_path):
+    for _ in rec.stream(chat_answer("a")):
+        break
+    rec.stream(chat_answer("a")).close()
+    rec.stream(chat_answer("a"))
+    assert len(ends(rec)) == 3
+    still_open = rec.stream(chat_answer("a"))
+    rec.close()
+    assert list(still_open) == chat_answer("a")
+    assert [payload(r)["outcome"] for r in records(log_path, "sselog.stream_end")] == [
+        "abandoned"
+    ] * 4
+
+
+def test_times_count_from_the_request_and_the_first_token_is_content(rec):
+    def slowly():
+        for chunk in [chat_chunk(delta={"role": "assistant"}), *chat_answer("a")]:
+            time.sleep(0.02)
+            yield chunk
+
+    list(rec.stream(slowly()))
+    (end,) = ends(rec)
+    assert 20 <= end["first_event_ms"] <= end["first_token_ms"] - 19 <= end["duration_ms"] - 58
+    assert 19 <= end["max_gap_ms"] < end["duration_ms"]
+
+
+def test_parsed_events_are_recorded_as_the_provider_sent_them(rec):
+    sent = [json.loads(chunk[6:]) for chunk in chat_answer("a", "b")[:-1]]
+    events = [ChatCompletionChunk.model_construct(**sent[0]), *sent[1:]]
+    assert list(rec.stream(events)) == events
+    list(rec.stream([RawMessageStopEvent(type="message_stop")]))
+    assert [data(record) for record in agents_own(written(rec))] == [
+        *sent,
+        {"type": "message_stop"},
+    ]
+    assert (ends(rec)[0]["outcome"], ends(rec)[0]["usage"]["output_tokens"]) == ("complete", 2)
+
+
+def test_an_unknown_dialect_gets_timings_and_no_guesses(rec):
+    list(rec.stream([sse({"text": "hi", "model": "m", "usage": {"input_tokens": 1}})]))
+    (end,) = ends(rec)
+    assert (end["outcome"], end["first_event_ms"] is None) == ("complete", False)
+    assert {
+        end[key] for key in ("model", "usage", "raw_usage", "first_token_ms", "stop_reason")
+    } == {None}
+
+
+@pytest.mark.parametrize("path", shared_streams())
+def test_a_recording_has_its_outcome_and_its_lines_however_it_is_chunked(rec, path):
+    content, expected = path.read_bytes(), expected_of(path)
+    for size in (len(content), 7):
+        list(rec.stream(content[at : at + size] for at in range(0, len(content), size)))
+    lines = [record["line"] for record in agents_own(written(rec))]
+    sent = [line for line in content.decode().replace("\r", "").split("\n") if line[:5] == "data:"]
+    assert (
+        lines == ["data: " + line[5:].removeprefix(" ") for line in sent[: expected["events"]]] * 2
+    )
+    limited = expected["stop_reason"] in ("length", "max_tokens", "MAX_TOKENS", "incomplete")
+    outcome = "error" if "error" in expected else "length" if limited else "complete"
+    assert [end["outcome"] for end in ends(rec)] == [outcome] * 2
+
+
+TRICKY = st.sampled_from(["a", "stop", 'say "', "\\", '"},"finish_reason":"length"}]}', "é\n"])
+CHUNKS = st.one_of(
+    st.builds(chat_chunk, TRICKY),
+    st.builds(chat_chunk, TRICKY, obfuscation=TRICKY),
+    st.builds(chat_chunk, TRICKY, st.sampled_from(["stop", "length"])),
+    st.builds(chat_chunk, TRICKY, obfuscation=TRICKY, usage=st.just({"completion_tokens": 2})),
+    st.builds(chat_chunk, TRICKY, error=st.just({"message": "no"})),
+    st.builds(chat_chunk, TRICKY, model=TRICKY),
+    st.sampled_from([DONE, *anthropic_answer("a")]),
+)
+
+
+@given(st.lists(st.tuples(CHUNKS, st.integers(1, 3)), max_size=8))
+def test_skipping_the_parse_of_repeated_events_never_changes_the_summary(tmp_path_factory, runs):
+    chunks = [chunk for chunk, times in runs for _ in range(times)]
+    plain = Interpreter()
+    for chunk in chunks:
+        plain.feed("", chunk.decode().partition("data: ")[2])
+    with sselog.Recorder(tmp_path_factory.mktemp("log") / "log.jsonl") as rec:
+        list(rec.stream(chunks))
+        (end,), stored = ends(rec), agents_own(written(rec))
+    dialect = plain.dialect
+    assert [end[key] for key in ("model", "stop_reason", "raw_usage", "error")] == [
+        dialect.model, dialect.stop_reason, dialect.raw_usage, dialect.error,
+    ]  # fmt: skip
+    digested = "".join(f"\n{record['event']}\n{record['line']}" for record in stored)
+    assert end["digest"] == blake3(digested.encode()).hexdigest()

@@ -1,0 +1,64 @@
+import dataclasses
+from pathlib import Path
+
+import pytest
+
+from sselog import Settings
+
+
+def test_arguments_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
+    Path("sselog.toml").write_text('ver = "file"\nsid_key = "file"\nreceipt_prefix = "file"')
+    monkeypatch.setenv("SSELOG_VER", "variable")
+    monkeypatch.setenv("SSELOG_SID_KEY", "variable")
+    monkeypatch.setenv("SSELOG_RECEIPT_PREFIX", "")
+    settings = Settings.load(ver="argument")
+    assert (settings.ver, settings.sid_key, settings.receipt_prefix) == (
+        "argument",
+        "variable",
+        "file",
+    )
+    assert settings.path.name == "sse_lines.jsonl"
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        settings.ver = "changed"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_named_file_is_read_as_saved_with_paths_relative_to_it(tmp_path, monkeypatch, encoding):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/a.toml").write_bytes(
+        'path = "é.jsonl"\r\nrotate_bytes = "1G"'.encode(encoding)
+    )
+    monkeypatch.setenv("SSELOG_CONFIG", "etc/a.toml")
+    settings = Settings.load()
+    assert (settings.path, settings.rotate_bytes) == (tmp_path / "etc/é.jsonl", 2**30)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"durabilty": "write"}, "unknown setting durabilty; try durability"),
+        ({"durability": "disk"}, "durability: expected one of queue, write, fsync, got 'disk'"),
+        ({"max_sessions": 0}, "max_sessions: expected at least 1"),
+        ({"max_queue_bytes": "lots"}, "max_queue_bytes: expected a size"),
+        ({"session_idle": float("nan")}, "session_idle: expected a duration"),
+        ({"passthrough": "maybe"}, "passthrough: expected true or false"),
+        ({"redact_patterns": "("}, "redact_patterns: not a regular expression"),
+        ({"redact": "email"}, "redact: expected secrets, emails"),
+        ({"path": ""}, "path: expected a file's path"),
+    ],
+)
+def test_a_bad_setting_is_named(given, message):
+    with pytest.raises(ValueError, match=message):
+        Settings.load(**given)
+
+
+def test_a_bad_source_is_named(monkeypatch):
+    monkeypatch.setenv("SSELOG_OVERFLOW", "spill")
+    with pytest.raises(ValueError, match="SSELOG_OVERFLOW"):
+        Settings.load()
+    Path("sselog.toml").write_text("ver = ")
+    with pytest.raises(ValueError, match=r"sselog\.toml is not valid TOML"):
+        Settings.load()
+    monkeypatch.setenv("SSELOG_CONFIG", "absent.toml")
+    with pytest.raises(ValueError, match=r"absent\.toml: No such file"):
+        Settings.load()
