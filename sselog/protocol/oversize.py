@@ -19,6 +19,8 @@ _SHORT_STRING = 256
 
 class OversizedBlock:
     def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._intact: bytes | None = b""  # the block, for as long as it may yet fit
         self._data = _JsonShortener(limit)
         self._data_lines = 0
         self._wire = _Head(limit // 8)
@@ -26,6 +28,12 @@ class OversizedBlock:
         self._line_start = b""
 
     def feed(self, part: bytes) -> None:
+        if self._intact is not None:
+            # Line ends around a block are no part of its size, wherever its chunks were cut.
+            part = (self._intact + part).lstrip(b"\n")
+            self._intact = part if len(part.rstrip(b"\n")) <= self._limit else None
+            if self._intact is not None:
+                return
         *whole, rest = part.split(b"\n")
         for ending in whole:
             self._continue_line(ending, ends=True)
@@ -33,6 +41,8 @@ class OversizedBlock:
 
     def close(self) -> tuple[bytes, bool]:
         """The shortened block, and whether anything was left out of it."""
+        if self._intact is not None:
+            return self._intact, False
         self._continue_line(b"", ends=True)
         lines = [self._wire.text().strip("\n")]
         if self._data_lines:

@@ -12,6 +12,7 @@ from sselog.protocol.dialects.openai_responses import OpenAIResponses
 
 _DIALECTS = (OpenAIChat, AnthropicMessages, OpenAIResponses, Gemini, AgUi)
 _DETECTION_TRIES = 256
+_ERROR_CHUNK_KEYS = frozenset({"error", "error_type", "id", "request_id"})
 
 
 def event_name(field: str, data: Any) -> str:
@@ -49,15 +50,19 @@ class Interpreter:
         if dialect.name is None:
             dialect = self.dialect = self._detect(event, data)
         try:
-            if event == "error" or data.get("type") == "error" or self._is_error_chunk(data):
+            if event == "error" or self._is_error_chunk(data):
                 dialect.error = dialect.error or describe_error(data.get("error") or data)
             return dialect.feed(event, data)
         except RecursionError:  # a value too deep to write as text
             return []
 
     def _is_error_chunk(self, data: dict[str, Any]) -> bool:
-        """Outside the known dialects, only a chunk that holds nothing else counts as one."""
-        return bool(data.get("error")) and (self.dialect.name is not None or len(data) == 1)
+        """Outside the known dialects, an `error` key counts only in a chunk with no content."""
+        if data.get("type") == "error" or data.get("object") == "error":
+            return True
+        return bool(data.get("error")) and (
+            self.dialect.name is not None or data.keys() <= _ERROR_CHUNK_KEYS
+        )
 
     def _detect(self, event: str, data: dict[str, Any]) -> Dialect:
         self._tries_left -= 1

@@ -4,6 +4,9 @@ from sselog.protocol.dialects.base import (
     Dialect,
     Json,
     Piece,
+    Usage,
+    as_count,
+    as_objects,
     as_text,
     describe_error,
     json_text,
@@ -47,4 +50,26 @@ class AgUi(Dialect):
             self.ended = kind != "RUN_STARTED"
             if kind == "RUN_ERROR":
                 self.error = describe_error({**data, "type": None})
+            self._note_usage(as_objects(data.get("usage")))
         return []
+
+    def usage(self, raw: Json) -> Usage:
+        def summed(key: str) -> int | None:
+            counts = [as_count(entry.get(key)) for entry in as_objects(raw.get("usage"))]
+            known = [count for count in counts if count is not None]
+            return as_count(sum(known)) if known else None
+
+        return Usage(
+            input_tokens=summed("inputTokens"),
+            output_tokens=summed("outputTokens"),
+            cache_read_tokens=summed("cachedInputTokens"),
+            cache_write_tokens=summed("cacheWriteInputTokens"),
+            reasoning_tokens=summed("reasoningTokens"),
+        )
+
+    def _note_usage(self, entries: list[Json]) -> None:
+        """A run reports one entry for each model that it used."""
+        if entries:
+            self.raw_usage = {"usage": entries}
+            models = {as_text(entry.get("model")) for entry in entries}
+            self.model = (models.pop() or None) if len(models) == 1 else None

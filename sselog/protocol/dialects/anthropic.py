@@ -16,6 +16,12 @@ from sselog.protocol.dialects.base import (
 
 _EVENTS = ("message_start", "message_delta", "content_block_start", "content_block_delta")
 _LIMITS = ("max_tokens", "model_context_window_exceeded")
+_BEDROCK_METRICS = {
+    "input_tokens": "inputTokenCount",
+    "output_tokens": "outputTokenCount",
+    "cache_read_input_tokens": "cacheReadInputTokenCount",
+    "cache_creation_input_tokens": "cacheWriteInputTokenCount",
+}
 
 
 class AnthropicMessages(Dialect):
@@ -55,6 +61,8 @@ class AnthropicMessages(Dialect):
                 self._update(as_object(data.get("delta")), data.get("usage"))
             case "message_stop":
                 self.ended = True
+                self._update({}, data.get("usage"))
+                self._fill_in(as_object(data.get("amazon-bedrock-invocationMetrics")))
         return []
 
     def usage(self, raw: Json) -> Usage:
@@ -85,6 +93,11 @@ class AnthropicMessages(Dialect):
         self.hit_limit = self.stop_reason in _LIMITS
         if known := {key: value for key, value in as_object(usage).items() if value is not None}:
             self.raw_usage = (self.raw_usage or {}) | known
+
+    def _fill_in(self, metrics: Json) -> None:
+        """Bedrock reports some counts only in its own closing metrics."""
+        counts = {ours: metrics.get(theirs) for ours, theirs in _BEDROCK_METRICS.items()}
+        self._update({}, counts | (self.raw_usage or {}))
 
 
 def _content(part: Json) -> list[Piece]:

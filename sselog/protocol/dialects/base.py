@@ -76,7 +76,18 @@ def first_count(*values: Any) -> int | None:
 def total(main: Any, *parts: Any) -> int | None:
     """A count with its separately reported parts. Unknown if the main count is."""
     count = as_count(main)
-    return None if count is None else count + sum(as_count(part) or 0 for part in parts)
+    return None if count is None else as_count(count + sum(as_count(part) or 0 for part in parts))
+
+
+def with_reasoning(
+    given: int | None, output: int | None, reasoning: int | None, stated_total: Any
+) -> int | None:
+    """xAI, Vertex AI and others count reasoning beside the output. Their figures show it."""
+    if not reasoning:
+        return output
+    both = (output or 0) + reasoning
+    adds_up = given is not None and stated_total == given + both
+    return as_count(both) if adds_up or (output is not None and reasoning > output) else output
 
 
 def json_text(value: Any) -> str:

@@ -21,7 +21,10 @@ from sselog.protocol.dialects.base import (
     total,
 )
 
-_FAILURES = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "MALFORMED_RESPONSE")
+_FAILURES = (
+    "MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "MISSING_THOUGHT_SIGNATURE",
+    "TOO_MANY_TOOL_CALLS", "UNEXPECTED_TOOL_CALL",
+)  # fmt: skip
 _PATH_STEP = re.compile(r"\.([^.\[]+)|\[(\d{1,6})\]|\['([^']*)'\]")
 _MAX_PATH_STEPS = 64
 

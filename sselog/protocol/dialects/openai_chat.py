@@ -6,6 +6,7 @@ the two. The answer is choice 0.
 
 from typing import Any
 
+from sselog.format import parse_json
 from sselog.protocol.dialects.base import (
     Dialect,
     Json,
@@ -18,9 +19,11 @@ from sselog.protocol.dialects.base import (
     first_count,
     json_text,
     pieces,
+    with_reasoning,
 )
 
-_LIMITS = ("length", "model_length", "max_tokens")
+_LIMITS = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
+_FAILURES = ("error", "abort", "insufficient_system_resource", "network_error")
 
 
 class OpenAIChat(Dialect):
@@ -29,9 +32,8 @@ class OpenAIChat(Dialect):
     def __init__(self) -> None:
         super().__init__()
         self._unfinished: set[int] = set()
-        self._calls: dict[str, tuple[str, str]] = {}  # the latest (call, id) at each index
-        self._calls_by_id: dict[str, str] = {}
-        self._call_count = 0
+        self._calls = _ToolCalls()
+        self._in_thought = False
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
@@ -60,13 +62,13 @@ class OpenAIChat(Dialect):
         made = as_object(raw.get("completion_tokens_details"))
         prompt, output = as_count(raw.get("prompt_tokens")), as_count(raw.get("completion_tokens"))
         reasoning = first_count(made.get("reasoning_tokens"), raw.get("reasoning_tokens"))
-        # xAI and some others count reasoning beside the completion; their total shows it.
-        if prompt is not None and output is not None and reasoning:
-            beside = raw.get("total_tokens") == prompt + output + reasoning
-            output += reasoning if beside else 0
+        stated = as_count(raw.get("total_tokens"))
+        if reasoning is None and prompt and stated and "gemini" in (self.model or ""):
+            # Gemini's endpoint counts thoughts in the total and nowhere else.
+            reasoning = as_count(stated - prompt - (output or 0)) or None
         return Usage(
             input_tokens=prompt,
-            output_tokens=output,
+            output_tokens=with_reasoning(prompt, output, reasoning, stated),
             cache_read_tokens=first_count(
                 given.get("cached_tokens"),
                 raw.get("prompt_cache_hit_tokens"),
@@ -74,7 +76,9 @@ class OpenAIChat(Dialect):
                 raw.get("cache_read_input_tokens"),
             ),
             cache_write_tokens=first_count(
-                given.get("cache_write_tokens"), raw.get("cache_creation_input_tokens")
+                given.get("cache_write_tokens"),
+                given.get("cache_creation_input_tokens"),
+                raw.get("cache_creation_input_tokens"),
             ),
             reasoning_tokens=reasoning,
         )
@@ -87,8 +91,8 @@ class OpenAIChat(Dialect):
         self.ended = not self._unfinished
         if index == 0:
             self.stop_reason, self.hit_limit = reason, reason in _LIMITS
-        if reason == "error":
-            self.error = self.error or as_text(as_object(error).get("message")) or "error"
+        if reason in _FAILURES:
+            self.error = self.error or as_text(as_object(error).get("message")) or reason
 
     def _content(self, choice: Json) -> list[Piece]:
         delta = as_object(choice.get("delta"))
@@ -98,29 +102,65 @@ class OpenAIChat(Dialect):
             for detail in as_objects(delta.get("reasoning_details"))
         )
         found = pieces("reasoning", reasoning)
-        found += _parts(delta.get("content") if delta else choice.get("text"))
+        if self._in_thought or "extra_content" in delta:
+            found += self._marked_content(delta)
+        else:
+            found += _parts(delta.get("content") if delta else choice.get("text"))
         found += pieces("refusal", delta.get("refusal"))
         for call in as_objects(delta.get("tool_calls")):
-            found += self._tool_call(call)
+            found += self._calls.add(call)
         if isinstance(delta.get("function_call"), dict):
-            found += self._tool_call({"function": delta["function_call"]})
+            found += self._calls.add({"function": delta["function_call"]})
         return found
 
-    def _tool_call(self, delta: Json) -> list[Piece]:
-        index, call_id = str(delta.get("index")), as_text(delta.get("id"))
+    def _marked_content(self, delta: Json) -> list[Piece]:
+        """Gemini's endpoint marks thoughts, and closes their tag in the answer's first delta."""
+        text = as_text(delta.get("content"))
+        if as_object(as_object(delta.get("extra_content")).get("google")).get("thought"):
+            self._in_thought = True
+            return pieces("reasoning", text.removeprefix("<thought>"))
+        if self._in_thought and text:
+            self._in_thought = False
+            return pieces("text", text.removeprefix("</thought>"))
+        return _parts(delta.get("content"))
+
+
+class _ToolCalls:
+    """Tells which call a delta belongs to. Servers reuse, or leave out, both indexes and ids."""
+
+    def __init__(self) -> None:
+        self._at_index: dict[str, tuple[str, str]] = {}  # the latest (call, id)
+        self._by_id: dict[str, str] = {}
+        self._index = ""
+        self._count = 0
+        self._came_whole = ""  # the latest call that had no id and all its arguments at once
+
+    def add(self, delta: Json) -> list[Piece]:
         function = as_object(delta.get("function") or delta.get("custom"))
-        name = as_text(function.get("name"))
-        call, known_id = self._calls.get(index, ("", ""))
+        name, call_id = as_text(function.get("name")), as_text(delta.get("id"))
+        given = function.get("arguments", function.get("input"))
+        arguments = "" if given is None else json_text(given)
+        if delta.get("index") is not None:
+            self._index = str(delta["index"])
+        call = self._call_of(name, call_id, arguments)
+        found = [Piece("call", name, call, call_id or None)] if name else []
+        return found + pieces("arguments", arguments, call)
+
+    def _call_of(self, name: str, call_id: str, arguments: str) -> str:
+        index = self._index
+        call, known_id = self._at_index.get(index, ("", ""))
         if call_id and known_id and call_id != known_id:
             # A new id at the same index is another call, unless it has no name to go with it.
-            call = self._calls_by_id.get(f"{index}:{call_id}", "" if name else call)
+            call = self._by_id.get(f"{index}:{call_id}", "" if name else call)
+        elif name and arguments and call == self._came_whole:
+            call = ""
         if not call:
-            self._call_count += 1
-            call = self._calls_by_id[f"{index}:{call_id}"] = str(self._call_count)
-        self._calls[index] = (call, call_id or known_id)
-        arguments = function.get("arguments", function.get("input"))
-        found = [Piece("call", name, call, call_id or None)] if name else []
-        return found + pieces("arguments", "" if arguments is None else json_text(arguments), call)
+            self._count += 1
+            call = self._by_id[f"{index}:{call_id}"] = str(self._count)
+            if not call_id and isinstance(parse_json(arguments), dict):
+                self._came_whole = call
+        self._at_index[index] = (call, call_id or known_id)
+        return call
 
 
 def _parts(content: Any) -> list[Piece]:

@@ -17,6 +17,7 @@ from sselog.protocol.dialects.base import (
     describe_error,
     json_text,
     pieces,
+    with_reasoning,
 )
 
 _DELTAS: dict[str, Kind] = {
@@ -28,6 +29,7 @@ _DELTAS: dict[str, Kind] = {
     "response.function_call_arguments.delta": "arguments",
     "response.custom_tool_call_input.delta": "arguments",
 }
+_ITEM_KINDS: dict[str, Kind] = {"message": "text", "reasoning": "reasoning"}
 _ENDINGS = (
     "response.completed", "response.incomplete", "response.failed", "response.cancelled",
     "response.done",
@@ -47,6 +49,7 @@ class OpenAIResponses(Dialect):
         self._items: dict[str, str] = {}  # an item's id, or its position, to one key for it
         self._latest = ""
         self._streamed: set[str] = set()
+        self._kinds_seen: set[Kind] = set()
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
@@ -75,12 +78,14 @@ class OpenAIResponses(Dialect):
     def usage(self, raw: Json) -> Usage:
         given = as_object(raw.get("input_tokens_details"))
         made = as_object(raw.get("output_tokens_details"))
+        prompt, output = as_count(raw.get("input_tokens")), as_count(raw.get("output_tokens"))
+        reasoning = as_count(made.get("reasoning_tokens"))
         return Usage(
-            input_tokens=as_count(raw.get("input_tokens")),
-            output_tokens=as_count(raw.get("output_tokens")),
+            input_tokens=prompt,
+            output_tokens=with_reasoning(prompt, output, reasoning, raw.get("total_tokens")),
             cache_read_tokens=as_count(given.get("cached_tokens")),
             cache_write_tokens=as_count(given.get("cache_write_tokens")),
-            reasoning_tokens=as_count(made.get("reasoning_tokens")),
+            reasoning_tokens=reasoning,
         )
 
     def _key(self, data: Json, item: Json) -> str:
@@ -100,6 +105,7 @@ class OpenAIResponses(Dialect):
     def _content(self, kind: Kind, text: object, key: str) -> list[Piece]:
         if found := pieces(kind, text, key if kind == "arguments" else ""):
             self._streamed.add(key)
+            self._kinds_seen.add("text" if kind == "refusal" else kind)
         return found
 
     def _item(self, item: Json, key: str, *, done: bool) -> list[Piece]:
@@ -107,12 +113,12 @@ class OpenAIResponses(Dialect):
         wanted = done and key not in self._streamed
         if item.get("type") in _CLIENT_CALLS:
             name = as_text(item.get("name")) or item["type"].removesuffix("_call")
+            self._kinds_seen.add("call")
             found.append(Piece("call", name, key, as_text(item.get("call_id")) or None))
             given = [item[k] for k in ("arguments", "input", "action", "operation") if item.get(k)]
             if wanted and given:
                 found += self._content("arguments", json_text(given[0]), key)
-        elif wanted and item.get("type") in ("message", "reasoning"):
-            kind: Kind = "text" if item["type"] == "message" else "reasoning"
+        elif wanted and (kind := _ITEM_KINDS.get(as_text(item.get("type")))):
             for part in as_objects(item.get("content")) or as_objects(item.get("summary")):
                 found += self._content(kind, part.get("text"), key)
                 found += self._content("refusal", part.get("refusal"), key)
@@ -127,8 +133,15 @@ class OpenAIResponses(Dialect):
             self.error = self.error or describe_error(response.get("error") or self.stop_reason)
         elif self.stop_reason == "incomplete" and not self.hit_limit:
             self.error = self.error or f"incomplete: {reason or 'no reason given'}"
-        if self._streamed:
-            return []
-        output = enumerate(as_objects(response.get("output")))
-        keyed = [(item, self._key({"output_index": at}, item)) for at, item in output]
-        return [piece for item, key in keyed for piece in self._item(item, key, done=True)]
+        return self._not_streamed(as_objects(response.get("output")))
+
+    def _not_streamed(self, output: list[Json]) -> list[Piece]:
+        """Goes by kind, since the final list may have other ids and positions than the events."""
+        seen, found = set(self._kinds_seen), []
+        for at, item in enumerate(output):
+            kind = _ITEM_KINDS.get(as_text(item.get("type")), "arguments")
+            if kind not in seen:
+                announced = kind == "arguments" and "call" in seen
+                key = self._items.get(as_text(item.get("id")), self._items.get(f"#{at}"))
+                found += self._item(item, key if announced and key else f"final {at}", done=True)
+        return found

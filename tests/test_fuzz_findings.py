@@ -1,0 +1,45 @@
+"""Faults that the fuzzers in checks/fuzz found, each reduced to its smallest input."""
+
+import json
+
+import pytest
+
+from sselog.protocol.dialects import Interpreter
+from sselog.protocol.sse import Decoder
+
+LARGEST_COUNT = 2**53 - 1
+
+
+@pytest.mark.parametrize("before", [b"", b"\n", b"\xef\xbb\xbf"])
+def test_a_block_of_exactly_the_largest_size_is_whole_however_it_is_chunked(before):
+    block = b"data:1\nid:234567"
+    raw = before + block + b"\n\n"
+    for cut in range(len(raw)):
+        decoder = Decoder(max_block=len(block))
+        assert decoder.feed(raw[:cut]) + decoder.feed(raw[cut:]) == [block.decode()]
+        assert not decoder.shortened
+
+
+@pytest.mark.parametrize(
+    ("data", "key"),
+    [
+        (
+            {
+                "type": "message_start",
+                "message": {"usage": {"input_tokens": 1, "cache_read_input_tokens": LARGEST_COUNT}},
+            },
+            "input_tokens",
+        ),
+        (
+            {
+                "object": "chat.completion.chunk",
+                "usage": {"completion_tokens": 1, "reasoning_tokens": LARGEST_COUNT},
+            },
+            "output_tokens",
+        ),
+    ],
+)
+def test_a_sum_of_counts_that_jq_would_round_is_unknown(data, key):
+    interpreter = Interpreter()
+    interpreter.feed("", json.dumps(data))
+    assert interpreter.usage[key] is None
