@@ -1,0 +1,75 @@
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sselog.cli._engine import DEFAULT_MEMORY, Memory, progress_bar, running_engine
+from sselog.cli._options import AsJson, Source
+from sselog.errors import SettingError, SselogError
+
+PANEL = "Analyse"
+
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.-]")
+_LONGEST_NAME = 100
+_LOG_HELP = "What to export: a file with its rotated siblings, a folder, a glob or -. Repeats."
+_NAME_HELP = "For a large fleet: compare only with earlier exports of this name, not with all."
+
+
+def command(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="Hosts can share it.")],
+    log: Annotated[list[str] | None, typer.Option(metavar="PATH", help=_LOG_HELP)] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help=_NAME_HELP)] = None,
+    as_json: AsJson = False,
+    memory: Memory = DEFAULT_MEMORY,
+) -> None:
+    """Write events, streams and turns as Parquet, by day. A rerun adds only what is new."""
+    import socket
+
+    from sselog.cli._terminal import Screen
+
+    if not folder or "://" in folder:
+        raise SettingError(f"bad DIR: expected a local or mounted folder, got {folder!r}")
+    if name is not None and (_NOT_IN_A_NAME.search(name) or not 0 < len(name) <= _LONGEST_NAME):
+        expected = f"up to {_LONGEST_NAME} letters, digits, dots, - or _"
+        raise SettingError(f"bad --name: expected {expected}, got {name!r}")
+    own = name or _NOT_IN_A_NAME.sub("-", socket.gethostname())[:_LONGEST_NAME] or "host"
+    path, screen = Path(os.path.expanduser(folder)), Screen()
+    with Source(log, {}).open() as (logs, _), running_engine(memory) as engine, _alone(path, own):
+        from sselog.read.tables.columns import SCHEMAS
+        from sselog.read.tables.destination import Destination
+        from sselog.read.tables.export import Export
+
+        destination = Destination(path, own, sees_all=name is None)
+        changes = Export(engine, destination).run(logs, progress_bar())
+        for table in SCHEMAS:
+            written, replaced = changes.written[table], changes.removed[table]
+            if as_json:
+                screen.print_json([{"table": table, "written": written, "replaced": replaced}])
+            else:
+                of_them = f", replacing {replaced:,}" if replaced else ""
+                screen.print(f"{table:8} {written:,} written{of_them}")
+
+
+@contextmanager
+def _alone(folder: Path, name: str) -> Iterator[None]:
+    """Two exports at once would both find the same rows new."""
+    from sselog.cli._terminal import note
+    from sselog.sink.locking import locked
+
+    lock = folder / f".{name}.lock"
+    try:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(lock, timeout=0))
+            except TimeoutError:
+                note(f"waiting for another export to {folder}")
+                stack.enter_context(locked(lock))
+            yield
+    except (SselogError, BrokenPipeError):
+        raise
+    except OSError as error:
+        raise SselogError(f"cannot export to {folder}: {error.strerror or error}") from None

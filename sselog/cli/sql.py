@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sselog.cli._engine import DEFAULT_MEMORY, Memory, progress_bar, running_engine
+from sselog.cli._options import AsJson, Source, reads_logs
+from sselog.errors import SettingError
+
+PANEL = "Analyse"
+
+
+@reads_logs
+def command(
+    source: Source,
+    query: Annotated[
+        str | None, typer.Argument(metavar="QUERY", help="In DuckDB's dialect of SQL.")
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option("--file", "-f", metavar="PATH", help="A file with the query.")
+    ] = None,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    memory: Memory = DEFAULT_MEMORY,
+) -> None:
+    """Query the views events, streams and turns: sselog sql "select * from turns" """
+    from sselog.cli._terminal import Screen
+    from sselog.format import well_formed
+
+    if as_json and as_csv:
+        raise SettingError("give --json or --csv, not both")
+    if (query is None) == (file is None):
+        raise SettingError('give one query, such as "select * from turns", or --file')
+    text, screen = _text_of(file) if file else well_formed(query or ""), Screen()
+    with source.open() as (logs, filters), running_engine(memory) as engine:
+        from sselog.cli._results import print_csv, print_rows
+        from sselog.read.tables.query import Database
+        from sselog.read.tables.results import headings, json_rows, text_rows
+
+        for result in Database(engine, logs, filters, progress_bar()).results(text):
+            if as_json:
+                screen.print_stored(json_rows(result))
+            else:
+                (print_csv if as_csv else print_rows)(screen, headings(result), text_rows(result))
+
+
+def _text_of(path: Path) -> str:
+    from sselog.read.decoding import BrokenArchiveError, text_chunks
+
+    try:
+        with open(path, "rb") as file:
+            return b"".join(text_chunks(file, str(path))).decode()
+    except OSError as error:
+        raise SettingError(f"cannot read {path}: {error.strerror or error}") from None
+    except (UnicodeDecodeError, BrokenArchiveError):
+        raise SettingError(f"cannot read {path}: it is not UTF-8 or UTF-16 text") from None

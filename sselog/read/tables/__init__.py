@@ -1,0 +1,65 @@
+"""A log as three flat tables: `events`, `streams` and `turns`.
+
+Paths, filters and damaged lines are handled as in `sselog.read`. The libraries of the `query`
+extra are loaded only when a table is asked for.
+"""
+
+from typing import TYPE_CHECKING, Literal, Unpack
+
+from sselog.errors import SettingError
+from sselog.read.api import warn_of_damage
+from sselog.read.filters import FilterKeywords, Filters
+from sselog.read.ids import resolve
+from sselog.read.scan import Logs
+from sselog.read.sources import Paths
+from sselog.read.tables.extra import require
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
+
+__all__ = ["to_arrow", "to_pandas"]
+
+TableName = Literal["events", "streams", "turns"]
+
+
+def to_arrow(
+    path: Paths = None, table: TableName = "events", **filters: Unpack[FilterKeywords]
+) -> "pyarrow.Table":
+    """One row for each record, stream or turn that the filters select, oldest first."""
+    require("pyarrow", "numpy")
+    with Logs(path) as logs:
+        found = _load(logs, table, filters)
+    warn_of_damage(logs)
+    return found
+
+
+def to_pandas(
+    path: Paths = None, table: TableName = "events", **filters: Unpack[FilterKeywords]
+) -> "pandas.DataFrame":
+    """The same as a DataFrame: ids are strings, `t` is in UTC and integers are nullable."""
+    require("pandas", "pyarrow", "numpy")
+    import pandas
+    import pyarrow
+
+    with Logs(path) as logs:
+        found = _load(logs, table, filters)
+    warn_of_damage(logs)
+    types = {pyarrow.int64(): pandas.Int64Dtype()}
+    if pandas.__version__.startswith("2."):  # or each string would become a Python object
+        types[pyarrow.large_string()] = pandas.StringDtype("pyarrow")
+    return found.to_pandas(types_mapper=types.get)
+
+
+def _load(logs: Logs, table: str, given: FilterKeywords) -> "pyarrow.Table":
+    from sselog.read.select import select_turns
+    from sselog.read.tables.columns import SCHEMAS, streams_table, turns_table
+    from sselog.read.tables.events import events_table
+
+    if not isinstance(table, str) or table not in SCHEMAS:
+        raise SettingError(f"bad table: expected one of {', '.join(SCHEMAS)}, got {table!r}")
+    filters = resolve(logs, Filters.of(given))
+    if table == "events":
+        return events_table(logs, filters)
+    turns = select_turns(logs, filters)
+    return turns_table(turns) if table == "turns" else streams_table(turns)

@@ -1,0 +1,99 @@
+"""An embedded DuckDB that downloads nothing, and a private folder for it to work in."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from sselog.errors import SselogError
+from sselog.read.tables.events import THREADS
+
+DEFAULT_MEMORY = 2**30
+_MEMORY_PER_THREAD = 2**27
+
+
+class QueryError(SselogError):
+    """DuckDB has refused a query, or could not finish it."""
+
+
+class Engine:
+    def __init__(self, folder: Path, memory: int) -> None:
+        self._folder, self._numbers = folder, count()
+        nowhere = str(folder / "extensions")
+        self.db = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "custom_extension_repository": nowhere,
+                "temp_directory": str(folder / "spill"),
+                "memory_limit": f"{memory} bytes",
+                "threads": max(1, min(THREADS, memory // _MEMORY_PER_THREAD)),
+            }
+        )
+        self.db.execute("""
+            set TimeZone = 'UTC';
+            set python_enable_replacements = false;
+            set enable_progress_bar = false;
+            set enable_external_file_cache = false;
+            set lock_configuration = true;
+        """)
+
+    def new_path(self, suffix: str = ".parquet") -> Path:
+        """Names sort in the order that they were given out."""
+        return self._folder / f"{next(self._numbers):09}{suffix}"
+
+    def view(self, name: str, files: Iterable[Path], schema: pa.Schema) -> None:
+        """These Parquet files' rows, with each one's `filename` and `file_row_number`."""
+        if listed := ", ".join(map(_path_literal, files)):
+            options = "filename = true, file_row_number = true, hive_partitioning = false"
+            source = f"read_parquet([{listed}], {options})"
+        else:
+            self.db.from_arrow(schema.empty_table()).create(empty := f"_{next(self._numbers)}")
+            source = f"(select *, '' as filename, 0 as file_row_number from {empty})"
+        columns = ", ".join([*schema.names, "filename", "file_row_number"])
+        self.db.execute(f"create or replace view {name} as select {columns} from {source}")
+
+    def number(self, query: str) -> int:
+        return int(self.db.execute(query).fetchall()[0][0] or 0)
+
+
+@contextmanager
+def open_engine(memory: int = DEFAULT_MEMORY) -> Iterator[Engine]:
+    with tempfile.TemporaryDirectory(prefix="sselog-") as folder:
+        engine = Engine(Path(folder), memory)
+        try:
+            yield engine
+        except (duckdb.Error, pa.ArrowException) as error:
+            raise QueryError(_explained(str(error))) from None
+        except RuntimeError as error:
+            if "interrupted" in str(error):
+                raise KeyboardInterrupt from None
+            raise
+        finally:
+            engine.db.close()
+
+
+def batches_of(result: duckdb.DuckDBPyRelation, rows: int) -> Iterator[pa.RecordBatch]:
+    """The connection can run nothing else until these have been read."""
+    with result.to_arrow_reader(rows) as reader:
+        yield from reader
+
+
+def _explained(message: str) -> str:
+    if "Out of Memory" in message:
+        return message.partition("\n")[0] + "; allow more with --memory"
+    # What follows repeats the query, with a caret under it.
+    cause = " ".join(message.partition("\n\nLINE ")[0].split())
+    if "Malformed JSON" in cause:
+        return f"{cause[:300]}; not all data is JSON, so write try(data ->> '$.key')"
+    return cause
+
+
+def _path_literal(path: Path) -> str:
+    """To DuckDB every path is a glob."""
+    exact = "".join(f"[{each}]" if each in "*?[" else each for each in str(path))
+    return "'" + exact.replace("'", "''") + "'"

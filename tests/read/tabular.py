@@ -1,0 +1,67 @@
+"""What the tests of the tables share."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import sselog
+from sselog.read.filters import Filters
+from sselog.read.ids import resolve
+from sselog.read.scan import Logs
+from sselog.read.tables.columns import SCHEMAS
+from sselog.read.tables.destination import Destination
+from sselog.read.tables.engine import open_engine
+from sselog.read.tables.export import Export
+from sselog.read.tables.query import Database
+from sselog.read.tables.results import json_rows
+
+
+def bag(table):
+    """A table's rows, in no order."""
+    return Counter(tuple(row.values()) for row in table.to_pylist())
+
+
+def tables_of(path, **filters):
+    return {name: bag(sselog.to_arrow(path, name, **filters)) for name in SCHEMAS}
+
+
+def exported(folder):
+    def table(name):
+        files = map(pq.ParquetFile, Path(folder, name).glob("day=*/*.parquet"))
+        return pa.concat_tables([SCHEMAS[name].empty_table(), *(file.read() for file in files)])
+
+    return {name: bag(table(name)) for name in SCHEMAS}
+
+
+def export(path, folder="out", name="host", *, sees_all=True):
+    Path(folder).mkdir(exist_ok=True)
+    with Logs(path) as logs, open_engine() as engine:
+        return Export(engine, Destination(Path(folder), name, sees_all=sees_all)).run(logs)
+
+
+def sql(path, query, **filters):
+    with Logs(path) as logs, open_engine() as engine:
+        results = Database(engine, logs, resolve(logs, Filters.of(filters))).results(query)
+        return [json.loads(row) for result in results for row in json_rows(result)]
+
+
+def views_of(path, **filters):
+    with Logs(path) as logs, open_engine() as engine:
+        results = Database(engine, logs, resolve(logs, Filters.of(filters))).results(
+            ";".join(f"from {name}" for name in SCHEMAS)
+        )
+        return {name: bag(r.to_arrow_table()) for name, r in zip(SCHEMAS, results, strict=True)}
+
+
+def relay(script):
+    """A served stream that begins in the process's session, and goes on in the user's."""
+    process, user = script.session("process-1"), script.session("web-7")
+    served = process.start("served", model=None)
+    user.prompt("Relay this")
+    user.answer("Re", "layed")
+    user.say(served, "Re", "layed")
+    user.end(served)
+    return script

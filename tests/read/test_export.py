@@ -1,0 +1,123 @@
+"""After any history of a log and its exports, the export holds the log's rows, each once."""
+
+import gzip
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from read.logs import Script, as_codex, conversation, write
+from read.tabular import export, exported, relay, tables_of
+from sselog.read.tables import parts
+from sselog.read.tables.destination import Destination
+from support import shared
+
+LOG = Path("logs/log.jsonl")
+RECORDS = relay(conversation()).records
+
+
+def whole(records):
+    return tables_of(write(Path("whole.jsonl"), records))
+
+
+def files():
+    return {path: path.read_bytes() for path in Path("out").rglob("*.parquet")}
+
+
+def test_a_rerun_changes_no_file_after_rotation_compression_or_a_move():
+    write(LOG, RECORDS)
+    assert export(LOG).written == {"events": len(RECORDS), "streams": 7, "turns": 4}
+    before = files()
+    LOG.with_name("log.20260301T100000.000000Z.jsonl.gz").write_bytes(
+        gzip.compress(LOG.read_bytes())
+    )
+    LOG.write_bytes(b"")
+    assert not export(Path("logs").rename("moved"), name="another-host").written
+    assert files() == before
+    assert exported("out") == whole(RECORDS)
+
+
+@pytest.mark.parametrize("form", [dict, as_codex])
+@pytest.mark.parametrize("retention", [False, True])
+def test_turns_that_were_running_are_brought_up_to_date(form, retention):
+    records, start = list(map(form, RECORDS)), 0
+    # In a stream, between a tool call and its answer, and before a served stream has a prompt.
+    for end in (5, 7, len(records) - 8, len(records)):
+        export(write(LOG, records[start:end]))
+        assert exported("out") == whole(records[:end])
+        start = end - 1 if retention else 0
+
+
+def test_a_turn_that_lost_its_beginning_days_ago_stays_whole():
+    script = Script(datetime(2026, 3, 1, 23, 59, 59, 700_000, tzinfo=UTC))
+    session = script.session("slow")
+    session.prompt("Take your time")
+    session.answer("Soon")
+    export(script.save(LOG))
+    known = len(script.records)
+    script.now += timedelta(days=3)
+    session.answer("Done")
+    changes = export(write(LOG, script.records[known:]))
+    assert (changes.written["turns"], changes.removed["turns"]) == (1, 1)
+    assert exported("out") == whole(script.records)
+    days = sorted(folder.name for folder in Path("out/events").iterdir())
+    assert days == ["day=2026-03-01", "day=2026-03-02", "day=2026-03-05"]
+
+
+def test_older_files_can_be_exported_later():
+    export(write(LOG, RECORDS[9:]))
+    export(write(LOG, RECORDS[:9]))
+    assert exported("out") == whole(RECORDS)
+
+
+@pytest.mark.parametrize("renames", [0, 1, 2])
+def test_the_next_export_completes_one_that_failed(renames, monkeypatch):
+    export(write(LOG, RECORDS[:5]))
+    replace, allowed = Destination.replace, iter(range(renames))
+
+    def failing(*arguments):
+        if next(allowed, None) is None:
+            raise OSError("the disk is gone")
+        replace(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Destination, "replace", failing)
+        with pytest.raises(OSError, match="the disk is gone"):
+            export(write(LOG, RECORDS))
+    assert all(max(rows.values()) == 1 for rows in exported("out").values())
+    export(LOG)
+    assert exported("out") == whole(RECORDS)
+
+
+@pytest.mark.parametrize("sees_all", [True, False])
+def test_hosts_with_the_same_session_pid_and_times_do_not_collide(sees_all):
+    logs = []
+    for host in "ab":
+        script = Script()
+        session = script.session("chat", run=f"r{host}")
+        session.prompt("hello")
+        session.answer("Hi")
+        text = script.save(Path(f"{host}.jsonl")).read_text().replace("s1x", f"s{host}")
+        logs.append(Path(f"{host}.jsonl"))
+        logs[-1].write_text(text)
+    for log in [*logs, logs[0]]:
+        export(log, "it's [out]*", log.stem, sees_all=sees_all)
+    assert exported("it's [out]*") == tables_of(logs)
+
+
+def test_equal_records_are_all_kept_across_files_and_row_groups(monkeypatch):
+    monkeypatch.setattr(parts, "_GROUP_BYTES", 1)
+    monkeypatch.setattr(parts, "_FILE_BYTES", 1000)
+    bare = {"event": "turn.user_message", "t": "2026-03-01T09:00:00", "line": "data: {}"}
+    for times in (2, 3):
+        write(LOG.with_name("log.jsonl.1"), RECORDS[: 4 * times])
+        export(write(LOG, [bare] * times))
+        assert exported("out") == tables_of(LOG)
+
+
+def test_a_codex_style_log_keeps_its_running_totals():
+    lines = shared("logs/codex-style.jsonl").read_bytes().splitlines(keepends=True)
+    for portion in (lines[:12], lines[12:]):
+        Path("log.jsonl").write_bytes(b"".join(portion))
+        export("log.jsonl")
+    assert exported("out") == tables_of(shared("logs/codex-style.jsonl"))

@@ -1,0 +1,182 @@
+"""Runs what docs/cookbook.md and docs/analysis.md print, and checks the answers."""
+
+import io
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+from pathlib import Path
+from unittest import mock
+
+import duckdb
+import pandas
+import pytest
+
+import sselog
+from read.logs import Script, chunk, run_json
+from read.tabular import sql
+from sselog import format as fmt
+from support import ROOT, data, expected_of, payload, program, records, shared
+
+QUERIES = ROOT / "samples" / "queries"
+COOKBOOK, ANALYSIS = (
+    (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") for name in ("cookbook", "analysis")
+)
+PRINTED = dict(re.findall(r"queries/(\w+\.\w+)\)\n\n```\w+\n(.*?)```", COOKBOOK, re.S))
+RECIPES = sorted({Path(name).stem for name in PRINTED})
+
+pytestmark = pytest.mark.filterwarnings("ignore:sselog skipped")
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """A folder like the repository after `make demo`."""
+    folder = tmp_path_factory.mktemp("demo")
+    (folder / "samples").symlink_to(ROOT / "samples")
+    command = [sys.executable, ROOT / "samples" / "agent.py"]
+    subprocess.run(command, cwd=folder, env={}, check=True, capture_output=True)
+    return folder
+
+
+def answer(recipe, log):
+    """The rows on which jq, pandas and SQL agree."""
+    command = [program("jq"), "-nRc", PRINTED[f"{recipe}.jq"], log]
+    jq = subprocess.run(command, capture_output=True)
+    assert (jq.returncode, jq.stderr) == (0, b"")
+    with mock.patch("sys.argv", ["", str(log)]), redirect_stdout(io.StringIO()) as printed:
+        runpy.run_path(str(QUERIES / f"{recipe}.py"))
+    rows = sql(log, PRINTED[f"{recipe}.sql"])
+    assert [json.loads(line) for line in jq.stdout.splitlines()] == rows
+    assert [json.loads(line) for line in printed.getvalue().split("\n") if line] == rows
+    return [tuple(row.values()) for row in rows]
+
+
+def test_the_recipes_are_printed_as_they_are_stored():
+    assert len(PRINTED) == 7 * 3
+    assert {name: (QUERIES / name).read_text(encoding="utf-8") for name in PRINTED} == PRINTED
+
+
+def right_answers(stored):
+    """From the demo's script, and from its log read without sselog."""
+    ends = [(each, payload(each)) for each in stored if each["event"] == fmt.STREAM_END]
+    waits = [
+        (each["sid"], each["metadata"]["turn_id"], end["model"], end["first_token_ms"])
+        for each, end in ends
+        if end["first_token_ms"]
+    ]
+    counts, sizes = Counter(each["event"] for each in stored), Counter()
+    for each in stored:
+        sizes[each["event"]] += len(each["line"].replace("data: ", "").encode())
+    said = runpy.run_path(str(ROOT / "samples" / "model_server.py"))["ANSWERS"]
+    said["Now explain it at length"] = " ".join(said["Now explain it at length"].split()[:30])
+    said["And once more, briefly"] = "Every token is kept,"
+    prompts = [payload(each)["message"] for each in stored if each["event"] == fmt.USER_MESSAGE]
+    first_turn = [each for each in stored if each["flow_id"] == "fix-tests__turn_1"]
+    return {
+        "prompt_events": [("fix-tests", at, each["event"]) for at, each in enumerate(first_turn)],
+        "last_answers": [(prompt, said[prompt]) for prompt in prompts[-3:]],
+        "slowest_first_token": sorted(waits, key=lambda wait: -wait[3])[:3],
+        "cut_off": [("poetry", "2", "length"), ("poetry", "3", "truncated")],
+        "session_tokens": [("fix-tests", 92, 26), ("poetry", 41, 44)],
+        "tool_calls": [
+            ("fix-tests", "run_tests", '{"path": "tests/"}', "1 failed, 41 passed in tests/")
+        ],
+        "space": [(event, counts[event], size) for event, size in sizes.most_common(5)],
+    }
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_recipe_answers_despite_done_multi_line_data_and_torn_lines(recipe, demo, tmp_path):
+    stored, lines = records(demo / "logs" / "sse_lines.jsonl"), []
+    for at, each in enumerate(stored):
+        if each["event"] == "chat.completion.chunk":
+            each["line"] = fmt.line_of(json.dumps(data(each), indent=1))
+        elif each["event"] == fmt.STREAM_END and payload(each)["first_token_ms"]:
+            end = data(each)
+            end["payload"]["first_token_ms"] += at / 1024  # so that no two are equally slow
+            each["line"] = fmt.line_of(json.dumps(end))
+        lines += [json.dumps(each)] + [json.dumps(each)[:90]] * (at % 50 == 1)
+    assert any(each["line"] == "data: [DONE]" for each in stored)
+    (log := tmp_path / "log.jsonl").write_text("\n".join([*lines, lines[0][:40]]))
+    assert answer(recipe, log) == right_answers(stored)[recipe]
+
+
+def test_recipes_take_hidden_text_from_its_own_record_and_a_relayed_answer_once(tmp_path):
+    script = Script()
+    session = script.session("web")
+    session.prompt("Secret?")
+    for stream in (session.start(), session.start("served")):
+        session.say(stream, chunk(fmt.hidden_marker(2)), chunk(fmt.hidden_marker(2)))
+        session.log(fmt.TEXT, stream, text="Yes.")
+        session.end(stream)
+    log = script.save(tmp_path / "log.jsonl")
+    assert answer("last_answers", log) == [("Secret?", "Yes.")]
+    assert answer("session_tokens", log) == [("web", 1000, 100)]
+
+
+@pytest.mark.parametrize("page", [COOKBOOK, ANALYSIS], ids=["cookbook", "analysis"])
+def test_each_command_prints_what_the_page_shows(page, demo):
+    program("jq")
+    search_path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    environment = {**os.environ, "PATH": search_path, "COLUMNS": "", "FORCE_COLOR": ""}
+    sessions = "".join(re.findall(r"```console\n(.*?)```", page, re.S))
+    examples = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", sessions, re.M)
+    assert len(examples) >= 4
+    for command, shown in examples:
+        result = subprocess.run(command, shell=True, cwd=demo, env=environment, capture_output=True)
+        assert (result.stdout.decode(), result.stderr) == (shown, b"")
+
+
+def test_the_manual_has_a_working_example_and_every_column_with_its_types(demo, monkeypatch):
+    monkeypatch.chdir(demo)
+    exec(re.search(r"```python\n(.*?)```", ANALYSIS, re.S)[1], {})
+    kinds = re.findall(r"^\| (\w+) \| `(.+)` \| `(.+)` \| `(.+)` \|$", ANALYSIS, re.M)
+    types = {kind: tuple(names) for kind, *names in kinds}
+    for table in ("events", "streams", "turns"):
+        section = ANALYSIS.split(f"### {table}\n")[1].split("###")[0]
+        columns = re.findall(r"^\| `(\w+)` \| (\w+) \|", section, re.M)
+        arrow, frame = sselog.to_arrow("logs", table).schema, sselog.to_pandas("logs", table)
+        in_sql = {
+            row["column_name"]: row["column_type"] for row in sql("logs", f"describe {table}")
+        }
+        assert [(name, types[kind]) for name, kind in columns] == [
+            (field.name, (str(field.type), str(frame[field.name].dtype), in_sql[field.name]))
+            for field in arrow
+        ]
+
+
+def test_every_tool_agrees_on_a_log_of_all_the_provider_recordings(log_path):
+    recordings = {f"{p.parent.name}/{p.stem}": p for p in sorted(shared("streams").glob("*/*.sse"))}
+    with sselog.Recorder(log_path, overflow="block") as recorder:
+        for sid, path in recordings.items():
+            with recorder.session(sid) as session:
+                session.user_message(f"Replay {sid}")
+                list(session.stream([path.read_bytes()]))
+    turns, stored = run_json("turns", "--log", log_path), records(log_path)
+    assert [turn["sid"] for turn in turns] == list(recordings)
+    assert sql(log_path, "from turns") == turns
+    assert answer("session_tokens", log_path) == sorted(
+        (turn["sid"], turn["input_tokens"], turn["output_tokens"]) for turn in turns
+    )
+    assert sorted(answer("cut_off", log_path)) == sorted(
+        (turn["sid"], "1", turn["outcome"]) for turn in turns if turn["outcome"] != "complete"
+    )
+    assert len(answer("space", log_path)) == 5
+    streams = sselog.to_pandas(log_path, "streams")
+    assert list(streams.events) == [expected_of(path)["events"] for path in recordings.values()]
+    calls = {(sid, name) for sid, name, *_ in answer("tool_calls", log_path)}
+    assert {call for call in calls if call[0].startswith("anthropic/")} == {
+        (sid, call["name"])
+        for sid, path in recordings.items()
+        for call in expected_of(path)["tool_calls"]
+        if sid.startswith("anthropic/")
+    }
+    lines = [each["line"] for each in stored]
+    assert list(pandas.read_json(log_path, lines=True).line) == lines
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as plain:
+        found = plain.execute("select line from read_json_auto(?)", [str(log_path)]).fetchall()
+    assert [line for (line,) in found] == lines
