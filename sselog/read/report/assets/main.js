@@ -61,6 +61,8 @@ function drawResults() {
   fill(find("#empty"), whyEmpty()).hidden = matching.length > 0;
   find("#results").hidden = !matching.length;
   if (!matching.length) return;
+  // Whoever searches wants the list in view, so the timeline moves below it.
+  find("#results").append(find(currentQuery.any ? "#timeline" : "#turns"));
   drawTotals(matching);
   drawCharts(matching, about.hasPrices);
   drawTimeline(matching);

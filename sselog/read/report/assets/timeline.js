@@ -1,11 +1,13 @@
 // One row per session. Its turns follow each other like words, all on one scale, and the idle time
 // between them is written and not drawn: on a true axis, a day's turns would be hairlines.
 
-const SESSIONS_PER_PAGE = 8;
-const TURNS_AT_FIRST = 30;
-const MORE_TURNS = 200;
-const LONG_PAUSE = 30 * SECOND;
+const SESSIONS_PER_PAGE = 6;
+const TURNS_AT_FIRST = 8;
+const MORE_TURNS = 100;
+const LONG_PAUSE = MINUTE;
 const SCALE_STEPS = [1, 2, 5, 10, 20, 50, ...TIME_STEPS, DAY];
+
+const roughly = (ms) => duration(Math.round(ms / MINUTE) * MINUTE);
 
 const lengthOf = (turn) =>
   (turn.phases ?? []).reduce((longest, phase) => Math.max(longest, phase.end), turn.took) || 1;
@@ -53,7 +55,7 @@ function sessionRow(turns, open) {
     for (const turn of turns.slice(drawn, drawn + number)) {
       const before = turns[drawn++ - 1];
       const pause = before ? turn.time - before.time - before.took : 0;
-      if (pause >= LONG_PAUSE) lane.append(make("span.pause", `+${duration(pause)}`));
+      if (pause >= LONG_PAUSE) lane.append(make("span.pause", `+${roughly(pause)}`));
       lane.append(turnBar(turn, open));
     }
     lane.append(fill(more, `${count(turns.length - drawn)} more`));
@@ -76,7 +78,7 @@ function setScale(sessions) {
   const lengths = ascending(sessions.flat().map(lengthOf));
   const sums = sessions.map((turns) => turns.reduce((sum, turn) => sum + lengthOf(turn), 0));
   const fitting = (0.92 * width) / Math.max(...sums);
-  const readable = Math.min(110 / quantile(lengths, 0.5), width / quantile(lengths, 0.95));
+  const readable = Math.min(110 / quantile(lengths, 0.5), (0.4 * width) / quantile(lengths, 0.95));
   const pixelsPerMs = Math.max(fitting, readable);
   const ruler = SCALE_STEPS.findLast((ms) => ms * pixelsPerMs <= 80) ?? 1;
   styled(find("#timeline"), { "per-ms": `${pixelsPerMs}px` });

@@ -85,7 +85,12 @@ function turnView(turn, query) {
     steps.push({ kind: "gap", text: `The recorder dropped ${counted(turn.dropped, "record")}.` });
   }
   if (!steps.length) steps.push({ kind: "gap", text: "Nothing was said in this turn." });
-  const ids = make("dl.ids", fact("Session", turn.sid), turn.hash && fact("Hash", turn.hash));
+  const ids = make(
+    "dl.ids",
+    fact("Began", new Date(turn.time).toISOString()),
+    fact("Session", turn.sid),
+    turn.hash && fact("Hash", turn.hash),
+  );
   return [facts, waterfall(turn), steps.map((step) => stepView(step, query)), ids];
 }
 
@@ -98,7 +103,7 @@ function transcriptPanel() {
     const turn = turns[index];
     if (!turn) return;
     at = index;
-    const when = make("span.quiet", `${shortSid(turn.sid)} · ${momentOf(turn.time)}`);
+    const when = make("span.quiet", `${shortSid(turn.sid)} · ${secondOf(turn.time)}`);
     fill(find("#transcript-title"), `Turn ${turn.turn} `, when);
     fill(body, turnView(turn, query));
     find("#previous").ariaDisabled = at === 0;

@@ -1,0 +1,350 @@
+"""What goes on the page, and how the file is written."""
+
+import json
+import os
+import re
+import shlex
+import stat
+import tracemalloc
+from datetime import timedelta
+
+import pytest
+
+from read.logs import (
+    Script,
+    as_codex,
+    chunk,
+    conversation,
+    run,
+    transcripts,
+    write,
+    write_sample_log,
+)
+from sselog import format as fmt
+from sselog.read.filters import Filters
+from sselog.read.report import census, collect
+from sselog.read.report.contents import Limits, gather
+from sselog.read.report.output import UnwritableReportError, checked_target, write_page
+from sselog.read.scan import Logs
+from support import ROOT, run_python, shared
+
+FIGURES = {
+    "sid": "sid", "turn": "turn_id", "hash": "user_msg_hash", "outcome": "outcome",
+    "first": "first_token_ms", "stall": "max_gap_ms", "took": "duration_ms",
+    "input": "input_tokens", "output": "output_tokens", "cost": "cost", "model": "model",
+}  # fmt: skip
+
+
+def report(path, limits=None, **filters):
+    """The page's turns, and its notes."""
+    with Logs(path) as logs:
+        found = gather(logs, Filters.of(filters), Limits(**limits or {}))
+    turns = [
+        json.loads(row) | {"steps": json.loads(steps), "phases": json.loads(phases)}
+        for row, steps, phases in zip(found.rows, found.transcripts, found.phases, strict=True)
+    ]
+    return turns, found.left_out
+
+
+def assert_agrees(turns, expected):
+    assert expected
+    assert [{key: turn.get(key) for key in FIGURES} for turn in turns] == [
+        {key: getattr(each.turn, name) for key, name in FIGURES.items()} for each in expected
+    ]
+    assert [[step["text"] for step in turn["steps"]] for turn in turns] == [
+        [step.call.arguments_raw if step.call else step.text for step in each.steps]
+        for each in expected
+    ]
+
+
+def spans(turn):
+    return [(p["kind"], p["start"], p.get("first"), p["end"]) for p in turn["phases"]]
+
+
+def chat(turns, answer="ok"):
+    script = Script()
+    session = script.session("chat")
+    for number in range(turns):
+        session.prompt(f"question {number}")
+        session.answer(answer)
+    return script
+
+
+def serving():
+    """Each response starts before its prompt is logged, and the last never ends."""
+    script = Script()
+    session = script.session("web")
+    for number in range(3):
+        served = session.start("served", model=None)
+        session.prompt(f"request {number}")
+        session.answer("upstream")
+        session.say(served, "relayed")
+        if number < 2:
+            session.end(served)
+    return script
+
+
+@pytest.mark.parametrize("logged", [False, True])
+@pytest.mark.parametrize("most", [10_000, 5])
+def test_the_latest_turns_are_those_of_turns_and_show(tmp_path, monkeypatch, logged, most):
+    monkeypatch.setattr(census, "TURNS_IN_MEMORY", 3)
+    write_sample_log(path := tmp_path / "log.jsonl", 2500, logged=logged)
+    expected = transcripts(path)
+    turns, notes = report(path, {"turns": most})
+    assert_agrees(turns, expected[-most:])
+    earlier = [note.split(",")[0] for note in notes if "earliest" in note]
+    assert earlier == [f"left out the earliest {len(expected) - 5} turns"] * (most == 5)
+
+
+@pytest.mark.parametrize("most", [10, 2])
+@pytest.mark.parametrize("envelope", [dict, as_codex])
+@pytest.mark.parametrize("script", [conversation, serving])
+def test_retries_and_served_streams_agree_in_both_envelopes(log_path, script, envelope, most):
+    write(log_path, map(envelope, script().records))
+    assert_agrees(report(log_path, {"turns": most})[0], transcripts(log_path)[-most:])
+
+
+@pytest.mark.parametrize(
+    "filters",
+    [
+        {"sid": "chat-57"},
+        {"pid": 4242},
+        {"cwd": "/srv"},
+        {"grep": "header"},
+        {"event": "chat.*"},
+        {"since": "2026-03-01T09:00:01Z"},
+        {"until": "2026-03-01T09:00:01Z"},
+        {"hash": conversation().records[-1]["metadata"]["user_msg_hash"]},
+    ],
+    ids=lambda filters: next(iter(filters)),
+)
+def test_filters_select_whole_turns(log_path, filters):
+    conversation().save(log_path)
+    assert_agrees(report(log_path, **filters)[0], transcripts(log_path, **filters))
+
+
+def test_a_running_total_counts_from_turns_that_are_left_out():
+    path = shared("logs/codex-style.jsonl")
+    turns, _ = report(path, {"turns": 3})
+    assert_agrees(turns, transcripts(path)[1:])
+    assert (turns[0]["input"], turns[0]["output"]) == (1500, 20)
+
+
+def test_a_stream_has_its_wait_and_its_stalls(log_path):
+    script = Script()
+    session = script.session("s")
+    session.prompt("go")
+    stream = session.start()
+    for said in (chunk(role="assistant"), "a", "b"):
+        session.say(stream, said)
+        script.now += timedelta(seconds=2)
+    session.end(stream, first_token_ms=2200, duration_ms=4300)
+    [turn], _ = report(script.save(log_path))
+    assert spans(turn) == [("stream", 100, 2300, 4400)]
+    assert turn["phases"][0]["stalls"] == [[2300, 4400]]
+
+
+def test_the_pause_before_a_tool_result_is_tool_time_and_before_a_retry_is_not(log_path):
+    (with_tool, retried, _), _ = report(conversation().save(log_path))
+    assert spans(with_tool) == [("stream", 100, 200, 500), ("stream", 500, 600, 900)]
+    assert [(p["outcome"], p["attempt"]) for p in retried["phases"]] == [
+        ("error", 1),
+        ("complete", 2),
+    ]
+    script = Script()
+    session = script.session("s")
+    session.prompt("go")
+    session.answer(outcome="error", first_token_ms=None, duration_ms=100)
+    script.now += timedelta(seconds=1)
+    session.answer(chunk(call=("c1", "shell", "{}")), attempt=2, duration_ms=200)
+    script.now += timedelta(seconds=3)
+    session.answer("done", messages=[{"role": "tool", "tool_call_id": "c1", "content": "ok"}])
+    [turn], _ = report(script.save(log_path))
+    assert [span for span in spans(turn) if span[0] == "tool"] == [("tool", 1500, None, 4600)]
+
+
+def test_a_logged_result_alone_times_the_tool_that_the_model_named(log_path):
+    script = Script()
+    session = script.session("s")
+    session.prompt("go")
+    session.answer(chunk(call=("c1", "run_tests", "{}")), stop_reason="tool_calls", duration_ms=200)
+    script.now += timedelta(seconds=1)
+    session.log("turn.exec.end", call_id="c1", stdout="ok")
+    session.answer("done")
+    [turn], _ = report(script.save(log_path))
+    tools = [phase for phase in turn["phases"] if phase["kind"] == "tool"]
+    assert tools == [{"kind": "tool", "name": "run_tests", "start": 300, "end": 1400}]
+
+
+def test_logged_events_alone_make_a_timeline(log_path):
+    script = Script()
+    session = script.session("s")
+    session.prompt("go")
+    session.log("turn.exec.begin", call_id="c1", command="ls")
+    session.log("turn.exec.end", call_id="c1", stdout="a.txt")
+    session.log("turn.agent_message.delta", delta="One ")
+    script.now += timedelta(seconds=5)
+    session.log("turn.agent_message.delta", delta="file.")
+    [turn], _ = report(write(log_path, map(as_codex, script.records)))
+    assert spans(turn) == [
+        ("speech", 0, 100, 100),
+        ("tool", 100, None, 200),
+        ("speech", 200, 300, 5400),
+    ]
+    assert turn["phases"][-1]["stalls"] == [[300, 5400]]
+
+
+def test_the_earliest_transcripts_and_phases_give_way_and_are_counted(log_path):
+    limits = {"all_transcripts_bytes": 3500, "all_phases_bytes": 300}
+    turns, notes = report(chat(10, "x" * 1000).save(log_path), limits)
+    assert [turn["steps"] is not None for turn in turns] == [False] * 7 + [True] * 3
+    assert [turn["phases"] is not None for turn in turns] == [False] * 8 + [True] * 2
+    assert "transcripts of the earliest 7 turns" in notes[0]
+    assert "streams and tools of the earliest 8 turns" in notes[1]
+
+
+def test_a_long_text_keeps_its_ends(log_path):
+    [turn], [note] = report(
+        chat(1, "abcdef" + "-" * 90 + "yz").save(log_path), {"text_characters": 8}
+    )
+    assert turn["steps"][1]["text"] == ["abcdef", 90, "yz"]
+    assert note.startswith("shortened 1 long transcript,")
+
+
+def test_a_long_transcript_keeps_its_start_and_its_answer(log_path):
+    script = Script()
+    session = script.session("s")
+    session.prompt("go")
+    for letter in "abcde":
+        session.answer(letter * 100)
+    [turn], _ = report(script.save(log_path), {"transcript_bytes": 300})
+    texts = [step["text"] for step in turn["steps"]]
+    assert texts == ["go", "a" * 100, "3 steps left out", "e" * 100]
+
+
+def test_an_endless_turn_keeps_its_figures_and_says_where_its_text_stops(log_path, monkeypatch):
+    monkeypatch.setattr(collect, "MOST_READ_OF_A_TURN", 2000)
+    script = Script()
+    session = script.session("s")
+    session.prompt("go")
+    session.answer("a" * 1000, "b" * 1000, "c")
+    [turn], _ = report(script.save(log_path))
+    assert [step["text"] for step in turn["steps"][1:]] == [
+        "a" * 1000,
+        "The last 3 records left out",
+    ]
+    assert (turn["outcome"], turn["output"]) == ("complete", 100)
+
+
+def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(census, "TURNS_IN_MEMORY", 20)
+
+    def peak(turns):
+        script = Script()
+        session = script.session("s")
+        for _ in range(turns):
+            session.prompt("x" * 50_000)
+        path = script.save(tmp_path / f"{turns}.jsonl")
+        tracemalloc.start()
+        try:
+            report(path, {"turns": turns // 2, "all_transcripts_bytes": 10**5})
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(320) - peak(80) < 240 * 50_000 / 10
+
+
+def test_losses_are_told(log_path):
+    script = Script()
+    session = script.session("s")
+    session.prompt("go")
+    session.log(fmt.DROPPED, count=7)
+    session.answer("ok", model="home-made")
+    with open(script.save(log_path), "a") as file:
+        file.write('{"event":"torn')
+    dropped, unpriced, damaged = report(log_path)[1]
+    assert dropped == "the recorder dropped 7 records of these turns"
+    assert unpriced == "the cost leaves out 1 turn of unknown price or usage"
+    assert damaged.startswith("skipped 1 damaged line")
+
+
+def test_the_page_is_private_even_where_an_older_one_was_not(log_path, tmp_path):
+    page = tmp_path / "report.html"
+    page.write_text("<!DOCTYPE html>old")
+    page.chmod(0o644)
+    done = run("report", "--log", "-", input=conversation().save(log_path).read_text())
+    assert (done.returncode, done.stdout) == (0, "")
+    assert done.stderr.startswith("sselog: wrote report.html: 3 turns")
+    assert "Why does the build fail?" in page.read_text()
+    assert stat.S_IMODE(page.stat().st_mode) == 0o600
+
+
+def test_a_failed_write_leaves_the_old_page_and_nothing_else(tmp_path):
+    def pieces():
+        yield "<!doctype html>new"
+        raise OSError(28, "No space left on device")
+
+    (page := tmp_path / "report.html").write_text("old")
+    with pytest.raises(UnwritableReportError, match="No space left"):
+        write_page(page, pieces())
+    assert (os.listdir(tmp_path), page.read_text()) == (["report.html"], "old")
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        ("empty.log", "the log that is being read"),
+        ("link.html", "the log that is being read"),
+        ("other.txt", "not an HTML page"),
+        ("new.jsonl", "named like a log"),
+        ("old.jsonl.1.gz", "named like a log"),
+        (".", "a folder"),
+        ("absent/", "a folder"),
+        ("absent/report.html", "no folder"),
+        ("pipe", "not a regular file"),
+        ("", "expected a file's name"),
+        ("x" * 300, "too long"),
+    ],
+)
+def test_what_is_no_place_for_a_page_is_refused(tmp_path, output, cause):
+    (tmp_path / "empty.log").touch()
+    (tmp_path / "link.html").symlink_to("empty.log")
+    conversation().save(tmp_path / "other.txt")
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(UnwritableReportError, match=cause):
+        checked_target(output, Logs("empty.log"))
+
+
+def test_the_command_leaves_a_log_alone_and_says_why(log_path):
+    before = conversation().save(log_path).read_bytes()
+    done = run("report", "--log", log_path, "-o", log_path)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert log_path.read_bytes() == before
+
+
+def test_without_the_query_extra_only_the_cost_is_missing(log_path, tmp_path):
+    source = """
+        import sys
+        sys.modules.update(dict.fromkeys(["genai_prices", "pandas", "pyarrow", "duckdb"]))
+        from sselog.cli import main
+        main()
+    """
+    done = run_python(source, "report", "--log", conversation().save(log_path))
+    assert done.returncode == 0
+    assert "2 turns of unknown price or usage; for prices, install sselog[query]" in done.stderr
+    page = (tmp_path / "report.html").read_text()
+    assert '"input":2200' in page
+    assert '"cost":' not in page
+
+
+MANUAL = (ROOT / "docs" / "report.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("example", re.findall(r"^sselog (report .*)", MANUAL, re.MULTILINE))
+def test_the_manuals_examples_write_their_pages(log_path, tmp_path, example):
+    conversation().save(log_path)
+    arguments = shlex.split(example, comments=True)
+    done = run(*arguments, env={"SSELOG_PATH": str(log_path)})
+    assert done.returncode == 0, done.stderr
+    assert "Why does the build fail?" in (tmp_path / arguments[-1]).read_text()
