@@ -6,6 +6,7 @@ import pytest
 
 from sselog.protocol.dialects import Interpreter
 from sselog.protocol.sse import Decoder
+from support import payload, records
 
 LARGEST_COUNT = 2**53 - 1
 
@@ -43,3 +44,22 @@ def test_a_sum_of_counts_that_jq_would_round_is_unknown(data, key):
     interpreter = Interpreter()
     interpreter.feed("", json.dumps(data))
     assert interpreter.usage[key] is None
+
+
+TEXT_DELTA = 'event: response.output_text.delta\ndata: {"type":"response.output_text.delta",%s}\n\n'
+
+
+@pytest.mark.xfail(strict=True, reason="events named as content are not parsed once they repeat")
+@pytest.mark.parametrize(
+    ("last", "outcome"),
+    [
+        (TEXT_DELTA % '"error":{"message":"busy"}', "error"),
+        (TEXT_DELTA.replace('output_text.delta",%s', 'completed","response":{}'), "complete"),
+    ],
+    ids=["error", "ending"],
+)
+def test_an_event_counts_by_its_data_although_it_is_named_as_content(rec, log_path, last, outcome):
+    list(rec.stream([TEXT_DELTA % '"delta":"a"', last]))
+    rec.flush()
+    [end] = records(log_path, "sselog.stream_end")
+    assert payload(end)["outcome"] == outcome

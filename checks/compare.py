@@ -1,0 +1,54 @@
+"""Holds a log to what the program that wrote it saw."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import sselog
+
+SSELOG = [sys.executable, "-m", "sselog"]
+
+
+def differences(log: Path, expected: list[dict[str, Any]], sid: str | None = None) -> list[str]:
+    """Between the log and these turns, whose keys are those of `sselog show --json`."""
+    turns = sselog.turns(log, sid=sid)
+    shown = [
+        json.loads(line)
+        for each in dict.fromkeys(turn.sid for turn in turns)
+        for line in _command("show", "--json", "--log", log, each).stdout.split(b"\n")
+        if line
+    ]
+    found = []
+    for reader, rows in (("turns", [turn.as_dict() for turn in turns]), ("show", shown)):
+        if len(rows) != len(expected):
+            prompts = [row["prompt"] for row in rows]
+            found.append(f"{reader} has {len(rows)} turns, not {len(expected)}: {prompts}")
+            continue
+        for number, (row, wanted) in enumerate(zip(rows, expected, strict=True), 1):
+            keys = [key for key in wanted if reader == "show" or key in row]
+            found += [
+                f"{reader}, turn {number}: {key} is {_value(row, key)!r}, not {wanted[key]!r}"
+                for key in keys
+                if _value(row, key) != wanted[key]
+            ]
+    if (verified := _command("verify", "--log", log)).returncode:
+        found.append(f"verify: {(verified.stdout + verified.stderr).decode()}")
+    return found
+
+
+def report(name: str, problems: list[str]) -> bool:
+    """Prints the verdict on one case. True if it passed."""
+    print(f"{'FAILED' if problems else 'ok':6} {name}", *problems, sep="\n         ", flush=True)
+    return not problems
+
+
+def _value(row: dict[str, Any], key: str) -> Any:
+    if key == "tool_calls":
+        return [[call["name"], call["arguments"], call["result"]] for call in row[key]]
+    return row[key]
+
+
+def _command(*arguments: object) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run([*SSELOG, *map(str, arguments)], capture_output=True)

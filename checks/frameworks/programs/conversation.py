@@ -1,0 +1,19 @@
+"""What every program says, and how it reports what its framework returned. None imports sselog."""
+
+import json
+
+USES_TOOL = "Which tests fail?"
+RATE_LIMITED_ONCE = "Why is it a cent short?"
+HITS_LIMIT = "Now explain it at length"
+PROMPTS = (USES_TOOL, RATE_LIMITED_ONCE, HITS_LIMIT)
+KEY = "none-needed"
+
+
+def run_tests(path: str) -> str:
+    """Runs the tests in a folder."""
+    return f"1 failed, 41 passed in {path}"
+
+
+def tell(**seen: object) -> None:
+    """One line for each turn, with keys of `sselog show --json`."""
+    print(json.dumps(seen))
