@@ -123,6 +123,17 @@ def test_filters_select_whole_turns(log_path, filters):
     assert_agrees(report(log_path, **filters)[0], transcripts(log_path, **filters))
 
 
+def test_turns_that_start_together_keep_the_logs_order(log_path):
+    script = Script()
+    slow, quick = script.session("slow"), script.session("quick")
+    slow.prompt("first")
+    script.now -= timedelta(milliseconds=100)
+    quick.prompt("second")
+    quick.answer("done")
+    slow.answer("done")
+    assert [turn["sid"] for turn in report(script.save(log_path))[0]] == ["slow", "quick"]
+
+
 def test_a_running_total_counts_from_turns_that_are_left_out():
     path = shared("logs/codex-style.jsonl")
     turns, _ = report(path, {"turns": 3})

@@ -33,7 +33,7 @@ _LATEST = f"""select rowid, first_t, records, sid, run, turn_id {_SELECTED}
 
 
 class Census(NamedTuple):
-    chosen: dict[TurnKey, int]  # how many records each has, besides its streams' content
+    chosen: dict[TurnKey, int]  # in the log's order, each with its records besides stream content
     first_t: str  # of the first of those records in the log
     earlier: int  # turns that were selected too, but are too many
     endless: set[str]  # streams with no end in the log

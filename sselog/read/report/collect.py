@@ -26,6 +26,7 @@ MOST_READ_AT_ONCE = 128 * 2**20
 
 
 class Collected(NamedTuple):
+    number: int  # its place in the log, among the chosen
     turn: Turn
     steps: list[Step]
     phases: list[Phase]
@@ -58,6 +59,7 @@ class _OpenTurn:
 class _Collector:
     def __init__(self, census: Census) -> None:
         self.awaited = dict(census.chosen)  # how many of each turn's records are still to come
+        self._numbers = {key: number for number, key in enumerate(census.chosen)}
         self._sids = {key.sid for key in census.chosen}
         self._of_sessions, self._of_first = holding(self._sids), holding([census.first_t])
         self._has_begun = False
@@ -149,4 +151,4 @@ class _Collector:
         if row := turn.draft.finish():
             said = turn.said.finish(key, row, turn.streams)
             phases = turn.phases.finish(said, {name: each.row for name, each in streams.items()})
-            yield Collected(row, said.steps, phases, turn.unread)
+            yield Collected(self._numbers[key], row, said.steps, phases, turn.unread)

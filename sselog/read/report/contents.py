@@ -53,7 +53,7 @@ def gather(logs: Logs, filters: Filters, limits: Limits = Limits()) -> Contents:
         turn = found.turn
         if not filters.admits_time(turn.time):
             continue
-        order = (turn.time.timestamp(), len(rows))
+        order = (turn.time.timestamp(), found.number)
         rows[order] = script_json(_row(turn))
         transcript, is_whole = _transcript(found, limits)
         transcripts.add(order, transcript)

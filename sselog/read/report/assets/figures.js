@@ -24,7 +24,7 @@ const duration = orUnknown((ms) => {
 });
 
 const dollars = orUnknown((cost) => {
-  const digits = cost >= 1 || !cost ? 2 : cost >= 0.001 ? 4 : 6;
+  const digits = cost >= 1 || !cost ? 2 : cost >= 0.0001 ? 4 : 6;
   const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
   return cost && cost < 5e-7 ? "<$0.000001" : "$" + cost.toLocaleString("en", options);
 });

@@ -33,6 +33,6 @@ function excerpt(turn, query) {
   if (!query.any || query.any.test(promptOf(turn).slice(0, 40))) return null;
   const text = textsOf(turn).find((each) => query.any.test(each));
   if (!text) return null;
-  const start = Math.max(0, text.search(query.any) - 20);
+  const start = Math.max(0, text.search(query.any) - 12);
   return highlighted((start ? "…" : "") + text.slice(start, start + 200), query);
 }
