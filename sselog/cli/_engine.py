@@ -32,14 +32,40 @@ def running_engine(memory: str) -> Iterator["Engine"]:
     except ValueError as error:
         raise SettingError(f"bad --memory: {error}, got {memory!r}") from None
     require("duckdb", "pyarrow", "numpy")
+    # pyarrow would load pandas just to rule out its types, and that is a third of a small query.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     from sselog.read.tables.engine import open_engine
 
     # The engine's folder holds a copy of the log, so it has to go also when we are told to stop.
     for name in ("SIGTERM", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
-    with open_engine(size) as engine:
+    with open_engine(size) as engine, _interrupted_by_signals(engine):
         yield engine
+
+
+@contextmanager
+def _interrupted_by_signals(engine: "Engine") -> Iterator[None]:
+    """Python handles a signal only once DuckDB has returned, so a thread has to make it return."""
+    import socket
+    import threading
+
+    def watch() -> None:
+        while heard.recv(1):
+            engine.db.interrupt()
+
+    told, heard = socket.socketpair()
+    told.setblocking(False)
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    before = signal.set_wakeup_fd(told.fileno())
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        told.close()
+        watcher.join()
+        heard.close()
 
 
 def progress_bar() -> "Progress | None":

@@ -44,7 +44,7 @@ def command(
         from sselog.read.tables.export import Export
 
         destination = Destination(path, own, sees_all=name is None)
-        changes = Export(engine, destination).run(logs, progress_bar())
+        changes = Export(engine, destination, progress_bar()).run(logs)
         for table in SCHEMAS:
             written, replaced = changes.written[table], changes.removed[table]
             if as_json:

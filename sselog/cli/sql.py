@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -32,7 +33,9 @@ def command(
     if (query is None) == (file is None):
         raise SettingError('give one query, such as "select * from turns", or --file')
     text, screen = _text_of(file) if file else well_formed(query or ""), Screen()
-    with source.open() as (logs, filters), running_engine(memory) as engine:
+    # A query of other files, such as an export's, needs no log.
+    opened = source.open(must_exist=source.paths is not None)
+    with opened as (logs, filters), running_engine(memory) as engine:
         from sselog.cli._results import print_csv, print_rows
         from sselog.read.tables.query import Database
         from sselog.read.tables.results import headings, json_rows, text_rows
@@ -42,6 +45,7 @@ def command(
                 screen.print_stored(json_rows(result))
             else:
                 (print_csv if as_csv else print_rows)(screen, headings(result), text_rows(result))
+            sys.stdout.flush()  # the next statement may take long
 
 
 def _text_of(path: Path) -> str:

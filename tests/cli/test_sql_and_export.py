@@ -94,6 +94,12 @@ def test_bad_options_name_their_cause(module, arguments, cause):
     assert cause in str(error)
 
 
+def test_a_missing_log_is_no_empty_table():
+    result = run("sql", "select 1 as fine; from turns", "--json")
+    assert (result.returncode, result.stdout) == (2, '{"fine":1}\n')
+    assert result.stderr.startswith("sselog: there is no log at ")
+
+
 def test_an_unusable_folder_is_one_line_and_exit_2(log):
     result = run("export", log, "--log", log)
     assert (result.returncode, result.stderr) == (
@@ -129,11 +135,15 @@ def test_an_export_waits_for_another_and_completes_one_that_was_killed(log, tmp_
 
 def test_a_terminated_query_leaves_no_copy_of_the_log(log, tmp_path):
     (temporary := tmp_path / "temporary").mkdir()
-    command = [*SSELOG, "sql", "from events, range(1000000000)", "--json", "--log", log]
+    endless = "select sum(hash(range)) from events, range(1000000000000)"
+    command = [*SSELOG, "sql", f"select count(*) from events; {endless}", "--json", "--log", log]
     environment = {**os.environ, "TMPDIR": str(temporary)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
         process.stdout.readline()
         assert list(temporary.glob("*/*.parquet"))
         process.terminate()
-        process.communicate()
+        try:
+            assert process.wait(20) == 128 + signal.SIGTERM
+        finally:
+            process.kill()
     assert not list(temporary.iterdir())

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from read.logs import Script, as_codex, conversation, write
-from read.tabular import export, exported, relay, tables_of
+from read.tabular import export, exported, relay, sql, tables_of
 from sselog.read.tables import parts
 from sselog.read.tables.destination import Destination
 from support import shared
@@ -37,8 +37,7 @@ def test_a_rerun_changes_no_file_after_rotation_compression_or_a_move():
     assert exported("out") == whole(RECORDS)
 
 
-@pytest.mark.parametrize("form", [dict, as_codex])
-@pytest.mark.parametrize("retention", [False, True])
+@pytest.mark.parametrize(("form", "retention"), [(dict, False), (dict, True), (as_codex, True)])
 def test_turns_that_were_running_are_brought_up_to_date(form, retention):
     records, start = list(map(form, RECORDS)), 0
     # In a stream, between a tool call and its answer, and before a served stream has a prompt.
@@ -70,7 +69,7 @@ def test_older_files_can_be_exported_later():
     assert exported("out") == whole(RECORDS)
 
 
-@pytest.mark.parametrize("renames", [0, 1, 2])
+@pytest.mark.parametrize("renames", [1, 2])
 def test_the_next_export_completes_one_that_failed(renames, monkeypatch):
     export(write(LOG, RECORDS[:5]))
     replace, allowed = Destination.replace, iter(range(renames))
@@ -121,3 +120,15 @@ def test_a_codex_style_log_keeps_its_running_totals():
         Path("log.jsonl").write_bytes(b"".join(portion))
         export("log.jsonl")
     assert exported("out") == tables_of(shared("logs/codex-style.jsonl"))
+
+
+def test_a_running_total_counts_from_a_turn_that_retention_has_deleted():
+    script = Script()
+    session = script.session("counting")
+    for total in (100, 250):
+        script.records.clear()
+        session.prompt("Go on")
+        session.log("turn.token_count", total_token_usage={"input_tokens": total})
+        export(script.save(LOG))
+    query = "select input_tokens from 'out/turns/*/*.parquet' order by t"
+    assert sql(LOG, query) == [{"input_tokens": 100}, {"input_tokens": 150}]

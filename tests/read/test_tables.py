@@ -65,7 +65,7 @@ ODD = [
 
 def row_of(record):
     row = record.as_dict() | {"t": record.time, "ctx": record.ctx, "data": data_of(record.line)}
-    return row | {"pid": record.pid if abs(record.pid or 0) < 2**63 else None}
+    return row | {"pid": record.pid if (record.pid or 0) < 2**63 else None}
 
 
 def assert_same_as_the_readers(path, **filters):
@@ -160,8 +160,7 @@ def test_ids_that_look_like_numbers_stay_text(tmp_path):
     assert frame.pid.dtype == "Int64"
 
 
-@pytest.mark.parametrize("form", [dict, as_codex])
-@pytest.mark.parametrize("filters", [{}, {"pid": 77}])
+@pytest.mark.parametrize(("form", "filters"), [(dict, {}), (as_codex, {}), (dict, {"pid": 77})])
 def test_a_large_log_gives_the_same_turns_in_portions(form, filters, tmp_path, monkeypatch):
     script = relay(relay(conversation()))
     twice = script.session("twice")

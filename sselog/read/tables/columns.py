@@ -13,6 +13,7 @@ from sselog.read.rows import TOKEN_KEYS, Turn
 TEXT, INTEGER, REAL = pa.large_string(), pa.int64(), pa.float64()
 TIME = pa.timestamp("us", "UTC")
 
+_INT64 = range(-(2**63), 2**63)
 _TURN_IDS = {"sid": TEXT, "run": TEXT, "turn_id": TEXT, "user_msg_hash": TEXT, "pid": INTEGER}
 _TIMING = dict.fromkeys(("first_token_ms", "max_gap_ms", "duration_ms"), REAL)
 _TOKENS = dict.fromkeys(TOKEN_KEYS, INTEGER)
@@ -75,4 +76,4 @@ def _column(values: list[Any], kind: pa.DataType) -> pa.Array:
     try:
         return pa.array(values, kind)
     except OverflowError:  # JSON has integers that 64 bits do not hold
-        return pa.array([each if abs(each or 0) < 2**63 else None for each in values], kind)
+        return pa.array([each if (each or 0) in _INT64 else None for each in values], kind)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -69,18 +70,18 @@ def open_engine(memory: int = DEFAULT_MEMORY) -> Iterator[Engine]:
             yield engine
         except (duckdb.Error, pa.ArrowException) as error:
             raise QueryError(_explained(str(error))) from None
-        except RuntimeError as error:
-            if "interrupted" in str(error):
-                raise KeyboardInterrupt from None
-            raise
         finally:
             engine.db.close()
 
 
-def batches_of(result: duckdb.DuckDBPyRelation, rows: int) -> Iterator[pa.RecordBatch]:
-    """The connection can run nothing else until these have been read."""
-    with result.to_arrow_reader(rows) as reader:
-        yield from reader
+def rows_of(result: duckdb.DuckDBPyRelation, at_once: int) -> Iterator[Any]:
+    """As tuples. The connection can run nothing else until these have been read."""
+    try:
+        with result.to_arrow_reader(at_once) as reader:
+            for batch in reader:
+                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    except OSError as error:  # Arrow's word for whatever went wrong in DuckDB
+        raise QueryError(_explained(str(error))) from None
 
 
 def _explained(message: str) -> str:

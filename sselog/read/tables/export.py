@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sselog.format import SESSION_START
 from sselog.read.filters import Filters
@@ -29,10 +30,12 @@ from sselog.read.tables.events import event_pieces
 from sselog.read.tables.parts import Part, PartFile, PartWriter, row_count, row_groups
 from sselog.read.tables.rebuild import rebuilt_turns
 
+RowNumbers = NDArray[np.int64]
+
 LONGEST_PAUSE_DAYS = 7  # how far back the search for a run's earlier events goes on in vain
 
-_RUN = "row(sid, run, pid)"  # in a Codex-style log, the pid has to stand in for the run
-_TURN = "row(sid, run, pid, turn_id)"
+_RUN = "hash(sid, run, pid)"  # in a Codex-style log, the pid has to stand in for the run
+_TURN = "hash(sid, run, pid, turn_id)"
 # Equal rows are numbered, so that a record which is in the log twice is exported twice.
 _NUMBERED = """
     create or replace table {side}_keys as
@@ -54,15 +57,20 @@ _CHANGED_RUNS = f"""
     create table logged_turns as
     select distinct {_TURN} as id from logged where {_RUN} in (select id from changed)
 """
-_OF_CHANGED_RUNS = f"""
-    create table their_streams as
-    select distinct stream from known where {_RUN} in (select id from changed);
+# Of a run's other turns, only the agent's own reports count: they can hold running totals.
+_NEEDED_EVENTS = f"""
+    create view of_runs as
+    from known where {_RUN} in (select id from changed) and (
+        {_TURN} in (from logged_turns) or run is null or turn_id is null
+        or starts_with(event, 'turn.') and not ends_with(event, 'delta')
+    );
+    create table their_streams as select distinct stream from of_runs;
     create view needed as
-    from known where {_RUN} in (select id from changed) or stream in (from their_streams)
+    from of_runs where stream is null union all from known semi join their_streams using (stream)
 """
 # Turns that have left the log altogether stay as they are. Some logs do not number theirs.
 _STILL_LOGGED = f"""
-    {_TURN} in (from logged_turns) or row(sid, run, pid, null::varchar) in (from logged_turns)
+    {_TURN} in (from logged_turns) or hash(sid, run, pid, null::varchar) in (from logged_turns)
 """
 
 
@@ -75,13 +83,15 @@ class Changes:
 
 
 class Export:
-    def __init__(self, engine: Engine, destination: Destination) -> None:
-        self._engine, self._destination = engine, destination
+    def __init__(
+        self, engine: Engine, destination: Destination, progress: Progress | None = None
+    ) -> None:
+        self._engine, self._destination, self._progress = engine, destination, progress
         self._changes = Changes()
 
-    def run(self, logs: Logs, progress: Progress | None = None) -> Changes:
+    def run(self, logs: Logs) -> Changes:
         writer = PartWriter(self._engine.new_path, by_day=True)
-        for piece in event_pieces(logs, Filters(), progress):
+        for piece in event_pieces(logs, Filters(), self._progress):
             writer.add(piece)
         added = logged = writer.close()
         if exported := self._destination.parts("events", {part.day for part in logged}):
@@ -100,9 +110,9 @@ class Export:
         self._engine.db.execute(_CHANGED_RUNS)
         first = self._first_day()
         self._view("known", "events", self._parts_from("events", first) + added)
-        self._engine.db.execute(_OF_CHANGED_RUNS)
+        self._engine.db.execute(_NEEDED_EVENTS)
         turns, streams = (PartWriter(self._engine.new_path, by_day=True) for _ in range(2))
-        for some in rebuilt_turns(self._engine, "needed", files_in_order=False):
+        for some in rebuilt_turns(self._engine, "needed", self._progress, files_in_order=False):
             turns.add(turns_table(some))
             streams.add(streams_table(some))
         for table, rebuilt in {"streams": streams.close(), "turns": turns.close()}.items():
@@ -173,10 +183,10 @@ class Export:
         found = self._engine.db.execute(f"select distinct filename from {listing}").fetchall()
         return {str(Path(name)) for (name,) in found}
 
-    def _rows_in(self, listing: str, part: Part) -> pa.Array:
+    def _rows_in(self, listing: str, part: Part) -> RowNumbers:
         query = f"select file_row_number from {listing} where filename = ?"
         found = self._engine.db.execute(query, [str(part.path)]).fetchnumpy()
-        return found["file_row_number"]
+        return np.asarray(found["file_row_number"], np.int64)
 
     def _written(self, table: str, *sources: Iterable[pa.Table]) -> Path:
         file = PartFile(path := self._engine.new_path(), SCHEMAS[table])
@@ -194,7 +204,7 @@ class Export:
         self._engine.view(name, [part.path for part in parts], SCHEMAS[table])
 
 
-def _picked(table: str, part: Part, rows: pa.Array, *, keep: bool = True) -> Iterator[pa.Table]:
+def _picked(table: str, part: Part, rows: RowNumbers, *, keep: bool = True) -> Iterator[pa.Table]:
     """These rows of a file, or all but these."""
     is_wanted = np.full(row_count(part.path), not keep)
     is_wanted[rows] = keep

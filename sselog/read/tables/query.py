@@ -17,6 +17,7 @@ from sselog.read.filters import Filters
 from sselog.read.rows import Turn
 from sselog.read.scan import Logs, Progress
 from sselog.read.select import select_turns
+from sselog.read.sources import find_logs
 from sselog.read.tables.columns import EVENTS, SCHEMAS, streams_table, turns_table
 from sselog.read.tables.engine import Engine, QueryError
 from sselog.read.tables.events import event_pieces, stored_files
@@ -65,6 +66,7 @@ class Database:
             self._load({missing[1].lower()})
 
     def _load(self, names: set[str]) -> None:
+        find_logs(self._logs.paths)  # to say so if there is none
         self._logs.keep_piped_input()
         if "events" in names:
             self._show("events", self._event_files(self._filters))
@@ -108,7 +110,9 @@ class Database:
             return is_in_time and filters.admits_origin(turn.sid, turn.pid, turn.cwd)
 
         self._engine.view("stored.all_events", self._all_events, EVENTS)
-        rebuilt = rebuilt_turns(self._engine, "stored.all_events", files_in_order=True)
+        rebuilt = rebuilt_turns(
+            self._engine, "stored.all_events", self._progress, files_in_order=True
+        )
         return (list(filter(is_wanted, some)) for some in rebuilt)
 
 

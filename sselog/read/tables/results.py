@@ -8,7 +8,7 @@ import duckdb
 import orjson
 
 from sselog.format import parse_json
-from sselog.read.tables.engine import batches_of
+from sselog.read.tables.engine import rows_of
 
 Cells = tuple[str | None, ...]
 
@@ -61,5 +61,4 @@ def _rows(result: duckdb.DuckDBPyRelation, conversion: str) -> Iterator[Cells]:
         + f" as cell{at}"
         for at, heading in enumerate(headings(result), 1)
     ]
-    for batch in batches_of(result.project(", ".join(cells)), _ROWS_AT_ONCE):
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    return rows_of(result.project(", ".join(cells)), _ROWS_AT_ONCE)
