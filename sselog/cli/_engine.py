@@ -32,8 +32,6 @@ def running_engine(memory: str) -> Iterator["Engine"]:
     except ValueError as error:
         raise SettingError(f"bad --memory: {error}, got {memory!r}") from None
     require("duckdb", "pyarrow", "numpy")
-    # pyarrow would load pandas just to rule out its types, and that is a third of a small query.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     from sselog.read.tables.engine import open_engine
 
     # The engine's folder holds a copy of the log, so it has to go also when we are told to stop.
