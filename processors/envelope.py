@@ -35,7 +35,7 @@ class Envelope(SessionProcessor):
         turn.count += 1
         values = (
             *(call.name, t, line_of(call.data), session.run, None, None, call.ctx),
-            _metadata(session, Mark(turn, digest), self._ver),
+            _metadata(Mark(turn, digest), self._ver, session.cwd),
             *(flow_id(session.sid, turn.id), turn.count - 1, session.sid),
         )
         return dict(zip(KEYS, values, strict=True))
@@ -57,8 +57,10 @@ class Frame:
 
     __slots__ = ("_end", "_middle", "_run")
 
-    def __init__(self, session: SessionState, mark: Mark, ver: str, *, codex: bool) -> None:
-        metadata = orjson.dumps(_metadata(session, mark, ver))
+    def __init__(
+        self, session: SessionState, mark: Mark, ver: str, cwd: str | None, *, codex: bool
+    ) -> None:
+        metadata = orjson.dumps(_metadata(mark, ver, cwd))
         self._run = b"" if codex else b',"run":"%b",' % session.run.encode()
         self._middle = b',"metadata":%b,"flow_id":%b,"data_count":' % (
             orjson.dumps(metadata.decode()) if codex else metadata,
@@ -78,10 +80,10 @@ class Frame:
         return b'%b%%b","line":%b%%b%b%%d%b' % tuple(part.replace(b"%", b"%%") for part in fixed)
 
 
-def _metadata(session: SessionState, mark: Mark, ver: str) -> dict[str, Any]:
+def _metadata(mark: Mark, ver: str, cwd: str | None) -> dict[str, Any]:
     metadata = {"turn_id": mark.turn.id, "ver": well_formed(ver), "pid": os.getpid()}
-    if session.cwd:
-        metadata["cwd"] = well_formed(session.cwd)
+    if cwd:
+        metadata["cwd"] = well_formed(cwd)
     if mark.hash:
         metadata["user_msg_hash"] = mark.hash
     return metadata

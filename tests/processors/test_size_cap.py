@@ -70,7 +70,8 @@ def test_a_gigabyte_with_no_line_end_passes_in_bounded_memory(log_path):
     done = run_python(
         """
         import itertools, resource, sys, sselog
-        def peak(): return resource.getrusage(0).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        unit = 1 if sys.platform == "darwin" else 1024
+        def peak(): return resource.getrusage(0).ru_maxrss * unit
         with sselog.Recorder(sys.argv[1]) as rec:
             before = peak()
             chunks = itertools.chain([b"data: "], itertools.repeat(b"x" * 2**20, 1024))

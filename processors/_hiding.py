@@ -1,0 +1,99 @@
+"""Reduces a JSON value to its structure: each text becomes a marker that gives its size."""
+
+import re
+from typing import Any
+
+import orjson
+
+from sselog.format import hidden_marker
+from sselog.protocol.vocabulary import ALL_ENUM_VALUES
+
+_TOKEN = re.compile(r"[\w./:@+=-]{0,128}", re.ASCII)
+_KEY = re.compile(r"[A-Za-z_$][\w.$-]{0,63}", re.ASCII)
+
+# A provider fills these with words of its own; anyone else's must be known words.
+_ENUM_KEYS = frozenset({
+    "finishReason", "finish_reason", "level", "native_finish_reason", "object", "reason", "role",
+    "service_tier", "serviceTier", "status", "stop_reason", "type",
+    "inference_geo", "modality", "search_context_size", "trafficType",
+})  # fmt: skip
+_ID_KEYS = frozenset({
+    "call_id", "item_id", "messageId", "model", "modelVersion", "responseId", "tool_call_id",
+    "tool_use_id", "toolCallId", "toolCallName",
+})  # fmt: skip
+_TOOL_PARENTS = frozenset({"custom", "function", "functionCall", "functionResponse"})
+# Under these even keys and numbers are content: a caller's own data, or the tokens themselves.
+_OPAQUE_KEYS = frozenset({
+    "args", "arguments", "input", "labels", "logprobs", "logprobsResult", "metadata",
+    "partialArgs", "properties", "snapshot", "structuredContent", "token", "tokens",
+})  # fmt: skip
+_TOKEN_NUMBER = re.compile(r"(?:^|_)(?:id|token|byte|char)$")
+_LARGE_NUMBER = re.compile(r"created|_at$|time|tokens$|Count$|nanos|_[mn]s$|bytes|size")
+_DELTA_NAME = re.compile(r"delta|chunk|partial|fragment|token(?!_count|_usage)", re.IGNORECASE)
+DELTA_KEYS = frozenset({"chunk", "delta", "fragment", "partial_json", "token"})
+
+
+def hidden(text: str) -> str:
+    return hidden_marker(len(text.encode("utf-8", "replace"))) if text else text
+
+
+def is_token(text: str) -> bool:
+    return _TOKEN.fullmatch(text) is not None
+
+
+def is_delta(name: str, data: Any) -> bool:
+    """Whether a logged event looks like one part of a longer text."""
+    payload = data.get("payload") if isinstance(data, dict) else None
+    has_part = isinstance(payload, dict) and not DELTA_KEYS.isdisjoint(payload.keys() - {"token"})
+    return has_part or _DELTA_NAME.search(name) is not None
+
+
+def structure_of(value: Any, name: str = "", *, from_provider: bool = False) -> Any:
+    """`name` is the event's, which may stay as its `type`."""
+    return _Hider(name, from_provider).hide(value, "", {}, "")
+
+
+def is_structural(key: str, text: str, name: str) -> bool:
+    return _Hider(name, False).keeps(text, key, {}, "")
+
+
+class _Hider:
+    def __init__(self, name: str, from_provider: bool) -> None:
+        self._name, self._from_provider = name, from_provider
+
+    def hide(self, value: Any, key: str, parent: dict[str, Any], parent_key: str) -> Any:
+        if isinstance(value, str):
+            return value if self.keeps(value, key, parent, parent_key) else hidden(value)
+        if value is None or isinstance(value, bool) or value == {} or value == []:
+            return value
+        if isinstance(value, int | float):
+            small = abs(value) < 10**7 or _LARGE_NUMBER.search(key)
+            return value if small and not _TOKEN_NUMBER.search(key) else _as_size(value)
+        if key in _OPAQUE_KEYS or (parent_key, key) == ("functionResponse", "response"):
+            return _as_size(value)
+        if isinstance(value, list):
+            if any(type(item) is int for item in value):  # bytes or token ids
+                return _as_size(value)
+            return [self.hide(item, key, {}, parent_key) for item in value]
+        return {
+            inner if _KEY.fullmatch(inner) else f"*{at}": self.hide(item, inner, value, key)
+            for at, (inner, item) in enumerate(value.items())
+        }
+
+    def keeps(self, text: str, key: str, parent: dict[str, Any], parent_key: str) -> bool:
+        if key in _ENUM_KEYS:
+            return text == self._name or text in ALL_ENUM_VALUES or self._is_providers(text)
+        kind = parent.get("type")
+        is_tool = parent_key in _TOOL_PARENTS or (
+            isinstance(kind, str) and kind in ("tool_use", "function", "function_call")
+        )
+        if key in _ID_KEYS or (key in ("name", "id") and is_tool):
+            return is_token(text)
+        return text == "[DONE]" or (key == "id" and self._is_providers(text))
+
+    def _is_providers(self, text: str) -> bool:
+        return self._from_provider and is_token(text)
+
+
+def _as_size(value: Any) -> str:
+    return hidden_marker(len(orjson.dumps(value)))

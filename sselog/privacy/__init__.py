@@ -1,0 +1,1 @@
+"""Keeps text out of the log: redaction across deltas, the text-free mode, request shapes."""
