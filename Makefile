@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO_LOG := logs/sse_lines.jsonl
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint bench soak spark real-model frameworks fuzz clean
 
 demo: $(VENV)/.demo
 	@rm -f $(DEMO_LOG)
@@ -23,9 +23,31 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/write.py
+	$(BIN)/python benchmarks/host.py
+	$(BIN)/python benchmarks/read.py
+	$(BIN)/python benchmarks/tables.py
+
+soak: $(VENV)/.demo
+	$(BIN)/python benchmarks/soak.py
+
+spark: $(VENV)/.spark
+	$(BIN)/python samples/spark_check.py
+
+real-model:
+	checks/real_model/run.sh
+
+frameworks:
+	checks/frameworks/run.sh
+
+fuzz:
+	checks/fuzz/run.sh
 
 clean:
-	rm -rf $(VENV) logs
+	rm -rf $(VENV) build logs
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sselog needs Python 3.11 or later: make PYTHON=python3.12 ...")'

@@ -8,8 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sselog.errors import DivergenceError
+    from sselog.read.api import afollow, follow, read, turns
+    from sselog.read.tables import to_arrow, to_pandas
     from sselog.recorder import Recorder, install
     from sselog.recording.session import Session
+    from sselog.replaying.clients import replay
     from sselog.settings import Settings
     from sselog.sink.file_sink import AsyncFileSink
     from sselog.taps.asgi import ASGIMiddleware
@@ -18,16 +22,25 @@ if TYPE_CHECKING:
 __all__ = [
     "ASGIMiddleware",
     "AsyncFileSink",
+    "DivergenceError",
     "Handler",
     "Recorder",
     "Session",
     "Settings",
+    "afollow",
+    "follow",
     "install",
+    "read",
+    "replay",
+    "to_arrow",
+    "to_pandas",
+    "turns",
 ]
 
 _HOMES = {
     "ASGIMiddleware": "taps.asgi",
     "AsyncFileSink": "sink.file_sink",
+    "DivergenceError": "errors",
     "Handler": "taps.stdlib",
     "Recorder": "recorder",
     "Session": "recording.session",
@@ -36,6 +49,7 @@ _HOMES = {
     "follow": "read.api",
     "install": "recorder",
     "read": "read.api",
+    "replay": "replaying.clients",
     "to_arrow": "read.tables",
     "to_pandas": "read.tables",
     "turns": "read.api",

@@ -15,3 +15,7 @@ class UnwritableLogError(SselogError, OSError):
 
 class AlreadyInstalledError(SselogError, RuntimeError):
     """`install` was called while an earlier recorder was still open."""
+
+
+class DivergenceError(SselogError):
+    """Under replay, a request has no recording, or one that cannot be replayed faithfully."""

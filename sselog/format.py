@@ -64,6 +64,11 @@ def data_of(line: str) -> str:
     return line[5:].replace("\ndata:", "\n") if line.startswith("data:") else line
 
 
+def digested(event: str, line: str) -> str:
+    """One event's share of the text that a stream's `digest` is taken over."""
+    return f"\n{event}\n{line}"
+
+
 def well_formed(text: str) -> str:
     """The text with surrogate pairs joined and lone ones replaced, so that it encodes."""
     if text.isascii() or not _SURROGATE.search(text):

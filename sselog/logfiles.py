@@ -11,12 +11,19 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+DEFAULT_NAME = "sse_lines.jsonl"
 _STAMP = "%Y%m%dT%H%M%S.%fZ"
 
 
 class Rotated(NamedTuple):
     at: datetime
     path: Path
+
+
+def active_file(log: Path) -> Path:
+    """The file that writers append to, given it, a link to it, or its folder."""
+    path = Path(os.path.realpath(log))
+    return path / DEFAULT_NAME if path.is_dir() else path
 
 
 def rotated_files(log: Path) -> list[Rotated]:

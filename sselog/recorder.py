@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncIterable, Callable, Iterable
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Self, overload
 
 from orjson import dumps
@@ -19,16 +20,18 @@ from sselog.processors._values import MAX_DEPTH, OPTIONS, is_shallow
 from sselog.processors.envelope import NO_EXTRAS, encode_head
 from sselog.processors.selection import LOUD_LEVELS, as_id, public_name, wrap
 from sselog.recording import chain
-from sselog.recording.core import Core, Tap
+from sselog.recording.core import Core
 from sselog.recording.lane import Lane
 from sselog.recording.passthrough import Item, RecordedAsyncIterator, RecordedIterator, record_items
 from sselog.recording.session import Session
 from sselog.recording.stream import Stream
+from sselog.recording.tap import Tap
 from sselog.settings import Settings
 
 _NAMES_CACHED = 1024
 _LANES_PER_SESSION = 32
 _BACKSLASH = ord("\\")
+_MEANINGFUL = (format.USER_MESSAGE, format.TURN_COMPLETED, format.TURN_ABORTED, format.SHUTDOWN)
 _NOT_PLAIN = frozenset({"sse", "turn_id", "exc_info", "_record"})
 _NEEDS_THOUGHT = _NOT_PLAIN | {"level"}
 _FORMATTER_KEYS = frozenset({"_record", "_from_structlog"})
@@ -50,12 +53,12 @@ class Recorder:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
-        self._core = Core(Settings.load(path=path, **settings))
+        self._core = Core({"path": path, **settings})
         self._ledger = self._core.ledger
         self._sid_key, self._bound_sid = self.settings.sid_key, self._core.reader.sid_var.get
         self._fits = self._core.entries.surely_fits // 2
         self._small = min(self._fits, 2 * MAX_DEPTH)  # too short to be nested too deep
-        self._plain_names: set[str] = set()
+        self._plain_names = self._core.plain_names
         self._needs_thought = _NEEDS_THOUGHT
         self._timestamps: frozenset[str] | None = None
         self._joined: list[Processor] | None = None
@@ -101,10 +104,19 @@ class Recorder:
             self._core.record(method, {**event_dict, "event": name, self._sid_key: sid})
         raise DropEvent
 
-    def session(self, sid: object = None, *, cwd: str | os.PathLike[str] | None = None) -> Session:
-        """A session's handle. Without `sid`, a new session that ends when its block is left."""
+    def session(
+        self,
+        sid: object = None,
+        *,
+        cwd: str | os.PathLike[str] | None = None,
+        identifiers: Iterable[str] = (),
+    ) -> Session:
+        """A session's handle. Without `sid`, a new session that ends when its block is left.
+
+        `identifiers` are redacted from this session's records, until the program ends it.
+        """
         self._check_setup()
-        return Session(self._core, self, sid, cwd)
+        return Session(self._core, self, sid, cwd, identifiers)
 
     @overload
     def stream(self, chunks: Iterable[Item]) -> RecordedIterator[Item]: ...
@@ -123,6 +135,13 @@ class Recorder:
         tap: Tap = import_module("sselog.taps.httpx_clients").tap(self._core, client)
         return tap
 
+    def observe(self, transcript: str | os.PathLike[str]) -> list[str]:
+        """Marks as observed the receipts whose markers are in the last 4 MiB of this file.
+
+        Returns their ids, within 2 seconds. A miss or an unreadable file changes nothing.
+        """
+        return self._core.receipts.observe(Path(transcript).expanduser())
+
     def end_session(self, sid: object) -> None:
         """Frees a session's state. Its open streams are still recorded."""
         self._core.end_session(as_id(sid))
@@ -131,7 +150,7 @@ class Recorder:
         ledger, writer = self._core.ledger, self._core.writer
         return Stats(
             written=writer.written,
-            dropped=ledger.losses.total + writer.lost,
+            dropped=self._core.dropped,
             queued_bytes=writer.backlog.size,
             sessions=len(ledger.sessions.live),
             errors=ledger.errors + writer.errors,
@@ -184,9 +203,9 @@ class Recorder:
         core.record(method, event_dict, self._timestamps)
         if method in LOUD_LEVELS or core.settings.passthrough:
             return event_dict
-        if "sse" not in event_dict and len(self._plain_names) < _NAMES_CACHED:
+        if "sse" not in event_dict and not core.guard and len(self._plain_names) < _NAMES_CACHED:
             name = event_dict["event"]
-            if name not in (format.USER_MESSAGE, format.SHUTDOWN) and name == public_name(name):
+            if name not in _MEANINGFUL and name == public_name(name):
                 self._plain_names.add(name)
         raise DropEvent
 
@@ -227,8 +246,8 @@ class Recorder:
         if joined is not None:
             chain.remove(self, joined)
             _installed = None
-        while self._core.taps:
-            self._core.taps[-1].undo()
+        for tap in list(self._core.taps):
+            tap.undo()
 
 
 _PUSHED_OUT = (

@@ -1,18 +1,19 @@
 """Every setting, its default and its check, and the order in which sources win."""
 
-import codecs
 import difflib
 import os
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import platformdirs
 
 from sselog.errors import SettingError
+from sselog.logfiles import DEFAULT_NAME
+from sselog.textfiles import read_text
 from sselog.units import parse_duration, parse_size
 
 STDOUT = Path("-")
@@ -103,7 +104,8 @@ def _list_of(check: Check, *, commas: bool = True) -> Check:
             value = [part.strip() for part in value.split(",") if part.strip()]
         elif isinstance(value, set | frozenset):
             value = sorted(value, key=str)
-        return tuple(map(check, value if isinstance(value, list | tuple) else [value]))
+        many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+        return tuple(map(check, value if many else [value]))
 
     return checked
 
@@ -114,13 +116,13 @@ def _rules(value: object) -> object:
     return () if value in (False, "off", "none", "false", "0") else _list_of(_rule)(value)
 
 
-def _setting(default: Any, check: Check) -> Any:
+def _setting(default: Any, check: Check, *, secret: bool = False) -> Any:
     make = default if callable(default) else lambda: default
-    return field(default_factory=make, metadata={"check": check})
+    return field(default_factory=make, repr=not secret, metadata={"check": check})
 
 
 def default_path() -> Path:
-    return platformdirs.user_log_path("sselog", appauthor=False) / "sse_lines.jsonl"
+    return platformdirs.user_log_path("sselog", appauthor=False) / DEFAULT_NAME
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,44 +155,63 @@ class Settings:
     content: Literal["full", "none"] = _setting("full", _one_of("full", "none"))
     redact: tuple[RedactionRule, ...] = _setting((), _rules)
     redact_patterns: tuple[re.Pattern[str], ...] = _setting((), _list_of(_pattern, commas=False))
-    redact_identifiers: tuple[str, ...] = _setting((), _list_of(_text))
+    redact_identifiers: tuple[str, ...] = _setting((), _list_of(_text), secret=True)
     shape_log: Path | None = _setting(None, _or_off(_path))
     shape_log_max: int = _setting(2000, _at_least(1, _count))
 
     receipt_prefix: str = _setting("sselog", _name)
     transcript: Path | None = _setting(None, _or_off(_path))
-    config: Mapping[str, Any] = _setting(dict, _mapping)
+    config: Mapping[str, Any] = _setting(dict, _mapping, secret=True)
     watch: tuple[Path, ...] = _setting((), _list_of(_path))
 
     def __post_init__(self) -> None:
         for name in _CHECKS:
             object.__setattr__(self, name, _checked(name, getattr(self, name), name))
 
+    @property
+    def hides_text(self) -> bool:
+        rules = self.redact or self.redact_patterns or self.redact_identifiers
+        return bool(rules) or self.content == "none"
+
     @classmethod
     def load(cls, **arguments: Any) -> "Settings":
         """Arguments, then SSELOG_* variables, then the settings file, then the defaults."""
-        return resolve(arguments, os.environ, Path())
+        return resolve(arguments, os.environ).settings
 
 
 _CHECKS: dict[str, Check] = {each.name: each.metadata["check"] for each in fields(Settings)}
 _PRIVATE = ("config", "redact", "redact_identifiers")
 
 
-def resolve(arguments: Mapping[str, Any], environ: Mapping[str, str], cwd: Path) -> Settings:
-    """The settings that a process with these arguments, variables and folder would run with."""
-    file = cwd / os.path.expanduser(environ.get("SSELOG_CONFIG") or "sselog.toml")
-    values: dict[str, Any] = {}
-    stored = _read_file(file, required=bool(environ.get("SSELOG_CONFIG")))
-    for name, value in stored.items():
-        if value != "":
-            values[name] = _anchored(_checked(name, value, f"{name} in {file}"), file.parent)
+class Resolved(NamedTuple):
+    settings: Settings
+    file: Path
+    file_is_required: bool
+    from_file: frozenset[str]
+    pinned: frozenset[str]  # set by an argument or a variable
+
+
+def resolve(
+    arguments: Mapping[str, Any], environ: Mapping[str, str], cwd: Path = Path()
+) -> Resolved:
+    """The settings that a process with these arguments, variables and folder runs with."""
+    named = environ.get("SSELOG_CONFIG")
+    file = _anchored(Path(os.path.expanduser(named or "sselog.toml")), cwd)
+    stored = {
+        name: _anchored(_checked(name, value, f"{name} in {file}"), file.parent)
+        for name, value in _read_file(file, required=bool(named)).items()
+        if value != ""
+    }
+    pinned: dict[str, Any] = {}
     for name in _CHECKS.keys() - {"config"}:  # SSELOG_CONFIG names the file
         if value := environ.get(variable := f"SSELOG_{name.upper()}"):
-            values[name] = _anchored(_checked(name, value, variable), cwd)
+            pinned[name] = _anchored(_checked(name, value, variable), cwd)
     for name, value in arguments.items():
         if value is not None or name not in _CHECKS or name == "rotate_bytes":
-            values[name] = _anchored(_checked(name, value, name), cwd)
-    return Settings(**values)
+            pinned[name] = _anchored(_checked(name, value, name), cwd)
+    return Resolved(
+        Settings(**stored | pinned), file, bool(named), frozenset(stored), frozenset(pinned)
+    )
 
 
 def _checked(name: str, value: object, origin: str) -> Any:
@@ -208,17 +229,19 @@ def _anchored(value: Any, folder: Path) -> Any:
     """Paths are made absolute at once, because the host may change directory later."""
     if isinstance(value, tuple):
         return tuple(_anchored(item, folder) for item in value)
-    return (folder / value).absolute() if isinstance(value, Path) and value != STDOUT else value
+    if not isinstance(value, Path) or value == STDOUT:
+        return value
+    try:
+        return (folder / value).absolute()
+    except FileNotFoundError:  # the current folder has been deleted
+        return value
 
 
 def _read_file(file: Path, *, required: bool) -> dict[str, Any]:
     if not required and not os.path.exists(file):
         return {}
     try:
-        raw = file.read_bytes()
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-        table = tomllib.loads(re.sub(r"\r\n?", "\n", text))
+        table = tomllib.loads(read_text(file))
     except OSError as error:
         raise SettingError(f"cannot read the settings file {file}: {error.strerror}") from None
     except ValueError as error:

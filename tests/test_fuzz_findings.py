@@ -49,7 +49,6 @@ def test_a_sum_of_counts_that_jq_would_round_is_unknown(data, key):
 TEXT_DELTA = 'event: response.output_text.delta\ndata: {"type":"response.output_text.delta",%s}\n\n'
 
 
-@pytest.mark.xfail(strict=True, reason="events named as content are not parsed once they repeat")
 @pytest.mark.parametrize(
     ("last", "outcome"),
     [
@@ -63,3 +62,10 @@ def test_an_event_counts_by_its_data_although_it_is_named_as_content(rec, log_pa
     rec.flush()
     [end] = records(log_path, "sselog.stream_end")
     assert payload(end)["outcome"] == outcome
+
+
+def test_an_escaped_text_is_not_mistaken_for_another_field_of_that_value(rec, log_path):
+    chunk = 'data: {"model":"%s","choices":[{"delta":{"content":"\\u0061"}}]}\n\n'
+    list(rec.stream([chunk % "a", chunk % "b"]))
+    rec.flush()
+    assert payload(records(log_path, "sselog.stream_end")[0])["model"] == "b"

@@ -1,4 +1,3 @@
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -27,7 +26,7 @@ def command(
     """Delete old rotated files, or erase one session. Safe while agents write."""
     import json
 
-    from sselog.logfiles import rotated_files
+    from sselog.logfiles import active_file, rotated_files
     from sselog.notices import say
     from sselog.settings import Settings
     from sselog.sink.archive import archive_lock
@@ -35,8 +34,7 @@ def command(
     from sselog.units import format_size, parse_duration, parse_size
 
     settings = Settings.load(path=log)
-    path = Path(os.path.realpath(settings.path))
-    path = path / "sse_lines.jsonl" if path.is_dir() else path
+    path = active_file(settings.path)
     age = _parsed("--older-than", older_than, parse_duration)
     size = _parsed("--max-size", max_size, parse_size)
     if age is None and size is None and sid is None:

@@ -14,18 +14,26 @@ _PADDING = re.compile(r'"(?:obfuscation|p)": ?"(?=[^"\\]*"}$)')
 
 class Pattern(NamedTuple):
     opening: str  # the block up to its text
-    closing: str | None  # from the text's closing quote on; None if any one line may
+    closing: (
+        str | None
+    )  # from the text's closing quote on; None if anything but an error may follow
     padded: bool = False  # then a last string's content and `"}` follow `closing`
 
 
 NO_PATTERN = Pattern("\n", "")  # no block starts with a line end
 
 
+def pattern_of_type(block: str, name: str) -> Pattern:
+    """The pattern of a block whose type can only add content."""
+    typed = re.search(rf'"type": ?"{re.escape(name)}"', block)
+    return Pattern(block[: typed.end()], None) if typed else NO_PATTERN
+
+
 def pattern_around(block: str, text: str) -> Pattern:
     """The pattern of a block whose one piece of content is `text`."""
     quoted = orjson.dumps(text).decode()
     before, found, after = block.partition(quoted)
-    if not found or quoted in after or not before.endswith((":", ": ")):
+    if not found or quoted in after or "\\" in before + after or not before.endswith((":", ": ")):
         return NO_PATTERN
     padding = _PADDING.search(after)
     closing = '"' + (after[: padding.end()] if padding else after)

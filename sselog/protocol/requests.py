@@ -14,7 +14,7 @@ _ENDPOINTS = {
     ":generateContent": "gemini",
 }
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
-_MESSAGE_KEYS = ("messages", "input", "contents")
+MESSAGE_KEYS = ("messages", "input", "contents")
 _ATTACHMENT = "[attachment]"
 
 
@@ -34,6 +34,14 @@ def dialect_of(path: str) -> str | None:
     return next((name for end, name in _ENDPOINTS.items() if path.rstrip("/").endswith(end)), None)
 
 
+def endpoint_of(path: str) -> str:
+    """The part of a path that says what is asked for, without a gateway's or version's prefix."""
+    path = path.rstrip("/")
+    ending = next((end for end in _ENDPOINTS if path.endswith(end)), None)
+    model = _MODEL_IN_PATH.search(path)
+    return path if ending is None else (f"/models/{model[1]}" if model else "") + ending
+
+
 def model_of(path: str, body: Any) -> str | None:
     in_path = _MODEL_IN_PATH.search(path)
     return as_text(as_object(body).get("model")) or (in_path[1] if in_path else None)
@@ -42,7 +50,7 @@ def model_of(path: str, body: Any) -> str | None:
 def messages_of(body: Any) -> list[Json]:
     """The conversation in a request's body, in the provider's own form."""
     body = as_object(as_object(body).get("request")) or as_object(body)
-    for key in _MESSAGE_KEYS:
+    for key in MESSAGE_KEYS:
         given = body.get(key)
         if isinstance(given, str):
             return [{"role": "user", "content": given}]
@@ -53,7 +61,7 @@ def messages_of(body: Any) -> list[Json]:
 
 def params_of(body: Any) -> Json:
     """Everything in a request's body but its conversation."""
-    return {key: value for key, value in as_object(body).items() if key not in _MESSAGE_KEYS}
+    return {key: value for key, value in as_object(body).items() if key not in MESSAGE_KEYS}
 
 
 def new_messages(messages: list[Json]) -> list[Json]:

@@ -120,6 +120,7 @@ class LoggedEvents:
         found = [] if result is None else [Piece("result", result, key, call_id)]
         if key not in self._calls:
             key = call_id or f"#{len(self._calls)}"
+            self.part += 1
             self._calls[key], self._closed = self.part, True
             given = pieces("arguments", "" if arguments is None else json_text(arguments), key)
             results = [piece._replace(call=key) for piece in found]

@@ -23,6 +23,7 @@ class Encoded(NamedTuple):
     cut: bool
 
     def as_message(self, original: str) -> Message:
+        """`original` is its data before any redaction or cut."""
         identity = hash(message_of(parse_json(original)))
         return Message(self.entry, message_of(parse_json(self.data)), identity)
 

@@ -52,6 +52,9 @@ class Ledger:
     def __init__(self, settings: Settings, writer: Writer, start: dict[str, Any]) -> None:
         self.errors = 0
         self.notices = Notices()
+        # Privacy settings replace these three.
+        self.public_folder: Callable[[SessionState], str | None] = lambda session: session.cwd
+        self.before_message: Callable[[SessionState], None] = lambda session: None
         self.before_session_end: Callable[[SessionState], None] = lambda session: None
         self.attend = writer.attend
         self._settings, self._writer = settings, writer
@@ -108,6 +111,7 @@ class Ledger:
     def write_message(self, sid: str, turn_id: str | None, message: Message) -> Place:
         """In the gate: a user message, whose hash the session then carries."""
         session = self.sessions.use(sid, self.clock.read())
+        self.before_message(session)
         t = message.t or self.clock.text
         mark = session.mark_for_message(turn_id, self.hash_of(message, t, sid))
         count = mark.turn.count
@@ -159,12 +163,16 @@ class Ledger:
         session = SessionState(sid, place.session.cwd if place else current_folder(), 0)
         turn_id = turn_id or (place.mark.turn.id if place else "") + "0" * 8
         mark = session.mark_for_message(turn_id, "0" * 64)
-        frame = Frame(session, mark, self._settings.ver, codex=self._codex)
+        frame = self._frame(session, mark)
         return len(frame.record(b"", self.now().encode(), b"", b"", 10**12))
 
     def note_error(self, error: Exception) -> None:
         self.errors += 1
         self.notices.sparingly("error", f"an event could not be recorded: {type(error).__name__}")
+
+    def _frame(self, session: SessionState, mark: Mark) -> Frame:
+        cwd = self.public_folder(session)
+        return Frame(session, mark, self._settings.ver, cwd, codex=self._codex)
 
     def _write_start(self, session: SessionState) -> None:
         self._write(session, session.current, self._start, True)
@@ -191,7 +199,7 @@ class Ledger:
         self, session: SessionState, mark: Mark, entry: Entry, t: bytes | None = None
     ) -> None:
         if not mark.frame:
-            mark.frame = Frame(session, mark, self._settings.ver, codex=self._codex)
+            mark.frame = self._frame(session, mark)
         head, line, extras = entry
         turn, backlog = mark.turn, self.backlog
         record = mark.frame.record(head, t or self.clock.encoded, line, extras, turn.count)

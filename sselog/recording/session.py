@@ -11,6 +11,7 @@ from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
 from sselog.format import USER_MESSAGE
 from sselog.processors._sessions import new_id
+from sselog.processors._values import to_text
 from sselog.processors.selection import LOUD_LEVELS, as_id
 from sselog.recording import binding, chain, prompts
 from sselog.recording.core import Core
@@ -25,11 +26,18 @@ class Session:
     """
 
     def __init__(
-        self, core: Core, processor: Processor, sid: object, cwd: str | os.PathLike[str] | None
+        self,
+        core: Core,
+        processor: Processor,
+        sid: object,
+        cwd: str | os.PathLike[str] | None,
+        identifiers: Iterable[str],
     ) -> None:
         self._core, self._processor = core, processor
         self._ends_on_exit = sid is None
         self._cwd = None if cwd is None else os.fsdecode(cwd)
+        given = [identifiers] if isinstance(identifiers, str) else identifiers
+        self._identifiers = [to_text(each) for each in given if each]
         self._depth = 0
         self.sid: str = ("" if sid is None else as_id(sid)) or new_id("c")
         core.has_named_sessions = True
@@ -71,6 +79,11 @@ class Session:
         """Records an event, whatever its name."""
         self._record(event, keys)
 
+    def tag(self, context: str, cap_bytes: int | None = None) -> str:
+        """The text with a receipt's marker as its last line, in at most `cap_bytes` of UTF-8."""
+        self._apply()
+        return self._core.receipts.tag(self.sid, to_text(context), cap_bytes)
+
     @overload
     def stream(self, chunks: Iterable[Item]) -> RecordedIterator[Item]: ...
     @overload
@@ -91,6 +104,10 @@ class Session:
     def _apply(self) -> None:
         """Repeated at each use, because the session's state may have been cleaned up since."""
         ledger = self._core.ledger
+        if self._identifiers:
+            (self._core.guard or self._core.need_guard()).add_identifiers(
+                self.sid, self._identifiers
+            )
         if self._cwd and (
             (place := ledger.peek(self.sid)) is None or place.session.cwd != self._cwd
         ):

@@ -8,13 +8,14 @@ from blake3 import blake3
 from sselog.format import cut_marker, parse_json
 from sselog.protocol.dialects import Interpreter
 from sselog.protocol.dialects.base import describe_error
+from sselog.protocol.sse import parse_block
 
 # How the bytes stopped: the sender finished or broke off, the receiver left, or something failed.
 Ending = Literal["eof", "broke off", "left", "failed"]
 
 _DIGEST_EVERY = 64
 _DIGEST_AT_ONCE = 4096
-_ERROR_BODY_KEPT = 16 * 2**10
+_ERROR_BODY_KEPT = 64 * 2**10
 _ERROR_TEXT_KEPT = 2000
 
 
@@ -32,6 +33,7 @@ class Summary:
         self.last_byte: float | None = None  # set where the outcome is known only later
         self._max_gap = 0.0
         self.error_body = b""
+        self._stopped_mid_event = False
         self._undigested: list[str] = []  # hashing in bulk is much quicker
         self._digest = blake3()
 
@@ -39,11 +41,21 @@ class Summary:
     def refused(self) -> bool:
         return self.status is not None and self.status >= 300
 
+    def note_partial(self, text: str) -> None:
+        """An unterminated last block is no event, but can still say how the stream ended."""
+        block = parse_block(text)
+        self._stopped_mid_event = block.data is not None
+        if block.data is not None:  # some servers leave the blank line off their last event
+            self.interpreter.feed(block.name, block.data)
+        elif isinstance(body := parse_json(text), dict):  # or answer with an error in plain JSON
+            self.interpreter.feed_parsed("", body)
+
     def note_error_body(self, chunk: bytes) -> None:
+        self.bytes += len(chunk)
         self.error_body += chunk[: _ERROR_BODY_KEPT - len(self.error_body)]
 
     def note_event(self, opening: str, rest: str) -> None:
-        """Counts an event, given as a newline, its name, a newline and its line, in two parts."""
+        """Counts an event, given as its `format.digested` text in two parts."""
         now = monotonic()
         if not self.events:
             self.first_event = now
@@ -59,9 +71,9 @@ class Summary:
         self._digest.update("".join(self._undigested).encode())
         self._undigested.clear()
 
-    def payload(self, ending: Ending, cause: str | None, *, partial: bool) -> dict[str, Any]:
+    def payload(self, ending: Ending, cause: str | None) -> dict[str, Any]:
         dialect = self.interpreter.dialect
-        outcome, error = self._outcome(ending, cause, partial=partial)
+        outcome, error = self._outcome(ending, cause)
         if error and len(error) > _ERROR_TEXT_KEPT:
             error = error[:_ERROR_TEXT_KEPT] + cut_marker(len(error[_ERROR_TEXT_KEPT:].encode()))
         self._digest_now()
@@ -81,15 +93,14 @@ class Summary:
             "usage": self.interpreter.usage,
             "raw_usage": dialect.raw_usage,
             "error": error,
+            "ending": ending,
             "digest": self._digest.hexdigest(),
-        }
+        } | ({"error_body": self._error_body_text()} if self.refused and not self.events else {})
 
     def _since_request(self, moment: float | None) -> float | None:
         return None if moment is None else round((moment - self.began) * 1000, 1)
 
-    def _outcome(
-        self, ending: Ending, cause: str | None, *, partial: bool
-    ) -> tuple[str, str | None]:
+    def _outcome(self, ending: Ending, cause: str | None) -> tuple[str, str | None]:
         dialect = self.interpreter.dialect
         if self.refused:
             detail = dialect.error or self._error_in_body()
@@ -103,7 +114,18 @@ class Summary:
         if ending == "left":
             return "abandoned", None
         expects_ending = dialect.name or (self.expects_dialect and not self.events)
-        return "truncated" if expects_ending or partial or ending != "eof" else "complete", None
+        return (
+            "truncated"
+            if expects_ending or self._stopped_mid_event or ending != "eof"
+            else "complete",
+            None,
+        )
+
+    def _error_body_text(self) -> str:
+        left_out = self.bytes - len(self.error_body)
+        return self.error_body.decode("utf-8", "replace") + (
+            cut_marker(left_out) if left_out else ""
+        )
 
     def _error_in_body(self) -> str:
         text = self.error_body.decode("utf-8", "replace").strip()

@@ -40,6 +40,9 @@ class Owner:
     def at_exit(self) -> None:
         """The last chance to queue something before the process ends."""
 
+    def after_last_write(self) -> None:
+        """Called at close or exit, unless the disk has stalled."""
+
     def after_fork(self) -> None:
         """Called in the child, whose queue starts empty."""
 
@@ -202,6 +205,7 @@ class Writer:
             say(f"gave up after {timeout:g} s: {self._what_is_left()}")
             return False
         self._gave_up = False
+        self._owner.after_last_write()
         if self._archivist:
             self._archivist.wait(deadline)
         return True
@@ -227,6 +231,7 @@ class Writer:
                     backlog.shrink()
                 backlog.unwatched = False
         self._output.close()
+        self._owner.after_last_write()
 
     @staticmethod
     def _rang(bell: "queue.SimpleQueue[None]", timeout: float) -> bool:

@@ -7,11 +7,11 @@ from typing import Any
 from sselog.errors import SettingError
 from sselog.processors._sessions import new_id
 from sselog.processors.selection import as_id
+from sselog.protocol.http import Request
 from sselog.recorder import Recorder, installed
 from sselog.recording import binding
 from sselog.recording.core import Core
 from sselog.recording.prompts import ServedRequest, serving
-from sselog.recording.request import Request
 from sselog.recording.stream import Stream
 from sselog.recording.summary import Ending
 
@@ -160,9 +160,10 @@ class _Response:
         url = (
             f"{scope.get('scheme', 'http')}://{headers.get('host', '')}{scope.get('path')}?{query}"
         )
-        self._stream.start(
-            Request(scope.get("method", ""), url, headers.items(), bytes(self._body))
-        )
+        request = Request(scope.get("method", ""), url, headers.items(), bytes(self._body))
+        self._stream.start(request)
+        if self._core.shapes and request.dialect:
+            self._core.shapes.offer(url, request.dialect, request.content)
         self._body.clear()
         if self._compressed:
             self._stream.note_unreadable("it is compressed; put the middleware inside that step")

@@ -9,16 +9,14 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable, Iterable
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from sselog.errors import SettingError
-from sselog.recording.core import Core, Tap
+from sselog.recording.core import Core
+from sselog.recording.tap import Tap
 from sselog.taps.httpx_exchange import Exchange
-from sselog.taps.patch import Patch
+from sselog.taps.patch import LIBRARIES, Patch, http_libraries
 
-LIBRARIES = ("httpx2", "httpx")
 _SDK_ATTRIBUTES = ("_client", "_api_client", "_httpx_client", "_async_httpx_client")
 
 _everywhere: list[Core] = []
@@ -28,7 +26,7 @@ _by_client: weakref.WeakKeyDictionary[Any, list[Core]] = weakref.WeakKeyDictiona
 
 def tap(core: Core, client: object) -> Tap:
     if client is None:
-        installed = [import_module(name) for name in LIBRARIES if find_spec(name)]
+        installed = http_libraries()
         if not installed:
             core.ledger.notices.once("tap", "nothing to tap: httpx2 and httpx are not installed")
         return _register(core, [_everywhere], installed)
@@ -62,7 +60,7 @@ def _register(core: Core, lists: list[list[Core]], libraries: Iterable[Any]) -> 
         for patch in patches:
             patch.release()
 
-    return Tap(core, remove)
+    return Tap(core.taps, remove)
 
 
 def _method_of(kind: type) -> str:

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
+from sselog.protocol.http import Request
+from sselog.protocol.requests import dialect_of
 from sselog.recording.core import Core
-from sselog.recording.request import Request
 from sselog.recording.stream import Stream
 from sselog.taps.httpx_response import watch
 
@@ -59,6 +60,9 @@ class Exchange:
         self._streams = [Stream(core, "client", core.current_sid()) for core in self._cores]
         if self._asks_to_stream() and self._request.dialect:
             self._start()
+        for core in self._cores:
+            if core.shapes and (dialect := dialect_of(self._sent.url.path)):
+                core.shapes.offer(str(self._sent.url), dialect, self._content)
 
     def _start(self) -> None:
         if not self._started:
@@ -82,6 +86,8 @@ class Exchange:
             for stream in self._streams:
                 stream.summary.status = response.status_code
             watch(response, self._streams, is_async=is_async, is_error=refused and not is_sse)
+        for core in self._cores:  # only now is it known that the request reached the other side
+            core.receipts.note_request(core.current_sid(), self._content)
 
 
 def content_of(request: Any) -> bytes:

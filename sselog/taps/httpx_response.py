@@ -31,7 +31,7 @@ class _Watcher:
         self.reader: object = None  # the thread or task that is inside a read
         self._response, self._streams = response, streams
         self._is_async = is_async
-        self._feeds = [each.feed_error_body if is_error else each.feed for each in streams]
+        self._feeds = [each.summary.note_error_body if is_error else each.feed for each in streams]
         self.feed: Callable[[bytes], None] = self._feeds[0] if len(streams) == 1 else self._feed_all
         self._replaced: dict[str, Any] = {}
         self._owner: object = None

@@ -1,10 +1,17 @@
-"""A method that stays wrapped for as long as anyone needs it."""
+"""A method of an HTTP library that stays wrapped for as long as anyone needs it."""
 
 import threading
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
+LIBRARIES = ("httpx2", "httpx")
+
+
+def http_libraries() -> list[Any]:
+    return [import_module(name) for name in LIBRARIES if find_spec(name)]
 
 
 class Patch:

@@ -1,17 +1,11 @@
-"""What is kept of the request that caused a stream."""
+"""An HTTP request, without anything in its URL or headers that could be a credential."""
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
 
-from sselog import format
-from sselog.processors.selection import wrap
-from sselog.protocol import requests
-from sselog.recording.prompts import Asked
-
-if TYPE_CHECKING:
-    from sselog.recording.core import Core
+from sselog.format import parse_json
+from sselog.protocol.requests import dialect_of
 
 # Allow-lists, because a secret can hide under any name.
 _HEADERS = frozenset({
@@ -34,9 +28,12 @@ class Request:
         self.method, self.url = method, _public_url(url)
         self.path, query = urlsplit(self.url).path, parse_qsl(urlsplit(self.url).query)
         self.headers = {name.lower(): value for name, value in headers if name.lower() in _HEADERS}
-        self.body = format.parse_json(content) if content else None
+        self.body = parse_json(content) if content else None
+        if content and self.body is None:
+            self.body = content.decode("utf-8", "replace")
+        self.content = content
         self.identity = hash((method, self.url, content))
-        self.dialect = requests.dialect_of(self.path)
+        self.dialect = dialect_of(self.path)
         self.asks_to_stream = (
             (isinstance(self.body, dict) and self.body.get("stream") is True)
             or ("alt", "sse") in query
@@ -62,31 +59,3 @@ def _public_url(url: str) -> str:
     query = [pair for pair in parse_qsl(parts.query) if pair[0] in _QUERY_KEYS]
     host, path = parts.netloc.rpartition("@")[2], _KEY_IN_PATH.sub("/[key]", parts.path)
     return urlunsplit((parts.scheme, host, path, urlencode(query), ""))
-
-
-def describe_start(
-    core: "Core", sid: str, request: Request | None
-) -> tuple[dict[str, Any], Asked | None]:
-    """The payload of `sselog.stream_start`, and what the request says about its turn."""
-    payload: dict[str, Any] = dict.fromkeys(("method", "url", "model", "attempt", "headers"))
-    payload |= {"attempt": 1, "messages": None}
-    if request is None:
-        return payload, None
-    messages = requests.messages_of(request.body)
-    payload |= {
-        "method": request.method,
-        "url": request.url,
-        "model": requests.model_of(request.path, request.body),
-        "headers": request.headers,
-    }
-    if core.settings.requests == "new":
-        payload["messages"] = requests.new_messages(messages)
-    elif core.settings.requests == "full":
-        payload |= {"messages": messages, "params": requests.params_of(request.body)}
-    prompt, message = requests.latest_prompt(messages), None
-    if prompt:
-        data = wrap(format.USER_MESSAGE, {"message": prompt.text, "source": "request"})
-        message = core.entries.encode(sid, format.USER_MESSAGE, data).as_message(data)
-    follows = request.body.get("previous_response_id") if isinstance(request.body, dict) else None
-    is_new = bool(prompt and prompt.is_new)
-    return payload, Asked(message, is_new, request.identity, request.attempt, str(follows))

@@ -1,0 +1,41 @@
+from typing import Annotated
+
+import typer
+
+from sselog.cli._options import Source, reads_logs
+from sselog.errors import SselogError
+
+PANEL = "Record"
+
+
+@reads_logs
+def command(
+    source: Source,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+    speed: Annotated[
+        float | None, typer.Option(help="1 is the recorded pace. By default there is no waiting.")
+    ] = None,
+) -> None:
+    """Serve the recorded streams on loopback until Ctrl-C. Prints the base URL."""
+    import signal
+
+    from sselog.cli._terminal import note
+    from sselog.replaying.library import Library
+    from sselog.replaying.server import ReplayServer
+
+    with source.open() as (logs, filters):
+        library = Library(logs, filters, speed)
+    try:
+        server = ReplayServer(library, port, note)
+    except OSError as error:
+        raise SselogError(f"cannot listen on port {port}: {error.strerror}") from None
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with server:
+            note(f"serving {len(library.unused)} recordings")
+            print(f"http://127.0.0.1:{server.server_port}", flush=True)
+            server.serve_forever()
+    except KeyboardInterrupt:
+        for name in library.unused:
+            note(f"unused: {name}")
+    raise typer.Exit(bool(library.divergences))

@@ -1,0 +1,95 @@
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sselog.cli._options import AsJson
+from sselog.errors import SettingError, SselogError
+
+PANEL = "Check"
+_STYLES = {"current": "green", "restart required": "yellow", "invalid": "red"}
+
+
+def command(
+    log: Annotated[Path | None, typer.Option(metavar="PATH", help="The log's active file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the log's size and its live writers, and which of them need a restart."""
+    from sselog.cli._terminal import Screen, note
+    from sselog.drift.presence import live_notes, read_note
+    from sselog.logfiles import active_file, rotated_files
+    from sselog.settings import Settings, default_path
+
+    problem = None
+    try:
+        log = log or Settings.load().path
+    except SettingError as error:  # writers that started before it broke are still of interest
+        log, problem = Path(os.environ.get("SSELOG_PATH") or default_path()), str(error)
+        note(problem)
+    path = active_file(log)
+    try:
+        rotated = [_size(each.path) for each in rotated_files(path)]
+        writers = [_writer(each) for each in map(read_note, live_notes(path)) if each]
+    except OSError as error:
+        raise SselogError(f"cannot look at {path}: {error.strerror}") from None
+    status = {
+        "path": str(path),
+        "exists": path.exists(),
+        "bytes": _size(path),
+        "rotated_files": len(rotated),
+        "rotated_bytes": sum(rotated),
+        "writers": sorted(writers, key=lambda writer: writer["pid"]),
+    }
+    if as_json:
+        Screen().print_json([status])
+    else:
+        _print(status)
+    raise typer.Exit(bool(problem) or any(writer["state"] != "current" for writer in writers))
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def _writer(note: Any) -> dict[str, Any]:
+    from sselog.drift.verdict import judge
+
+    shown = ("pid", "host", "cwd", "ver", "sessions", "dropped", "config_hash")
+    return {key: getattr(note, key) for key in shown} | judge(note)._asdict()
+
+
+def _print(status: dict[str, Any]) -> None:
+    from sselog.cli._figures import counted
+    from sselog.cli._table import Column, print_table
+    from sselog.cli._terminal import Screen, one_line
+    from sselog.units import format_size
+
+    screen, writers = Screen(), status["writers"]
+    size = format_size(status["bytes"]) if status["exists"] else "not written yet"
+    if status["rotated_files"]:
+        size += f", and {format_size(status['rotated_bytes'])} in "
+        size += counted(status["rotated_files"], "rotated file")
+    screen.print(f"{screen.paint(one_line(status['path'], 4096), 'bold')}  {size}")
+    if not writers:
+        screen.print("no live writers")
+        return
+
+    def cells(key: str) -> list[str]:
+        return ["" if writer[key] is None else str(writer[key]) for writer in writers]
+
+    columns = [
+        Column("PID", cells("pid"), right=True),
+        Column("VERSION", cells("ver")),
+        Column("SESSIONS", cells("sessions"), right=True),
+        Column("DROPS", cells("dropped"), right=True),
+        Column("CONFIG", cells("state"), style=lambda state: _STYLES.get(state, "")),
+        Column("CWD", cells("cwd"), most=200, elastic=True),
+    ]
+    print_table(screen, columns)
+    for writer in writers:
+        for reason in writer["reasons"]:
+            screen.print(f"{writer['pid']}: {one_line(reason, 1000)}")

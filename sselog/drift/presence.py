@@ -1,0 +1,162 @@
+"""A recorder's note beside its log, which tells `sselog status` that it runs, and with what.
+
+The recorder holds the note's lock for as long as it lives. So a note that can be locked is a
+dead writer's, whatever has become of its pid.
+"""
+
+import glob
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from sselog.drift.config import Described, config_hash, describe
+from sselog.drift.watched import Watched, look_at
+from sselog.format import well_formed
+from sselog.processors._sessions import current_folder, new_id
+from sselog.processors._values import to_json
+from sselog.settings import STDOUT, default_path, resolve
+from sselog.sink.locking import is_at, lock, open_private, unlock
+
+_LEAST_INTERVAL = 0.25
+
+
+@dataclass
+class Note:
+    host: str
+    cwd: str | None
+    ver: str
+    config_hash: str
+    settings_file: str
+    file_is_required: bool
+    settings: Described
+    pinned: list[str]  # set by an argument or a variable, which the file cannot override
+    default_path: str
+    watched: dict[str, Any]
+    pid: int = 0
+    sessions: int = 0
+    dropped: int = 0
+    started: float = field(default_factory=time.time)
+
+
+def look_at_all(paths: list[str], settings_file: str) -> dict[str, Watched]:
+    """The settings file is judged by the settings that it gives, even where it is watched."""
+    return {well_formed(path): look_at(Path(path)) for path in paths if path != settings_file}
+
+
+class Presence:
+    """Resolves the settings, for the recorder and for its hash alike."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        resolved = resolve(arguments, os.environ)
+        self.settings = resolved.settings
+        described, file = describe(self.settings), str(resolved.file)
+        watched = look_at_all(described["watch"], file)
+        self.config_hash = config_hash(
+            described, {path: each.meaning for path, each in watched.items()}
+        )
+        if "redact_identifiers" in resolved.pinned and described["redact_identifiers"]:
+            described["redact_identifiers"] = "given"
+        self._note = Note(
+            host=socket.gethostname(),
+            cwd=current_folder(),
+            ver=self.settings.ver,
+            config_hash=self.config_hash,
+            settings_file=file,
+            file_is_required=resolved.file_is_required,
+            settings=described,
+            pinned=sorted(resolved.pinned),
+            default_path=str(default_path()),
+            watched=watched,
+        )
+        self._fd = -1
+        self.after_fork()
+
+    def after_fork(self) -> None:
+        if self._fd >= 0:
+            os.close(self._fd)  # or the parent would seem alive for as long as this child is
+        self._fd, self._due, self._withdrawn = -1, 0.0, False
+        self._announced: tuple[int, int] | None = None
+        self._lock = threading.Lock()
+        log = Path(os.path.realpath(self.settings.path))
+        self._log, self._path = log, log.with_name(f".{log.name}.{new_id('w')}.writer")
+
+    def announce(self, *, sessions: int, dropped: int) -> None:
+        if time.monotonic() < self._due or not self._lock.acquire(blocking=False):
+            return
+        try:
+            self._due = time.monotonic() + _LEAST_INTERVAL
+            if self._announced != (sessions, dropped) or not is_at(self._path, self._fd):
+                self._write(
+                    replace(self._note, pid=os.getpid(), sessions=sessions, dropped=dropped)
+                )
+        except OSError:  # the log matters, and reports its own trouble; this note does not
+            self._announced = None
+        finally:
+            self._lock.release()
+
+    def withdraw(self) -> None:
+        self._withdrawn = True
+        if self._lock.acquire(timeout=1):
+            try:
+                self._remove()
+            except OSError:
+                pass
+            finally:
+                self._lock.release()
+
+    def _write(self, note: Note) -> None:
+        if self._withdrawn or not self._is_beside_a_file():
+            return
+        if self._fd < 0 or not is_at(self._path, self._fd):
+            self._remove()
+            list(live_notes(self._log))  # clears away dead writers' notes
+            self._fd = open_private(self._path)
+            lock(self._fd, 1)
+        os.ftruncate(self._fd, 0)
+        os.write(self._fd, to_json(asdict(note)) + b"\n")
+        self._announced = (note.sessions, note.dropped)
+
+    def _is_beside_a_file(self) -> bool:
+        path = self.settings.path
+        return (
+            path != STDOUT and not str(path).startswith(("/dev/std", "/dev/fd")) and path.is_file()
+        )
+
+    def _remove(self) -> None:
+        if self._fd >= 0:
+            fd, self._fd = self._fd, -1
+            os.close(fd)
+            self._path.unlink(missing_ok=True)
+
+
+def live_notes(log: Path) -> Iterator[Path]:
+    for path in sorted(log.parent.glob(f".{glob.escape(log.name)}.w*.writer")):
+        try:
+            with open(path, "rb") as file:
+                lock(file.fileno(), 0)
+                unlock(file.fileno())
+                if os.fstat(file.fileno()).st_size:  # an empty one is about to be locked
+                    path.unlink()
+        except TimeoutError:
+            yield path
+        except OSError:  # gone already, or another user's
+            continue
+
+
+def read_note(path: Path) -> Note | None:
+    for _ in range(50):  # its writer rewrites it in place
+        try:
+            stored = orjson.loads(path.read_bytes())
+            return Note(**{key: stored[key] for key in Note.__dataclass_fields__ if key in stored})
+        except FileNotFoundError:
+            break
+        except (ValueError, TypeError):
+            time.sleep(0.002)
+    return None

@@ -1,0 +1,43 @@
+"""The marker that ends a tagged text: ``[<prefix>:<id>]``.
+
+An id is a letter, the time in seconds, and 12 random characters. Its time tells a reader how
+far back in the log to look for its receipt.
+"""
+
+import os
+import re
+import time
+
+from sselog.format import well_formed
+
+_ID = "m[0-9a-f]{9}[0-9a-z]{12}"
+_ALPHABET = b"0123456789abcdefghijkmnpqrstuvwx" * 8
+
+
+def new_id() -> str:
+    return f"m{int(time.time()):09x}{os.urandom(12).translate(_ALPHABET).decode()}"
+
+
+def time_of(receipt_id: str) -> int:
+    return int(receipt_id[1:10], 16)
+
+
+def size_of(text: str) -> int:
+    return len(well_formed(text).encode())
+
+
+def tagged(context: str, prefix: str, receipt_id: str, cap: int | None) -> tuple[str, int, bool]:
+    """The text, the bytes of `context` that are in it, and whether the marker is."""
+    marker, body = f"[{prefix}:{receipt_id}]", well_formed(context).encode()
+    marked = cap is None or size_of(marker) <= cap
+    if cap is not None:
+        body = body[: max(cap - size_of(marker) - 1 if marked else cap, 0)]
+    kept = body.decode("utf-8", "ignore")
+    if marked:
+        return f"{kept}\n{marker}" if kept else marker, size_of(kept), True
+    return kept, size_of(kept), False
+
+
+def ids_in(content: bytes, prefix: str) -> list[str]:
+    pattern = rf"\[{re.escape(prefix)}:({_ID})\]".encode()
+    return [found.decode() for found in re.findall(pattern, content)]

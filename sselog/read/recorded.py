@@ -1,0 +1,50 @@
+"""Whole streams, as their records tell them: for replay, and for comparing two sides."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sselog import format as fmt
+from sselog.protocol.dialects.base import Json
+from sselog.read.filters import Filters, RecordFilter
+from sselog.read.record import Record
+from sselog.read.scan import Logs
+
+
+@dataclass
+class RecordedStream:
+    start: Record
+    request: Json  # the start's payload
+    blocks: list[Record] = field(default_factory=list)  # events, control blocks, a partial one
+    end: Record | None = None
+    summary: Json = field(default_factory=dict)  # the end's payload
+    has_gap: bool = False
+
+    @property
+    def events(self) -> list[Record]:
+        return [each for each in self.blocks if not each.event.startswith(fmt.RESERVED_PREFIX)]
+
+
+def recorded_streams(logs: Logs, filters: Filters) -> Iterator[RecordedStream]:
+    """Each stream whose start passes the filters, as it ends. Unfinished ones come last."""
+    selects = RecordFilter(filters)
+    running: dict[str, RecordedStream] = {}
+    # Control blocks are in no digest, so only the counts can show that one is missing.
+    next_counts: dict[tuple[str | None, str | None], int] = {}
+    for record in logs.records_by_time(Filters.of({}).sieve()):
+        turn = (record.run, record.flow_id)
+        if record.event == fmt.STREAM_START and record.stream and any(selects(iter([record]))):
+            running[record.stream] = RecordedStream(record, record.payload)
+        elif next_counts.get(turn, record.data_count) != record.data_count:
+            for each in running.values():
+                each.has_gap |= (each.start.run, each.start.flow_id) == turn
+        if running and record.data_count is not None:
+            next_counts[turn] = record.data_count + 1
+        stream = running.get(record.stream or "")
+        if stream and record.event == fmt.STREAM_END:
+            stream.end, stream.summary = record, record.payload
+            yield running.pop(record.stream or "")
+            if not running:
+                next_counts.clear()
+        elif stream and record.event not in (fmt.STREAM_START, fmt.TEXT):
+            stream.blocks.append(record)
+    yield from running.values()

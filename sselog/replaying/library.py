@@ -1,0 +1,149 @@
+"""The recordings of a log, handed out by fingerprint and in order."""
+
+import math
+import os.path
+import threading
+from collections import defaultdict, deque
+from itertools import pairwise
+from typing import Any
+
+import orjson
+
+from sselog.errors import DivergenceError, SettingError, SselogError
+from sselog.protocol import requests
+from sselog.protocol.dialects.base import as_count, as_object, as_objects, as_text
+from sselog.protocol.fingerprint import fingerprint, parts_of
+from sselog.protocol.http import Request
+from sselog.read.filters import Filters
+from sselog.read.recorded import recorded_streams
+from sselog.read.scan import Logs
+from sselog.replaying.recording import Recording
+
+_SHOWN = 60
+
+
+class Library:
+    def __init__(self, logs: Logs, filters: Filters, speed: float | None) -> None:
+        if speed is not None and not (isinstance(speed, int | float) and 0 < speed < math.inf):
+            raise SettingError(f"bad speed: expected a number above 0, got {speed!r}")
+        self.speed = speed
+        self.divergences: list[DivergenceError] = []
+        streams = [each for each in recorded_streams(logs, filters) if each.request.get("url")]
+        found = sorted(map(Recording, streams), key=lambda each: each.began)
+        # A log with both sides of an exchange has it twice.
+        received = {each.fingerprint for each in found if each.request.get("direction") != "served"}
+        self._recordings = [
+            each
+            for each in found
+            if each.request.get("direction") != "served" or each.fingerprint not in received
+        ]
+        if not self._recordings:
+            raise SselogError(
+                "nothing to replay: no stream there has its request. Record with a tap, in the "
+                "default envelope."
+            )
+        self._waiting: dict[str, deque[Recording]] = defaultdict(deque)
+        for recording in self._recordings:
+            self._waiting[recording.fingerprint].append(recording)
+        for equal in self._waiting.values():
+            for earlier, later in pairwise(equal):
+                earlier.is_retried = (as_count(later.request.get("attempt")) or 1) > 1
+        self._lock = threading.Lock()
+
+    @property
+    def unused(self) -> list[str]:
+        return [each.name for each in self._recordings if not each.used]
+
+    def take(self, request: Request) -> Recording:
+        key = fingerprint(request.method, request.path, request.body)
+        if request.dialect and not request.asks_to_stream:
+            raise self.diverge(f"no recording for {request.path}: only streams are recorded")
+        with self._lock:
+            recording = waiting.popleft() if (waiting := self._waiting.get(key)) else None
+        if recording is None:
+            raise self.diverge(self._explain(request, key))
+        recording.used = True
+        if recording.refusal:
+            raise self.diverge(f"refusing to replay {recording.name}: {recording.refusal}")
+        return recording
+
+    def diverge(self, message: str) -> DivergenceError:
+        self.divergences.append(error := DivergenceError(message))
+        return error
+
+    def _explain(self, request: Request, key: str) -> str:
+        opening = f"no recording for {request.method} {request.path}"
+        if same := [each for each in self._recordings if each.fingerprint == key]:
+            return f"{opening}: all {len(same)} of this request are used up, to {same[-1].name}"
+        parts = parts_of(request.body)
+        nearest = min(self._recordings, key=lambda each: _distance(request, parts, each))
+        opening += f". The nearest is {nearest.name}"
+        if nearest.request.get("privacy"):
+            return f"{opening}, which is refused: {nearest.refusal}"
+        return f"{opening}, which differs in " + "; ".join(_differences(request, parts, nearest))
+
+
+def _endpoints(request: Request, recording: Recording) -> tuple[str, str]:
+    recorded = Request(as_text(recording.request.get("method")), recording.request["url"], (), b"")
+    then, now = (f"{each.method} {requests.endpoint_of(each.path)}" for each in (recorded, request))
+    return then, now
+
+
+def _changed(parts: dict[str, str], recording: Recording) -> list[str]:
+    recorded = as_object(recording.request.get("parts"))
+    return sorted(
+        key for key in parts.keys() | recorded.keys() if parts.get(key) != recorded.get(key)
+    )
+
+
+def _messages(request: Request, recording: Recording) -> tuple[str, str]:
+    """The recorded messages, and those of the request that correspond to them."""
+    sent = requests.messages_of(request.body)
+    sent = sent if "params" in recording.request else requests.new_messages(sent)
+    return _text(as_objects(recording.request.get("messages"))), _text(sent)
+
+
+def _distance(request: Request, parts: dict[str, str], recording: Recording) -> tuple[Any, ...]:
+    then, now = _messages(request, recording)
+    alike = _shared_start(then, now) + _shared_start(then[::-1], now[::-1])
+    other_endpoint = len(set(_endpoints(request, recording))) > 1
+    return other_endpoint, then != now, len(_changed(parts, recording)), recording.used, -alike
+
+
+def _differences(request: Request, parts: dict[str, str], recording: Recording) -> list[str]:
+    recorded, found = recording.request, []
+    if len(set(endpoints := _endpoints(request, recording))) > 1:
+        found.append(f"the endpoint: {_contrast(*endpoints)}")
+    known = {"model": recorded.get("model"), **as_object(recorded.get("params"))}
+    for key in _changed(parts, recording):
+        then, now = _messages(request, recording)
+        if key not in as_object(recorded.get("parts")) or key not in parts:
+            found.append(f"{key}, which is {'new' if key in parts else 'missing'}")
+        elif key in known:
+            found.append(
+                f"{key}: {_contrast(_text(known[key]), _text(as_object(request.body).get(key)))}"
+            )
+        elif key not in requests.MESSAGE_KEYS or recorded.get("messages") is None:
+            found.append(key)
+        elif then != now:
+            found.append(f"{key}: {_contrast(then, now)}")
+        else:
+            found.append(f'{key}, before the newest ones (requests="full" would have kept them)')
+    return found or ["a way that the log cannot tell"]
+
+
+def _text(value: Any) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def _shared_start(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071 - these are not paths
+
+
+def _contrast(then: str, now: str) -> str:
+    start = max(_shared_start(then, now) - _SHOWN // 2, 0)
+    then, now = (
+        "…" * bool(start) + text[start : start + _SHOWN] + "…" * (len(text) > start + _SHOWN)
+        for text in (then, now)
+    )
+    return f"recorded {then}, now {now}"

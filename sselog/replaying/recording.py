@@ -1,0 +1,90 @@
+"""One recorded stream, as a response that can be given again."""
+
+from typing import NamedTuple
+
+from blake3 import blake3
+
+from sselog import format as fmt
+from sselog.protocol.dialects.base import as_count, as_text
+from sselog.protocol.sse import encode_block
+from sselog.read.record import Record
+from sselog.read.recorded import RecordedStream
+
+
+class Chunk(NamedTuple):
+    at: float  # seconds after the request
+    content: bytes
+
+
+class Recording:
+    def __init__(self, stream: RecordedStream) -> None:
+        start, summary = stream.start, stream.summary
+        self.name = f"stream {start.stream} (session {start.sid}, turn {start.turn_id})"
+        self.began = (start.time, start.data_count or 0)
+        self.request = stream.request
+        self.fingerprint = as_text(stream.request.get("fingerprint"))
+        self.refusal = _why_not(stream)
+        self.used = False
+        self.is_retried = False
+        self.status = as_count(summary.get("status"))
+        self.duration = _seconds(summary.get("duration_ms"))
+        # How it stopped: with a transport's error, or where its reader left, or else cleanly.
+        failed = summary.get("ending") == "failed" and summary.get("outcome") == "error"
+        self.failure = (as_text(summary.get("error")) or "ReadError") if failed else None
+        self.was_abandoned = summary.get("outcome") == "abandoned"
+        self.error_body = summary.get("error_body")
+        self.chunks = [] if self.refusal else _chunks(stream)
+        if isinstance(self.error_body, str):
+            self.chunks.append(Chunk(self.duration, self.error_body.encode()))
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if not isinstance(self.error_body, str):
+            return {"content-type": "text/event-stream"}
+        # The SDKs obey these, so they retry just where they did, and without the wait.
+        retry = {"x-should-retry": str(self.is_retried).lower(), "retry-after-ms": "1"}
+        return {"content-type": "application/json", **retry}
+
+
+def _seconds(milliseconds: object) -> float:
+    return milliseconds / 1000 if isinstance(milliseconds, int | float) else 0
+
+
+def _why_not(stream: RecordedStream) -> str | None:
+    summary, digest = stream.summary, blake3()
+    if stream.request.get("privacy"):
+        return "it was stored redacted, or without its text"
+    if stream.end is None:
+        return "its end is not in the log"
+    texts = [
+        each.payload.get("text")
+        for each in stream.blocks
+        if each.event in (fmt.CONTROL, fmt.PARTIAL)
+    ]
+    if summary.get("truncated") or any(
+        fmt.CUT_MARKER.search(as_text(text)[-64:]) for text in (*texts, summary.get("error_body"))
+    ):
+        return "part of it was cut by max_event_bytes, or could not be read"
+    for event in stream.events:
+        digest.update(fmt.digested(event.event, event.line).encode())
+    if stream.has_gap or digest.hexdigest() != summary.get("digest"):
+        return "its records have gaps, or were changed"
+    return None
+
+
+def _chunks(stream: RecordedStream) -> list[Chunk]:
+    """Times are kept relative to the first event, whose delay the summary has from the request."""
+    events = stream.events
+    anchor = events[0].time if events else stream.start.time
+    offset = _seconds(stream.summary.get("first_event_ms"))
+    return [
+        Chunk(offset + (each.time - anchor).total_seconds(), _block(each)) for each in stream.blocks
+    ]
+
+
+def _block(record: Record) -> bytes:
+    if record.event == fmt.PARTIAL:
+        return as_text(record.payload.get("text")).encode()
+    if record.event == fmt.CONTROL:
+        return encode_block(None, as_text(record.payload.get("text")))
+    return encode_block(fmt.data_of(record.line), record.wire)

@@ -1,0 +1,261 @@
+import asyncio
+import json
+import subprocess
+import sys
+import time
+
+import anthropic
+import httpx
+import httpx2
+import openai
+import pytest
+from google import genai
+
+import sselog
+from support import SSELOG, shared_streams
+from support.servers import HELLO, anthropic_answer, chat_answer, chat_chunk, closed_port, reset
+
+
+@pytest.fixture
+def nowhere():
+    with closed_port() as url:
+        yield url
+
+
+def chat(url, **more):
+    client = openai.OpenAI(base_url=url, api_key="k")
+    stream = client.chat.completions.create(**{"model": "m", "messages": HELLO} | more, stream=True)
+    return "".join(chunk.choices[0].delta.content or "" for chunk in stream)
+
+
+def recording(log_path, **settings):
+    rec = sselog.Recorder(log_path, **settings)
+    rec.tap()
+    return rec
+
+
+def through_the_sdk(kind, url, body, is_async):
+    """Every event that the provider's SDK gives for this request, and its error if any."""
+    events, prefix = [], "Async" * is_async
+    if kind == "gemini":
+        client = genai.Client(api_key="k", http_options={"base_url": url, "extra_body": body})
+        call = (client.aio if is_async else client).models.generate_content_stream
+        arguments = {"model": "g", "contents": "replaced by extra_body"}
+    elif kind == "anthropic":
+        call = getattr(anthropic, f"{prefix}Anthropic")(base_url=url, api_key="k").messages.create
+        arguments = {
+            "model": "m",
+            "max_tokens": 1,
+            "messages": [],
+            "stream": True,
+            "extra_body": body,
+        }
+    elif kind == "other":
+        headers = {"accept": "text/event-stream"}
+        with (
+            httpx2.Client() as client,
+            client.sse(url, method="POST", json=body, headers=headers) as source,
+        ):
+            return [(event.event, event.id, event.data) for event in source]
+    else:
+        client = getattr(openai, f"{prefix}OpenAI")(base_url=url, api_key="k")
+        call = client.chat.completions.create if kind == "openai-chat" else client.responses.create
+        arguments = {"model": "m", "stream": True, "extra_body": body}
+        arguments |= {"messages": []} if kind == "openai-chat" else {}
+
+    def keep(event):
+        events.append(event.model_dump(exclude={"sdk_http_response"}, warnings=False))
+
+    async def read():
+        async for event in await call(**arguments):
+            keep(event)
+
+    try:
+        asyncio.run(read()) if is_async else [keep(event) for event in call(**arguments)]
+    except (openai.APIError, anthropic.APIError) as error:
+        events.append(repr(error))
+    return events
+
+
+@pytest.mark.parametrize("request_file", shared_streams("*/*.request.json"))
+def test_a_recording_replays_to_its_sdk_as_the_original_came(
+    log_path, server, nowhere, request_file
+):
+    kind, body = request_file.parent.name, json.loads(request_file.read_bytes())
+    server.reply(
+        request_file.with_name(request_file.name.replace(".request.json", ".sse")).read_bytes()
+    )
+    with recording(log_path):
+        original = through_the_sdk(kind, server.url, body, False)
+    assert len(original) > 0
+    for is_async in (False, True):
+        with sselog.replay(log_path) as replay:
+            assert through_the_sdk(kind, nowhere, body, is_async) == original
+            assert replay.unused == []
+
+
+def test_names_ids_comments_and_a_cut_off_come_back_byte_for_byte(log_path, server, nowhere):
+    sent = b": hi\n\nevent: a\nid: 7\ndata: x\ndata: y\n\nretry: 5\n\ndata: cut o"
+    server.reply(sent)
+    with recording(log_path):
+        httpx.get(f"{server.url}/events")
+    with sselog.replay(log_path):
+        assert httpx.get(f"{nowhere}/events").content == sent
+
+
+def test_equal_requests_get_their_recordings_in_order_until_they_run_out(log_path, server, nowhere):
+    with recording(log_path) as rec:
+        for sid, word in [("a", "one"), ("b", "other"), ("a", "two")]:
+            server.reply(*chat_answer(word))
+            with rec.session(sid):
+                chat(server.url)
+    with sselog.replay(log_path, sid="a") as replay:
+        assert (chat(nowhere), len(replay.unused), chat(nowhere)) == ("one", 1, "two")
+        with pytest.raises(sselog.DivergenceError, match="all 2 of this request are used up"):
+            chat(nowhere)
+
+
+def test_retries_refusals_and_resets_happen_again(log_path, server, nowhere):
+    server.refuse(429)
+    server.reply(*chat_answer("ok"))
+    server.refuse(400, "No such model")
+    server.reply(chat_chunk("a"), lambda _: time.sleep(0.05), reset)
+
+    def play(url):
+        assert chat(url) == "ok"
+        with pytest.raises(openai.BadRequestError, match="No such model"):
+            chat(url, model="absent")
+        with pytest.raises(openai.APIConnectionError):
+            chat(url, model="flaky")
+
+    with recording(log_path):
+        play(server.url)
+    with sselog.replay(log_path) as replay:
+        play(nowhere)
+    assert (replay.unused, replay.divergences) == ([], [])
+
+
+def test_the_recorded_pace_is_kept_on_request(log_path, server, nowhere):
+    server.reply(chat_chunk("a"), lambda _: time.sleep(0.1), *chat_answer("b"))
+    with recording(log_path):
+        chat(server.url)
+    with sselog.replay(log_path, speed=0.5):
+        began = time.monotonic()
+        assert chat(nowhere) == "ab"
+        assert time.monotonic() - began >= 0.19
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"model": "n"}, 'model: recorded "m", now "n"'),
+        ({"temperature": 0}, "temperature, which is new"),
+        (
+            {"messages": [{"role": "user", "content": "Hullo"}]},
+            "messages: recorded .*Hello.*, now .*Hullo",
+        ),
+        (
+            {"messages": [{"role": "assistant", "content": "."}, *HELLO]},
+            "messages, before the newest",
+        ),
+    ],
+)
+def test_a_divergence_names_the_nearest_recording_and_what_differs(log_path, server, change, named):
+    server.reply(*chat_answer("far"))
+    server.reply(*chat_answer("near"))
+    with recording(log_path) as rec:
+        chat(server.url, model="far", top_p=0, messages=[{"role": "user", "content": "Else"}])
+        with rec.session("near"):
+            chat(server.url)
+    with sselog.replay(log_path) as replay:
+        with pytest.raises(
+            sselog.DivergenceError, match=f"session near, turn 1.*differs in {named}"
+        ):
+            chat(server.url, **change)
+        assert (len(replay.divergences), len(server.requests)) == (1, 2)
+
+
+def test_anthropic_neither_hides_nor_retries_it_and_other_hosts_need_allowing(log_path, server):
+    server.reply(*anthropic_answer("a"))
+    server.reply(b"tool output", content_type="text/plain")
+    create = anthropic.Anthropic(base_url=server.url, api_key="k").messages.create
+    with recording(log_path):
+        list(create(model="a", max_tokens=1, messages=HELLO, stream=True))
+    with sselog.replay(log_path) as replay:
+        with pytest.raises(sselog.DivergenceError, match="max_tokens"):
+            create(model="a", max_tokens=2, messages=HELLO, stream=True)
+        with pytest.raises(sselog.DivergenceError, match="only streams"):
+            create(model="a", max_tokens=1, messages=HELLO)
+        with pytest.raises(sselog.DivergenceError):
+            httpx2.get(server.url)
+        assert len(replay.divergences) == 3
+    with sselog.replay(log_path, allow=["127.0.0.1"]):
+        assert httpx2.get(server.url).text == "tool output"
+
+
+@pytest.mark.parametrize(
+    ("settings", "lost", "why"),
+    [
+        ({"max_event_bytes": 2000}, None, "cut by max_event_bytes"),
+        ({"redact": "emails"}, None, "redacted"),
+        ({"content": "none"}, None, "without its text"),
+        ({}, b"xxxx", "gaps"),
+        ({}, b"sselog.control", "gaps"),
+        ({}, b"sselog.stream_end", "its end is not in the log"),
+    ],
+)
+def test_a_stream_that_is_not_whole_is_refused(log_path, server, nowhere, settings, lost, why):
+    server.reply(b": ping\n\n", *chat_answer("x" * 3000))
+    with recording(log_path, **settings):
+        chat(server.url)
+    lines = log_path.read_bytes().splitlines(keepends=True)
+    log_path.write_bytes(b"".join(line for line in lines if not lost or lost not in line))
+    with sselog.replay(log_path), pytest.raises(sselog.DivergenceError, match=why):
+        chat(nowhere)
+
+
+def test_reading_past_where_the_original_reader_left_diverges(log_path, server, nowhere):
+    server.reply(chat_chunk("a"), server.over)
+    with recording(log_path):
+        client = openai.OpenAI(base_url=server.url, api_key="k")
+        with client.chat.completions.create(model="m", messages=HELLO, stream=True) as stream:
+            next(stream)
+    with sselog.replay(log_path), pytest.raises(sselog.DivergenceError, match="read past"):
+        chat(nowhere)
+
+
+def test_the_command_serves_the_same_on_loopback(log_path, server):
+    server.refuse(429)
+    for word in ("hi", "unused"):
+        server.reply(*chat_answer(word))
+    with recording(log_path):
+        chat(server.url)
+        chat(server.url, model="other")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*SSELOG, "replay", "--log", log_path], **pipes) as process:
+        try:
+            url = process.stdout.readline().strip()
+            assert chat(f"{url}/v1") == "hi"
+            with pytest.raises(openai.BadRequestError, match="differs in top_p"):
+                chat(url, top_p=1)
+            assert "Hello" not in httpx2.post(url, headers={"host": "site.example"}).text
+        finally:
+            process.terminate()
+        said = process.stderr.read()
+    assert (process.returncode, said.count("no recording"), said.count("unused:")) == (1, 1, 1)
+
+
+def test_the_pytest_fixtures(log_path, server, nowhere, tmp_path):
+    server.reply(*chat_answer("hi"))
+    with recording(log_path):
+        chat(server.url)
+    (tmp_path / "test_user.py").write_text(
+        "import httpx2\n"
+        "def test(sselog_replay, sselog_capture):\n"
+        f"    sselog_replay({str(log_path)!r})\n"
+        f"    httpx2.post('{nowhere}/chat/completions', json={json.loads(server.requests[0])})\n"
+        "    assert sselog_capture.events()[:2] == ['turn.user_message', 'chat.completion.chunk']\n"
+        "    assert [turn.outcome for turn in sselog_capture.turns()] == ['complete']\n"
+    )
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
+    assert "1 passed" in done.stdout, done.stdout
