@@ -1,11 +1,17 @@
 """What sselog is measured against. Each peer writes the same envelope."""
 
 import os
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from importlib import import_module
 
+import aiofiles
 import orjson
 import structlog
 from blake3 import blake3
+from httpx_sse._decoders import SSEDecoder, SSELineDecoder
+
+import sselog
 
 
 class PlainEnvelope:
@@ -64,3 +70,69 @@ def fast_logger(processors, file=None):
 
 def structlog_peer(file):
     return fast_logger([PlainEnvelope(), structlog.processors.JSONRenderer(orjson.dumps)], file)
+
+
+def _line(envelope, event, keys):
+    return orjson.dumps(envelope(None, "info", {"event": event, "sid": "chat-42", **keys})).decode()
+
+
+# Each of these opens a path, gives a function like `log.info`, and writes the last byte on exit.
+
+
+@contextmanager
+def with_sselog(path, **settings):
+    log = fast_logger([structlog.processors.JSONRenderer(orjson.dumps)])
+    with sselog.install(path, ver="bench.1", rotate_bytes=None, **settings):
+        yield log.info
+
+
+@contextmanager
+def with_structlog(path):
+    with open(path, "ab") as file:
+        yield structlog_peer(file).info
+
+
+@contextmanager
+def with_the_limit(path):
+    """An empty structlog call, one orjson call and a buffered write. It has no envelope."""
+
+    def write(logger, method, event_dict):
+        file.write(orjson.dumps(event_dict, option=orjson.OPT_APPEND_NEWLINE))
+        raise structlog.DropEvent
+
+    with open(path, "ab") as file:
+        yield fast_logger([write]).info
+
+
+@contextmanager
+def with_logging(path, library="logging"):
+    logging, envelope = import_module(library), PlainEnvelope()
+    logger, handler = logging.Logger("bench", logging.INFO), logging.FileHandler(path)
+    logger.addHandler(handler)
+    yield lambda event, **keys: logger.info(_line(envelope, event, keys))
+    handler.close()
+
+
+@contextmanager
+def with_loguru(path, enqueue=False):
+    logger, envelope = import_module("loguru").logger, PlainEnvelope()
+    logger.remove()
+    logger.add(path, format="{message}", enqueue=enqueue)
+    yield lambda event, **keys: logger.info(_line(envelope, event, keys))
+    logger.remove()
+
+
+async def write_with_aiofiles(path, work):
+    envelope, lines = PlainEnvelope(), []
+    work(lambda event, **keys: lines.append(_line(envelope, event, keys)))
+    async with aiofiles.open(path, "a") as file:
+        for line in lines:
+            await file.write(line + "\n")
+
+
+def decode_with_httpx_sse(chunks, info):
+    lines, events = SSELineDecoder(), SSEDecoder()
+    for chunk in chunks:
+        for line in lines.decode(chunk.decode()):
+            if event := events.decode(line):
+                info(event.event, sse=event.data)
