@@ -16,12 +16,15 @@ class Clock:
     def read(self) -> float:
         now = time.time()
         if not self.since <= now < self.until:
-            ticks = int(now * 1000)
-            second, millisecond = divmod(ticks, 1000)
-            if second != self._second:
-                parts = time.localtime(second) if self._local else time.gmtime(second)
-                self._whole, self._second = time.strftime("%Y-%m-%dT%H:%M:%S", parts), second
-            self.text = f"{self._whole}.{millisecond:03}{'' if self._local else 'Z'}"
-            self.encoded = self.text.encode()
-            self.since, self.until = ticks / 1000, (ticks + 1) / 1000
+            self.set(now)
         return now
+
+    def set(self, now: float) -> None:
+        ticks = int(now * 1000)
+        second, millisecond = divmod(ticks, 1000)
+        if second != self._second:
+            parts = time.localtime(second) if self._local else time.gmtime(second)
+            self._whole, self._second = time.strftime("%Y-%m-%dT%H:%M:%S", parts), second
+        self.text = f"{self._whole}.{millisecond:03}{'' if self._local else 'Z'}"
+        self.encoded = self.text.encode()
+        self.since, self.until = ticks / 1000, (ticks + 1) / 1000

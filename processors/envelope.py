@@ -80,6 +80,27 @@ class Frame:
         return b'%b%%b","line":%b%%b%b%%d%b' % tuple(part.replace(b"%", b"%%") for part in fixed)
 
 
+class Series:
+    """Records that differ in one part of their line, which is UTF-8 with no control character."""
+
+    __slots__ = ("_template",)
+
+    def __init__(
+        self, frame: Frame, head: bytes, opening: str, closing: str, extras: bytes
+    ) -> None:
+        self._template = frame.template(
+            head, orjson.dumps(opening)[:-1], orjson.dumps(closing)[1:], extras
+        )
+
+    def records(self, t: bytes, parts: list[bytes], first_count: int) -> bytes:
+        escaped = b"\n".join(parts).replace(b"\\", b"\\\\").replace(b'"', b'\\"').split(b"\n")
+        if len(escaped) == 1:
+            return self._template % (t, escaped[0], first_count)
+        values: list[bytes | int] = [t] * (3 * len(escaped))
+        values[1::3], values[2::3] = escaped, range(first_count, first_count + len(escaped))
+        return self._template * len(escaped) % tuple(values)
+
+
 def _metadata(mark: Mark, ver: str, cwd: str | None) -> dict[str, Any]:
     metadata = {"turn_id": mark.turn.id, "ver": well_formed(ver), "pid": os.getpid()}
     if cwd:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterable, Callable, Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from time import time
 from typing import Any, Self, overload
 
 from orjson import dumps
@@ -15,10 +16,9 @@ from structlog.typing import EventDict, Processor
 
 from sselog import format
 from sselog.errors import AlreadyInstalledError
-from sselog.processors._sessions import SessionState, process_sid
+from sselog.processors._sessions import process_sid
 from sselog.processors._values import MAX_DEPTH, OPTIONS, is_shallow
-from sselog.processors.envelope import NO_EXTRAS, encode_head
-from sselog.processors.selection import LOUD_LEVELS, as_id, public_name, wrap
+from sselog.processors.selection import LOUD_LEVELS, as_id, public_name
 from sselog.recording import chain
 from sselog.recording.core import Core
 from sselog.recording.lane import Lane
@@ -29,8 +29,6 @@ from sselog.recording.tap import Tap
 from sselog.settings import Settings
 
 _NAMES_CACHED = 1024
-_LANES_PER_SESSION = 32
-_BACKSLASH = ord("\\")
 _MEANINGFUL = (format.USER_MESSAGE, format.TURN_COMPLETED, format.TURN_ABORTED, format.SHUTDOWN)
 _NOT_PLAIN = frozenset({"sse", "turn_id", "exc_info", "_record"})
 _NEEDS_THOUGHT = _NOT_PLAIN | {"level"}
@@ -57,7 +55,7 @@ class Recorder:
         self._ledger = self._core.ledger
         self._sid_key, self._bound_sid = self.settings.sid_key, self._core.reader.sid_var.get
         self._fits = self._core.entries.surely_fits // 2
-        self._small = min(self._fits, 2 * MAX_DEPTH)  # too short to be nested too deep
+        self._short = min(self._fits, 2 * MAX_DEPTH)  # too short to be nested too deep
         self._plain_names = self._core.plain_names
         self._needs_thought = _NEEDS_THOUGHT
         self._timestamps: frozenset[str] | None = None
@@ -90,17 +88,17 @@ class Recorder:
             sid = process_sid()
         try:
             session = self._ledger.sessions.live[sid]
-            lane = session.current.lanes.get(name) or self._open_lane(session, name)
-            keys = dumps(event_dict, None, OPTIONS)
-            done = len(keys) <= self._small or (
+            lane: Lane = session.current.lanes.get(name) or Lane(self._ledger, session, name)
+            keys = dumps(event_dict, None, OPTIONS)[1:]
+            if len(keys) > self._short and not (
                 len(keys) < self._fits and is_shallow(event_dict, keys)
-            )
-            if _BACKSLASH in keys:
-                keys = keys.replace(b"\\", b"\\\\")
-            done = done and lane is not None and lane.add(keys.replace(b'"', b'\\"'))
-        except Exception:  # a new session or turn, or a value that needs more care
-            done = False
-        if not done:
+            ):
+                raise ValueError
+            if time() < lane.until and self._ledger.gate.burst_owner is lane:
+                lane.pending.append(keys)  # type: ignore[union-attr, unused-ignore]
+            else:
+                self._ledger.run(lane.write, keys)
+        except Exception:  # a new session, or a value that needs more care
             self._core.record(method, {**event_dict, "event": name, self._sid_key: sid})
         raise DropEvent
 
@@ -148,6 +146,7 @@ class Recorder:
 
     def stats(self) -> Stats:
         ledger, writer = self._core.ledger, self._core.writer
+        ledger.gate.settle()
         return Stats(
             written=writer.written,
             dropped=self._core.dropped,
@@ -216,17 +215,6 @@ class Recorder:
         for key in ("level", *(self._timestamps or ())):
             event_dict.pop(key, None)
         return True
-
-    def _open_lane(self, session: SessionState, name: str) -> Lane | None:
-        mark = session.current
-        if not mark.frame:
-            return None
-        if len(mark.lanes) >= _LANES_PER_SESSION:
-            mark.lanes.clear()
-        opening = format.line_of(wrap(name, 0)).removesuffix("0}")
-        like = (encode_head(name), b"", NO_EXTRAS)
-        lane = mark.lanes[name] = Lane(self._ledger, mark, like, (opening, "}"), session)
-        return lane
 
     def _check_setup(self, *, installing: bool = False) -> None:
         if self._joined is None:

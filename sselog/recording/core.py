@@ -99,6 +99,7 @@ class Core(Owner):
     def flush(self, timeout: float | None) -> bool:
         if self.shapes:
             self.shapes.flush(self.settings.flush_timeout if timeout is None else timeout)
+        self.ledger.gate.settle()
         flushed = self.writer.flush(timeout)
         if flushed and self.ledger.losses.pending and not self.closed:
             self.ledger.gate.run(self.ledger.report_losses)

@@ -18,12 +18,14 @@ from sselog import format
 from sselog.notices import Notices
 from sselog.processors._clock import Clock
 from sselog.processors._sessions import Mark, Sessions, SessionState, current_folder, process_sid
-from sselog.processors.envelope import NO_EXTRAS, Frame, encode_extras, encode_head
+from sselog.processors.envelope import NO_EXTRAS, Frame, Series, encode_extras, encode_head
 from sselog.processors.selection import wrap
 from sselog.recording.gate import Gate
 from sselog.recording.losses import Losses
 from sselog.settings import Settings
 from sselog.sink.writer import Writer
+
+_ROOM_FOR_A_BURST = 2**20
 
 # The parts of a record that are encoded before the gate: its head, its line and its extras.
 Entry = tuple[bytes, bytes, bytes]
@@ -89,6 +91,7 @@ class Ledger:
 
     def peek(self, sid: str) -> Place | None:
         """Where a session is, if it exists."""
+        self.gate.settle()
         session = self.sessions.live.get(sid)
         return Place(session, session.current) if session else None
 
@@ -101,12 +104,26 @@ class Ledger:
         session = self.sessions.use(sid, self.clock.read())
         self._write(session, session.mark_of(turn_id), entry)
 
-    def write(self, place: Place, *entries: Entry, essential: bool = False) -> None:
-        """In the gate. Essential records may use the queue's reserve."""
-        self.clock.read()
-        session, mark = place
-        for entry in entries:
-            self._write(session, mark, entry, essential)
+    def write(self, place: Place, entry: Entry, *, essential: bool = False) -> None:
+        """In the gate, as of the clock's last reading. Essential records may use the reserve."""
+        self._write(place.session, place.mark, entry, essential)
+
+    def is_calm(self) -> bool:
+        """In the gate: whether a burst has room, and no caller has to wait for the disk."""
+        backlog = self.backlog
+        return backlog.accepted + _ROOM_FOR_A_BURST < backlog.calm_until and not self.losses.pending
+
+    def write_series(
+        self, mark: Mark, series: Series, parts: list[bytes], source: list[Any]
+    ) -> None:
+        """In the gate, when calm: a record for each part, which leaves `source` at that moment."""
+        turn, backlog, count = mark.turn, self.backlog, len(parts)
+        records = series.records(self.clock.encoded, parts, turn.count)
+        backlog.accepted += len(records)
+        backlog.lines += count
+        turn.count += count
+        del source[:count]
+        backlog.buffer.write(records)
 
     def write_message(self, sid: str, turn_id: str | None, message: Message) -> Place:
         """In the gate: a user message, whose hash the session then carries."""
@@ -127,6 +144,7 @@ class Ledger:
         if session.ended:
             return
         session.ended = True
+        self.clock.read()
         self.before_session_end(session)
         entry = own_entry(format.SESSION_END, {"reason": reason})
         self.write(Place(session, session.current), entry, essential=True)
@@ -159,9 +177,9 @@ class Ledger:
 
     def envelope_size(self, sid: str, turn_id: str | None) -> int:
         """At least what a record takes beside its entry."""
-        place = self.peek(sid)
-        session = SessionState(sid, place.session.cwd if place else current_folder(), 0)
-        turn_id = turn_id or (place.mark.turn.id if place else "") + "0" * 8
+        live = self.sessions.live.get(sid)
+        session = SessionState(sid, live.cwd if live else current_folder(), 0)
+        turn_id = turn_id or (live.current.turn.id if live else "") + "0" * 8
         mark = session.mark_for_message(turn_id, "0" * 64)
         frame = self._frame(session, mark)
         return len(frame.record(b"", self.now().encode(), b"", b"", 10**12))

@@ -12,49 +12,53 @@ Source = Literal["client", "server", "given"]
 
 class Placement:
     def __init__(self, ledger: Ledger, source: Source, sid: str) -> None:
-        self._ledger, self._source = ledger, source
+        self.sid = sid
+        self.counts_messages = source != "client"
+        self.place: Place  # set by `begin`, which is the first of its steps
+        self._ledger = ledger
         self._served = prompts.request_served_by(ledger)
-        self.follows = self._served if source == "server" else None
+        self._follows = self._served if source == "server" else None
         self._pinned = ledger.peek(sid)
         self._asked: prompts.Asked | None = None
         self._attempt = 1
-        self.place: Place  # set by `begin`, which is the first of its steps
+
+    def follow(self) -> bool:
+        """Moves a served stream to where its request is now. True if that is somewhere new."""
+        request = self._follows
+        if request is None or (request.sid == self.sid and request.place is self._pinned):
+            return False
+        self.sid, self._pinned = request.sid or self.sid, request.place
+        if request.place:
+            self.place = request.place
+        return True
 
     def begin(
-        self,
-        sid: str,
-        turn_id: str | None,
-        asked: prompts.Asked | None,
-        start: Callable[[int], Entry],
+        self, turn_id: str | None, asked: prompts.Asked | None, start: Callable[[int], Entry]
     ) -> None:
         """`start` makes the first record, given which attempt this is."""
-        place = self._ledger.place(sid, turn_id)
-        pinned = self.follows.place if self.follows else self._pinned
-        if turn_id is None and pinned:
-            place = pinned if pinned.session is place.session else place
-        elif turn_id is None and self._source == "client":  # the session began after the request
+        place = self._ledger.place(self.sid, turn_id)
+        if turn_id is None and self._pinned:
+            place = self._pinned if self._pinned.session is place.session else place
+        elif turn_id is None and not self.counts_messages:  # the session began after the request
             place = Place(place.session, place.session.mark_of("0"))
-        if asked and not (self.follows and self.follows.has_prompt):
+        if asked and not (self._follows and self._follows.has_prompt):
             place, self._attempt = prompts.place_request(self._ledger, place, asked, self._served)
         self.place, self._asked = place, asked
-        if self.follows:
-            self.follows.place = place
-        self._ledger.write(place, start(self._attempt), essential=True)
+        if self._follows:
+            self._follows.place = place
+        self.write(start(self._attempt), essential=True)
 
-    def write(self, entry: Entry, essential: bool = False) -> None:
-        if self.follows and self.follows.place:
-            self.place = self.follows.place
+    def write(self, entry: Entry, *, essential: bool = False) -> None:
         self._ledger.write(self.place, entry, essential=essential)
 
     def write_message(self, message: Message) -> None:
-        self.place = prompts.stream_message(self._ledger, self.place, message, self.follows)
+        self.place = prompts.stream_message(self._ledger, self.place, message, self._follows)
 
     def lose(self) -> None:
         self._ledger.lose(self.place, "error")
 
-    def end(self, entries: list[Entry], failed: bool, response_id: str | None) -> None:
-        for entry in entries:
-            self.write(entry, essential=True)
+    def end(self, entry: Entry, failed: bool, response_id: str | None) -> None:
+        self.write(entry, essential=True)
         session, mark = self.place
         self._ledger.touch(session)
         if self._asked:

@@ -13,8 +13,6 @@ from sselog.protocol.sse import parse_block
 # How the bytes stopped: the sender finished or broke off, the receiver left, or something failed.
 Ending = Literal["eof", "broke off", "left", "failed"]
 
-_DIGEST_EVERY = 64
-_DIGEST_AT_ONCE = 4096
 _ERROR_BODY_KEPT = 64 * 2**10
 _ERROR_TEXT_KEPT = 2000
 
@@ -27,14 +25,13 @@ class Summary:
         self.expects_dialect = False
         self.events = self.bytes = 0
         self.cut = False
-        self.began = self.last_event = began
+        self.began = self._last_event = began
         self.first_event: float | None = None
         self.first_token: float | None = None
         self.last_byte: float | None = None  # set where the outcome is known only later
         self._max_gap = 0.0
         self.error_body = b""
         self._stopped_mid_event = False
-        self._undigested: list[str] = []  # hashing in bulk is much quicker
         self._digest = blake3()
 
     @property
@@ -54,29 +51,21 @@ class Summary:
         self.bytes += len(chunk)
         self.error_body += chunk[: _ERROR_BODY_KEPT - len(self.error_body)]
 
-    def note_event(self, opening: str, rest: str) -> None:
-        """Counts an event, given as its `format.digested` text in two parts."""
-        now = monotonic()
+    def note_events(self, opening: bytes, rests: list[bytes], arrived: float) -> None:
+        """Counts events whose `format.digested` texts are `opening` and then each of `rests`."""
         if not self.events:
-            self.first_event = now
-        elif now - self.last_event > self._max_gap:
-            self._max_gap = now - self.last_event
-        self.last_event = now
-        self.events += 1
-        self._undigested += (opening, rest)
-        if not self.events % _DIGEST_EVERY or len(rest) > _DIGEST_AT_ONCE:
-            self._digest_now()
-
-    def _digest_now(self) -> None:
-        self._digest.update("".join(self._undigested).encode())
-        self._undigested.clear()
+            self.first_event = arrived
+        elif arrived - self._last_event > self._max_gap:
+            self._max_gap = arrived - self._last_event
+        self._last_event = arrived
+        self.events += len(rests)
+        self._digest.update(opening + opening.join(rests))
 
     def payload(self, ending: Ending, cause: str | None) -> dict[str, Any]:
         dialect = self.interpreter.dialect
         outcome, error = self._outcome(ending, cause)
         if error and len(error) > _ERROR_TEXT_KEPT:
             error = error[:_ERROR_TEXT_KEPT] + cut_marker(len(error[_ERROR_TEXT_KEPT:].encode()))
-        self._digest_now()
         return {
             "outcome": outcome,
             "status": self.status,
