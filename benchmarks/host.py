@@ -43,7 +43,7 @@ def latency():
 
 
 def sdk():
-    """Process CPU for streams of 2,000 events from a server in another process, in alternate runs."""
+    """Process CPU for streams of 2,000 events from another process, in alternate runs."""
     import anthropic
     import openai
 
@@ -56,8 +56,18 @@ def sdk():
             _compare(
                 "openai, shape_log", openai.OpenAI(**options).chat.completions.create, shape_log="s"
             )
+            _compare("openai, .stream()", _accumulating(openai.OpenAI(**options).chat.completions))
+            _compare("anthropic, .stream()", _accumulating(anthropic.Anthropic(**options).messages))
         finally:
             server.terminate()
+
+
+def _accumulating(resource):
+    def create(stream, **request):
+        with resource.stream(**request) as events:
+            yield from events
+
+    return create
 
 
 def _compare(name, create, **settings):
@@ -72,11 +82,11 @@ def _compare(name, create, **settings):
             return time.process_time() - began
 
     with sselog.Recorder("tapped.jsonl", **settings) as rec:
-        pairs = [(cpu(contextlib.nullcontext()), cpu(rec.tap())) for _ in range(61)][1:]
-    assert rec.stats().written > 60 * 2000
+        pairs = [(cpu(contextlib.nullcontext()), cpu(rec.tap())) for _ in range(31)][1:]
+    assert rec.stats().written > 30 * 2000
     added = statistics.median(tapped / plain - 1 for plain, tapped in pairs)
     plain = statistics.median(plain for plain, _ in pairs) / 2000 * 1e6
-    print(f"  {name:18} {plain:.0f} µs an event untapped; the tap adds {added:.1%}")
+    print(f"  {name:20} {plain:.0f} µs an event untapped; the tap adds {added:.1%}")
 
 
 def loop_lag():
@@ -115,24 +125,27 @@ def loop_lag():
         }
         for name, consume in ways.items():
             late = asyncio.run(lags(consume))
-            print(
-                f"  {name:16} p50 {percentile(late, 0.5):.2f}  p99 {percentile(late, 0.99):.2f}  max {max(late):.1f}"
-            )
+            usual, worst = percentile(late, 0.5), percentile(late, 0.99)
+            print(f"  {name:16} p50 {usual:.2f}  p99 {worst:.2f}  max {max(late):.1f}")
+
+
+WATCHER = """
+import datetime, time
+file, read = open("seen.jsonl", "rb"), b""
+print(flush=True)
+while b"session_end" not in read[-1000:]:
+    read = file.read() or time.sleep(0.0005) or b""
+    if 0 <= (at := read.find(b'"t":"')) < len(read) - 29:
+        oldest = datetime.datetime.fromisoformat(read[at + 5 : at + 29].decode())
+        print(time.time() - oldest.timestamp())
+"""
 
 
 def visibility():
     """Milliseconds from a record's `t` until another process can read it."""
-    watcher = (
-        "import datetime, sys, time\n"
-        "file, rest = open('seen.jsonl', 'rb'), b''; print(flush=True)\n"
-        "while b'session_end' not in rest:\n"
-        "    rest = file.read() or time.sleep(0.0005) or b''\n"
-        '    if (at := rest.find(b\'"t":"\')) >= 0 and len(rest) > at + 29:\n'
-        "        print(time.time() - datetime.datetime.fromisoformat(rest[at + 5 : at + 29].decode()).timestamp())\n"
-    )
     for name, pause in (("idle program", 0.037), ("tight loop", 0)):
         Path("seen.jsonl").write_bytes(b"")
-        with subprocess.Popen([sys.executable, "-c", watcher], stdout=subprocess.PIPE) as reader:
+        with subprocess.Popen([sys.executable, "-c", WATCHER], stdout=subprocess.PIPE) as reader:
             reader.stdout.readline()
             with peers.with_sselog("seen.jsonl") as info:
                 until = time.monotonic() + 2

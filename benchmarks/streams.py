@@ -43,8 +43,8 @@ def openai_chat(count):
         data |= {"choices": [choice], "usage": None, "obfuscation": "p" * chance.randrange(16)}
         return f"data: {_json(data)}\n\n".encode()
 
-    words = [chunk({"content": chance.choice(WORDS)}) for _ in range(count - 2)]
-    return [*words, chunk({}, "stop"), b"data: [DONE]\n\n"]
+    words = [chunk({"content": chance.choice(WORDS)}) for _ in range(count - 3)]
+    return [chunk({"role": "assistant"}), *words, chunk({}, "stop"), b"data: [DONE]\n\n"]
 
 
 def anthropic_messages(count):
@@ -63,6 +63,7 @@ def anthropic_messages(count):
 
     message = {
         "id": "msg_1",
+        "role": "assistant",
         "model": "claude",
         "content": [],
         "usage": {"input_tokens": 9, "output_tokens": 1},

@@ -6,10 +6,11 @@ from typing import Any
 import orjson
 
 from sselog.format import hidden_marker
+from sselog.processors._rules import is_secret_key
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES
 
 _TOKEN = re.compile(r"[\w./:@+=-]{0,128}", re.ASCII)
-_KEY = re.compile(r"[A-Za-z_$][\w.$-]{0,63}", re.ASCII)
+_KEY = re.compile(r"[a-z_$][\w$-]{0,63}", re.ASCII)
 
 # A provider fills these with words of its own; anyone else's must be known words.
 _ENUM_KEYS = frozenset({
@@ -25,11 +26,11 @@ _TOOL_PARENTS = frozenset({"custom", "function", "functionCall", "functionRespon
 # Under these even keys and numbers are content: a caller's own data, or the tokens themselves.
 _OPAQUE_KEYS = frozenset({
     "args", "arguments", "input", "labels", "logprobs", "logprobsResult", "metadata",
-    "partialArgs", "properties", "snapshot", "structuredContent", "token", "tokens",
+    "partialArgs", "result", "properties", "snapshot", "structuredContent", "token", "tokens",
 })  # fmt: skip
 _TOKEN_NUMBER = re.compile(r"(?:^|_)(?:id|token|byte|char)$")
 _LARGE_NUMBER = re.compile(r"created|_at$|time|tokens$|Count$|nanos|_[mn]s$|bytes|size")
-_DELTA_NAME = re.compile(r"delta|chunk|partial|fragment|token(?!_count|_usage)", re.IGNORECASE)
+_DELTA_NAME = re.compile(r"delta|(?:chunk|partial|fragment|token|stdout|stderr|stream|text)$", re.I)
 DELTA_KEYS = frozenset({"chunk", "delta", "fragment", "partial_json", "token"})
 
 
@@ -53,10 +54,6 @@ def structure_of(value: Any, name: str = "", *, from_provider: bool = False) -> 
     return _Hider(name, from_provider).hide(value, "", {}, "")
 
 
-def is_structural(key: str, text: str, name: str) -> bool:
-    return _Hider(name, False).keeps(text, key, {}, "")
-
-
 class _Hider:
     def __init__(self, name: str, from_provider: bool) -> None:
         self._name, self._from_provider = name, from_provider
@@ -68,8 +65,17 @@ class _Hider:
             return value
         if isinstance(value, int | float):
             small = abs(value) < 10**7 or _LARGE_NUMBER.search(key)
-            return value if small and not _TOKEN_NUMBER.search(key) else _as_size(value)
-        if key in _OPAQUE_KEYS or (parent_key, key) == ("functionResponse", "response"):
+            return (
+                value
+                if small and not (_TOKEN_NUMBER.search(key) or is_secret_key(key))
+                else _as_size(value)
+            )
+        is_callers = key in ("data", "output") and isinstance(value, dict)
+        if (
+            key in _OPAQUE_KEYS
+            or is_callers
+            or (parent_key, key) == ("functionResponse", "response")
+        ):
             return _as_size(value)
         if isinstance(value, list):
             if any(type(item) is int for item in value):  # bytes or token ids

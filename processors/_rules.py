@@ -22,6 +22,7 @@ def _address(letter: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!{local}){local}++(?:@|%40){label}(?:\.{label})++")
 
 
+_IMAGE_SUFFIXES = ("gif", "jpeg", "jpg", "png", "svg", "webp")
 _EMAILS = (_address(rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])"), _address(rf"[\w{_MARKS}]"))
 
 
@@ -33,8 +34,10 @@ def emails(text: str) -> Iterator[Span]:
     for pattern in _EMAILS[: 1 if text.isascii() else 2]:
         for match in pattern.finditer(text):
             at = match.start() + max(match[0].find("@"), 0)
-            is_version = all(part[:1].isdigit() for part in match[0].rpartition("@")[2].split("."))
-            if at not in covered and not is_version:
+            labels = re.split("@|%40", match[0])[-1].split(".")[1:]
+            # Not `checkout@v4.1` or `icon@2x.png`. The next word may be glued to a real one.
+            is_domain = any(len(label) > 1 and not label[0].isdigit() for label in labels)
+            if at not in covered and is_domain and labels[0] not in _IMAGE_SUFFIXES:
                 covered.add(at)
                 yield match.end() - len(match[0].lstrip("'’.")), match.end(), "email"
 
@@ -51,7 +54,8 @@ _PHONE = re.compile(
 
 def phones(text: str) -> Iterator[Span]:
     for match in _PHONE.finditer(text):
-        if sum(map(str.isdecimal, match[0])) >= (8 if "+" in match[0] else 9):
+        is_amount = re.fullmatch(r"\+\d+\.\d\d?", match[0])
+        if not is_amount and sum(map(str.isdecimal, match[0])) >= (8 if "+" in match[0] else 9):
             yield *match.span(), "phone"
 
 
@@ -78,8 +82,8 @@ def _passes_luhn(number: str) -> bool:
 
 
 _SECRET_NAMES = (
-    "api[_ -]?key|access[_-]?key|secret[_-]?key|private[_-]?key|secret|passw(?:or)?d|passphrase"
-    "|token|credentials?|authorization|cookie"
+    "(?:api|access|secret|private)[_ -]?keys?|secret_key_base|secrets?|passw(?:or)?ds?|passphrase"
+    "|token|credentials?|authorization|cookies?"
 )
 _SECRET_KEY = re.compile(rf"(?:{_SECRET_NAMES})$", re.IGNORECASE)
 _KEY = r"[A-Za-z0-9_-]"
@@ -100,9 +104,13 @@ _PRIVATE_KEY = re.compile(
 _URL_PASSWORD = re.compile(r"://[^\s:/@]{0,256}+:([^\s/]{1,256})@")
 _BEARER = re.compile(r"(?:[Bb]earer|BEARER|(?<=ation: )Basic)[ \t]{1,4}([A-Za-z0-9._~+/-]{8,}+=*+)")
 _ASSIGNMENT = re.compile(
-    r"""[:=][ \t]{0,4}(?:"((?:[^"\\\n]|\\.){1,1024}+)|'([^'\n]{1,1024}+)"""
-    r"""|([^\s"',;&\\=][^\s"',;&\\]*+))"""
+    r"(?::=|=>|[:=])(?:\*\*)?[ \t]{0,4}"
+    r"(?:[A-Za-z][\w\[\]| ]{0,24}?[ \t]=[ \t]{0,4})?"  # a type annotation
+    r"""(?:"((?:[^"\\\n]|\\.){1,1024}+)|['`]([^'`\n]{1,1024}+)|([^\s"',;&\\=][^\s"',;&\\]*+))"""
 )
+_HEADER_VALUE = re.compile(r""":[ \t]{0,4}(?:(?:Bearer|Basic|Token) )?([^\s"'][^\n"'\\]*+)""")
+_CODE = re.compile(r"(?:str|string|bytes|None|null|true|false)\W*|[\w.]+[(\[].*", re.IGNORECASE)
+_WORDS = re.compile(r"[A-Za-z_.]{1,15}\W*")
 _SIGN = re.compile("[:=]")
 
 
@@ -125,11 +133,19 @@ def _assigned_secrets(text: str) -> Iterator[Span]:
     at = 0
     while sign := _SIGN.search(text, at):
         at = sign.end()
-        name = text[max(0, at - 20) : at - 1].rstrip(" \t\"'")
-        if is_secret_key(name) and (match := _ASSIGNMENT.match(text, sign.start())):
-            at, word = match.end(), (match[3] or "").rstrip(".")
-            is_prose = sign[0] == ":" and word.isalpha() and len(word) < 16
-            if not is_prose or name.lower().endswith(("password", "passwd", "key")):
+        name = text[max(0, at - 24) : at - 1].rstrip(" \t\"'`]*").lower()
+        if not is_secret_key(name):
+            continue
+        is_header = name.endswith(("authorization", "cookie"))
+        if is_header and (match := _HEADER_VALUE.match(text, sign.start())):
+            at = match.end()
+            yield *match.span(1), "secret"
+        elif match := _ASSIGNMENT.match(text, sign.start()):
+            at, bare = match.end(), match[3] or ""
+            # "a token: today" is prose and `token = other` is code, but TOKEN=word is neither.
+            spaced = not bare or text[match.start(3) - 1] in " \t"
+            harmless = spaced and _WORDS.fullmatch(bare) and "pass" not in name[-10:]
+            if not (harmless or _CODE.fullmatch(bare)):
                 yield *match.span(match.lastindex or 0), "secret"
 
 

@@ -13,6 +13,8 @@ from sselog.processors._sessions import Mark, SessionState
 from sselog.processors._stateful import SessionProcessor, Stamp
 from sselog.processors.selection import Call
 
+_BREAKS_TO_SPACES = bytes.maketrans(b"\n\r\t", b"   ")
+
 
 class Envelope(SessionProcessor):
     """Replaces an SSE event's dict with its record. Takes the hash from `UserMessageHash`."""
@@ -93,7 +95,9 @@ class Series:
         )
 
     def records(self, t: bytes, parts: list[bytes], first_count: int) -> bytes:
-        escaped = b"\n".join(parts).replace(b"\\", b"\\\\").replace(b'"', b'\\"').split(b"\n")
+        # Only an `orjson.Fragment` can bring line breaks, and in JSON they are as good as spaces.
+        joined = b"\0".join(parts).translate(_BREAKS_TO_SPACES)
+        escaped = joined.replace(b"\\", b"\\\\").replace(b'"', b'\\"').split(b"\0")
         if len(escaped) == 1:
             return self._template % (t, escaped[0], first_count)
         values: list[bytes | int] = [t] * (3 * len(escaped))

@@ -3,9 +3,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import orjson
+from structlog.processors import format_exc_info
 from structlog.typing import EventDict
 
-from sselog.processors._hiding import is_delta, structure_of
 from sselog.processors._values import to_json
 from sselog.settings import BUILT_IN_RULES, RedactionRule, Settings
 
@@ -31,7 +31,7 @@ class Redact:
         self._ids = (sid_key, "turn_id")
 
     def __call__(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
-        from structlog.processors import format_exc_info
+        from sselog.processors._hiding import is_delta, structure_of
 
         ids = {key: event_dict.pop(key) for key in self._ids if key in event_dict}
         keys: dict[str, Any] = orjson.loads(to_json(format_exc_info(logger, method, event_dict)))

@@ -6,7 +6,6 @@ import threading
 from collections.abc import AsyncIterable, Callable, Iterable
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from time import time
 from typing import Any, Self, overload
 
@@ -16,7 +15,6 @@ from structlog.typing import EventDict, Processor
 
 from sselog import format
 from sselog.errors import AlreadyInstalledError
-from sselog.processors._sessions import process_sid
 from sselog.processors._values import MAX_DEPTH, OPTIONS, is_shallow
 from sselog.processors.selection import LOUD_LEVELS, as_id, public_name
 from sselog.recording import chain
@@ -85,10 +83,11 @@ class Recorder:
         del event_dict["event"]
         sid = event_dict.pop(self._sid_key, None)
         if sid is None and (sid := self._bound_sid()) is Ellipsis:
-            sid = process_sid()
+            sid = self._core.unnamed_sid()
         try:
             session = self._ledger.sessions.live[sid]
             lane: Lane = session.current.lanes.get(name) or Lane(self._ledger, session, name)
+            # The slice also frees the large buffer that orjson returns.
             keys = dumps(event_dict, None, OPTIONS)[1:]
             if len(keys) > self._short and not (
                 len(keys) < self._fits and is_shallow(event_dict, keys)
@@ -111,7 +110,7 @@ class Recorder:
     ) -> Session:
         """A session's handle. Without `sid`, a new session that ends when its block is left.
 
-        `identifiers` are redacted from this session's records, until the program ends it.
+        `identifiers` are redacted from this session's records from now on.
         """
         self._check_setup()
         return Session(self._core, self, sid, cwd, identifiers)
@@ -138,7 +137,7 @@ class Recorder:
 
         Returns their ids, within 2 seconds. A miss or an unreadable file changes nothing.
         """
-        return self._core.receipts.observe(Path(transcript).expanduser())
+        return self._core.receipts.observe(transcript)
 
     def end_session(self, sid: object) -> None:
         """Frees a session's state. Its open streams are still recorded."""

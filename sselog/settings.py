@@ -72,7 +72,7 @@ def _rule(value: Any) -> RedactionRule:
 def _pattern(value: Any) -> re.Pattern[str]:
     try:
         return value if isinstance(value, re.Pattern) else re.compile(_text(value))
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"not a regular expression: {error}") from None
 
 

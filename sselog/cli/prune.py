@@ -18,7 +18,7 @@ def command(
         str | None, typer.Option(metavar="SIZE", help="Delete the oldest until the log fits: 2G.")
     ] = None,
     sid: Annotated[
-        str | None, typer.Option(metavar="ID", help="Erase this session from every file.")
+        str | None, typer.Option(metavar="ID", help="Erase this session, by its whole id.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
@@ -81,14 +81,13 @@ def _delete(log: Path, age: float | None, size: int | None, dry_run: bool) -> It
             delete(path)
 
 
-def _erase(log: Path, given: str, dry_run: bool) -> Iterator[Any]:
+def _erase(log: Path, sid: str, dry_run: bool) -> Iterator[Any]:
     from sselog.notices import say
-    from sselog.sink.erase import Eraser, find_session
+    from sselog.sink.erase import Eraser, require_session
 
-    eraser = Eraser(log, find_session(log, given))
+    require_session(log, sid)
+    eraser = Eraser(log, sid)
     for path, records in eraser.count() if dry_run else eraser.erase():
-        yield {"file": str(path), "sid": eraser.sid, "records": records}
-    if eraser.sid != given:
-        say(f"{given!r} is the session {eraser.sid!r}")
+        yield {"file": str(path), "sid": sid, "records": records}
     if eraser.unattributed:
         say(f"kept {eraser.unattributed} damaged lines that name no session; see `sselog verify`")

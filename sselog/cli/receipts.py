@@ -39,16 +39,17 @@ def command(
 
 def _observe(source: Source, transcript: Path) -> None:
     from sselog.cli._terminal import note
-    from sselog.read.receipts import receipts
+    from sselog.read.filters import Filters
     from sselog.recorder import Recorder
     from sselog.settings import Settings
 
     log, *others = source.paths or [str(Settings.load().path)]
     if others or not Path(log).is_file() or log.endswith((".gz", ".zst")):
         raise SettingError(f"--transcript appends to one existing log file, which {log} is not")
-    with source.open() as (logs, filters):  # a file that is no log must not be appended to
-        receipts(logs, filters)
-    with Recorder(log, transcript="off") as recorder:
+    with source.open() as (logs, _):  # a file that is no log must not be appended to
+        first = next(iter(logs.records_by_time(Filters().sieve())), None)
+    envelope = "codex" if first and first.run is None else "sselog"
+    with Recorder(log, transcript="off", envelope=envelope) as recorder:
         note(f"{len(recorder.observe(transcript))} newly observed")
 
 

@@ -17,7 +17,7 @@ Described = dict[str, Any]
 
 _UNORDERED = ("events", "redact_identifiers", "redact_patterns", "watch")
 _DIGESTED = ("config", "redact", "redact_identifiers", "redact_patterns")
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 
 
 def describe(settings: Settings) -> Described:

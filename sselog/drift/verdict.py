@@ -18,10 +18,10 @@ class Verdict(NamedTuple):
 def judge(note: Note) -> Verdict:
     try:
         now = _settings_after_restart(note)
+        watched = look_at_all(now["watch"], note.settings_file)
     except SettingError as error:
         return Verdict("invalid", [str(error)])
     before = {path: Watched(*each) for path, each in note.watched.items()}
-    watched = look_at_all(now["watch"], note.settings_file)
     touched = {
         path: each
         for path, each in watched.items()
@@ -29,7 +29,10 @@ def judge(note: Note) -> Verdict:
         and each != before[path]
         and not (each.text and each.text == before[path].text)
     }
-    if problems := [f"{path}: {each.problem}" for path, each in touched.items() if each.problem]:
+    broken = {
+        path: each for path, each in touched.items() if each.problem and not before[path].problem
+    }
+    if problems := [f"{path}: {each.problem}" for path, each in broken.items()]:
         return Verdict("invalid", problems)
     then, now = in_effect(note.settings), in_effect(now)
     shared = sorted((then.keys() | now.keys()) & note.settings.keys() - _followers(then, now))

@@ -1,16 +1,25 @@
 """Digests of the files named in `watch`: of their meaning where their format is known."""
 
 import configparser
+import glob
 import json
-import shlex
+import os
+import re
 import tomllib
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from blake3 import blake3
 
 from sselog.drift.config import digest_of
+from sselog.errors import SettingError
 from sselog.textfiles import read_text
+
+_MAX_FILES = 1000
+_ENV_LINE = re.compile(
+    r"""(?:export\s+)?([\w.]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^"'].*?)?)(?:\s+#.*)?"""
+)
 
 
 class Watched(NamedTuple):
@@ -20,6 +29,23 @@ class Watched(NamedTuple):
 
 
 def look_at(path: Path) -> Watched:
+    """A folder or a glob stands for its files, without hidden ones."""
+    if not (path.is_dir() or (glob.has_magic(str(path)) and not path.exists())):
+        return _look_at_file(path)
+    pattern = os.path.join(glob.escape(str(path)), "**") if path.is_dir() else str(path)
+    names = list(
+        islice(filter(os.path.isfile, glob.iglob(pattern, recursive=True)), _MAX_FILES + 1)
+    )
+    if len(names) > _MAX_FILES:
+        raise SettingError(f"bad setting watch: {path} has more than {_MAX_FILES} files")
+    files = {name: _look_at_file(Path(name)) for name in sorted(names)}
+    problems = (f"{name}: {each.problem}" for name, each in files.items() if each.problem)
+    return Watched(
+        digest_of({name: each.meaning for name, each in files.items()}), None, next(problems, None)
+    )
+
+
+def _look_at_file(path: Path) -> Watched:
     try:
         if path.exists() and not path.is_file():
             return Watched(None, problem="it is not a regular file")
@@ -41,7 +67,9 @@ def look_at(path: Path) -> Watched:
 
 
 def _format_of(path: Path) -> str:
-    return "env" if path.name.startswith(".env") else path.suffix.lower().removeprefix(".")
+    return (
+        "env" if path.name.split(".")[:2] == ["", "env"] else path.suffix.lower().removeprefix(".")
+    )
 
 
 def _parse(path: Path, text: str) -> Any:
@@ -57,25 +85,20 @@ def _parse(path: Path, text: str) -> Any:
             parser.read_string(text)
             return {name: dict(section) for name, section in parser.items()}
         case "env":
-            lines = (line.strip().removeprefix("export ") for line in text.split("\n"))
-            pairs = (line.partition("=") for line in lines if not line.startswith("#"))
-            return {name.strip(): _env_value(value) for name, _, value in pairs}
+            lines = [_ENV_LINE.fullmatch(line.strip()) for line in _without_comments(text)]
+            pairs = {line[1]: line[2] or line[3] or line[4] for line in lines if line}
+            return pairs if all(lines) else text
     return text
 
 
-def _env_value(value: str) -> str:
-    value = value.strip()
-    try:
-        return (
-            shlex.split(value)[0] if value[:1] in ("'", '"') else value.partition(" #")[0].strip()
-        )
-    except ValueError:
-        return value
+def _without_comments(text: str) -> list[str]:
+    return [line for line in text.split("\n") if line.strip()[:1] not in ("", "#")]
 
 
 def _parse_yaml(text: str) -> Any:
     try:
         import yaml  # type: ignore[import-untyped, import-not-found, unused-ignore]
-    except ImportError:
-        return text
+    except ImportError:  # in a block of text, a line that starts with # is no comment
+        has_block = re.search(r"[|>][+-]?\d?[ \t]*(?:#.*)?$", text, re.MULTILINE)
+        return text if has_block else _without_comments(text)
     return list(yaml.safe_load_all(text))

@@ -4,16 +4,23 @@ If a rule fails, the content is reduced to its structure, or to its size. No met
 """
 
 import functools
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from sselog import format
 from sselog.privacy.held import HeldText
-from sselog.processors._hiding import hidden, is_delta, is_token, structure_of
+from sselog.processors._hiding import DELTA_KEYS, hidden, is_delta, is_token, structure_of
 from sselog.processors._redactor import Redactor
 from sselog.processors._values import to_json
 from sselog.settings import Settings
 
+_A2A_KEYS = frozenset({"append", "artifactUpdate", "kind", "statusUpdate"})
+_TEXT_KEYS = DELTA_KEYS | {"content", "message", "text"}
+_WHOLE_EVENTS = re.compile(
+    r"turn\.(?:agent_message|raw_response_item|response\.\w+|shutdown_complete|token_count"
+    r"|[\w.]+[._](?:begin|end))"
+)
 # What sselog and its readers go by, whatever a rule makes of it.
 _KNOWN_NAMES = (
     format.USER_MESSAGE, format.TURN_COMPLETED, format.TURN_ABORTED, format.SHUTDOWN,
@@ -54,9 +61,25 @@ class Screen:
         """Whether an event's text may go on in other events."""
         if name == format.USER_MESSAGE:
             return False
-        if not streamed or name.startswith("turn."):
-            return is_delta(name, data) or (streamed and not isinstance(data, dict))
-        return not (isinstance(data, dict) and "jsonrpc" in data and "method" not in data)
+        if not streamed:
+            return is_delta(name, data)
+        if not isinstance(data, dict):
+            return True
+        result = data.get("result", data.get("error"))
+        if "jsonrpc" in data and result is not None:  # whole in MCP, but A2A streams its results
+            return isinstance(result, dict) and not _A2A_KEYS.isdisjoint(result)
+        return not _WHOLE_EVENTS.fullmatch(name) or is_delta(name, data)
+
+    def context_of_part(self, ctx: str, first: dict[str, Any]) -> str:
+        """A part's other keys may carry its text too. Those that never change cannot."""
+        keys = format.parse_json(ctx, {})
+        same = {
+            key: value
+            for key, value in keys.items()
+            if key not in _TEXT_KEYS and first.setdefault(key, value) == value
+        }
+        changing = {key: value for key, value in keys.items() if key not in same}
+        return _as_data(self.value(same) | self.clean_words(structure_of(changing)))
 
     def part(self, name: str, text: str, data: Any, held: HeldText) -> str:
         """An event's stored data, with its text moved to `held`."""

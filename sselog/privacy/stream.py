@@ -5,7 +5,7 @@ from typing import Any
 
 from sselog.privacy.screen import Screen
 from sselog.processors._hiding import hidden, structure_of
-from sselog.protocol.requests import dialect_of
+from sselog.protocol.requests import dialect_of, endpoint_of
 
 _ERROR_KIND = re.compile(r"HTTP \d{3}\b:? ?|[A-Z][A-Za-z]{0,40}(?:Error|Timeout|Exception)\b:? ?")
 _PLAIN_WIRE = re.compile(r"(?:id|retry): ?\d{0,7}|:? ?(?:ping|keep-?alive)?")
@@ -31,8 +31,8 @@ class StreamScreen:
             headers = {
                 name: screen.word(headers[name]) for name in _TEXT_FREE_HEADERS if name in headers
             }
-            known = dialect_of(parts[2]) and screen.is_clean(url)
-            url = url if known else f"{screen.word(parts[1])}/{hidden(parts[2])}"
+            path = endpoint_of(parts[2]) if dialect_of(parts[2]) else f"/{hidden(parts[2])}"
+            url = f"{screen.word(parts[1])}{path}"
         words = {"headers": headers, "url": url, "model": screen.word(payload["model"])}
         return payload | texts | words | {"privacy": screen.mode}
 

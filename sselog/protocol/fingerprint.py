@@ -9,7 +9,8 @@ from typing import Any
 import orjson
 from blake3 import blake3
 
-from sselog.protocol.requests import endpoint_of
+from sselog.protocol.markers import without_ids
+from sselog.protocol.requests import dialect_of, endpoint_of
 
 _OPERATIONAL = frozenset({
     "extra_headers", "labels", "metadata", "prompt_cache_key", "prompt_cache_retention",
@@ -19,28 +20,32 @@ _OPERATIONAL = frozenset({
 _MAX_PARTS = 40
 
 
-def canonical_form(method: str, path: str, body: Any) -> bytes:
-    if isinstance(body, dict):
-        body = _significant(body)
-    form = {"body": body, "endpoint": f"{method.upper()} {endpoint_of(path)}"}
-    return orjson.dumps(form, option=orjson.OPT_SORT_KEYS)
+def canonical_form(method: str, target: str, body: Any) -> bytes:
+    """`target` is the path with its query; `body` is parsed JSON, else the text."""
+    path = target.partition("?")[0]
+    endpoint = endpoint_of(path) if dialect_of(path) else target
+    return _json({"body": _significant(target, body), "endpoint": f"{method.upper()} {endpoint}"})
 
 
-def fingerprint(method: str, path: str, body: Any) -> str:
-    """`body` is parsed JSON, else the text."""
-    return blake3(canonical_form(method, path, body)).hexdigest()
+def fingerprint(method: str, target: str, body: Any) -> str:
+    return blake3(canonical_form(method, target, body)).hexdigest()
 
 
-def parts_of(body: Any) -> dict[str, str]:
+def parts_of(target: str, body: Any) -> dict[str, str]:
     """A short digest of each field, so that a mismatch can be explained without the request."""
-    fields = sorted(_significant(body).items()) if isinstance(body, dict) else [("body", body)]
-    return {
-        key: blake3(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest(4)
-        for key, value in fields[:_MAX_PARTS]
-    }
+    body = _significant(target, body)
+    fields = sorted(body.items()) if isinstance(body, dict) else [("body", body)]
+    return {key: blake3(_json(value)).hexdigest(4) for key, value in fields[:_MAX_PARTS]}
 
 
-def _significant(body: dict[str, Any]) -> dict[str, Any]:
+def _json(value: Any) -> bytes:
+    return without_ids(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
+
+
+def _significant(target: str, body: Any) -> Any:
+    """Only for a model's own API is it known which fields make no difference."""
+    if not (isinstance(body, dict) and dialect_of(target.partition("?")[0])):
+        return body
     return _settings({key: value for key, value in body.items() if key not in _OPERATIONAL})
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 
 from sselog.format import parse_json
 from sselog.protocol.requests import dialect_of
@@ -14,6 +14,17 @@ _HEADERS = frozenset({
     "x-stainless-retry-count",
 })  # fmt: skip
 _QUERY_KEYS = frozenset({"alt", "api-version", "beta", "starting_after", "stream"})
+_CREDENTIALS = (
+    "access_token",
+    "api-key",
+    "api_key",
+    "apikey",
+    "key",
+    "password",
+    "sig",
+    "signature",
+    "token",
+)
 _URL = re.compile(r"https?://[^\s'\"<>]+")
 # Hosted MCP servers and gateways take their key as a long opaque path segment.
 _KEY_IN_PATH = re.compile(
@@ -22,17 +33,20 @@ _KEY_IN_PATH = re.compile(
 
 
 class Request:
+    """`content` is None where the body could not be seen."""
+
     def __init__(
-        self, method: str, url: str, headers: Iterable[tuple[str, str]], content: bytes
+        self, method: str, url: str, headers: Iterable[tuple[str, str]], content: bytes | None
     ) -> None:
         self.method, self.url = method, _public_url(url)
         self.path, query = urlsplit(self.url).path, parse_qsl(urlsplit(self.url).query)
+        self.target = _target(url)  # for digests only
         self.headers = {name.lower(): value for name, value in headers if name.lower() in _HEADERS}
+        self.is_whole = content is not None
         self.body = parse_json(content) if content else None
         if content and self.body is None:
             self.body = content.decode("utf-8", "replace")
-        self.content = content
-        self.identity = hash((method, self.url, content))
+        self.identity = hash((method, self.target, content))
         self.dialect = dialect_of(self.path)
         self.asks_to_stream = (
             (isinstance(self.body, dict) and self.body.get("stream") is True)
@@ -49,6 +63,17 @@ class Request:
 def without_credentials(text: str) -> str:
     """Errors quote the URLs that they failed on."""
     return _URL.sub(lambda match: _public_url(match[0]), text)
+
+
+def _target(url: str) -> str:
+    """The path and the query, sorted, without the parameters that authenticate."""
+    path, _, query = re.sub(r"^\w+://[^/?#]*", "", url).partition("#")[0].partition("?")
+    pairs = [
+        pair
+        for pair in parse_qsl(query, keep_blank_values=True)
+        if pair[0].lower() not in _CREDENTIALS
+    ]
+    return (unquote(path) or "/") + (f"?{urlencode(sorted(pairs))}" if pairs else "")
 
 
 def _public_url(url: str) -> str:

@@ -10,7 +10,7 @@ import time
 
 from sselog.format import well_formed
 
-_ID = "m[0-9a-f]{9}[0-9a-z]{12}"
+_MARKERS_END = re.compile(rb":(m[0-9a-f]{9}[0-9a-z]{12})\]")
 _ALPHABET = b"0123456789abcdefghijkmnpqrstuvwx" * 8
 
 
@@ -38,6 +38,10 @@ def tagged(context: str, prefix: str, receipt_id: str, cap: int | None) -> tuple
     return kept, size_of(kept), False
 
 
-def ids_in(content: bytes, prefix: str) -> list[str]:
-    pattern = rf"\[{re.escape(prefix)}:({_ID})\]".encode()
-    return [found.decode() for found in re.findall(pattern, content)]
+def ids_in(content: bytes) -> list[str]:
+    """Whatever their prefix: an id alone is unique."""
+    return [found.decode() for found in _MARKERS_END.findall(content)]
+
+
+def without_ids(content: bytes) -> bytes:
+    return _MARKERS_END.sub(b":]", content)

@@ -68,7 +68,9 @@ def deliveries(
         if stream.request.get("direction") == "served":
             matches += _candidates(stream, len(rows), arrivals)
             rows.append(_undelivered(stream, forms, unclear))
-            finished.append(stream.summary.get("outcome") not in (None, "abandoned"))
+            finished.append(
+                stream.summary.get("outcome") not in (None, "abandoned") and _ran_to_its_end(stream)
+            )
     taken: set[str] = set()
     for match in sorted(matches):
         row = rows[match.served]
@@ -76,7 +78,7 @@ def deliveries(
             taken.add(match.stream)
             row.client_stream, row.last_event = match.stream, match.last_event
             row.events_arrived, row.note = -match.shortness, None
-            # A client can have had all that was sent, and still have left before the end.
+            # All that was sent is still a part, if the client left or the server broke off.
             whole = row.events_arrived == row.events_sent and finished[match.served]
             row.delivered = "whole" if whole else "part"
     return sorted(rows, key=lambda row: row.t)
@@ -89,10 +91,10 @@ def _running_digests(stream: RecordedStream) -> Iterator[bytes]:
 
 
 def _arrival(stream: RecordedStream) -> _Arrival:
-    start = stream.start
-    return _Arrival(
-        start.time.timestamp(), start.stream or "", as_text(stream.request.get("fingerprint"))
-    )
+    start, request = stream.start, stream.request
+    # Two sides can redact one request differently.
+    fingerprint = "" if request.get("privacy") else as_text(request.get("fingerprint"))
+    return _Arrival(start.time.timestamp(), start.stream or "", fingerprint)
 
 
 def _candidates(
@@ -106,6 +108,13 @@ def _candidates(
             if other.fingerprint == sent.fingerprint or "" in (other.fingerprint, sent.fingerprint):
                 last = events[count - 1].event if events else ""
                 yield _Match(-count, abs(other.time - sent.time), at, other.stream, last)
+
+
+def _ran_to_its_end(stream: RecordedStream) -> bool:
+    return stream.summary.get("ending") == "eof" or stream.summary.get("outcome") in (
+        "complete",
+        "length",
+    )
 
 
 def _loss_in(stream: RecordedStream) -> str | None:

@@ -58,7 +58,7 @@ def unobserved(log: Path, ids: Set[str]) -> Iterable[tuple[str, str]]:
     return [(each.id, each.sid) for each in found if each.id in ids and each.level == "emitted"]
 
 
-def ids_in_transcript(path: Path, prefix: str) -> set[str]:
+def ids_in_transcript(path: str) -> set[str]:
     """JSON leaves a marker's characters unescaped, so any format can be searched as bytes."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe could wait for ever
@@ -68,7 +68,7 @@ def ids_in_transcript(path: Path, prefix: str) -> set[str]:
             tail = file.read(TRANSCRIPT_TAIL)
     except OSError as error:
         raise SselogError(f"cannot read the transcript {path}: {error.strerror}") from None
-    return set(markers.ids_in(tail.replace(b"\0", b""), prefix))  # UTF-16 reads as ASCII then
+    return set(markers.ids_in(tail.replace(b"\0", b"")))  # UTF-16 reads as ASCII then
 
 
 def _emitted(record: Record) -> Receipt:

@@ -17,7 +17,7 @@ class _Block(NamedTuple):
 _open_blocks: ContextVar[tuple[_Block, ...]] = ContextVar("sselog_blocks", default=())
 
 
-def bind(owner: object, variable: ContextVar[Any], sid: str) -> None:
+def bind(owner: object, variable: ContextVar[Any], sid: object) -> None:
     _open_blocks.set((*_open_blocks.get(), _Block(owner, variable, variable.get())))
     variable.set(sid)
 

@@ -2,9 +2,10 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 from structlog.typing import Processor
@@ -37,9 +38,24 @@ def contains(processor: Processor) -> bool:
     return any(each is processor for each in processors())
 
 
+class _Left(NamedTuple):
+    """A list that still holds a closed recorder, and the copy without it that took its place."""
+
+    original: list[Processor]
+    closed: Processor
+    copy: list[Processor]
+
+
+_left: list[_Left] = []
+
+
 def insert(processor: Processor) -> list[Processor]:
     """Changes the list in place: loggers that are already bound or cached share it."""
     chain = processors()
+    if _left and (left := _left.pop()).copy is chain == _without(left.closed, left.original):
+        left.original[left.original.index(left.closed)] = processor
+        structlog.configure(processors=left.original)
+        return left.original
     if not isinstance(chain, list):
         structlog.configure(processors=(chain := list(chain)))
     finishing = (at for at, each in enumerate(chain) if _renames_or_renders(each))
@@ -48,23 +64,38 @@ def insert(processor: Processor) -> list[Processor]:
 
 
 def remove(processor: Processor, joined: list[Processor]) -> None:
-    # A thread that is walking the list would skip a processor if one were taken out under it.
-    in_use = any(map(_is_in_log_call, sys._current_frames().values()))
-    if not in_use:
-        joined[:] = [each for each in joined if each is not processor]
+    # A call that is walking the list would skip a processor if one were taken out under it.
+    others = set(threading.enumerate()) - {threading.current_thread()}
+    if all(each.name.startswith("sselog-") for each in others) and not _is_in_log_call():
+        joined[:] = _without(processor, joined)
     if contains(processor):
-        structlog.configure(processors=[each for each in processors() if each is not processor])
+        structlog.configure(processors=(copy := _without(processor, processors())))
+        _left[:] = [_Left(joined, processor, copy)] if processor in joined else []
+
+
+def _without(processor: Processor, chain: Sequence[Processor]) -> list[Processor]:
+    return [each for each in chain if each is not processor]
 
 
 def has_just_seen(processor: Processor) -> bool:
     """Whether this thread is in a structlog call that has passed through `processor`."""
-    return contains(processor) and _is_in_log_call(sys._getframe())
+    return contains(processor) and _is_in_log_call()
 
 
 def timestamp_keys(processor: Processor) -> frozenset[str]:
     """The keys that the chain stamps on every call. A record has its own `t`."""
     stampers = [each for each in processors() if isinstance(each, structlog.processors.TimeStamper)]
     return frozenset(each.key for each in stampers) if contains(processor) else frozenset()
+
+
+def callers_logger() -> Any:
+    """The logger that `structlog.get_logger()` would give the code that called sselog."""
+    if not isinstance(structlog.get_config()["logger_factory"], structlog.stdlib.LoggerFactory):
+        return structlog.get_logger().bind()
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("sselog.", "structlog")):
+        frame = frame.f_back
+    return structlog.get_logger(frame.f_globals.get("__name__")).bind()
 
 
 def lets_through(logger: Any, level: int) -> bool:
@@ -86,7 +117,9 @@ def muting_level(*, stdlib: bool) -> str | None:
     if wrapper in map(structlog.make_filtering_bound_logger, (30, 40, 50)):
         return "configure wrapper_class=structlog.make_filtering_bound_logger(logging.INFO)"
     filtered = stdlib and structlog.stdlib.filter_by_level in config["processors"]
-    if filtered and not logging.getLogger().isEnabledFor(logging.INFO):
+    loggers = [logging.root, *logging.root.manager.loggerDict.copy().values()] if filtered else []
+    levels = [each.getEffectiveLevel() for each in loggers if isinstance(each, logging.Logger)]
+    if levels and min(levels) > logging.INFO:
         return "set the logger's level to logging.INFO"
     return None
 
@@ -95,7 +128,8 @@ def _renames_or_renders(processor: Processor) -> bool:
     return isinstance(processor, _FINISHING_CLASSES) or processor in _FINISHING_FUNCTIONS
 
 
-def _is_in_log_call(frame: FrameType | None) -> bool:
+def _is_in_log_call() -> bool:
+    frame: FrameType | None = sys._getframe()
     while frame and frame.f_code is not _LOG_CALL:
         frame = frame.f_back
     return frame is not None

@@ -67,7 +67,12 @@ class Core(Owner):
         return self.guard.screen_of(sid) if self.guard else None
 
     def current_sid(self) -> str:
-        return self.reader.sid() or process_sid()
+        return self.reader.sid() or self.unnamed_sid()
+
+    def unnamed_sid(self) -> str:
+        """The session of an event that names none."""
+        request = prompts.request_served_by(self.ledger)
+        return request.own_sid if request else process_sid()
 
     def bound_context(self) -> dict[str, Any]:
         context = structlog.contextvars.get_contextvars()
@@ -94,7 +99,7 @@ class Core(Owner):
             return ""
 
     def end_session(self, sid: str) -> None:
-        self.ledger.run(self._end_session, sid, "ended")
+        self.ledger.run(self.ledger.sessions.end, sid, "ended")
 
     def flush(self, timeout: float | None) -> bool:
         if self.shapes:
@@ -107,6 +112,9 @@ class Core(Owner):
         return flushed
 
     def close(self, timeout: float | None) -> bool:
+        if self.ledger.gate.postpone(lambda: self.close(timeout)):  # from a signal handler
+            self.writer.flush(timeout)
+            return False
         if not self.closed:
             self.closed = True
             self.writer.stop_blocking()
@@ -152,7 +160,7 @@ class Core(Owner):
         return ShapeLog(self.settings.shape_log, self.settings.shape_log_max, count_error)
 
     def _record(self, given: Call) -> str:
-        ledger, sid = self.ledger, given.sid or process_sid()
+        ledger, sid = self.ledger, given.sid or self.unnamed_sid()
         self.has_named_sessions |= given.sid is not None
         call = self.guard.screened(sid, given) if self.guard else given
         if call is None:
@@ -164,7 +172,7 @@ class Core(Owner):
             if call.name in (format.TURN_COMPLETED, format.TURN_ABORTED):
                 self.receipts.at_turn_end()
             return ""
-        if call.sid is None and self.has_named_sessions:
+        if sid == process_sid() and self.has_named_sessions:
             ledger.notices.once("unnamed", _UNNAMED)
         message, hashes = encoded.as_message(given.data), []
         if ledger.gate.interrupted():
@@ -186,15 +194,10 @@ class Core(Owner):
 
     def _write_shutdown(self, sid: str, turn_id: str | None, entry: Entry) -> None:
         self.ledger.write(self.ledger.place(sid, turn_id), entry, essential=True)
-        self._end_session(sid, "shutdown")
-
-    def _end_session(self, sid: str, reason: str) -> None:
-        self.ledger.sessions.end(sid, reason)
-        if self.guard:
-            self.guard.forget(sid)
+        self.ledger.sessions.end(sid, "shutdown")
 
     def _lose_call(self, sid: Any) -> None:
-        self.ledger.lose(self.ledger.place(self.reader.sid(sid) or process_sid()), "error")
+        self.ledger.lose(self.ledger.place(self.reader.sid(sid) or self.unnamed_sid()), "error")
 
     def _end_sessions(self, reason: str) -> None:
         ledger = self.ledger

@@ -81,7 +81,7 @@ class Gate:
         with self.lock:
             return self._busy
 
-    def postpone(self, action: Callable[[], None]) -> bool:
+    def postpone(self, action: Callable[[], object]) -> bool:
         """If this thread is in the middle of a step, runs `action` right after it, unhindered."""
         if interrupted := self.interrupted():
             self.run(self._run_unhindered, action)
@@ -90,7 +90,7 @@ class Gate:
     def prepare_for_exit(self) -> None:
         self.lock = _ExitLock(self, self._real_lock)
 
-    def _run_unhindered(self, action: Callable[[], None]) -> None:
+    def _run_unhindered(self, action: Callable[[], object]) -> None:
         self._busy = False
         try:
             action()

@@ -18,7 +18,7 @@ class Lane:
         mark = session.current
         self._ledger, self._place, self._name = ledger, Place(session, mark), name
         self._series: Series | None = None
-        self.pending: list[bytes] = []  # the keys of each call in a burst, as JSON
+        self.pending: list[bytes] = []  # each call's keys in a burst: JSON after its first brace
         self.until = 0.0  # its bursts last a millisecond, so that they share one `t`
         if len(mark.lanes) >= _LANES_PER_SESSION:
             mark.lanes.clear()
@@ -33,11 +33,11 @@ class Lane:
             self.until = ledger.clock.until
             ledger.gate.open_burst(self)
             return
-        head, opening = encode_head(self._name), line_of(wrap(self._name, 0)).removesuffix("0}") + "{"
-        line = orjson.dumps(f"{opening}{keys.decode()}}}")
+        head, opening = encode_head(self._name), wrap(self._name, {}).removesuffix("}}")
+        line = orjson.dumps(line_of(f"{opening}{keys.decode()}}}"))
         ledger.write_event(session.sid, None, (head, line, NO_EXTRAS))
         if mark.frame and not self._series:
-            self._series = Series(mark.frame, head, opening, "}", NO_EXTRAS)
+            self._series = Series(mark.frame, head, line_of(opening), "}", NO_EXTRAS)
 
     def settle(self) -> None:
         if self._series and self.pending:

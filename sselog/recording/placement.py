@@ -27,7 +27,7 @@ class Placement:
         request = self._follows
         if request is None or (request.sid == self.sid and request.place is self._pinned):
             return False
-        self.sid, self._pinned = request.sid or self.sid, request.place
+        self.sid, self._pinned = request.sid, request.place
         if request.place:
             self.place = request.place
         return True
@@ -42,10 +42,12 @@ class Placement:
         elif turn_id is None and not self.counts_messages:  # the session began after the request
             place = Place(place.session, place.session.mark_of("0"))
         if asked and not (self._follows and self._follows.has_prompt):
-            place, self._attempt = prompts.place_request(self._ledger, place, asked, self._served)
+            place, self._attempt = prompts.place_request(
+                self._ledger, place, turn_id, asked, self._served
+            )
         self.place, self._asked = place, asked
         if self._follows:
-            self._follows.place = place
+            self._follows.place, self._follows.started = place, True
         self.write(start(self._attempt), essential=True)
 
     def write(self, entry: Entry, *, essential: bool = False) -> None:

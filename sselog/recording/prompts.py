@@ -12,7 +12,7 @@ from collections.abc import Hashable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
-from sselog.processors._sessions import Mark, SessionState
+from sselog.processors._sessions import Mark, SessionState, new_id
 from sselog.recording.ledger import Ledger, Message, Place
 
 _REMEMBERED = 64
@@ -51,25 +51,38 @@ def remember(table: dict[Hashable, _Value], key: Hashable, value: _Value) -> Non
 
 
 class ServedRequest:
-    """Mutable, because a context variable set in an endpoint never reaches its middleware."""
+    """Mutable, because a context variable set in an endpoint never reaches its middleware.
 
-    def __init__(self, ledger: Ledger) -> None:
+    Its session is the one that it was named with, until its endpoint enters one before the stream
+    starts, or logs its first prompt. Other sessions' prompts, such as a sub-agent's, leave it be.
+    """
+
+    def __init__(self, ledger: Ledger, named: str | None) -> None:
         self.ledger = ledger
-        self.sid: str | None = None
-        self.place: Place | None = None
-        self.has_prompt = False
+        self.own_sid = named or new_id("c")
+        self.sid = self.own_sid
+        self.place = ledger.peek(self.sid)
+        self.bound: list[str] = [self.sid]  # servers can leak these into the next request
+        self.ends: list[str] = [] if named else [self.sid]  # sessions that end with it
+        self.started = self.over = self.has_prompt = False
         self.inferred: int | None = None
         self.echoes = False  # the stream repeats its prompts, and so says itself when they count
         self.unechoed: deque[tuple[int, Place]] = deque(maxlen=_REMEMBERED)
+        self._is_named = named is not None
 
     def enter_session(self, sid: str) -> None:
-        if not self.has_prompt:
-            self.sid, self.place = sid, self.ledger.peek(sid)
+        if not (self.has_prompt or self.started):
+            self.bound.append(sid)
+            self.sid, self.place, self._is_named = sid, self.ledger.peek(sid), True
 
     def note_prompt(self, message: Message, place: Place) -> None:
+        logged_one = self.has_prompt and (self.inferred is None or self._is_named)
+        if place.session.sid != self.sid and (logged_one or (self.started and self._is_named)):
+            return
         self.has_prompt = True
         self.unechoed.append((message.identity, place))
         if not self.echoes:
+            self._is_named |= place.session.sid != self.sid
             self.sid, self.place = place.session.sid, place
 
     def take_echo(self, message: Message) -> Place | None:
@@ -86,7 +99,7 @@ serving: ContextVar[ServedRequest | None] = ContextVar("sselog_serving", default
 
 def request_served_by(ledger: Ledger) -> ServedRequest | None:
     request = serving.get()
-    return request if request and request.ledger is ledger else None
+    return request if request and request.ledger is ledger and not request.over else None
 
 
 def log_message(
@@ -127,7 +140,7 @@ def stream_message(
 
 
 def place_request(
-    ledger: Ledger, place: Place, asked: Asked, request: ServedRequest | None
+    ledger: Ledger, place: Place, turn_id: str | None, asked: Asked, request: ServedRequest | None
 ) -> tuple[Place, int]:
     """In the gate: where a request belongs, and which attempt it is."""
     session, message = place.session, asked.message
@@ -136,13 +149,15 @@ def place_request(
     attempt = asked.attempt or failures + 1
     if conversation.logs_prompts:
         return place, attempt
+    if message is None and turn_id is not None:
+        return place, attempt
     if message is None:
         return Place(session, conversation.marks.get(asked.follows, place.mark)), attempt
     known = conversation.marks.get(message.identity)
     relayed = request is not None and request.inferred == message.identity
     if known and (not asked.is_new or attempt > 1 or failures or relayed):
-        return Place(session, known), attempt
-    place = ledger.write_message(session.sid, None, message)
+        return place if turn_id is not None else Place(session, known), attempt
+    place = ledger.write_message(session.sid, turn_id, message)
     conversation = Conversation.of(place.session)
     conversation.unechoed = message.identity
     remember(conversation.marks, message.identity, place.mark)

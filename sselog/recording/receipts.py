@@ -1,11 +1,11 @@
 """Writes delivery receipts: `emitted` for a tagged text, `observed` once its marker is seen."""
 
+import os
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterable
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sselog import format
@@ -27,16 +27,19 @@ class Receipts:
     def tag(self, sid: str, context: str, cap_bytes: int | None) -> str:
         receipt_id = markers.new_id()
         text, length, marked = markers.tagged(context, self._prefix, receipt_id, cap_bytes)
-        facts = {"length": length, "cut": length < markers.size_of(context), "marked": marked}
+        facts = {
+            "prefix": self._prefix,
+            "length": length,
+            "cut": length < markers.size_of(context),
+            "marked": marked,
+        }
         self._write(sid, receipt_id, "emitted", facts)
         return text
 
     def note_request(self, sid: str, content: bytes) -> None:
-        self._note_observed(
-            [(each, sid) for each in markers.ids_in(content, self._prefix)], "request"
-        )
+        self._note_observed([(each, sid) for each in markers.ids_in(content)], "request")
 
-    def observe(self, transcript: Path) -> list[str]:
+    def observe(self, transcript: str | os.PathLike[str]) -> list[str]:
         """On a thread of its own, so that even a stalled disk cannot outlast the limit."""
         found: list[str] = []
         if thread := self._start(transcript, found):
@@ -54,7 +57,9 @@ class Receipts:
         for thread in self._searches:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def _start(self, transcript: Path, found: list[str]) -> threading.Thread | None:
+    def _start(
+        self, transcript: str | os.PathLike[str], found: list[str]
+    ) -> threading.Thread | None:
         arguments = (transcript, found)
         thread = threading.Thread(
             target=self._search, args=arguments, name="sselog-receipts", daemon=True
@@ -66,12 +71,12 @@ class Receipts:
             return None
         return thread
 
-    def _search(self, transcript: Path, found: list[str]) -> None:
+    def _search(self, transcript: str | os.PathLike[str], found: list[str]) -> None:
         core = self._core
         try:
             # Other processes' receipts are known only to the log, so this borrows a reader.
             reader: Any = import_module("sselog.read.receipts")
-            ids = reader.ids_in_transcript(transcript, self._prefix) - self._observed.keys()
+            ids = reader.ids_in_transcript(os.path.expanduser(transcript)) - self._observed.keys()
             if ids and core.writer.flush(TIME_LIMIT / 2):
                 found += self._note_observed(
                     reader.unobserved(core.settings.path, ids), "transcript"
@@ -92,7 +97,7 @@ class Receipts:
 
     def _write(self, sid: str, receipt_id: str, level: str, facts: dict[str, Any]) -> None:
         # The id stands apart from its prefix, so that the log never holds a marker to be found.
-        payload = {"id": receipt_id, "level": level, "prefix": self._prefix, **facts}
+        payload = {"id": receipt_id, "level": level, **facts}
         ledger, entry = (
             self._core.ledger,
             self._core.entries.own(sid, format.RECEIPT, payload).entry,

@@ -50,12 +50,19 @@ class Session:
         self._depth += 1
         binding.bind(self, self._core.reader.sid_var, self.sid)
         self._apply()
+        if request := prompts.request_served_by(self._core.ledger):
+            request.enter_session(self.sid)
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._depth -= 1
         binding.unbind(self)
-        if self._ends_on_exit and self._depth <= 0:
+        if not self._ends_on_exit or self._depth > 0:
+            return
+        request = prompts.request_served_by(self._core.ledger)
+        if request and request.sid == self.sid:  # its response is still to be streamed
+            request.ends.append(self.sid)
+        else:
             self._core.end_session(self.sid)
 
     async def __aenter__(self) -> Self:
@@ -95,6 +102,8 @@ class Session:
 
     def _record(self, event: str, keys: dict[str, Any]) -> str:
         self._apply()
+        if self._core.reader.sid() == self.sid:
+            keys.setdefault("turn_id", self._core.bound_context().get("turn_id"))
         if "event" in keys:
             keys["event_"] = keys["event"]
         return self._core.record(
@@ -112,11 +121,9 @@ class Session:
             (place := ledger.peek(self.sid)) is None or place.session.cwd != self._cwd
         ):
             ledger.run(ledger.place, self.sid, None, self._cwd)
-        if request := prompts.request_served_by(ledger):
-            request.enter_session(self.sid)
 
     def _route(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
-        host = structlog.get_logger().bind()
+        host = chain.callers_logger()
         joined = chain.contains(self._processor)
         level = logging.getLevelNamesMapping().get(LOUD_LEVELS.get(method, method).upper(), 0)
         self._apply()

@@ -30,13 +30,13 @@ def describe_request(core: Core, sid: str, request: Request | None) -> dict[str,
         payload["messages"] = requests.new_messages(messages)
     elif core.settings.requests == "full":
         payload |= {"messages": messages, "params": requests.params_of(request.body)}
-    screen, path, body = core.screen_of(sid), request.path, request.body
-    if screen is None or screen.keeps_text:
+    screen, path, body = core.screen_of(sid), request.target, request.body
+    if request.is_whole and (screen is None or screen.keeps_text):
         path, body = (screen.value(path), screen.value(body)) if screen else (path, body)
         try:
             payload |= {
                 "fingerprint": fingerprint(request.method, path, body),
-                "parts": parts_of(body),
+                "parts": parts_of(path, body),
             }
         except (TypeError, RecursionError):  # nested too deep to write; the stream matters more
             pass

@@ -55,7 +55,12 @@ class Library:
         return [each.name for each in self._recordings if not each.used]
 
     def take(self, request: Request) -> Recording:
-        key = fingerprint(request.method, request.path, request.body)
+        try:
+            key = fingerprint(request.method, request.target, request.body)
+        except (TypeError, RecursionError):
+            raise self.diverge(
+                f"no recording for {request.path}: its body is nested too deep"
+            ) from None
         if request.dialect and not request.asks_to_stream:
             raise self.diverge(f"no recording for {request.path}: only streams are recorded")
         with self._lock:
@@ -73,9 +78,11 @@ class Library:
 
     def _explain(self, request: Request, key: str) -> str:
         opening = f"no recording for {request.method} {request.path}"
+        if not any(each.fingerprint or each.refusal for each in self._recordings):
+            return f"{opening}: the recorded requests' bodies could not be read"
         if same := [each for each in self._recordings if each.fingerprint == key]:
             return f"{opening}: all {len(same)} of this request are used up, to {same[-1].name}"
-        parts = parts_of(request.body)
+        parts = parts_of(request.target, request.body)
         nearest = min(self._recordings, key=lambda each: _distance(request, parts, each))
         opening += f". The nearest is {nearest.name}"
         if nearest.request.get("privacy"):
@@ -129,7 +136,7 @@ def _differences(request: Request, parts: dict[str, str], recording: Recording) 
             found.append(f"{key}: {_contrast(then, now)}")
         else:
             found.append(f'{key}, before the newest ones (requests="full" would have kept them)')
-    return found or ["a way that the log cannot tell"]
+    return found or ["its path or query, which the log does not keep whole"]
 
 
 def _text(value: Any) -> str:

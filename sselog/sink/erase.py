@@ -30,17 +30,17 @@ _SID_VALUE = re.compile(rb'"(?:sid|flow_id)"' + _STRING_VALUE)
 _RUN = re.compile(rb'"run":"(\w+)"')
 
 
-def find_session(log: Path, given: str) -> str:
-    """The one session whose id is `given`, or starts or ends with it."""
+def require_session(log: Path, given: str) -> None:
+    """Erasing takes a whole id: run twice, a shortened one could match another session."""
     sids = _sessions_in(log) if log.exists() else set()
     for rotated in rotated_files(log):  # listed afterwards, so that a rotation hides nothing
         sids |= _sessions_in(rotated.path)
-    near = sorted(sid for sid in sids if given and (sid.startswith(given) or sid.endswith(given)))
-    if given in sids or len(near) == 1:
-        return given if given in sids else near[0]
-    if near:
-        raise SselogError(f"{given!r} could be {len(near)} sessions, such as {near[:3]}")
-    raise SselogError(f"no session {given!r} in {log}")
+    if given not in sids:
+        near = sorted(
+            sid for sid in sids if given and (sid.startswith(given) or sid.endswith(given))
+        )
+        hint = f"; erasing takes a whole id, such as {near[0]!r}" if near else ""
+        raise SselogError(f"no session {given!r} in {log}{hint}")
 
 
 class Eraser:

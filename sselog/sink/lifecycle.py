@@ -12,6 +12,7 @@ from typing import Protocol
 
 class Participant(Protocol):
     def at_exit(self) -> None: ...
+    def write_from_now_on(self) -> None: ...
     def after_fork(self) -> None: ...
     def postpones(self, action: Callable[[], None]) -> bool: ...
 
@@ -24,10 +25,15 @@ def join(participant: Participant, *, sigterm: bool) -> None:
     _participants.append(participant)
     if sigterm:
         _wants_sigterm.append(participant)
-        # Process 1 ignores a default SIGTERM, so there is no exit to prepare for.
-        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL and os.getpid() != 1:
-            _set_sigterm(_on_sigterm)
-    follow_multiprocessing()
+    watch_this_process()
+
+
+def watch_this_process() -> None:
+    """At set-up, and in a forked child at its first record."""
+    # Process 1 ignores a default SIGTERM, so there is no exit to prepare for.
+    if _wants_sigterm and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL and os.getpid() != 1:
+        _set_sigterm(_on_sigterm)
+    _follow_multiprocessing()
 
 
 def leave(participant: Participant) -> None:
@@ -52,7 +58,7 @@ def server_is_stopping() -> bool:
 _followed_in: int | None = None
 
 
-def follow_multiprocessing() -> None:
+def _follow_multiprocessing() -> None:
     """Its children skip `atexit`, and clear the finalizers that they were born with."""
     global _followed_in
     util = sys.modules.get("multiprocessing.util")
@@ -63,7 +69,20 @@ def follow_multiprocessing() -> None:
 
 
 def _add_finalizer() -> None:
-    sys.modules["multiprocessing.util"].Finalize(None, _at_exit, exitpriority=-100)
+    sys.modules["multiprocessing.util"].Finalize(None, _at_childs_exit, exitpriority=-100)
+
+
+def _at_childs_exit() -> None:
+    """This comes before the child's threads are joined, and nothing comes after that."""
+    if any(
+        not thread.daemon
+        for thread in threading.enumerate()
+        if thread is not threading.main_thread()
+    ):
+        for participant in list(_participants):
+            participant.write_from_now_on()
+    else:
+        _at_exit()
 
 
 def _set_sigterm(handler: Callable[[int, FrameType | None], None] | signal.Handlers) -> None:
@@ -93,11 +112,30 @@ def _at_exit() -> None:
         participant.at_exit()
 
 
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """Python discards a signal that reaches a new child too early, where the default would kill."""
+    ours = signal.getsignal(signal.SIGTERM) is _on_sigterm
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]) if ours else None
+
+
+def _restore_mask() -> None:
+    if (mask := getattr(_forking, "mask", None)) is not None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _after_fork() -> None:
+    if signal.getsignal(signal.SIGTERM) is _on_sigterm:  # the child has nothing to write yet
+        _set_sigterm(signal.SIG_DFL)
+    _restore_mask()
     for participant in _participants:
         participant.after_fork()
 
 
 atexit.register(_at_exit)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_restore_mask, after_in_child=_after_fork
+    )

@@ -24,6 +24,7 @@ from sselog.sink.backlog import Backlog
 from sselog.sink.file import LogFile, open_output
 
 _GATHER = 0.01  # the pause between batches
+_LARGE_BATCH = 2**19
 _RETRY = 0.1
 _TICK = 1.0
 _STALLED_AFTER = 0.5
@@ -128,12 +129,20 @@ class Writer:
         self._ending = self._gave_up = True
 
     def at_exit(self) -> None:
+        """It can come twice, and a SIGTERM can come in the middle of it."""
         if not self._exited:
-            self._exited = True
             self.stop_blocking()
             self._owner.at_exit()
             self._drain(None)
             self._write_through()  # threads and exit hooks can still log
+            self._exited = True
+        elif not self._gave_up:
+            self._drain(None)
+
+    def write_from_now_on(self) -> None:
+        self._write_through()
+        self._owner.tick()
+        self._drain(None)
 
     def after_fork(self) -> None:
         self._discarded = self.errors = 0
@@ -170,7 +179,7 @@ class Writer:
         self.backlog.unwatched = False
         self._watch_for_server_exit()
         if self._starting.acquire(blocking=False):
-            lifecycle.follow_multiprocessing()
+            lifecycle.watch_this_process()
             self._thread = threading.Thread(target=self._run, name="sselog-writer", daemon=True)
             try:
                 self._thread.start()
@@ -220,10 +229,13 @@ class Writer:
     def _run(self) -> None:
         backlog, bell = self.backlog, self._bell
         while not self.closed:
+            before = backlog.released
             healthy = self._write_batch()
             self._between_batches()
             if not healthy:
                 time.sleep(_RETRY)
+            elif backlog.released - before >= _LARGE_BATCH:
+                continue  # waiting for the GIL is pause enough
             elif not self._rang(bell, _GATHER) and not backlog.size:
                 backlog.unwatched = True
                 # A producer may just have missed the flag.

@@ -5,7 +5,6 @@ from time import monotonic
 from typing import Any
 
 from sselog.errors import SettingError
-from sselog.processors._sessions import new_id
 from sselog.processors.selection import as_id
 from sselog.protocol.http import Request
 from sselog.recorder import Recorder, installed
@@ -21,6 +20,7 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
+_RECORDED = "sselog.recorded"
 _BODY_KEPT = 32 * 2**20
 
 
@@ -49,15 +49,15 @@ class ASGIMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         core = self._core
-        if scope["type"] != "http" or core.closed or serving.get():
+        if scope["type"] != "http" or core.closed or _RECORDED in scope:
             return await self.app(scope, receive, send)
+        scope[_RECORDED] = True
         named = self._named_session(scope)
-        sid = named or new_id("c")
-        request = ServedRequest(core.ledger)
-        request.enter_session(sid)
+        request = ServedRequest(core.ledger, named)
+        earlier = serving.get()
         serving.set(request)
-        binding.bind(request, core.reader.sid_var, sid)
-        response = _Response(core, request, sid, scope, receive, send)
+        binding.bind(request, core.reader.sid_var, named or ...)
+        response = _Response(core, request, scope, receive, send)
         try:
             await self.app(scope, response.receive, response.send)
         except BaseException as error:
@@ -68,8 +68,10 @@ class ASGIMiddleware:
             response.end("eof" if response.finished else "broke off")
         finally:
             binding.unbind(request)
-            serving.set(None)
-            if not named and core.ledger.peek(sid):
+            serving.set(earlier)
+            request.over = True
+            scope.pop(_RECORDED, None)
+            for sid in filter(core.ledger.peek, request.ends):
                 core.end_session(sid)
         return None
 
@@ -82,7 +84,10 @@ class ASGIMiddleware:
         for name, value in scope.get("headers", ()):
             if name.lower() == self._header and value:
                 return as_id(value.decode("utf-8", "replace"))
-        return self._core.reader.sid()
+        # uvicorn can run a request in a copy of the context of the one before it.
+        bound, earlier = self._core.reader.sid_var.get(), serving.get()
+        leaked = earlier is not None and any(bound is each for each in earlier.bound)
+        return None if leaked else self._core.reader.sid()
 
 
 class _Response:
@@ -90,17 +95,20 @@ class _Response:
         self,
         core: Core,
         request: ServedRequest,
-        sid: str,
         scope: Scope,
         receive: Receive,
         send: Send,
     ) -> None:
         self.finished = False
-        self._core, self._request, self._sid, self._scope = core, request, sid, scope
+        self._core, self._request, self._scope = core, request, scope
         self._receive, self._send = receive, send
-        self._stream = Stream(core, "server", sid)
+        self._stream = Stream(core, "server", request.sid)
         self._is_sse = self._started = self._left = self._compressed = False
-        self._keeps_body = "json" in _headers(scope).get("content-type", "")
+        headers = _headers(scope)
+        self._keeps_body = not headers.get("content-type", "").startswith("multipart/")
+        self._has_whole_body = (
+            headers.get("content-length", "0") == "0" and "transfer-encoding" not in headers
+        )
         self._body = bytearray()
 
     async def receive(self) -> Message:
@@ -110,6 +118,7 @@ class _Response:
             self.end("left")
         elif self._keeps_body and not self._started and len(self._body) < _BODY_KEPT:
             self._body += message.get("body", b"")
+            self._has_whole_body = not message.get("more_body")
         return message
 
     async def send(self, message: Message) -> None:
@@ -150,20 +159,19 @@ class _Response:
         if self._started:
             return
         self._started = True
-        if self._request.sid == self._sid and (bound := self._core.reader.sid()) not in (
-            None,
-            self._sid,
-        ):
-            self._request.enter_session(str(bound))
+        bound = self._core.reader.sid()  # an async endpoint may have bound it by itself
+        if bound and self._request.sid == self._request.own_sid != bound:
+            self._request.enter_session(bound)
         scope, headers = self._scope, _headers(self._scope)
         query = scope.get("query_string", b"").decode("latin-1")
         url = (
             f"{scope.get('scheme', 'http')}://{headers.get('host', '')}{scope.get('path')}?{query}"
         )
-        request = Request(scope.get("method", ""), url, headers.items(), bytes(self._body))
+        content = bytes(self._body) if self._has_whole_body else None
+        request = Request(scope.get("method", ""), url, headers.items(), content)
         self._stream.start(request)
-        if self._core.shapes and request.dialect:
-            self._core.shapes.offer(url, request.dialect, request.content)
+        if self._core.shapes and request.dialect and content:
+            self._core.shapes.offer(url, request.dialect, content)
         self._body.clear()
         if self._compressed:
             self._stream.note_unreadable("it is compressed; put the middleware inside that step")

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sselog.errors import SettingError
+from sselog.recorder import installed
 from sselog.recording.core import Core
 from sselog.recording.tap import Tap
 from sselog.taps.httpx_exchange import Exchange
@@ -26,10 +27,10 @@ _by_client: weakref.WeakKeyDictionary[Any, list[Core]] = weakref.WeakKeyDictiona
 
 def tap(core: Core, client: object) -> Tap:
     if client is None:
-        installed = http_libraries()
-        if not installed:
+        libraries = http_libraries()
+        if not libraries:
             core.ledger.notices.once("tap", "nothing to tap: httpx2 and httpx are not installed")
-        return _register(core, [_everywhere], installed)
+        return _register(core, [_everywhere], libraries)
     found = _http_clients_in(client, depth=3)
     if not found:
         raise SettingError(
@@ -83,7 +84,15 @@ def _exchange(client: Any, request: Any) -> Exchange:
         own = _by_client.get(client, [])
     except TypeError:  # a subclass that cannot be hashed
         own = []
-    return Exchange(dict.fromkeys(own + _everywhere or _last_resort), request)
+    return Exchange(
+        dict.fromkeys(own + _everywhere or map(_preferring_installed, _last_resort)), request
+    )
+
+
+def _preferring_installed(core: Core) -> Core:
+    """Two recorders on one file would each know only half of a session."""
+    theirs = installed()
+    return theirs._core if theirs and theirs.settings.path == core.settings.path else core
 
 
 def _wrap_sync(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -41,12 +41,12 @@ class Exchange:
 
     @cached_property
     def _content(self) -> bytes:
-        return content_of(self._sent)
+        return _content_of(self._sent) or b""
 
     @cached_property
     def _request(self) -> Request:
         sent = self._sent
-        return Request(sent.method, str(sent.url), sent.headers.items(), self._content)
+        return Request(sent.method, str(sent.url), sent.headers.items(), _content_of(sent))
 
     def _asks_to_stream(self) -> bool:
         query = self._sent.url.query
@@ -90,8 +90,8 @@ class Exchange:
             core.receipts.note_request(core.current_sid(), self._content)
 
 
-def content_of(request: Any) -> bytes:
+def _content_of(request: Any) -> bytes | None:
     try:
         return request.content  # type: ignore[no-any-return]
     except RuntimeError:  # a streamed upload, which only its sender may read
-        return b""
+        return None

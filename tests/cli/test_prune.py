@@ -41,9 +41,9 @@ def test_one_session_goes_from_every_file_torn_lines_too_and_the_rest_is_untouch
     theirs = [line for line in before if line.endswith(b'"secret-1"}')]
     with log_path.open("ab") as file:
         file.write(theirs[1][:-60])
-    assert "would erase" in prune(log_path, "--sid", "secret", "--dry-run").stdout
+    assert "would erase" in prune(log_path, "--sid", "secret-1", "--dry-run").stdout
     assert len(all_lines(log_path)) == len(before) + 1
-    assert prune(log_path, "--sid", "secret").returncode == 0
+    assert prune(log_path, "--sid", "secret-1").returncode == 0
     assert all_lines(log_path) == [line for line in before if line not in theirs]
 
 
@@ -80,7 +80,7 @@ def test_erasing_beside_a_rotating_writer_loses_nothing_else(log_path):
         ((), "no retention is set"),
         (("--older-than", "30"), "expected a unit"),
         (("--max-size", "big"), "bad --max-size"),
-        (("--sid", "sec"), "could be 2 sessions"),
+        (("--sid", "secret"), "a whole id, such as 'secret-1'"),
         (("--sid", "other"), "no session 'other'"),
         (("--log", "absent.jsonl", "--max-size", "1"), "no log at"),
     ],

@@ -97,6 +97,7 @@ def test_served_streams_arrive_whole_in_part_or_not_at_all(tmp_path):
             yield sse(1, "first") + sse(2, "second")
             await asyncio.sleep(60 if kind == "slow" else 0)
             yield sse(3)
+            assert kind != "crashes"
 
         return StreamingResponse(produce(), media_type="text/event-stream")
 
@@ -112,11 +113,14 @@ def test_served_streams_arrive_whole_in_part_or_not_at_all(tmp_path):
         client.get("/quick")
         with client.stream("GET", "/slow") as response:
             next(response.iter_bytes())
-        wait_until(lambda: len(ends(serving)) == 4)
+        with pytest.raises(httpx2.TransportError):
+            client.get("/crashes")
+        wait_until(lambda: len(ends(serving)) == 5)
         assert ends(serving)[1]["digest"] == ends(receiving)[0]["digest"]
     rows = receipts("server.jsonl", "--against", "client.jsonl")
     assert [(row["delivered"], row["events_arrived"], row["last_event"]) for row in rows] == [
         ("none", 0, None), ("whole", 3, "message"), ("whole", 3, "message"), ("part", 2, "second"),
+        ("part", 3, "message"),
     ]  # fmt: skip
     assert (
         sselog_cli("receipts", "--log", "server.jsonl", "--against", "client.jsonl").returncode == 1

@@ -43,11 +43,15 @@ def test_a_signal_reaches_the_program_and_its_stream_is_abandoned(log_path, serv
     assert payload(records(log_path, "sselog.stream_end")[0])["outcome"] == "abandoned"
 
 
-def test_a_program_with_its_own_tap_is_recorded_once(log_path, server):
+@pytest.mark.parametrize("own", ["sselog.install().tap()", "sselog.install()"])
+def test_a_program_with_its_own_recorder_is_recorded_once_by_it(log_path, server, own):
     server.reply(*chat_answer("Hi"))
-    source = "import sselog; sselog.install().tap()" + AGENT
+    source = (
+        f"import sselog, structlog; {own}; structlog.get_logger().info('turn.user_message')" + AGENT
+    )
     sselog_cli("run", "--log", log_path, sys.executable, "-c", source, server.url)
     assert len(records(log_path, "sselog.stream_end")) == 1
+    assert len({record["run"] for record in records(log_path)}) == 1
 
 
 def test_another_environment_keeps_its_sitecustomize_and_borrows_sselog(tmp_path, log_path):

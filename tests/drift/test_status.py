@@ -16,6 +16,7 @@ FILES = {
     "agent.toml": 'model = "m"\n[limits]\nturns = 3\n',
     "agent.json": '{"a": 1, "b": [1, 2]}',
     ".env": "A=1\nB=2\n",
+    "agent.yaml": "a: 1\nb: |\n  text\n",
     "prompt.md": "Be brief.\n",
 }
 SAME = [
@@ -28,6 +29,7 @@ SAME = [
     ("agent.json", '{\n "b": [1, 2], "a": 1.0, "c": null}'),
     (".env", '# comment\nexport B="2"\nA=1 # one\nC=\n'),
     ("prompt.md", "\ufeffBe brief.\r\n"),
+    ("agent.yaml", "# why\nb: |\n  text\na: 1 # one\n"),
     ("absent.md", ""),
 ]
 CHANGED = [
@@ -39,6 +41,8 @@ CHANGED = [
     ("agent.json", '{"a": 1, "b": [2, 1]}', "agent.json"),
     ("prompt.md", "Be brief.\n# Or not\n", "prompt.md"),
     ("absent.md", "now here", "absent.md"),
+    ("new.txt", "now here", "*.txt"),
+    (".env", 'A=1\nB="2\nmore"', ".env"),
 ]
 
 
@@ -47,7 +51,7 @@ def start(log_path, monkeypatch):
     monkeypatch.setenv("SSELOG_SID_KEY", "chat")
     for name, text in FILES.items():
         Path(name).write_text(text)
-    return lambda **more: sselog.Recorder(log_path, watch=[*FILES, "absent.md"], **more)
+    return lambda **more: sselog.Recorder(log_path, watch=[*FILES, "absent.md", "*.txt"], **more)
 
 
 def verdict(log_path):

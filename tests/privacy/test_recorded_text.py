@@ -60,11 +60,16 @@ STREAMS = {
     "unknown": lambda parts: [sse({"id": at, "piece": part}) for at, part in enumerate(parts)],
     "renamed": lambda parts: [sse({"text": part}, f"e{at % 2}") for at, part in enumerate(parts)],
     "interleaved": interleaved,
+    "a2a": lambda parts: [
+        sse({"jsonrpc": "2.0", "result": {"kind": "a", "text": p}}) for p in parts
+    ],
+    "turn events": lambda parts: [sse({"say": part}, "turn.speech") for part in parts],
     "plain text": lambda parts: [f"data: {part}\n\n" for part in parts],
     "comments": lambda parts: [f": {part}\n\n" for part in parts],
 }
 CALLS = {
     "deltas": lambda part: log.info("turn.agent_message.delta", delta=part),
+    "ctx": lambda part: log.info("piece", sse=[part], delta=part),
     "sse text": lambda part: log.info("piece", sse=part),
     "sse chunks": lambda part: log.info("piece", sse=json.loads(chat_chunk(part)[6:])),
 }
@@ -277,3 +282,36 @@ def test_a_rule_that_replaces_everything_leaves_the_turns_intact(log_path):
         rec.session("s").emit("turn.response.completed")
     shown = json.loads(sselog_cli("show", "--json", "--log", log_path).stdout)
     assert (shown["prompt"], shown["text"], shown["outcome"]) == ("#", "#", "complete")
+
+
+def test_joining_texts_does_not_hide_an_identifier_from_the_rules(log_path):
+    start, block, *first, stop, _, _ = anthropic_answer("Call 415-555", "-0142")
+    with sselog.install(log_path, redact=True, redact_identifiers=["Anna"]) as rec:
+        list(rec.stream([start, block, *first, stop, block, *anthropic_answer("1. Next")[2:]]))
+        for text in ("charging 4111111111111111", "2 done ", "Anna", "ok"):
+            log.info("progress", sse={"text": text})
+    answer, progress = map(payload, records(log_path, "sselog.text"))
+    assert answer["text"] == "Call [redacted:phone]1. Next"
+    assert progress["data"]["text"] == "charging [redacted:card]2 done [redacted:identifier]ok"
+
+
+def test_content_beside_the_answer_is_kept_and_separate_items_stay_apart(log_path):
+    with sselog.install(log_path, redact="emails") as rec:
+        list(rec.stream([chat_chunk("a"), sse({"url": "https://example.org"}, "sources"), DONE]))
+        for item in "aabb":
+            log.info("turn.exec.output_delta", item_id=item, delta=item)
+    _, sources, *items = (
+        payload(record).get("data") for record in records(log_path, "sselog.text")
+    )
+    assert sources == {"url": "https://example.org"}
+    assert [item["payload"] for item in items] == [{"item_id": x, "delta": x * 2} for x in "ab"]
+
+
+def test_the_text_free_mode_hides_sentences_as_names_and_a_callers_own_objects(tmp_path):
+    with sselog.install(tmp_path / "log.jsonl", content="none"):
+        log.info("Sending to Canary", sse={"done": 3})
+        log.info(
+            "turn.tool.end", result={"canary": {"salary": 91234}}, by={"Canary": 1}, exit_code=2
+        )
+    text = everything_recoverable(tmp_path)
+    assert ("anary" in text, "salary" in text, 'exit_code\\":2' in text) == (False, False, True)

@@ -21,7 +21,7 @@ BODY = {"model": "m", "messages": [{"role": "user", "content": "é"}], "temperat
             '{"body":{"generationConfig":{"temperature":0,"topP":0.95}},'
             '"endpoint":"POST /models/g:streamGenerateContent"}',
         ),
-        ("/mcp/", None, '{"body":null,"endpoint":"POST /mcp"}'),
+        ("/ask?q=1", {"user": "a"}, '{"body":{"user":"a"},"endpoint":"POST /ask?q=1"}'),
         (
             "/messages",
             {"a": 1e-7, "b": 1e21, "c": [1.0, "\n\x01/"]},

@@ -1,6 +1,7 @@
 import logging
 import os
 import stat
+import threading
 
 import pytest
 import structlog
@@ -8,7 +9,7 @@ from structlog.processors import EventRenamer, JSONRenderer, add_log_level
 
 import sselog
 from support import records, run_python
-from support.logs import written
+from support.logs import agents_own, written
 
 
 def chain():
@@ -33,6 +34,19 @@ def test_a_logger_cached_before_install_is_recorded(log_path):
     with sselog.install(log_path):
         log.info("turn.x")
     assert len(records(log_path, "turn.x")) == 1
+
+
+def test_with_other_threads_about_a_cached_logger_follows_a_second_install(log_path):
+    structlog.configure([JSONRenderer()], cache_logger_on_first_use=True)
+    log, bystander = structlog.get_logger().bind(), threading.Timer(60, print)
+    bystander.start()
+    for _ in range(3):
+        with sselog.install(log_path):
+            log.info("turn.inside")
+        log.info("turn.outside")
+        assert len(chain()) == 1
+    bystander.cancel()
+    assert [record["event"] for record in agents_own(records(log_path))] == ["turn.inside"] * 3
 
 
 def test_it_warns_once_when_the_level_mutes_it(log_path, capsys):

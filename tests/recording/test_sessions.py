@@ -131,3 +131,12 @@ def test_an_event_after_close_is_counted_and_reported_once(rec, capsys):
     session.user_message("late")
     assert rec.stats().dropped >= 2
     assert capsys.readouterr().err.count("is closed") == 1
+
+
+def test_a_handles_other_calls_go_out_under_the_callers_logger_name(rec, caplog):
+    structlog.configure(
+        [rec, structlog.processors.KeyValueRenderer()],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+    )
+    rec.session("s").log.warning("ordinary")
+    assert [record.name for record in caplog.records] == [__name__]

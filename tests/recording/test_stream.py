@@ -1,8 +1,11 @@
 import asyncio
 import json
 import time
+from datetime import datetime
 
+import orjson
 import pytest
+import structlog
 from anthropic.types import RawMessageStopEvent
 from blake3 import blake3
 from hypothesis import given
@@ -11,7 +14,7 @@ from openai.types.chat import ChatCompletionChunk
 
 import sselog
 from sselog.protocol.dialects import Interpreter
-from support import data, expected_of, payload, records, shared_streams
+from support import data, expected_of, payload, records, shared_streams, wait_until
 from support.logs import agents_own, assert_in_order, ends, hash_in, recomputed_hash, written
 from support.servers import DONE, anthropic_answer, chat_answer, chat_chunk, sse
 
@@ -171,3 +174,33 @@ def test_skipping_the_parse_of_repeated_events_never_changes_the_summary(tmp_pat
     ]  # fmt: skip
     digested = "".join(f"\n{record['event']}\n{record['line']}" for record in stored)
     assert end["digest"] == blake3(digested.encode()).hexdigest()
+
+
+def test_a_burst_keeps_its_place_among_other_records_and_each_events_own_time(rec):
+    session = rec.session("s")
+    one, other = (session.stream(chat_answer(*map(str, range(600)))) for _ in range(2))
+    expected = []
+    for turn in range(6):
+        for stream in (one, other):
+            time.sleep(0.003)
+            before = time.time()
+            expected += [(next(stream).decode()[:-2], before) for _ in range(100)]
+        structlog.get_logger().info("between", sse=turn, sid="s")
+        expected.append((f"data: {turn}", before))
+    found = agents_own(written(rec))
+    assert [record["line"] for record in found] == [line for line, _ in expected]
+    times = [datetime.fromisoformat(record["t"]).timestamp() for record in found]
+    assert times == sorted(times)
+    assert all(t > before - 0.0011 for t, (_, before) in zip(times, expected, strict=True))
+    assert_in_order(written(rec))
+
+
+def test_the_end_of_a_burst_reaches_the_file_by_itself(rec, log_path):
+    stream = rec.stream(chat_answer(*"abcdefghij"))
+    for _ in range(10):
+        next(stream)
+    wait_until(lambda: log_path.read_bytes().count(b"chat.completion.chunk") == 20)
+    for _ in range(10):
+        structlog.get_logger().info("turn.delta", part=orjson.Fragment("{\n}"))
+    wait_until(lambda: log_path.read_bytes().count(b"\n") == 22)
+    assert [payload(record) for record in records(log_path, "turn.delta")] == [{"part": {}}] * 10

@@ -259,3 +259,27 @@ def test_the_pytest_fixtures(log_path, server, nowhere, tmp_path):
     )
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout
+
+
+def test_at_an_unknown_endpoint_everything_but_a_credential_counts(log_path, server, nowhere):
+    with recording(log_path):
+        for topic in ("cats", "dogs"):
+            server.reply(f"data: {topic}\n\n".encode())
+            httpx2.post(f"{server.url}/ask?q={topic}&key=old", json={"user": "a"})
+    with sselog.replay(log_path):
+        assert (
+            httpx2.post(f"{nowhere}/ask?key=new&q=dogs", json={"user": "a"}).text
+            == "data: dogs\n\n"
+        )
+        for query, user in (("q=birds", "a"), ("q=cats", "b")):
+            with pytest.raises(sselog.DivergenceError):
+                httpx2.post(f"{nowhere}/ask?{query}", json={"user": user})
+
+
+def test_a_receipts_id_is_no_difference(log_path, server, nowhere):
+    server.reply(*chat_answer("hi"))
+    with recording(log_path) as rec:
+        tagged = [[{"role": "user", "content": rec.session("s").tag("note")}] for _ in range(2)]
+        chat(server.url, messages=tagged[0])
+    with sselog.replay(log_path):
+        assert chat(nowhere, messages=tagged[1]) == "hi"

@@ -172,3 +172,23 @@ def test_signal_handlers_and_finalizers_can_log_at_any_moment(log_path, durabili
     assert len(records(log_path, "turn.collected")) == int(made)
     assert [hash_in(record) for record in records(log_path, "turn.user_message")[1:]] == hashes
     assert len(records(log_path, "sselog.stream_end")) == len(hashes)
+
+
+def test_a_signal_handler_can_close_the_recorder_in_the_middle_of_a_record(log_path):
+    source = """
+        def stop(*_):
+            log.info("turn.last")
+            rec.close()
+            raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, stop)
+        for attempt in range(40):
+            rec = start()
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.002 + attempt / 50_000)
+                while True: log.info("turn.user_message", message="x")
+            except KeyboardInterrupt:
+                pass
+    """
+    assert run(source, log_path).stderr == ""
+    assert len(records(log_path, "turn.last")) == len(records(log_path, "sselog.session_end")) == 40
+    assert_in_order(records(log_path))

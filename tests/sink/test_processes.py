@@ -121,3 +121,21 @@ def test_the_sink_alone_is_a_structlog_logger_that_shares_a_recorders_file(rec, 
         structlog.wrap_logger(sink, [JSONLRenderer()]).info("plain")
     assert written(rec) == [{"event": "plain"}]
     assert (sink.write("late"), sink.dropped) == (False, 1)
+
+
+def test_a_child_dies_of_sigterm_however_early_and_a_late_thread_is_recorded(log_path):
+    source = """
+        import multiprocessing, sys, threading, time, sselog
+        rec, Process = sselog.Recorder(sys.argv[1]), multiprocessing.get_context("fork").Process
+        for _ in range(10):
+            child = Process(target=time.sleep, args=(20,), daemon=True)
+            child.start(); child.terminate(); child.join(10)
+            assert child.exitcode == -15
+        def leaves_a_thread():
+            stream = rec.stream(time.sleep(0.02) or b"data: 1\\n\\n" for _ in range(5))
+            threading.Thread(target=list, args=(stream,)).start()
+        child = Process(target=leaves_a_thread); child.start(); child.join()
+    """
+    assert run_python(source, log_path).returncode == 0
+    (end,) = map(payload, records(log_path, "sselog.stream_end"))
+    assert (end["outcome"], end["events"]) == ("complete", 5)

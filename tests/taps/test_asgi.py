@@ -71,6 +71,26 @@ def build_app(rec):
 
         return streaming(events())
 
+    @app.get("/delegates")
+    def delegates():
+        def events():
+            yield sse(1)
+            with rec.session("helper") as helper:
+                helper.user_message("a sub-task")
+            yield sse(2)
+
+        return streaming(events())
+
+    @app.get("/unnamed")
+    def unnamed():
+        with rec.session() as session:
+            session.user_message("q")
+            return streaming([sse({"of": "q"})])
+
+    @app.get("/context")
+    async def context():
+        return structlog.contextvars.get_contextvars()
+
     @app.post("/chat/completions")
     async def chat(request: Request):
         await request.json()
@@ -163,3 +183,29 @@ def test_a_served_chat_takes_its_prompt_from_the_request(rec, client):
     (start,) = written(rec, "sselog.stream_start")
     assert (payload(start)["direction"], "hush" in start["line"]) == ("served", False)
     assert hash_in(start) == recomputed_hash(written(rec, "turn.user_message")[0])
+
+
+def test_a_large_request_leaks_nothing_into_the_next_on_its_connection(rec, client):
+    for sid, text in [("alice", "x" * 300_000), ("bob", "hi"), ("", "anonymous")]:
+        body = {"messages": [{"role": "user", "content": text}]}
+        client.post("/chat/completions", json=body, headers={"x-chat": sid})
+    wait_for_ends(rec, 3)
+    alice, bob, nobody = (record["sid"] for record in written(rec, "turn.user_message"))
+    assert (alice, bob, nobody in (alice, bob)) == ("alice", "bob", False)
+
+
+def test_other_sessions_never_pull_a_stream_away(rec, client):
+    client.get("/delegates", headers={"x-chat": "main"})
+    wait_for_ends(rec, 1)
+    assert {record["sid"] for record in written(rec) if record["stream"]} == {"main"}
+
+
+def test_an_unnamed_session_lasts_until_its_response_has_been_streamed(rec, client):
+    client.get("/unnamed")
+    wait_until(lambda: written(rec, "sselog.session_end"))
+    assert_each_event_has_its_prompt(rec, 1)
+    assert len({record["run"] for record in written(rec)}) == 1
+
+
+def test_a_made_up_session_stays_out_of_the_hosts_own_logs(client):
+    assert client.get("/context").json() == {}

@@ -2,6 +2,7 @@
 
 import httpx2
 import pytest
+import structlog
 
 import sselog
 from support import payload
@@ -99,3 +100,16 @@ def test_how_much_of_a_request_is_kept(log_path, post, setting, kept):
         assert payload(written(rec, "sselog.stream_start")[0])["messages"] == (
             history[3 - kept :] or None
         )
+
+
+def test_a_bound_turn_id_names_the_turn_that_a_request_opens(rec, post):
+    rec.tap()
+    for turn_id in ("t1", "t2"):
+        with rec.session("s") as session, structlog.contextvars.bound_contextvars(turn_id=turn_id):
+            post(messages=[user(turn_id)])
+            session.emit("turn.after")
+    prompts = [(record["flow_id"], hash_in(record)) for record in written(rec, "turn.user_message")]
+    assert [
+        (record["flow_id"], hash_in(record)) for record in written(rec, "turn.after")
+    ] == prompts
+    assert turns(rec) == ["t1", "t2"]

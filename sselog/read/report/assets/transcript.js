@@ -108,7 +108,10 @@ function transcriptPanel() {
     fill(body, turnView(turn, query));
     find("#previous").ariaDisabled = at === 0;
     find("#next").ariaDisabled = at === turns.length - 1;
-    if (!dialog.open) dialog.showModal();
+    if (!dialog.open) {
+      dialog.showModal();
+      body.focus();
+    }
     body.scrollTop = 0;
     body.querySelector("mark")?.scrollIntoView({ block: "nearest" });
   }
