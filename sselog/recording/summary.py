@@ -13,6 +13,7 @@ from sselog.protocol.sse import parse_block
 # How the bytes stopped: the sender finished or broke off, the receiver left, or something failed.
 Ending = Literal["eof", "broke off", "left", "failed"]
 
+_DIGEST_EVERY = 2**16  # BLAKE3 is quickest in bulk, and gives up the GIL at each call
 _ERROR_BODY_KEPT = 64 * 2**10
 _ERROR_TEXT_KEPT = 2000
 
@@ -33,6 +34,7 @@ class Summary:
         self.error_body = b""
         self._stopped_mid_event = False
         self._digest = blake3()
+        self._undigested = bytearray()
 
     @property
     def refused(self) -> bool:
@@ -59,7 +61,10 @@ class Summary:
             self._max_gap = arrived - self._last_event
         self._last_event = arrived
         self.events += len(rests)
-        self._digest.update(opening + opening.join(rests))
+        self._undigested += opening + opening.join(rests)
+        if len(self._undigested) > _DIGEST_EVERY:
+            self._digest.update(self._undigested)
+            self._undigested.clear()
 
     def payload(self, ending: Ending, cause: str | None) -> dict[str, Any]:
         dialect = self.interpreter.dialect
@@ -83,7 +88,7 @@ class Summary:
             "raw_usage": dialect.raw_usage,
             "error": error,
             "ending": ending,
-            "digest": self._digest.hexdigest(),
+            "digest": self._digest.update(self._undigested).hexdigest(),
         } | ({"error_body": self._error_body_text()} if self.refused and not self.events else {})
 
     def _since_request(self, moment: float | None) -> float | None:

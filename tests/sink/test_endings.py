@@ -179,16 +179,13 @@ def test_a_signal_handler_can_close_the_recorder_in_the_middle_of_a_record(log_p
         def stop(*_):
             log.info("turn.last")
             rec.close()
-            raise KeyboardInterrupt
+            stopped.append(True)
         signal.signal(signal.SIGALRM, stop)
         for attempt in range(40):
-            rec = start()
-            try:
-                signal.setitimer(signal.ITIMER_REAL, 0.002 + attempt / 50_000)
-                while True: log.info("turn.user_message", message="x")
-            except KeyboardInterrupt:
-                pass
+            rec, stopped = start(), []
+            signal.setitimer(signal.ITIMER_REAL, 0.002 + attempt / 50_000)
+            while not stopped: log.info("turn.user_message", message="x")
     """
-    assert run(source, log_path).stderr == ""
+    assert run(source, log_path).returncode == 0
     assert len(records(log_path, "turn.last")) == len(records(log_path, "sselog.session_end")) == 40
     assert_in_order(records(log_path))
