@@ -1,32 +1,36 @@
 """The command line. Each public module here is one command, named after its file.
 
-A command module has a function ``command`` and the title of its help ``PANEL``. It imports
-what does the work inside that function, which keeps ``sselog --help`` quick.
+A module's ``command`` imports what does the work when it runs, which keeps ``--help`` quick.
 """
 
-import pkgutil
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
 from sselog.errors import SselogError
 
+_PANELS = {
+    "Record": ("run", "record", "replay"),
+    "Read": ("tail", "turns", "show", "report"),
+    "Analyse": ("sql", "export"),
+    "Check and maintain": ("verify", "status", "receipts", "prune", "shapes"),
+}
+
 
 def main() -> None:
-    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
-    chosen = [name for name in sys.argv[1:2] if name in names]
+    panels = {name: panel for panel, names in _PANELS.items() for name in names}
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
-    for name in chosen or names:
-        module = import_module(f"{__name__}.{name}")
-        if isinstance(module.command, typer.Typer):
-            app.add_typer(module.command, name=name, rich_help_panel=module.PANEL)
+    for name in panels.keys() & sys.argv[1:2] or panels:
+        command = import_module(f"{__name__}.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=panels[name])
         else:
-            context = getattr(module, "CONTEXT", None)
-            app.command(name, rich_help_panel=module.PANEL, context_settings=context)(
-                module.command
-            )
+            # What follows the program in `sselog run` is the program's.
+            context = {"allow_interspersed_args": name != "run"}
+            app.command(name, rich_help_panel=panels[name], context_settings=context)(command)
     try:
         app(prog_name="sselog")
     except SselogError as error:
@@ -43,8 +47,9 @@ def _print_version(wanted: bool) -> None:
 
 
 def _root(
-    version: bool = typer.Option(
-        False, "--version", callback=_print_version, is_eager=True, help="Show the version."
-    ),
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
 ) -> None:
     """The flight recorder for LLM agents' streams."""

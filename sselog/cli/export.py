@@ -11,8 +11,6 @@ from sselog.cli._engine import DEFAULT_MEMORY, Memory, progress_bar, running_eng
 from sselog.cli._options import AsJson, Source
 from sselog.errors import SettingError, SselogError
 
-PANEL = "Analyse"
-
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.-]")
 _LONGEST_NAME = 100
 _LOG_HELP = "What to export: a file with its rotated siblings, a folder, a glob or -. Repeats."

@@ -6,8 +6,6 @@ import typer
 
 from sselog.errors import SettingError, SselogError
 
-PANEL = "Maintain"
-
 
 def command(
     log: Annotated[Path | None, typer.Option(metavar="PATH", help="The log's active file.")] = None,

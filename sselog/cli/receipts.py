@@ -7,8 +7,6 @@ import typer
 from sselog.cli._options import AsJson, Source, reads_logs
 from sselog.errors import SettingError, SselogError
 
-PANEL = "Check"
-
 
 @reads_logs
 def command(

@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-PANEL = "Record"
-
 
 def command(
     log: Annotated[Path | None, typer.Option(metavar="PATH", help="The log to append to.")] = None,

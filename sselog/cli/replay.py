@@ -5,8 +5,6 @@ import typer
 from sselog.cli._options import Source, reads_logs
 from sselog.errors import SselogError
 
-PANEL = "Record"
-
 
 @reads_logs
 def command(

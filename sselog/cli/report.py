@@ -4,8 +4,6 @@ import typer
 
 from sselog.cli._options import Source, reads_logs
 
-PANEL = "Read"
-
 
 @reads_logs
 def command(

@@ -8,9 +8,6 @@ import typer
 
 from sselog.errors import SselogError
 
-PANEL = "Record"
-CONTEXT = {"allow_interspersed_args": False}
-
 
 def command(
     program: Annotated[

@@ -6,7 +6,6 @@ import typer
 
 from sselog.errors import SettingError, SselogError
 
-PANEL = "Check"
 command = typer.Typer(
     help="Test redaction against the shapes of real requests.", no_args_is_help=True
 )

@@ -10,8 +10,6 @@ if TYPE_CHECKING:
     from sselog.read.scan import Logs
     from sselog.read.transcript import Transcript
 
-PANEL = "Read"
-
 
 @reads_logs
 def command(

@@ -8,8 +8,6 @@ from sselog.cli._engine import DEFAULT_MEMORY, Memory, progress_bar, running_eng
 from sselog.cli._options import AsJson, Source, reads_logs
 from sselog.errors import SettingError
 
-PANEL = "Analyse"
-
 
 @reads_logs
 def command(

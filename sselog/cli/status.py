@@ -7,7 +7,6 @@ import typer
 from sselog.cli._options import AsJson
 from sselog.errors import SettingError, SselogError
 
-PANEL = "Check"
 _STYLES = {"current": "green", "restart required": "yellow", "invalid": "red"}
 
 

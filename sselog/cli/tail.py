@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from sselog.read.record import Record
     from sselog.read.scan import Logs
 
-PANEL = "Read"
-
 
 @reads_logs
 def command(

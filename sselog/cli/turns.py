@@ -6,8 +6,6 @@ import typer
 from sselog.cli._options import AsJson, Source, reads_logs
 from sselog.errors import SettingError
 
-PANEL = "Read"
-
 _SORTS = {
     "time": (),
     "first-token": ("first_token_ms",),

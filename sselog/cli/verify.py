@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from sselog.cli._terminal import Screen
     from sselog.read.verify import Verifier
 
-PANEL = "Read"
 
 _SHOWN_OF_A_KIND = 100
 _SHOWN_EVENTS = 10
