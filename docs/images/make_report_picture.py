@@ -7,9 +7,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 HERE = Path(__file__).resolve().parent
 WIDTH = 1200
@@ -23,27 +25,26 @@ QUIET_FLAGS = [
 ]
 
 
-def make_demo_report(folder: Path) -> Path:
-    log, page = folder / "sse_lines.jsonl", folder / "report.html"
+def make_demo_log(folder: Path) -> Path:
+    log = folder / "sse_lines.jsonl"
     subprocess.run([sys.executable, HERE.parents[1] / "samples" / "agent.py", log], check=True)
-    subprocess.run([sys.executable, "-m", "sselog", "report", "--log", log, "-o", page], check=True)
-    return page
+    return log
 
 
-def photograph(page: Path, picture: Path) -> None:
+@contextmanager
+def open_tab() -> Iterator[Page]:
     with sync_playwright() as playwright:
-        chromium = shutil.which("chromium")
         browser = playwright.chromium.launch(
-            executable_path=chromium, args=[*QUIET_FLAGS, "--disable-lcd-text"]
+            executable_path=shutil.which("chromium"), args=[*QUIET_FLAGS, "--disable-lcd-text"]
         )
-        viewport = {"width": WIDTH, "height": 600}
-        tab = browser.new_page(viewport=viewport, timezone_id="UTC")
-        tab.goto(page.as_uri())
-        table = tab.locator("#turns").bounding_box()
-        area = {"x": 0, "y": 0, "width": WIDTH, "height": table["y"] + table["height"] + 12}
-        tab.screenshot(path=picture, full_page=True, clip=area)
+        yield browser.new_page(viewport={"width": WIDTH, "height": 600}, timezone_id="UTC")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        photograph(make_demo_report(Path(scratch)), HERE / "report.png")
+    with tempfile.TemporaryDirectory() as folder, open_tab() as tab:
+        log, page = make_demo_log(Path(folder)), Path(folder, "report.html")
+        subprocess.run([sys.executable, "-m", "sselog", "report", "--log", log, "-o", page], check=True)
+        tab.goto(page.as_uri())
+        table = tab.locator("#turns").bounding_box()
+        area = {"x": 0, "y": 0, "width": WIDTH, "height": table["y"] + table["height"] + 12}
+        tab.screenshot(path=HERE / "report.png", full_page=True, clip=area)

@@ -12,14 +12,7 @@ import pytest
 
 import sselog
 from support import payload, program, python_command, records, run_python, wait_until
-from support.logs import assert_in_order, hash_in, written
-
-
-@contextmanager
-def stalled(path):
-    with open(path, "rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+from support.logs import assert_in_order, hash_in, stalled, written
 
 
 def numbers(found):

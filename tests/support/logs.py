@@ -1,12 +1,22 @@
 """Checks on a written log that use none of sselog's code."""
 
+import fcntl
 import gzip
 import json
 from collections import Counter
+from contextlib import contextmanager
 
 from blake3 import blake3
 
 from support import data, payload, records
+
+
+@contextmanager
+def stalled(path):
+    """Holds the log's lock, so that nothing can be written."""
+    with open(path, "rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def written(rec, event=None):

@@ -1,0 +1,120 @@
+"""The manual's examples run, and what it lists is what there is."""
+
+import dataclasses
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx2
+import jsonschema
+import pytest
+
+import sselog
+from sselog import format
+from support import ROOT, payload, program, records
+from support.logs import stalled
+from support.servers import HELLO, chat_answer
+
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+WITH_TESTS_OF_THEIR_OWN = ("analysis", "cookbook", "reading", "report")
+SCHEMA = json.loads((DOCS / "record.schema.json").read_text())
+# CI itself and test_packaging.py run these.
+SET_UP_COMMANDS = re.compile(r"^(make|pip install) .*$", re.MULTILINE)
+
+
+def blocks(page, languages):
+    pattern = rf"^```({languages})\n(.*?)^```$"
+    return re.findall(pattern, page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def provider(tmp_path_factory):
+    """The stand-in provider's URL, and a demo log."""
+    log = tmp_path_factory.mktemp("demo") / "sse_lines.jsonl"
+    subprocess.run([sys.executable, ROOT / "samples/agent.py", log], check=True)
+    with runpy.run_path(str(ROOT / "samples/model_server.py"))["serve"]() as url:
+        yield url, log
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if page.stem not in WITH_TESTS_OF_THEIR_OWN and blocks(page, "python|sh")],
+    ids=lambda page: page.name,
+)
+def test_every_example_runs(page, provider, log_path):
+    url, demo_log = provider
+    log_path.parent.mkdir()
+    shutil.copy(demo_log, log_path)
+    Path("samples").symlink_to(ROOT / "samples")
+    Path(".venv").symlink_to(sys.prefix)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    for language, source in blocks(page, "python|sh"):
+        if "jq " in source:
+            program("jq")
+        source = SET_UP_COMMANDS.sub("", source).replace("http://127.0.0.1:8808/v1", url)
+        runner = [sys.executable] if language == "python" else ["bash", "-euo", "pipefail"]
+        done = subprocess.run([*runner, "-c", source], env=os.environ | {"PATH": path}, capture_output=True, text=True)
+        assert done.returncode == 0, source + done.stderr
+
+
+def test_the_readmes_query_gives_the_answer_that_it_shows(provider):
+    query = next(source for _, source in blocks(PAGES[0], "sh") if "jq " in source)
+    (_, shown), *_ = blocks(PAGES[0], "json")
+    jq_line = query[query.index("jq ") :].replace("logs/sse_lines.jsonl", str(provider[1]))
+    program("jq")
+    assert sorted(subprocess.check_output(jq_line, shell=True, text=True).split()) == sorted(shown.split())
+
+
+def test_every_setting_is_described_and_the_example_file_loads():
+    page = DOCS / "settings.md"
+    described = re.findall(r"^\| `(\w+)` \|", page.read_text(), re.MULTILINE)
+    assert described == [field.name for field in dataclasses.fields(sselog.Settings)]
+    Path("sselog.toml").write_text(blocks(page, "toml")[0][1])
+    assert sselog.Settings.load().retention_age == 30 * 86400
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-").lower() for title in titles]
+
+
+def test_the_published_hashes_are_the_ones_that_sselog_computes():
+    example = json.loads(blocks(DOCS / "format.md", "json")[0][1])
+    jsonschema.validate(example, SCHEMA)
+    exec(blocks(DOCS / "format.md", "python")[0][1], published := {})
+    given = [{"message": "Rename foo to bar"}, {}, {"message": {"a": [1, "é"]}}, {"message": "\ud83d"}]
+    hashes = [format.user_msg_hash(format.message_of(data), example["t"], 83534, "chat-42") for data in given]
+    assert hashes == list(published["VECTORS"].values())
+    assert example["metadata"]["user_msg_hash"] == hashes[0]
+
+
+def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):
+    for settings in ({"requests": "full"}, {"redact": True}, {"content": "none"}):
+        with sselog.Recorder(log_path, **settings) as rec, rec.tap(), rec.session() as session:
+            server.refuse(429)
+            server.reply(b": ping\n\n", *chat_answer("a", "b", "c", "d"), b"data: cu")
+            body = {"stream": True, "messages": HELLO, "user": session.tag("context")}
+            for _ in range(2):
+                httpx2.post(f"{server.url}/chat/completions", json=body)
+            session.emit("progress", sse="text", step=1)
+    with sselog.Recorder(log_path, max_queue_bytes=1) as rec, stalled(log_path):
+        rec.session("s").emit("turn.dropped")
+    found = records(log_path)
+    assert {r["event"] for r in found if r["event"].startswith("sselog.")} == set(SCHEMA["$defs"])
+    validator = jsonschema.Draft202012Validator(SCHEMA)
+    for record in found:
+        assert tuple(record) == format.KEYS == tuple(SCHEMA["required"])
+        validator.validate(record)
+        if definition := SCHEMA["$defs"].get(record["event"]):
+            jsonschema.Draft202012Validator(definition).validate(payload(record))
