@@ -2,7 +2,7 @@
 
     python benchmarks/read.py [--records 1000000] [--repeat 3] [--logged] [--log FILE]
 
-Each figure is the best of several runs (jq runs once) on a file that is in the page cache.
+The commands take turns, on a file that is in the page cache. Each figure is the best of its runs.
 """
 
 import argparse
@@ -55,8 +55,10 @@ def middle_hash(log: Path) -> str:
 
 def report(log: Path, repeat: int) -> None:
     digest, source = middle_hash(log), ["--log", str(log)]
-    measured = {"grep HASH (the limit)": measure(["grep", "-F", digest, str(log)], repeat)}
-    jq = measure(["jq", "-c", f'select(.metadata.user_msg_hash=="{digest}")', str(log)], 1)
+    peers = {
+        "jq select(HASH)": ["jq", "-c", f'select(.metadata.user_msg_hash=="{digest}")', str(log)],
+        "grep HASH (the limit)": ["grep", "-F", digest, str(log)],
+    }
     commands = {
         "show HASH": ["show", digest, *source],
         "show HASH --json": ["show", digest, "--json", *source],
@@ -66,22 +68,23 @@ def report(log: Path, repeat: int) -> None:
         "tail": ["tail", *source],
         "--help": ["--help"],
     }
-    measured |= {
-        f"sselog {name}": measure(SSELOG + rest, repeat) for name, rest in commands.items()
-    }
+    everything = peers | {f"sselog {name}": SSELOG + rest for name, rest in commands.items()}
+    rounds = [{name: _run(each) for name, each in everything.items()} for _ in range(repeat)]
+    measured = {name: min(each[name] for each in rounds) for name in everything}
+    jq = measured["jq select(HASH)"]
     if measured["sselog tail --hash HASH --raw"].lines != jq.lines:
         sys.exit("sselog and jq selected different records")
     turns = measured["sselog turns"].lines - 1
     print(f"{log.stat().st_size / 1e6:,.0f} MB, {turns:,} turns, {os.cpu_count()} cores")
     print(f"{'':32}{'seconds':>8}{'times jq':>10}{'peak MB':>9}")
-    for name, each in {"jq select(HASH)": jq, **measured}.items():
+    for name, each in measured.items():
         print(f"{name:32}{each.seconds:8.2f}{jq.seconds / each.seconds:10.1f}{each.megabytes:9.0f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time the readers beside jq and grep.")
     parser.add_argument("--records", type=int, default=1_000_000)
-    parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--repeat", type=int, default=5)
     parser.add_argument("--logged", action="store_true", help="log calls, not tapped streams")
     parser.add_argument("--log", type=Path, help="a log to use in place of a generated one")
     asked = parser.parse_args()

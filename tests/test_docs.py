@@ -44,7 +44,11 @@ def provider(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.stem not in WITH_TESTS_OF_THEIR_OWN and blocks(page, "python|sh")],
+    [
+        page
+        for page in PAGES
+        if page.stem not in WITH_TESTS_OF_THEIR_OWN and blocks(page, "python|sh")
+    ],
     ids=lambda page: page.name,
 )
 def test_every_example_runs(page, provider, log_path):
@@ -59,7 +63,9 @@ def test_every_example_runs(page, provider, log_path):
             program("jq")
         source = SET_UP_COMMANDS.sub("", source).replace("http://127.0.0.1:8808/v1", url)
         runner = [sys.executable] if language == "python" else ["bash", "-euo", "pipefail"]
-        done = subprocess.run([*runner, "-c", source], env=os.environ | {"PATH": path}, capture_output=True, text=True)
+        done = subprocess.run(
+            [*runner, "-c", source], env=os.environ | {"PATH": path}, capture_output=True, text=True
+        )
         assert done.returncode == 0, source + done.stderr
 
 
@@ -68,7 +74,9 @@ def test_the_readmes_query_gives_the_answer_that_it_shows(provider):
     (_, shown), *_ = blocks(PAGES[0], "json")
     jq_line = query[query.index("jq ") :].replace("logs/sse_lines.jsonl", str(provider[1]))
     program("jq")
-    assert sorted(subprocess.check_output(jq_line, shell=True, text=True).split()) == sorted(shown.split())
+    assert sorted(subprocess.check_output(jq_line, shell=True, text=True).split()) == sorted(
+        shown.split()
+    )
 
 
 def test_every_setting_is_described_and_the_example_file_loads():
@@ -81,20 +89,32 @@ def test_every_setting_is_described_and_the_example_file_loads():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    for target, anchor in re.findall(
+        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+    ):
         file = page.parent / target if target else page
         assert file.exists(), target
         if anchor:
             titles = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-").lower() for title in titles]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", title).replace(" ", "-").lower() for title in titles
+            ]
 
 
 def test_the_published_hashes_are_the_ones_that_sselog_computes():
     example = json.loads(blocks(DOCS / "format.md", "json")[0][1])
     jsonschema.validate(example, SCHEMA)
     exec(blocks(DOCS / "format.md", "python")[0][1], published := {})
-    given = [{"message": "Rename foo to bar"}, {}, {"message": {"a": [1, "é"]}}, {"message": "\ud83d"}]
-    hashes = [format.user_msg_hash(format.message_of(data), example["t"], 83534, "chat-42") for data in given]
+    given = [
+        {"message": "Rename foo to bar"},
+        {},
+        {"message": {"a": [1, "é"]}},
+        {"message": "\ud83d"},
+    ]
+    hashes = [
+        format.user_msg_hash(format.message_of(data), example["t"], 83534, "chat-42")
+        for data in given
+    ]
     assert hashes == list(published["VECTORS"].values())
     assert example["metadata"]["user_msg_hash"] == hashes[0]
 

@@ -11,7 +11,16 @@ import pytest
 import sselog
 from support import ROOT, program
 
-PIP = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
+PIP = [
+    sys.executable,
+    "-m",
+    "pip",
+    "install",
+    "--quiet",
+    "--no-deps",
+    "--no-build-isolation",
+    "--no-index",
+]
 
 
 def from_wheel(folder):

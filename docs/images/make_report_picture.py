@@ -43,7 +43,9 @@ def open_tab() -> Iterator[Page]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, open_tab() as tab:
         log, page = make_demo_log(Path(folder)), Path(folder, "report.html")
-        subprocess.run([sys.executable, "-m", "sselog", "report", "--log", log, "-o", page], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "sselog", "report", "--log", log, "-o", page], check=True
+        )
         tab.goto(page.as_uri())
         table = tab.locator("#turns").bounding_box()
         area = {"x": 0, "y": 0, "width": WIDTH, "height": table["y"] + table["height"] + 12}

@@ -1,12 +1,10 @@
 import asyncio
-import fcntl
 import json
 import os
 import shutil
 import signal
 import subprocess
 import threading
-from contextlib import contextmanager
 
 import pytest
 
