@@ -33,10 +33,16 @@ def agent(count, info):
             info("turn.agent_message.delta", delta=" token", index=index)
 
 
-def logged(opens, count, **options):
+def two_agents(count, info):
+    """No two calls in a row are of one session, so none is part of a burst."""
+    for index in range(count):
+        info("turn.agent_message.delta", delta=" token", index=index, sid="ab"[index & 1])
+
+
+def logged(opens, count, work=agent, **options):
     def run(path):
         with opens(path, **options) as info:
-            agent(count, info)
+            work(count, info)
 
     return count, run
 
@@ -83,6 +89,13 @@ def tables():
     if not find_spec("picologging"):  # it has no build for Python 3.13
         del calls["picologging"]
     yield "log.info", calls
+    yield (
+        "log.info, alternating sessions",
+        {
+            "structlog peer": logged(peers.with_structlog, EVENTS, two_agents),
+            "sselog": logged(peers.with_sselog, EVENTS, two_agents),
+        },
+    )
     for make in (streams.openai_chat, streams.anthropic_messages):
         chunks = make(TURN)
         yield (

@@ -23,6 +23,7 @@ def isolated(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith("SSELOG_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # tests start many Pythons
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
     monkeypatch.chdir(tmp_path)
     yield
