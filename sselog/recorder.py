@@ -94,7 +94,7 @@ class Recorder:
             ):
                 raise ValueError
             if time() < lane.until and self._ledger.gate.burst_owner is lane:
-                lane.pending.append(keys)  # type: ignore[union-attr, unused-ignore]
+                lane.pending.append(keys)
             else:
                 self._ledger.run(lane.write, keys)
         except Exception:  # a new session, or a value that needs more care

@@ -74,7 +74,11 @@ class Events:
                 self._decoder.between_blocks and self._write_repeats(self._chunks, self._chunks)
             ):
                 chunks, self._chunks = b"".join(self._chunks), []
-                self._blocks = self._decoder.feed(chunks)
+                try:
+                    self._blocks = self._decoder.feed(chunks)
+                except KeyboardInterrupt:
+                    self._placement.lose()
+                    raise
 
     def end(self, ending: Ending, cause: str | None) -> None:
         self.settle()
@@ -120,6 +124,7 @@ class Events:
         return bool(rests)
 
     def _write_block(self, text: str) -> None:
+        queued = self._ledger.backlog.lines
         try:
             block = parse_block(text)
             if block.data is None:
@@ -130,6 +135,10 @@ class Events:
         except Exception as error:  # the chunk's other blocks are still good
             self._ledger.note_error(error)
             self._placement.lose()
+        except KeyboardInterrupt:  # it cannot be read twice, but its loss can be counted
+            if self._ledger.backlog.lines == queued:
+                self._placement.lose()
+            raise
 
     def _write_event(self, text: str, block: Block, sent: str) -> None:
         summary, data = self._summary, format.parse_json(sent, sent)

@@ -4,7 +4,6 @@ import functools
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
-from types import TracebackType
 from typing import Any, Self
 
 from sselog.errors import DivergenceError
@@ -57,7 +56,7 @@ class Replay:
         ]
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *exception: object) -> None:
         _active.remove(self)
         while self._patches:
             self._patches.pop().release()

@@ -204,3 +204,24 @@ def test_the_end_of_a_burst_reaches_the_file_by_itself(rec, log_path):
         structlog.get_logger().info("turn.delta", part=orjson.Fragment("{\n}"))
     wait_until(lambda: log_path.read_bytes().count(b"\n") == 22)
     assert [payload(record) for record in records(log_path, "turn.delta")] == [{"part": {}}] * 10
+
+
+def test_an_event_that_ctrl_c_interrupts_is_counted_as_lost(log_path):
+    def interrupted(text):
+        if text == "second":
+            raise KeyboardInterrupt
+        return text
+
+    with sselog.Recorder(log_path, redact=[interrupted]) as rec, pytest.raises(KeyboardInterrupt):
+        list(
+            rec.stream(
+                [
+                    b"".join(
+                        sse({"jsonrpc": "2.0", "result": text})
+                        for text in ("first", "second", "third")
+                    )
+                ]
+            )
+        )
+    assert [data(record)["result"] for record in records(log_path, "message")] == ["first", "third"]
+    assert [payload(record)["count"] for record in records(log_path, "sselog.dropped")] == [1]
