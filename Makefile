@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO_LOG := logs/sse_lines.jsonl
 
+# Installing without compiling is twice as quick; Python then compiles only what gets used.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench soak spark real-model frameworks fuzz clean
 
 demo: $(VENV)/.demo
@@ -17,9 +20,9 @@ demo: $(VENV)/.demo
 	@$(BIN)/sselog turns --log $(DEMO_LOG)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev $(VENV)/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -55,5 +58,5 @@ $(BIN)/python:
 
 # One marker file for each extra that has been installed.
 $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --editable '.[$*]'
 	@touch $@

@@ -13,6 +13,7 @@ KEYS = (
     "event", "t", "line", "run", "stream", "wire", "ctx",
     "metadata", "flow_id", "data_count", "sid",
 )  # fmt: skip
+CODEX_KEYS = ("event", "t", "line", "metadata", "flow_id", "data_count", "sid")
 
 # The agent's own events that mean something to sselog.
 USER_MESSAGE = "turn.user_message"

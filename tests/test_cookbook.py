@@ -7,6 +7,7 @@ import re
 import runpy
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -153,6 +154,7 @@ def test_every_tool_agrees_on_a_log_of_all_the_provider_recordings(log_path):
     recordings = {f"{p.parent.name}/{p.stem}": p for p in sorted(shared("streams").glob("*/*.sse"))}
     with sselog.Recorder(log_path, overflow="block") as recorder:
         for sid, path in recordings.items():
+            time.sleep(0.002)  # SQL has no order for sessions within one millisecond
             with recorder.session(sid) as session:
                 session.user_message(f"Replay {sid}")
                 list(session.stream([path.read_bytes()]))
