@@ -19,6 +19,9 @@ def test_every_recording_comes_out_byte_for_byte_with_its_number_of_events(log_p
     # A process for each, forked so that Python starts only once.
     each_in_turn = """
         import os, sys, sselog.cli, sselog.recorder
+        import gc, pydantic
+        pydantic.TypeAdapter(int)  # Typer would load this in each of them
+        gc.freeze()
         _, log, *paths = sys.argv
         for path in paths:
             if os.fork() == 0:
