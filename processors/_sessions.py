@@ -12,17 +12,18 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from sselog.format import random_id
+
 if TYPE_CHECKING:
     from sselog.processors.envelope import Frame
 
 _TURNS_WITH_HASH = 64
 _TURNS_WITH_COUNT = 1024
-_ALPHABET = b"abcdefghijkmnpqrstuvwxyz23456789" * 8
 
 
-def new_id(letter: str, length: int = 12) -> str:
+def new_id(letter: str) -> str:
     """A random id. Its first letter keeps it from ever looking like a number."""
-    return letter + os.urandom(length - 1).translate(_ALPHABET).decode()
+    return letter + random_id(11)
 
 
 def current_folder() -> str | None:

@@ -1,6 +1,7 @@
 """The stored record: its keys, reserved names, markers and hash. Writers and readers share it."""
 
 import json
+import os
 import re
 from typing import Any
 
@@ -35,6 +36,7 @@ RECEIPT = "sselog.receipt"
 CUT_MARKER = re.compile(r"…\[sselog cut (\d{1,20}) bytes\]")
 HIDDEN_MARKER = re.compile(r"\[sselog hid (\d{1,20}) bytes\]")
 
+_ID_ALPHABET = b"abcdefghijkmnpqrstuvwxyz23456789" * 8
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -46,6 +48,11 @@ def cut_marker(size: int) -> str:
 def hidden_marker(size: int) -> str:
     """What stands for a string that privacy settings keep out of the log."""
     return f"[sselog hid {size} bytes]"
+
+
+def random_id(length: int) -> str:
+    """Lower-case letters and digits, five bits each."""
+    return os.urandom(length).translate(_ID_ALPHABET).decode()
 
 
 def flow_id(sid: str, turn_id: str) -> str:

@@ -22,6 +22,7 @@ from sselog.format import well_formed
 from sselog.processors._sessions import current_folder, new_id
 from sselog.processors._values import to_json
 from sselog.settings import STDOUT, default_path, resolve
+from sselog.sink.file import FD_ALIASES
 from sselog.sink.locking import is_at, lock, open_private, unlock
 
 _LEAST_INTERVAL = 0.25
@@ -125,9 +126,7 @@ class Presence:
 
     def _is_beside_a_file(self) -> bool:
         path = self.settings.path
-        return (
-            path != STDOUT and not str(path).startswith(("/dev/std", "/dev/fd")) and path.is_file()
-        )
+        return path != STDOUT and not str(path).startswith(FD_ALIASES) and path.is_file()
 
     def _remove(self) -> None:
         if self._fd >= 0:

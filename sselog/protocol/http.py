@@ -1,11 +1,13 @@
 """An HTTP request, without anything in its URL or headers that could be a credential."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 
 from sselog.format import parse_json
 from sselog.protocol.requests import dialect_of
+
+EVENT_STREAM = "text/event-stream"
 
 # Allow-lists, because a secret can hide under any name.
 _HEADERS = frozenset({
@@ -58,6 +60,14 @@ class Request:
     def attempt(self) -> int | None:
         retries = self.headers.get("x-stainless-retry-count", "")
         return int(retries) + 1 if retries.isdecimal() and len(retries) < 9 else None
+
+
+def is_event_stream(headers: Mapping[str, str]) -> bool:
+    return headers.get("content-type", "").lower().startswith(EVENT_STREAM)
+
+
+def is_compressed(headers: Mapping[str, str]) -> bool:
+    return headers.get("content-encoding", "identity") != "identity"
 
 
 def without_credentials(text: str) -> str:

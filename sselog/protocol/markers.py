@@ -4,18 +4,16 @@ An id is a letter, the time in seconds, and 12 random characters. Its time tells
 far back in the log to look for its receipt.
 """
 
-import os
 import re
 import time
 
-from sselog.format import well_formed
+from sselog.format import random_id, well_formed
 
 _MARKERS_END = re.compile(rb":(m[0-9a-f]{9}[0-9a-z]{12})\]")
-_ALPHABET = b"0123456789abcdefghijkmnpqrstuvwx" * 8
 
 
 def new_id() -> str:
-    return f"m{int(time.time()):09x}{os.urandom(12).translate(_ALPHABET).decode()}"
+    return f"m{int(time.time()):09x}{random_id(12)}"
 
 
 def time_of(receipt_id: str) -> int:

@@ -197,7 +197,7 @@ class Core(Owner):
         self.ledger.sessions.end(sid, "shutdown")
 
     def _lose_call(self, sid: Any) -> None:
-        self.ledger.lose(self.ledger.place(self.reader.sid(sid) or self.unnamed_sid()), "error")
+        self.ledger.lose(self.ledger.place(self.reader.sid(sid) or self.unnamed_sid()))
 
     def _end_sessions(self, reason: str) -> None:
         ledger = self.ledger

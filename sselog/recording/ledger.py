@@ -18,7 +18,7 @@ from sselog import format
 from sselog.notices import Notices
 from sselog.processors._clock import Clock
 from sselog.processors._sessions import Mark, Sessions, SessionState, current_folder, process_sid
-from sselog.processors.envelope import NO_EXTRAS, Frame, Series, encode_extras, encode_head
+from sselog.processors.envelope import NO_EXTRAS, Frame, Series, encode_head
 from sselog.processors.selection import wrap
 from sselog.recording.gate import Gate
 from sselog.recording.losses import Losses
@@ -45,9 +45,9 @@ class Message(NamedTuple):
     t: str | None = None  # fixed in advance, where its hash is needed before its turn comes
 
 
-def own_entry(event: str, payload: dict[str, Any], stream: str | None = None) -> Entry:
+def own_entry(event: str, payload: dict[str, Any]) -> Entry:
     line = orjson.dumps(format.line_of(wrap(event, payload)))
-    return encode_head(event), line, encode_extras(stream, None, None) if stream else NO_EXTRAS
+    return encode_head(event), line, NO_EXTRAS
 
 
 class Ledger:
@@ -58,7 +58,6 @@ class Ledger:
         self.public_folder: Callable[[SessionState], str | None] = lambda session: session.cwd
         self.before_message: Callable[[SessionState], None] = lambda session: None
         self.before_session_end: Callable[[SessionState], None] = lambda session: None
-        self.attend = writer.attend
         self._settings, self._writer = settings, writer
         self._codex = settings.envelope == "codex"
         self._blocks = settings.overflow == "block"
@@ -80,7 +79,7 @@ class Ledger:
 
     def run(self, step: Callable[..., object], *arguments: Any) -> None:
         if self.gate.run(step, *arguments):
-            self.attend()
+            self._writer.attend()
 
     def place(self, sid: str, turn_id: str | None = None, cwd: str | None = None) -> Place:
         """In the gate: where an event belongs now. Starts the session if need be."""
@@ -149,10 +148,10 @@ class Ledger:
         entry = own_entry(format.SESSION_END, {"reason": reason})
         self.write(Place(session, session.current), entry, essential=True)
 
-    def lose(self, place: Place, reason: str) -> None:
+    def lose(self, place: Place) -> None:
         """In the gate: counts an event that could not be made into a record."""
         place.mark.turn.count += 1
-        self.losses.add(*place, reason, is_message=False)
+        self.losses.add(*place, "error", is_message=False)
 
     def report_losses(self, *, force: bool = False) -> None:
         """In the gate."""

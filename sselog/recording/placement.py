@@ -57,7 +57,7 @@ class Placement:
         self.place = prompts.stream_message(self._ledger, self.place, message, self._follows)
 
     def lose(self) -> None:
-        self._ledger.lose(self.place, "error")
+        self._ledger.lose(self.place)
 
     def end(self, entry: Entry, failed: bool, response_id: str | None) -> None:
         self.write(entry, essential=True)

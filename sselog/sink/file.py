@@ -24,7 +24,7 @@ from sselog.settings import STDOUT, Settings
 from sselog.sink.locking import lock, open_private, unlock
 
 _NEWLINE = re.compile(b"\n")
-_FD_ALIASES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+FD_ALIASES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
 class Output:
@@ -150,7 +150,7 @@ def open_output(settings: Settings, on_rotate: Callable[[], None]) -> Output:
     path = settings.path
     if path == STDOUT:
         return Output(os.dup(1))
-    if str(path).startswith(_FD_ALIASES):
+    if str(path).startswith(FD_ALIASES):
         return Output(os.open(path, os.O_WRONLY | os.O_APPEND))
     if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
         return Output(open_private(path))

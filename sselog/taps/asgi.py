@@ -6,7 +6,7 @@ from typing import Any
 
 from sselog.errors import SettingError
 from sselog.processors.selection import as_id
-from sselog.protocol.http import Request
+from sselog.protocol.http import Request, is_compressed, is_event_stream
 from sselog.recorder import Recorder, installed
 from sselog.recording import binding
 from sselog.recording.core import Core
@@ -142,8 +142,8 @@ class _Response:
             if not isinstance(message.get("headers", []), list | tuple):
                 message["headers"] = list(message["headers"])  # reading would use it up
             headers = _headers(message)
-            self._is_sse = headers.get("content-type", "").lower().startswith("text/event-stream")
-            self._compressed = headers.get("content-encoding", "identity") != "identity"
+            self._is_sse = is_event_stream(headers)
+            self._compressed = is_compressed(headers)
             self._stream.summary.status = message["status"]
             if self._left:
                 self.end("left")

@@ -8,13 +8,11 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from sselog.protocol.http import Request
+from sselog.protocol.http import EVENT_STREAM, Request, is_event_stream
 from sselog.protocol.requests import dialect_of
 from sselog.recording.core import Core
 from sselog.recording.stream import Stream
 from sselog.taps.httpx_response import watch
-
-EVENT_STREAM = "text/event-stream"
 
 
 class Exchange:
@@ -79,7 +77,7 @@ class Exchange:
                 stream.fail(error)
 
     def _answer(self, response: Any, is_async: bool) -> None:
-        is_sse = response.headers.get("content-type", "").lower().startswith(EVENT_STREAM)
+        is_sse = is_event_stream(response.headers)
         refused = response.status_code >= 300
         if self._started or is_sse or (refused and self._wanted_a_stream()):
             self._start()

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
+from sselog.protocol.http import is_compressed
 from sselog.recording.stream import Stream
 from sselog.recording.summary import Ending
 
@@ -38,7 +39,7 @@ class _Watcher:
 
     def take_over(self) -> None:
         prefix = "a" if self._is_async else ""
-        encoded = self._response.headers.get("content-encoding", "identity") != "identity"
+        encoded = is_compressed(self._response.headers)
         self._replace(f"{prefix}iter_bytes", self._reading, False)
         self._replace(f"{prefix}iter_raw", self._reading, encoded)
         self._replace(f"{prefix}close", self._closing)
