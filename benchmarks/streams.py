@@ -77,6 +77,17 @@ def anthropic_messages(count):
     ]
 
 
+def gemini(count):
+    """Its usage grows with each event, so no two differ in their text alone."""
+
+    def chunk(made):
+        content = {"parts": [{"text": WORDS[made % len(WORDS)]}], "role": "model"}
+        usage = {"promptTokenCount": 9, "candidatesTokenCount": made}
+        return f"data: {_json({'candidates': [{'content': content}], 'usageMetadata': usage})}\n\n"
+
+    return [chunk(made).encode() for made in range(count)]
+
+
 def serve(count):
     bodies = {
         path: b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in [*make(count), b""])

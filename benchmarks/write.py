@@ -39,6 +39,18 @@ def two_agents(count, info):
         info("turn.agent_message.delta", delta=" token", index=index, sid="ab"[index & 1])
 
 
+def short_turns(count, info):
+    for _ in range(count // 20):
+        info("turn.user_message", message="Rename foo to bar")
+        for index in range(19):
+            info("turn.agent_message.delta", delta=" token", index=index)
+
+
+def own_data(count, info):
+    for _ in range(count):
+        info("progress", sse='{"done":3}')
+
+
 def logged(opens, count, work=agent, **options):
     def run(path):
         with opens(path, **options) as info:
@@ -61,13 +73,13 @@ def streamed(chunks, count, **settings):
     return count, run
 
 
-def streamed_by_the_peer(chunks):
+def streamed_by_the_peer(chunks, count=EVENTS):
     def run(path):
         with peers.with_structlog(path) as info:
-            for _ in range(EVENTS // len(chunks)):
+            for _ in range(count // len(chunks)):
                 peers.decode_with_httpx_sse(chunks, info)
 
-    return EVENTS, run
+    return count, run
 
 
 def tables():
@@ -94,6 +106,21 @@ def tables():
         {
             "structlog peer": logged(peers.with_structlog, EVENTS, two_agents),
             "sselog": logged(peers.with_sselog, EVENTS, two_agents),
+        },
+    )
+    for work in (short_turns, own_data):
+        yield (
+            f"log.info, {work.__name__}",
+            {
+                "structlog peer": logged(peers.with_structlog, FEW, work),
+                "sselog": logged(peers.with_sselog, FEW, work),
+            },
+        )
+    yield (
+        "raw bytes, gemini",
+        {
+            "httpx-sse and the peer": streamed_by_the_peer(streams.gemini(TURN), FEW),
+            "sselog": streamed(streams.gemini(TURN), FEW),
         },
     )
     for make in (streams.openai_chat, streams.anthropic_messages):
