@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from structlog.typing import EventDict
 
+from sselog.events.sessions import Sessions, SessionState, process_sid
 from sselog.format import SHUTDOWN
-from sselog.processors._sessions import Sessions, SessionState, process_sid
 from sselog.processors.selection import Call, CallReader
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import orjson
 from structlog.typing import EventDict
 
+from sselog.events.clock import Clock
+from sselog.events.sessions import Mark, SessionState
 from sselog.format import KEYS, USER_MESSAGE, flow_id, line_of, well_formed
-from sselog.processors._clock import Clock
-from sselog.processors._sessions import Mark, SessionState
 from sselog.processors._stateful import SessionProcessor, Stamp
 from sselog.processors.selection import Call
 

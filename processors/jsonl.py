@@ -1,6 +1,6 @@
 from structlog.typing import EventDict
 
-from sselog.processors._values import to_json
+from sselog.events.values import to_json
 
 
 class JSONLRenderer:

@@ -6,7 +6,7 @@ import orjson
 from structlog.processors import format_exc_info
 from structlog.typing import EventDict
 
-from sselog.processors._values import to_json
+from sselog.events.values import to_json
 from sselog.settings import BUILT_IN_RULES, RedactionRule, Settings
 
 
@@ -24,14 +24,14 @@ class Redact:
         identifiers: Iterable[str] = (),
         sid_key: str = "sid",
     ) -> None:
-        from sselog.processors._redactor import Redactor  # its patterns take time to compile
+        from sselog.privacy.redactor import Redactor  # its patterns take time to compile
 
         checked = Settings(redact=rules, redact_identifiers=identifiers)  # type: ignore[arg-type]
         self._redactor = Redactor(checked.redact, checked.redact_identifiers)
         self._ids = (sid_key, "turn_id")
 
     def __call__(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
-        from sselog.processors._hiding import is_delta, structure_of
+        from sselog.privacy.structure import is_delta, structure_of
 
         ids = {key: event_dict.pop(key) for key in self._ids if key in event_dict}
         keys: dict[str, Any] = orjson.loads(to_json(format_exc_info(logger, method, event_dict)))

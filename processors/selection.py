@@ -8,8 +8,8 @@ import structlog
 from blake3 import blake3
 from structlog.typing import EventDict
 
+from sselog.events.values import to_json, to_text
 from sselog.format import RESERVED_PREFIX
-from sselog.processors._values import to_json, to_text
 
 # Calls at these levels keep their level in the record, and also continue down the chain.
 LOUD_LEVELS = {

@@ -12,8 +12,8 @@ from typing import Any
 import orjson
 from structlog.typing import EventDict
 
+from sselog.events.values import MAX_DEPTH, to_json
 from sselog.format import CUT_MARKER, cut_marker, line_of, parse_json
-from sselog.processors._values import MAX_DEPTH, to_json
 
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
 _SHORTEST_CUT = 72

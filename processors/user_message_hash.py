@@ -2,9 +2,9 @@ from collections.abc import Iterable
 
 from structlog.typing import EventDict
 
+from sselog.events.clock import Clock
+from sselog.events.sessions import SessionState
 from sselog.format import USER_MESSAGE, message_of, parse_json, user_msg_hash
-from sselog.processors._clock import Clock
-from sselog.processors._sessions import SessionState
 from sselog.processors._stateful import SessionProcessor, Stamp
 from sselog.processors.selection import Call
 

@@ -15,12 +15,12 @@ from structlog.typing import EventDict, Processor
 
 from sselog import format
 from sselog.errors import AlreadyInstalledError
-from sselog.processors._values import MAX_DEPTH, OPTIONS, is_shallow
+from sselog.events.values import MAX_DEPTH, OPTIONS, is_shallow
 from sselog.processors.selection import LOUD_LEVELS, as_id, public_name
 from sselog.recording import chain
 from sselog.recording.core import Core
+from sselog.recording.iterators import Item, RecordedAsyncIterator, RecordedIterator, record_items
 from sselog.recording.lane import Lane
-from sselog.recording.passthrough import Item, RecordedAsyncIterator, RecordedIterator, record_items
 from sselog.recording.session import Session
 from sselog.recording.stream import Stream
 from sselog.recording.tap import Tap

@@ -28,7 +28,7 @@ def command(
     with Recorder(log, compress=False, retention_age=0, retention_bytes=0) as trial:
         path = trial.settings.path
     package = Path(sselog.__file__).parent
-    search_path = [str(package / "taps" / "startup"), os.environ.get("PYTHONPATH")]
+    search_path = [str(package / "cli" / "startup"), os.environ.get("PYTHONPATH")]
     home = [sys.implementation.cache_tag, str(package.parent), *site.getsitepackages()]
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),

@@ -24,9 +24,9 @@ def replay(
 ) -> None:
     """Fill each shape with invented people, redact it, and report what is left or damaged."""
     from sselog.cli._terminal import Screen, note, one_line
-    from sselog.privacy.people import PEOPLE
-    from sselog.privacy.shape_replay import UnusableShapeError
-    from sselog.privacy.shape_replay import replay as replay_shape
+    from sselog.features.shapes.people import PEOPLE
+    from sselog.features.shapes.replay import UnusableShapeError
+    from sselog.features.shapes.replay import replay as replay_shape
 
     settings, screen = _settings_with(rule or []), Screen()
     if (file := file or settings.shape_log) is None:

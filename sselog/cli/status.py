@@ -16,7 +16,7 @@ def command(
 ) -> None:
     """Show the log's size and its live writers, and which of them need a restart."""
     from sselog.cli._terminal import Screen, note
-    from sselog.drift.presence import live_notes, read_note
+    from sselog.features.drift.status_file import live_notes, read_note
     from sselog.logfiles import active_file, rotated_files
     from sselog.settings import Settings, default_path
 
@@ -55,7 +55,7 @@ def _size(path: Path) -> int:
 
 
 def _writer(note: Any) -> dict[str, Any]:
-    from sselog.drift.verdict import judge
+    from sselog.features.drift.verdict import judge
 
     shown = ("pid", "host", "cwd", "ver", "sessions", "dropped", "config_hash")
     return {key: getattr(note, key) for key in shown} | judge(note)._asdict()

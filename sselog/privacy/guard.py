@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from sselog import format
-from sselog.privacy.held import HeldText
+from sselog.events.sessions import SessionState, Turn
+from sselog.privacy.held_text import HeldText
 from sselog.privacy.screen import Screen
 from sselog.privacy.stream import StreamScreen
-from sselog.processors._hiding import is_token
-from sselog.processors._sessions import SessionState, Turn
+from sselog.privacy.structure import is_token
 from sselog.processors.selection import Call
 from sselog.recording.entries import Entries
 from sselog.recording.ledger import Ledger, Place

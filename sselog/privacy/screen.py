@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sselog import format
-from sselog.privacy.held import HeldText
-from sselog.processors._hiding import DELTA_KEYS, hidden, is_delta, is_token, structure_of
-from sselog.processors._redactor import Redactor
-from sselog.processors._values import to_json
+from sselog.events.values import to_json
+from sselog.privacy.held_text import HeldText
+from sselog.privacy.redactor import Redactor
+from sselog.privacy.structure import DELTA_KEYS, hidden, is_delta, is_token, structure_of
 from sselog.settings import Settings
 
 _A2A_KEYS = frozenset({"append", "artifactUpdate", "kind", "statusUpdate"})

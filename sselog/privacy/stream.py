@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from sselog.privacy.screen import Screen
-from sselog.processors._hiding import hidden, structure_of
+from sselog.privacy.structure import hidden, structure_of
 from sselog.protocol.requests import dialect_of, endpoint_of
 
 _ERROR_KIND = re.compile(r"HTTP \d{3}\b:? ?|[A-Z][A-Za-z]{0,40}(?:Error|Timeout|Exception)\b:? ?")

@@ -8,8 +8,8 @@ import structlog
 from structlog.typing import EventDict
 
 from sselog import format
-from sselog.drift.presence import Presence
-from sselog.processors._sessions import process_sid
+from sselog.events.sessions import process_sid
+from sselog.features.drift.status_file import Presence
 from sselog.processors.selection import Call, CallReader
 from sselog.recording import prompts
 from sselog.recording.entries import Entries
@@ -20,9 +20,9 @@ from sselog.settings import Settings
 from sselog.sink.writer import Owner, Writer
 
 if TYPE_CHECKING:
+    from sselog.features.shapes.log import ShapeLog
     from sselog.privacy.guard import Guard
     from sselog.privacy.screen import Screen
-    from sselog.privacy.shape_log import ShapeLog
     from sselog.recording.stream import Stream
 
 _RECORDS_REMEMBERED = 1024
@@ -152,7 +152,7 @@ class Core(Owner):
     def _open_shape_log(self) -> "ShapeLog | None":
         if self.settings.shape_log is None:
             return None
-        from sselog.privacy.shape_log import ShapeLog
+        from sselog.features.shapes.log import ShapeLog
 
         def count_error() -> None:
             self.ledger.errors += 1

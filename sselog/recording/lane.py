@@ -2,8 +2,8 @@
 
 import orjson
 
+from sselog.events.sessions import SessionState
 from sselog.format import line_of
-from sselog.processors._sessions import SessionState
 from sselog.processors.envelope import NO_EXTRAS, Series, encode_head
 from sselog.processors.selection import wrap
 from sselog.recording.ledger import Ledger, Place

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from sselog import format
+from sselog.events.clock import Clock
+from sselog.events.sessions import Mark, Sessions, SessionState, current_folder, process_sid
 from sselog.notices import Notices
-from sselog.processors._clock import Clock
-from sselog.processors._sessions import Mark, Sessions, SessionState, current_folder, process_sid
 from sselog.processors.envelope import NO_EXTRAS, Frame, Series, encode_head
 from sselog.processors.selection import wrap
 from sselog.recording.gate import Gate

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from sselog.processors._sessions import Mark, SessionState, Turn
+from sselog.events.sessions import Mark, SessionState, Turn
 
 _MAX_TURNS = 10_000
 _MAX_HASHES = 1_000

@@ -12,7 +12,7 @@ from collections.abc import Hashable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
-from sselog.processors._sessions import Mark, SessionState, new_id
+from sselog.events.sessions import Mark, SessionState, new_id
 from sselog.recording.ledger import Ledger, Message, Place
 
 _REMEMBERED = 64

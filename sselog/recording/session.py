@@ -9,13 +9,13 @@ from typing import Any, Self, overload
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
+from sselog.events.sessions import new_id
+from sselog.events.values import to_text
 from sselog.format import USER_MESSAGE
-from sselog.processors._sessions import new_id
-from sselog.processors._values import to_text
 from sselog.processors.selection import LOUD_LEVELS, as_id
 from sselog.recording import binding, chain, prompts
 from sselog.recording.core import Core
-from sselog.recording.passthrough import Item, RecordedAsyncIterator, RecordedIterator, record_items
+from sselog.recording.iterators import Item, RecordedAsyncIterator, RecordedIterator, record_items
 from sselog.recording.stream import Stream
 
 

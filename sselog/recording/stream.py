@@ -8,8 +8,8 @@ from time import monotonic, time
 from typing import Any
 
 from sselog import format
-from sselog.processors._sessions import new_id
-from sselog.processors._values import to_json, to_text
+from sselog.events.sessions import new_id
+from sselog.events.values import to_json, to_text
 from sselog.processors.selection import as_id
 from sselog.protocol.http import Request, without_credentials
 from sselog.recording.core import Core

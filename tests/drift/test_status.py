@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import sselog
-from sselog.drift.presence import live_notes, read_note
-from sselog.drift.verdict import judge
+from sselog.features.drift.status_file import live_notes, read_note
+from sselog.features.drift.verdict import judge
 from support import payload, python_command, sselog_cli, wait_until
 from support.logs import written
 

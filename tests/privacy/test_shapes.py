@@ -6,7 +6,7 @@ import httpx2
 import pytest
 
 import sselog
-from sselog.privacy.shapes import shape_record
+from sselog.features.shapes.shape import shape_record
 from sselog.protocol.requests import dialect_of
 from support import python_command, shared, sselog_cli
 

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 from blake3 import blake3
 
-from sselog.processors._values import to_json
+from sselog.events.values import to_json
 from sselog.settings import Settings
 
 Described = dict[str, Any]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sselog.format import well_formed
-from sselog.processors._rules import BUILT_IN, Span, identifier_rule, is_secret_key, pattern_rule
+from sselog.privacy.rules import BUILT_IN, Span, identifier_rule, is_secret_key, pattern_rule
 
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
 _FIELD_NAME = re.compile("[a-z][a-z_]*")

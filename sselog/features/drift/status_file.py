@@ -16,11 +16,11 @@ from typing import Any
 
 import orjson
 
-from sselog.drift.config import Described, config_hash, describe
-from sselog.drift.watched import Watched, look_at
+from sselog.events.sessions import current_folder, new_id
+from sselog.events.values import to_json
+from sselog.features.drift.config import Described, config_hash, describe
+from sselog.features.drift.watched import Watched, look_at
 from sselog.format import well_formed
-from sselog.processors._sessions import current_folder, new_id
-from sselog.processors._values import to_json
 from sselog.settings import STDOUT, default_path, resolve
 from sselog.sink.file import FD_ALIASES
 from sselog.sink.locking import is_at, lock, open_private, unlock

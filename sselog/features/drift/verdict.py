@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from sselog.drift.config import Described, describe, in_effect
-from sselog.drift.presence import Note, look_at_all
-from sselog.drift.watched import Watched
 from sselog.errors import SettingError
+from sselog.features.drift.config import Described, describe, in_effect
+from sselog.features.drift.status_file import Note, look_at_all
+from sselog.features.drift.watched import Watched
 from sselog.settings import resolve
 
 

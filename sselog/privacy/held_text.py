@@ -13,9 +13,9 @@ from itertools import accumulate, chain, repeat
 from typing import Any, NamedTuple
 
 from sselog.format import cut_marker
-from sselog.processors._hiding import DELTA_KEYS, structure_of
-from sselog.processors._redactor import Redactor, without
-from sselog.processors._rules import Span
+from sselog.privacy.redactor import Redactor, without
+from sselog.privacy.rules import Span
+from sselog.privacy.structure import DELTA_KEYS, structure_of
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects import Interpreter
 

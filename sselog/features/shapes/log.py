@@ -9,9 +9,9 @@ from pathlib import Path
 import orjson
 
 from sselog.errors import UnwritableLogError
+from sselog.features.shapes.shape import shape_record
 from sselog.format import parse_json
 from sselog.notices import Notices
-from sselog.privacy.shapes import shape_record
 from sselog.sink.locking import locked, open_private
 
 _MAX_WAITING_BYTES = 64 * 2**20

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from blake3 import blake3
 
-from sselog.drift.config import digest_of
 from sselog.errors import SettingError
+from sselog.features.drift.config import digest_of
 from sselog.textfiles import read_text
 
 _MAX_FILES = 1000

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import count, cycle, islice
 from typing import Any, NamedTuple
 
-from sselog.privacy.people import PEOPLE, Person
+from sselog.features.shapes.people import PEOPLE, Person
+from sselog.features.shapes.shape import MAX_DEPTH
+from sselog.privacy.rules import is_secret_key
 from sselog.privacy.screen import Screen
-from sselog.privacy.shapes import MAX_DEPTH
-from sselog.processors._rules import is_secret_key
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES, PROVIDER_KEYS
 from sselog.settings import Settings
 

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from sselog.format import hidden_marker
-from sselog.processors._rules import is_secret_key
+from sselog.privacy.rules import is_secret_key
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES
 
 _TOKEN = re.compile(r"[\w./:@+=-]{0,128}", re.ASCII)

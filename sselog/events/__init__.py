@@ -1,0 +1,1 @@
+"""An event, its values, its size, its session and its envelope. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Side features. They observe the recording, which imports none of them."""

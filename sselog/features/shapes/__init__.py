@@ -1,0 +1,1 @@
+"""The structure of requests, without their text, for testing redaction."""
