@@ -1,24 +1,9 @@
-"""Fits an event into a size, measured as stored. JSON stays valid JSON.
-
-The longest strings are cut to a common length. Only when that cannot be enough do long arrays
-and objects lose their last members. Every cut ends in a marker with the bytes left out.
-"""
-
-import re
-from collections.abc import Callable
-from itertools import islice
-from typing import Any
-
-import orjson
 from structlog.typing import EventDict
 
-from sselog.events.values import MAX_DEPTH, to_json
-from sselog.format import CUT_MARKER, cut_marker, line_of, parse_json
-
-_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
-_SHORTEST_CUT = 72
-_ENVELOPE_ALLOWANCE = 1024
-_NOT_JSON = object()
+from sselog.events.calls import CallReader, timestamp_keys
+from sselog.events.size_cap import SizeCap, fit
+from sselog.events.values import to_text
+from sselog.processors._chain import keys_of, write_back
 
 
 class CapSize:
@@ -27,92 +12,15 @@ class CapSize:
     Put it before `UserMessageHash` and `Envelope`.
     """
 
-    def __init__(self, max_event_bytes: int = 4 * 2**20) -> None:
-        self._room = max(max_event_bytes - _ENVELOPE_ALLOWANCE, max_event_bytes // 2)
+    def __init__(self, max_event_bytes: int = 4 * 2**20, *, sid_key: str = "sid") -> None:
+        self._cap, self._calls = SizeCap(max_event_bytes), CallReader(sid_key=sid_key)
+        self._room_for_text = max_event_bytes // 2
 
     def __call__(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
-        sizes = {key: stored_size(to_json(value).decode()) for key, value in event_dict.items()}
-        room = self._room - stored_size(to_json(list(sizes)).decode())
-        level = _common_level(list(sizes.values()), room) or _SHORTEST_CUT
-        for key in [key for key, size in sizes.items() if size > level]:
-            value = event_dict[key]
-            if key == "sse" and isinstance(value, str):
-                event_dict[key] = fit(orjson.loads(to_json(value)), level)
-            else:
-                event_dict[key] = orjson.loads(fit(to_json(value).decode(), level))
-        return event_dict
-
-
-def stored_size(data: str) -> int:
-    return len(orjson.dumps(line_of(data)))
-
-
-def fit(data: str, room: int) -> str:
-    """The data, cut if need be so that its `line` takes at most `room` bytes."""
-    if stored_size(data) <= room:
-        return data
-    value = parse_json(data, _NOT_JSON)
-    if value is _NOT_JSON:
-        return _cut(data, room, stored_size)
-    fitted = _cut_strings(data, room)
-    members = room // 8
-    while fitted is None and members:
-        fitted = _cut_strings(to_json(_thin(value, members, 0)).decode(), room)
-        members //= 4
-    return fitted or orjson.dumps({"sselog.cut": cut_marker(len(data.encode()))}).decode()
-
-
-def _cut_strings(text: str, room: int) -> str | None:
-    """Works on the JSON text, so that everything but the cut strings stays as it was sent."""
-    long = [m for m in _STRING.finditer(text) if m.end() - m.start() > _SHORTEST_CUT // 4]
-    sizes = [len(orjson.dumps(match[0])) - 2 for match in long]
-    level = _common_level(sizes, room - stored_size(text) + sum(sizes))
-    if level is None:
-        return None
-    parts, at = [], 0
-    for match, size in zip(long, sizes, strict=True):
-        if size > level:
-            cut = _cut(parse_json(match[0], ""), level, _size_inside_json)
-            parts += [text[at : match.start()], orjson.dumps(cut).decode()]
-            at = match.end()
-    return "".join([*parts, text[at:]])
-
-
-def _common_level(sizes: list[int], room: int) -> int | None:
-    """The highest level at which the sizes, none above it, add up to at most `room`."""
-    for done, size in enumerate(sorted(sizes)):
-        level = room // (len(sizes) - done)
-        if size > level:
-            return level if level >= _SHORTEST_CUT else None
-        room -= size
-    return max(sizes, default=_SHORTEST_CUT) if room >= 0 else None
-
-
-def _size_inside_json(text: str) -> int:
-    return len(orjson.dumps(orjson.dumps(text).decode())) - 2
-
-
-def _cut(text: str, room: int, size_of: Callable[[str], int]) -> str:
-    already_out = 0
-    if (earlier := CUT_MARKER.search(text, max(0, len(text) - 48))) and earlier.end() == len(text):
-        text, already_out = text[: earlier.start()], int(earlier[1])
-    whole = len(text.encode()) + already_out
-    kept = text[:room]
-    while (size := size_of(cut := kept + cut_marker(whole - len(kept.encode())))) > room and kept:
-        kept = kept[: min(len(kept) - 1, len(kept) * room // size)]
-    return cut
-
-
-def _thin(value: Any, members: int, depth: int) -> Any:
-    if not isinstance(value, list | dict):
-        return value
-    if depth >= MAX_DEPTH:
-        return cut_marker(len(to_json(value)))
-    if isinstance(value, list):
-        rest = [cut_marker(len(to_json(value[members:])))] if len(value) > members else []
-        return [_thin(item, members, depth + 1) for item in value[:members]] + rest
-    members_here = max(members, 16)  # an event's own few keys say what it is
-    kept = {key: _thin(value[key], members, depth + 1) for key in islice(value, members_here)}
-    if left_out := dict(islice(value.items(), members_here, None)):
-        kept["sselog.cut"] = cut_marker(len(to_json(left_out)))
-    return kept
+        event = self._calls.read(method, event_dict, timestamp_keys(self))
+        before = keys_of(event)
+        # An ordinary call's name is its text, which no envelope will shorten.
+        if isinstance(text := event_dict.get("event"), str) and text != event.name:
+            event_dict["event"] = event.name = fit(to_text(text), self._room_for_text)
+        self._cap.apply(event, event.turn_id or "", None)
+        return write_back(event, before, event_dict)

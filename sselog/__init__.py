@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sselog.errors import DivergenceError
+    from sselog.file_sink import AsyncFileSink
+    from sselog.handler import Handler
+    from sselog.middleware import ASGIMiddleware
     from sselog.read.api import afollow, follow, read, turns
     from sselog.read.tables import to_arrow, to_pandas
     from sselog.recorder import Recorder, install
     from sselog.recording.session import Session
     from sselog.replaying.clients import replay
     from sselog.settings import Settings
-    from sselog.sink.file_sink import AsyncFileSink
-    from sselog.taps.asgi import ASGIMiddleware
-    from sselog.taps.stdlib import Handler
 
 __all__ = [
     "ASGIMiddleware",
@@ -38,10 +38,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ASGIMiddleware": "taps.asgi",
-    "AsyncFileSink": "sink.file_sink",
+    "ASGIMiddleware": "middleware",
+    "AsyncFileSink": "file_sink",
     "DivergenceError": "errors",
-    "Handler": "taps.stdlib",
+    "Handler": "handler",
     "Recorder": "recorder",
     "Session": "recording.session",
     "Settings": "settings",

@@ -6,6 +6,8 @@ They go straight to stderr: `warnings` can be set to raise, and `logging` may le
 import sys
 import time
 
+from sselog.interrupts import reraise_interrupt
+
 _REPEAT_AFTER = 60.0
 
 
@@ -13,14 +15,15 @@ def say(message: str) -> None:
     try:
         sys.stderr.write(f"sselog: {message}\n")
         sys.stderr.flush()
-    except Exception:  # stderr may be closed, None, or in the write that a signal interrupted
-        pass
+    except Exception as error:  # stderr may be closed, None, or in an interrupted write
+        reraise_interrupt(error)
 
 
 class Notices:
-    """Keeps each topic from flooding stderr."""
+    """Counts faults, and keeps each topic from flooding stderr."""
 
     def __init__(self) -> None:
+        self.faults = 0
         self._said: dict[str, float] = {}
 
     def once(self, topic: str, message: str) -> None:
@@ -32,3 +35,8 @@ class Notices:
         if now - self._said.get(topic, -_REPEAT_AFTER) >= _REPEAT_AFTER:
             self._said[topic] = now
             say(message)
+
+    def fault(self, error: BaseException, what: str = "an event could not be recorded") -> None:
+        """Names only the error's type, since its message may quote private text."""
+        self.faults += 1
+        self.sparingly(what, f"{what}: {type(error).__name__}")

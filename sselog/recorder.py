@@ -2,39 +2,37 @@
 
 import asyncio
 import os
+import sys
 import threading
-from collections.abc import AsyncIterable, Callable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from dataclasses import dataclass
-from importlib import import_module
-from time import time
 from typing import Any, Self, overload
 
-from orjson import dumps
 from structlog import DropEvent
-from structlog.typing import EventDict, Processor
+from structlog.typing import EventDict
 
-from sselog import format
 from sselog.errors import AlreadyInstalledError
-from sselog.events.values import MAX_DEPTH, OPTIONS, is_shallow
-from sselog.processors.selection import LOUD_LEVELS, as_id, public_name
-from sselog.recording import chain
-from sselog.recording.core import Core
+from sselog.events.calls import LOUD_LEVELS
+from sselog.events.event import as_id
+from sselog.features.drift.status_file import StatusFile
+from sselog.features.receipts import Receipts
+from sselog.notices import Notices
 from sselog.recording.iterators import Item, RecordedAsyncIterator, RecordedIterator, record_items
-from sselog.recording.lane import Lane
+from sselog.recording.observer import Observer
+from sselog.recording.pipeline import Pipeline
 from sselog.recording.session import Session
-from sselog.recording.stream import Stream
+from sselog.recording.setup_checks import SetupChecks
 from sselog.recording.tap import Tap
-from sselog.settings import Settings
+from sselog.settings import Settings, resolve
 
-_NAMES_CACHED = 1024
-_MEANINGFUL = (format.USER_MESSAGE, format.TURN_COMPLETED, format.TURN_ABORTED, format.SHUTDOWN)
-_NOT_PLAIN = frozenset({"sse", "turn_id", "exc_info", "_record"})
-_NEEDS_THOUGHT = _NOT_PLAIN | {"level"}
-_FORMATTER_KEYS = frozenset({"_record", "_from_structlog"})
+_FORMATTER_KEYS = ("_record", "_from_structlog")  # which `ProcessorFormatter` documents
+_LONGEST_WAIT_FOR_STATS = 1.0
 
 
 @dataclass(frozen=True)
 class Stats:
+    """What `Recorder.stats` returns."""
+
     written: int  # records in the file
     dropped: int  # records lost
     queued_bytes: int
@@ -49,56 +47,48 @@ class Recorder:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
-        self._core = Core({"path": path, **settings})
-        self._ledger = self._core.ledger
-        self._sid_key, self._bound_sid = self.settings.sid_key, self._core.reader.sid_var.get
-        self._fits = self._core.entries.surely_fits // 2
-        self._short = min(self._fits, 2 * MAX_DEPTH)  # too short to be nested too deep
-        self._plain_names = self._core.plain_names
-        self._needs_thought = _NEEDS_THOUGHT
-        self._timestamps: frozenset[str] | None = None
-        self._joined: list[Processor] | None = None
-        self._core.check_setup = self._check_setup
+        resolved, notices = resolve({"path": path, **settings}, os.environ), Notices()
+        status_file = StatusFile(resolved, lambda: (len(pipeline.live), pipeline.dropped))
+        observers: list[Observer] = [status_file]
+        if shape_log := resolved.settings.shape_log:
+            from sselog.features.shapes.log import ShapeLog
+
+            observers.append(ShapeLog(shape_log, resolved.settings, notices))
+        self._pipeline = pipeline = Pipeline(
+            resolved.settings, notices, {"config_hash": status_file.config_hash}
+        )
+        self._receipts, self._setup = Receipts(pipeline), SetupChecks(self, notices)
+        pipeline.observers += [*observers, self._receipts, self._setup]
+        status_file.keep_house()
+        pipeline.writer.start()
 
     def __repr__(self) -> str:
         return f"<sselog.Recorder {str(self.settings.path)!r}>"
 
     @property
     def settings(self) -> Settings:
-        return self._core.settings
+        return self._pipeline.settings
 
     def __call__(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
-        # The short way, for a plain `info` call whose name has been recorded before.
+        pipeline = self._pipeline
         try:
-            name = event_dict["event"]
-            plain = (
-                name in self._plain_names
-                and method == "info"
-                and (self._needs_thought.isdisjoint(event_dict) or self._strip(event_dict))
-            )
-        except Exception:  # no name, or one that cannot be hashed
-            plain = False
-        if not plain:
-            return self._process(method, event_dict)
-        del event_dict["event"]
-        sid = event_dict.pop(self._sid_key, None)
-        if sid is None and (sid := self._bound_sid()) is Ellipsis:
-            sid = self._core.unnamed_sid()
-        try:
-            session = self._ledger.sessions.live[sid]
-            lane: Lane = session.current.lanes.get(name) or Lane(self._ledger, session, name)
-            # The slice also frees the large buffer that orjson returns.
-            keys = dumps(event_dict, None, OPTIONS)[1:]
-            if len(keys) > self._short and not (
-                len(keys) < self._fits and is_shallow(event_dict, keys)
-            ):
-                raise ValueError
-            if time() < lane.until and self._ledger.gate.burst_owner is lane:
-                lane.pending.append(keys)
-            else:
-                self._ledger.run(lane.write, keys)
-        except Exception:  # a new session, or a value that needs more care
-            self._core.record(method, {**event_dict, "event": name, self._sid_key: sid})
+            selected = pipeline.calls.selects(event_dict)
+        except AttributeError:  # it has been rendered already
+            selected = False
+        if not selected or pipeline.closed:
+            if not (isinstance(event_dict, Mapping) and "event" in event_dict):
+                self._setup.note_nameless_call(event_dict, pipeline.calls.prefixes)
+            return event_dict
+        if (timestamps := self._setup.timestamps) is None:
+            timestamps = self._setup.look_at_the_chain()
+        if "_record" in event_dict:
+            # ProcessorFormatter runs once per handler, and lets DropEvent escape to the caller.
+            if pipeline.is_first_sight(event_dict["_record"]):
+                pipeline.log(method, event_dict, (*timestamps, *_FORMATTER_KEYS))
+            return event_dict
+        pipeline.log(method, event_dict, timestamps)
+        if method in LOUD_LEVELS or pipeline.settings.passthrough:
+            return event_dict
         raise DropEvent
 
     def session(
@@ -112,8 +102,8 @@ class Recorder:
 
         `identifiers` are redacted from this session's records from now on.
         """
-        self._check_setup()
-        return Session(self._core, self, sid, cwd, identifiers)
+        self._setup.check()
+        return Session(self._pipeline, self, self._receipts.tag, sid, cwd, identifiers)
 
     @overload
     def stream(self, chunks: Iterable[Item]) -> RecordedIterator[Item]: ...
@@ -121,48 +111,49 @@ class Recorder:
     def stream(self, chunks: AsyncIterable[Item]) -> RecordedAsyncIterator[Item]: ...
     def stream(self, chunks: Iterable[Item] | AsyncIterable[Item]) -> Any:
         """Passes raw SSE bytes or text, or parsed events, through unchanged and records them."""
-        return record_items(chunks, Stream(self._core, "given", self._core.current_sid()))
+        return record_items(chunks, self._pipeline, self._pipeline.current_sid())
 
     def tap(self, client: object = None) -> Tap:
         """Records the streams of one OpenAI, Anthropic, httpx2 or httpx client, or of all.
 
         The result undoes that: call its `undo`, or use it as a context manager.
         """
-        # Taps build on the recorder, so they are found by name, and loaded only when wanted.
-        tap: Tap = import_module("sselog.taps.httpx_clients").tap(self._core, client)
-        return tap
+        from sselog.taps import httpx_clients  # loaded only when wanted
+
+        return httpx_clients.tap(self._pipeline, client)
 
     def observe(self, transcript: str | os.PathLike[str]) -> list[str]:
         """Marks as observed the receipts whose markers are in the last 4 MiB of this file.
 
         Returns their ids, within 2 seconds. A miss or an unreadable file changes nothing.
         """
-        return self._core.receipts.observe(transcript)
+        return self._receipts.observe(transcript)
 
     def end_session(self, sid: object) -> None:
         """Frees a session's state. Its open streams are still recorded."""
-        self._core.end_session(as_id(sid))
+        self._pipeline.end_session(as_id(sid))
 
     def stats(self) -> Stats:
-        ledger, writer = self._core.ledger, self._core.writer
-        ledger.gate.settle()
+        """The counts so far, with the calls that came before this one."""
+        pipeline, writer = self._pipeline, self._pipeline.writer
+        writer.catch_up(_LONGEST_WAIT_FOR_STATS)
         return Stats(
-            written=writer.written,
-            dropped=self._core.dropped,
-            queued_bytes=writer.backlog.size,
-            sessions=len(ledger.sessions.live),
-            errors=ledger.errors + writer.errors,
+            written=writer.sink.written,
+            dropped=pipeline.dropped,
+            queued_bytes=writer.queued_bytes,
+            sessions=len(pipeline.live),
+            errors=pipeline.notices.faults,
         )
 
     def flush(self, timeout: float | None = None) -> bool:
         """Waits until all that was recorded is in the file. False if the time ran out first."""
-        self._check_setup()
-        return self._core.flush(timeout)
+        self._setup.check()
+        return self._pipeline.flush(timeout)
 
     def close(self, timeout: float | None = None) -> bool:
         """Leaves the chain, undoes its taps, ends its streams and sessions, and flushes."""
         self._detach()
-        return self._core.close(timeout)
+        return self._pipeline.close(timeout)
 
     async def aflush(self, timeout: float | None = None) -> bool:
         return await _off_the_loop(self.flush, timeout)
@@ -170,9 +161,9 @@ class Recorder:
     async def aclose(self, timeout: float | None = None) -> bool:
         self._detach()
         try:
-            return await _off_the_loop(self._core.close, timeout)
+            return await _off_the_loop(self._pipeline.close, timeout)
         finally:
-            self._core.writer.leave_process()  # only the main thread can give a signal back
+            self._pipeline.writer.leave_process()  # only the main thread can give a signal back
 
     def __enter__(self) -> Self:
         return self
@@ -186,80 +177,41 @@ class Recorder:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    def _process(self, method: str, event_dict: EventDict) -> EventDict:
-        core = self._core
-        if not core.reader.selects(event_dict) or core.closed:
-            return event_dict
-        if self._timestamps is None:
-            self._timestamps = chain.timestamp_keys(self)
-            self._needs_thought = _NEEDS_THOUGHT | self._timestamps
-        if "_record" in event_dict:
-            # ProcessorFormatter runs once per handler, and lets DropEvent escape to the caller.
-            if core.is_first_sight(event_dict["_record"]):
-                core.record(method, event_dict, self._timestamps | _FORMATTER_KEYS)
-            return event_dict
-        core.record(method, event_dict, self._timestamps)
-        if method in LOUD_LEVELS or core.settings.passthrough:
-            return event_dict
-        if "sse" not in event_dict and not core.guard and len(self._plain_names) < _NAMES_CACHED:
-            name = event_dict["event"]
-            if name not in _MEANINGFUL and name == public_name(name):
-                self._plain_names.add(name)
-        raise DropEvent
-
-    def _strip(self, event_dict: EventDict) -> bool:
-        """Takes out what the chain adds to every call, if the call is plain but for that."""
-        if not _NOT_PLAIN.isdisjoint(event_dict) or event_dict.get("level", "info") != "info":
-            return False
-        for key in ("level", *(self._timestamps or ())):
-            event_dict.pop(key, None)
-        return True
-
-    def _check_setup(self, *, installing: bool = False) -> None:
-        if self._joined is None:
-            return
-        notices = self._core.ledger.notices
-        if not chain.contains(self):
-            notices.once("chain", _PUSHED_OUT)
-        # The stdlib's level is often set later, and per logger, so it is judged by results.
-        elif remedy := chain.muting_level(stdlib=not installing and self._timestamps is None):
-            notices.once("level", _MUTED.format(remedy=remedy))
-
     def _detach(self) -> None:
         global _installed
-        self._check_setup()
-        joined, self._joined = self._joined, None
-        self._plain_names.clear()
-        if joined is not None:
-            chain.remove(self, joined)
+        if _installed is self:
             _installed = None
-        for tap in list(self._core.taps):
+        self._setup.leave()
+        for tap in list(self._pipeline.taps):
             tap.undo()
 
 
-_PUSHED_OUT = (
-    "a later structlog.configure() took the recorder out of the chain, so log calls are not "
-    "recorded. Call sselog.install() after it, or list the recorder among the processors."
-)
-_MUTED = (
-    "the log level filters out info calls before the recorder sees them. To record them, "
-    "{remedy}, or log through a session's handle."
-)
-
 _installed: Recorder | None = None
+_installed_by_cell: int | None = None
 _installing = threading.Lock()
 
 
 def install(path: str | os.PathLike[str] | None = None, **settings: Any) -> Recorder:
-    """Builds a Recorder and puts it in structlog's chain, before anything renames or renders."""
-    global _installed
+    """Builds a Recorder and puts it in structlog's chain, before anything renames or renders.
+
+    A second one raises until the first is closed. In a notebook, a later cell's replaces it.
+    """
+    global _installed, _installed_by_cell
     with _installing:
-        if _installed is not None:
+        cell = _running_cell()
+        if _installed is not None and (cell is None or _installed_by_cell in (None, cell)):
             raise AlreadyInstalledError(f"{_installed!r} is already installed; close it first")
-        _installed = recorder = Recorder(path, **settings)
-        recorder._joined = chain.insert(recorder)
-    recorder._check_setup(installing=True)
+        recorder = Recorder(path, **settings)
+        if _installed is not None:
+            _installed.close()
+        _installed, _installed_by_cell = recorder, cell
+        recorder._setup.join()
     return recorder
+
+
+def _running_cell() -> int | None:
+    get_shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)
+    return getattr(get_shell(), "execution_count", None)
 
 
 def installed() -> Recorder | None:

@@ -1,4 +1,4 @@
-"""Sessions, their turns, and which hash each turn carries.
+"""Sessions, their turns, and the stamp rule: which turn and hash an event carries.
 
 - Without a turn id, a user message opens the next turn, above every number given so far.
 - A second message in a turn replaces its hash. A new turn with no message keeps the last hash.
@@ -10,12 +10,11 @@ Nothing here locks: the owner of a `Sessions` makes its calls one at a time.
 import os
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sselog.format import random_id
-
-if TYPE_CHECKING:
-    from sselog.processors.envelope import Frame
+from sselog.events.event import Event
+from sselog.format import USER_MESSAGE, flow_id, random_id, well_formed
+from sselog.interrupts import reraise_interrupt
 
 _TURNS_WITH_HASH = 64
 _TURNS_WITH_COUNT = 1024
@@ -28,94 +27,73 @@ def new_id(letter: str) -> str:
 
 def current_folder() -> str | None:
     try:
-        return os.getcwd()
-    except OSError:
+        return well_formed(os.getcwd())
+    except OSError as error:
+        reraise_interrupt(error)
         return None
 
 
-class Turn:
-    __slots__ = ("count", "id")
+class TurnCounter:
+    """A turn's id, and how many records it has had."""
 
-    def __init__(self, turn_id: str) -> None:
+    __slots__ = ("count", "flow_id", "id")
+
+    def __init__(self, sid: str, turn_id: str) -> None:
         self.id = turn_id
+        self.flow_id = flow_id(sid, turn_id)
         self.count = 0
 
 
-class Mark:
+class TurnRef:
     """A turn and its hash at one moment. A stream holds one, so later prompts cannot move it."""
 
-    __slots__ = ("frame", "hash", "lanes", "turn")
+    __slots__ = ("hash", "session", "turn")
 
-    def __init__(self, turn: Turn, digest: str | None) -> None:
+    def __init__(self, session: "SessionState", turn: TurnCounter, digest: str | None) -> None:
+        self.session = session
         self.turn = turn
         self.hash = digest
-        self.forget_encodings()
-
-    def forget_encodings(self) -> None:
-        self.frame: Frame | None = None  # set once a record has been written
-        self.lanes: dict[str, Any] = {}  # the Recorder's shortcuts, by event name
 
 
 class SessionState:
-    __slots__ = (
-        "_highest",
-        "_marks",
-        "_older",
-        "current",
-        "cwd",
-        "ended",
-        "notes",
-        "run",
-        "sid",
-        "used",
-    )
+    """One run of a session."""
 
     def __init__(self, sid: str, cwd: str | None, now: float) -> None:
         self.sid = sid
         self.run = new_id("r")
+        self.pid = os.getpid()
         self.cwd = cwd
         self.used = now
         self.ended = False
-        self.current = Mark(Turn("0"), None)
-        self.notes: dict[type, Any] = {}  # other parts' state that must end with the session
-        self._marks = {"0": self.current}
-        self._older: dict[str, Turn] = {}
+        self.notes: dict[object, Any] = {}  # other parts' state that must end with the session
+        self._recent: dict[str, TurnRef] = {}
+        self._older: dict[str, TurnCounter] = {}
         self._highest = 0
+        self.open_turn("0", None)
 
-    def mark_of(self, turn_id: str | None) -> Mark:
+    def turn(self, turn_id: str | None) -> TurnRef:
         """Where an event that is not a user message belongs."""
         if turn_id is None:
             return self.current
-        if mark := self._marks.get(turn_id):
-            return mark
+        if ref := self._recent.get(turn_id):
+            return ref
         if turn_id in self._older:
-            return Mark(self._older[turn_id], None)
+            return TurnRef(self, self._older[turn_id], None)
         if len(self._older) >= _TURNS_WITH_COUNT and 0 <= _number(turn_id) < self._highest:
-            return Mark(self._age(Turn(turn_id)), None)
-        self.enter(Mark(Turn(turn_id), self.current.hash))
+            return TurnRef(self, self._age(TurnCounter(self.sid, turn_id)), None)
+        return self.open_turn(turn_id, self.current.hash)
+
+    def open_turn(self, turn_id: str | None, digest: str | None) -> TurnRef:
+        turn_id = str(self._highest + 1) if turn_id is None else turn_id
+        known = self._recent.pop(turn_id, None)
+        turn = known.turn if known else self._older.get(turn_id) or TurnCounter(self.sid, turn_id)
+        self.current = self._recent[turn_id] = TurnRef(self, turn, digest)
+        self._highest = max(self._highest, _number(turn_id))
+        if len(self._recent) > _TURNS_WITH_HASH:
+            self._age(self._recent.pop(next(iter(self._recent))).turn)
         return self.current
 
-    def mark_for_message(self, turn_id: str | None, digest: str | None) -> Mark:
-        """Where a user message belongs. It takes effect with `enter`."""
-        turn_id = str(self._highest + 1) if turn_id is None else turn_id
-        known = self._marks.get(turn_id)
-        return Mark(known.turn if known else self._older.get(turn_id) or Turn(turn_id), digest)
-
-    def enter(self, mark: Mark) -> None:
-        self.current.lanes.clear()
-        self.current = mark
-        self._highest = max(self._highest, _number(mark.turn.id))
-        self._marks.pop(mark.turn.id, None)
-        self._marks[mark.turn.id] = mark
-        if len(self._marks) > _TURNS_WITH_HASH:
-            self._age(self._marks.pop(next(iter(self._marks))).turn)
-
-    def move_to(self, cwd: str) -> None:
-        self.cwd = cwd
-        for mark in self._marks.values():
-            mark.forget_encodings()
-
-    def _age(self, turn: Turn) -> Turn:
+    def _age(self, turn: TurnCounter) -> TurnCounter:
         self._older[turn.id] = turn
         if len(self._older) > _TURNS_WITH_COUNT:
             del self._older[next(iter(self._older))]
@@ -126,9 +104,6 @@ def _number(turn_id: str) -> int:
     return int(turn_id) if turn_id.isdecimal() else -1
 
 
-Listener = Callable[[SessionState, str], None]
-
-
 class Sessions:
     """The live sessions, least recently used first."""
 
@@ -137,15 +112,29 @@ class Sessions:
         idle: float = 86400.0,
         limit: int = 10_000,
         on_start: Callable[[SessionState], None] = lambda session: None,
-        on_end: Listener = lambda session, reason: None,
+        on_end: Callable[[SessionState, str], None] = lambda session, reason: None,
     ) -> None:
         self.live: OrderedDict[str, SessionState] = OrderedDict()
         self._idle, self._limit = idle, limit
         self._on_start, self._on_end = on_start, on_end
 
-    def use(self, sid: str, now: float, cwd: str | None = None) -> SessionState:
+    def stamp(self, event: Event, now: float) -> TurnRef:
+        """The turn and hash that an event carries."""
+        session = self.use(event.sid, now, event.cwd)
+        if event.name == USER_MESSAGE:
+            return session.open_turn(event.turn_id, event.hash)
+        return session.turn(event.turn_id)
+
+    def current(self, sid: str) -> TurnRef | None:
         session = self.live.get(sid)
-        if session and self.touch(session, now):
+        return session.current if session else None
+
+    def use(self, sid: str, now: float, cwd: str | None = None) -> SessionState:
+        """Starts the session, in `cwd`, if need be."""
+        session = self.live.get(sid)
+        if session and now - session.used <= self._idle:
+            session.used = now
+            self.live.move_to_end(sid)
             return session
         self.end(sid, "idle")
         self.end_idle(now)
@@ -155,13 +144,10 @@ class Sessions:
         self._on_start(session)
         return session
 
-    def touch(self, session: SessionState, now: float) -> bool:
+    def touch(self, session: SessionState, now: float) -> None:
         """Counts as a use of the session, unless it has ended or been idle for too long."""
-        if self.live.get(session.sid) is not session or now - session.used > self._idle:
-            return False
-        session.used = now
-        self.live.move_to_end(session.sid)
-        return True
+        if self.live.get(session.sid) is session and now - session.used <= self._idle:
+            self.use(session.sid, now)
 
     def end(self, sid: str, reason: str) -> None:
         if session := self.live.pop(sid, None):

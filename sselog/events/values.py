@@ -13,34 +13,35 @@ from typing import Any
 import orjson
 
 from sselog.format import well_formed
+from sselog.interrupts import reraise_interrupt
 
 # jq 1.6 reads 256 levels, and an object counts twice.
 MAX_DEPTH = 100
 # Shared references can describe far more values than fit in memory.
 _MAX_VALUES = 2_000_000
 _ORJSON_DEPTH = 254
-OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
+_OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 
 
 def to_json(value: Any) -> bytes:
     try:
-        text = orjson.dumps(value, simplify, OPTIONS)
-        if len(text) <= 2 * MAX_DEPTH or is_shallow(value, text):
+        text = orjson.dumps(value, _simplify, _OPTIONS)
+        if len(text) <= 2 * MAX_DEPTH or _is_shallow(value, text):
             return text
     except orjson.JSONEncodeError as error:
-        if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
-            raise error.__cause__ from None  # a signal's, which orjson wrapped
+        reraise_interrupt(error)
     return orjson.dumps(_Copier().copy(value, 0))
 
 
 def to_text(value: Any) -> str:
     try:
         return well_formed(str.__str__(value) if isinstance(value, str) else str(value))
-    except Exception:
+    except Exception as error:
+        reraise_interrupt(error)
         return _describe(value)
 
 
-def simplify(value: Any) -> Any:
+def _simplify(value: Any) -> Any:
     """One step toward JSON. Iterators are described, never consumed."""
     kind = type(value)
     try:
@@ -64,15 +65,16 @@ def simplify(value: Any) -> Any:
             return str(value)
         if kind.__module__ == "numpy" and value.size <= _MAX_VALUES:
             return value.tolist()
-    except Exception:
-        pass
+    except Exception as error:
+        reraise_interrupt(error)
     return _describe(value)
 
 
 def _model_fields(model: Any) -> Any:
     try:
         return model.model_dump(warnings=False)
-    except Exception:  # a cycle, or a serialiser that fails
+    except Exception as error:  # a cycle, or a serialiser that fails
+        reraise_interrupt(error)
         return dict(vars(model))
 
 
@@ -80,18 +82,20 @@ def _describe(value: Any) -> str:
     try:
         return well_formed(repr(value))
     except Exception as error:
+        reraise_interrupt(error)
         return f"<{type(value).__name__}: repr raised {type(error).__name__}>"
 
 
-def is_shallow(value: Any, text: bytes) -> bool:
+def _is_shallow(value: Any, text: bytes) -> bool:
     if text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
         return True
     # Using up orjson's own limit is many times quicker than walking the value.
     for _ in range(_ORJSON_DEPTH - MAX_DEPTH):
         value = [value]
     try:
-        orjson.dumps(value, simplify, OPTIONS)
-    except orjson.JSONEncodeError:
+        orjson.dumps(value, _simplify, _OPTIONS)
+    except orjson.JSONEncodeError as error:
+        reraise_interrupt(error)
         return False
     return True
 
@@ -122,8 +126,9 @@ class _Copier:
                 return self._copy_dict(value, depth + 1)
             if issubclass(kind, list):
                 return [self.copy(item, depth + 1) for item in list.copy(value)]
-            return self.copy(simplify(value), depth)
+            return self.copy(_simplify(value), depth)
         except Exception as error:
+            reraise_interrupt(error)
             return f"<{kind.__name__}: {type(error).__name__}>"
         finally:
             self._ancestors.discard(id(value))

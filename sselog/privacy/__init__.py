@@ -1,1 +1,6 @@
-"""Keeps text out of the log: redaction across deltas, the text-free mode, request shapes."""
+"""What may be stored. Nothing here is loaded while privacy is off."""
+
+from sselog.privacy.own_records import allowed_payload
+from sselog.privacy.policy import Parts, PrivacyPolicy
+
+__all__ = ["Parts", "PrivacyPolicy", "allowed_payload"]

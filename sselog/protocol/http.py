@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 
 from sselog.format import parse_json
@@ -27,6 +28,7 @@ _CREDENTIALS = (
     "signature",
     "token",
 )
+_STREAM_KEY = re.compile(rb'"stream"\s*:\s*true')
 _URL = re.compile(r"https?://[^\s'\"<>]+")
 # Hosted MCP servers and gateways take their key as a long opaque path segment.
 _KEY_IN_PATH = re.compile(
@@ -34,8 +36,28 @@ _KEY_IN_PATH = re.compile(
 )
 
 
+class RawRequest(NamedTuple):
+    """A request as it was sent, credentials and all. Nothing here parses its body."""
+
+    method: str
+    url: str
+    headers: list[tuple[str, str]]
+    content: bytes | None  # None where the body could not be seen
+
+    @property
+    def dialect(self) -> str | None:
+        return dialect_of(self.url.partition("#")[0].partition("?")[0])
+
+    def header(self, wanted: str) -> str | None:
+        return next((value for name, value in self.headers if name.lower() == wanted), None)
+
+    def may_ask_to_stream(self) -> bool:
+        in_url = "alt=sse" in self.url or "stream=true" in self.url
+        return in_url or _STREAM_KEY.search(self.content or b"") is not None
+
+
 class Request:
-    """`content` is None where the body could not be seen."""
+    """A `RawRequest`, parsed."""
 
     def __init__(
         self, method: str, url: str, headers: Iterable[tuple[str, str]], content: bytes | None

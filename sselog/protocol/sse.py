@@ -35,10 +35,10 @@ class Decoder:
         self._oversized: OversizedBlock | None = None
         self._at_start = True
         self._after_cr = False
-        self.between_blocks = False  # nothing is held, and the next byte starts a block
+        self._between_blocks = False  # nothing is held, and the next byte starts a block
 
     def feed(self, chunk: bytes) -> list[str]:
-        if self.between_blocks and _CR not in chunk and len(chunk) <= self._max_block:
+        if self._between_blocks and _CR not in chunk and len(chunk) <= self._max_block:
             # Nearly every chunk is one whole block or a run of them, which needs no buffer.
             text = chunk.decode("utf-8", "replace")
             if text.endswith("\n\n") and text[0] != "\n":
@@ -50,7 +50,7 @@ class Decoder:
 
     def close(self) -> str | None:
         """The text of an unterminated last block."""
-        self.between_blocks = False
+        self._between_blocks = False
         return self._take() or None
 
     def _feed_any(self, chunk: bytes) -> list[str]:
@@ -73,7 +73,7 @@ class Decoder:
             if text:
                 blocks.append(text)
         self._hold(rest)
-        self.between_blocks = not (
+        self._between_blocks = not (
             self._held or self._oversized or self._after_cr or self._at_start
         )
         return blocks

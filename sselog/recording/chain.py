@@ -1,4 +1,4 @@
-"""The host's structlog configuration: joining it, leaving it, and noticing when it mutes us."""
+"""The host's structlog configuration: joining it, leaving it, and calling through it."""
 
 import logging
 import sys
@@ -27,7 +27,6 @@ _FINISHING_FUNCTIONS = (
     structlog.stdlib.render_to_log_args_and_kwargs,
     structlog.stdlib.render_to_log_kwargs,
 )
-_LOG_CALL = structlog.BoundLoggerBase._proxy_to_logger.__code__
 
 
 def processors() -> Sequence[Processor]:
@@ -65,8 +64,7 @@ def insert(processor: Processor) -> list[Processor]:
 
 def remove(processor: Processor, joined: list[Processor]) -> None:
     # A call that is walking the list would skip a processor if one were taken out under it.
-    others = set(threading.enumerate()) - {threading.current_thread()}
-    if all(each.name.startswith("sselog-") for each in others) and not _is_in_log_call():
+    if threading.active_count() == 1 and not _is_in_log_call():
         joined[:] = _without(processor, joined)
     if contains(processor):
         structlog.configure(processors=(copy := _without(processor, processors())))
@@ -82,46 +80,27 @@ def has_just_seen(processor: Processor) -> bool:
     return contains(processor) and _is_in_log_call()
 
 
-def timestamp_keys(processor: Processor) -> frozenset[str]:
-    """The keys that the chain stamps on every call. A record has its own `t`."""
-    stampers = [each for each in processors() if isinstance(each, structlog.processors.TimeStamper)]
-    return frozenset(each.key for each in stampers) if contains(processor) else frozenset()
-
-
-def callers_logger() -> Any:
-    """The logger that `structlog.get_logger()` would give the code that called sselog."""
-    if not isinstance(structlog.get_config()["logger_factory"], structlog.stdlib.LoggerFactory):
-        return structlog.get_logger().bind()
+def callers_logger() -> tuple[Any, logging.Logger | None]:
+    """The logger that `get_logger()` would give sselog's caller, and the stdlib's under it."""
+    factory = structlog.get_config()["logger_factory"]
+    if not isinstance(factory, structlog.stdlib.LoggerFactory):
+        made = factory() if structlog.stdlib.filter_by_level in processors() else None
+        return structlog.get_logger().bind(), made if isinstance(made, logging.Logger) else None
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("sselog.", "structlog")):
+    while frame.f_back and _module_of(frame).startswith(("sselog.", "structlog")):
         frame = frame.f_back
-    return structlog.get_logger(frame.f_globals.get("__name__")).bind()
+    return structlog.get_logger(_module_of(frame)).bind(), factory(_module_of(frame))
 
 
-def lets_through(logger: Any, level: int) -> bool:
+def lets_through(logger: Any, wrapped: logging.Logger | None, level: int) -> bool:
     """Whether a bound logger's calls at this level reach the processors after any filter."""
-    if structlog.stdlib.filter_by_level in processors():
-        wrapped = getattr(logger, "_logger", None)
-        if isinstance(wrapped, logging.Logger) and not wrapped.isEnabledFor(level):
-            return False
+    filtered = wrapped is not None and not wrapped.isEnabledFor(level)
+    if filtered and structlog.stdlib.filter_by_level in processors():
+        return False
     filters = hasattr(type(logger), "is_enabled_for")
     return isinstance(logger, structlog.stdlib.BoundLogger) or (
         not filters or logger.is_enabled_for(level)
     )
-
-
-def muting_level(*, stdlib: bool) -> str | None:
-    """What to change, if the log level keeps `info` calls from every processor."""
-    config = structlog.get_config()
-    wrapper = config["wrapper_class"]
-    if wrapper in map(structlog.make_filtering_bound_logger, (30, 40, 50)):
-        return "configure wrapper_class=structlog.make_filtering_bound_logger(logging.INFO)"
-    filtered = stdlib and structlog.stdlib.filter_by_level in config["processors"]
-    loggers = [logging.root, *logging.root.manager.loggerDict.copy().values()] if filtered else []
-    levels = [each.getEffectiveLevel() for each in loggers if isinstance(each, logging.Logger)]
-    if levels and min(levels) > logging.INFO:
-        return "set the logger's level to logging.INFO"
-    return None
 
 
 def _renames_or_renders(processor: Processor) -> bool:
@@ -130,6 +109,10 @@ def _renames_or_renders(processor: Processor) -> bool:
 
 def _is_in_log_call() -> bool:
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code is not _LOG_CALL:
+    while frame and not _module_of(frame).startswith("structlog."):
         frame = frame.f_back
     return frame is not None
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))

@@ -4,44 +4,88 @@ They are classes, not generators: a generator that never started cannot see its 
 and an async one is finalised late, in another context.
 """
 
+import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from time import monotonic
 from typing import Any, Generic, Self, TypeVar
 
-from sselog.recording.stream import Stream
+from sselog.interrupts import is_interrupt
+from sselog.protocol.summary import Ending
+from sselog.recording.pipeline import Pipeline
+from sselog.recording.stream import StreamHandle, ending_of
 
 Item = TypeVar("Item")
 
 
-class _Passthrough(Generic[Item]):
-    def __init__(self, source: Any, stream: Stream) -> None:
-        self._source, self._stream = source, stream
+class _Recorded(Generic[Item]):
+    def __init__(self, source: Any, pipeline: Pipeline, sid: str) -> None:
+        self._source, self._pipeline, self._sid = source, pipeline, sid
         self._items: Any = None
+        self._start(None)
 
-    def __del__(self) -> None:
-        self._stream.finish("left")
+    def _start(self, earlier: StreamHandle | None) -> None:
+        self._stream = StreamHandle(self._pipeline, "given", self._sid, earlier)
+        self._timeout: list[Any] = []  # how the stream ends if no read follows the last one
+        self._failed = False
+        # Not `__del__`, which would run after every stream and swallow a signal's exception.
+        self._leave = weakref.finalize(self, _leave, self._stream, self._timeout)
+        self._leave.atexit = False
+        self._stream.start()
 
-
-class RecordedIterator(_Passthrough[Item], Iterator[Item]):
-    def __next__(self) -> Item:
-        try:
-            if self._items is None:
-                self._items = iter(self._source)
-            item: Any = next(self._items)
-        except StopIteration:
-            self._stream.finish("eof")
-            raise
-        except BaseException as error:
-            self._stream.fail(error)
-            raise
+    def _take(self, item: Any) -> None:
+        if self._timeout:
+            self._timeout.clear()
+        elif self._failed:  # the source has recovered from what looked like its end
+            self._start(self._stream)
         if type(item) is bytes:
             self._stream.feed(item)
         else:
             self._stream.feed_any(item)
-        return item  # type: ignore[no-any-return]
+
+    def _finish(self, ending: Ending, cause: str | None = None) -> None:
+        self._stream.finish(ending, cause)
+        self._leave.detach()
+
+    def _note_error(self, error: BaseException) -> None:
+        frame = getattr(self._items, "gi_frame", getattr(self._items, "ag_frame", True))
+        if frame is not None and _is_timeout(error):  # a generator that raises is over
+            self._timeout[:] = *ending_of(error), monotonic()
+        else:
+            self._failed = self._stream.open
+            self._finish(*ending_of(error))
+
+
+def _leave(stream: StreamHandle, timeout: list[Any]) -> None:
+    stream.finish(*timeout or ["left"])
+
+
+def _is_timeout(error: BaseException) -> bool:
+    """Whether it only says that the next item has not come yet."""
+    names = [kind.__name__ for kind in type(error).__mro__]
+    waiting = any("Timeout" in name or name in ("Empty", "BlockingIOError") for name in names)
+    return waiting or is_interrupt(error)
+
+
+class RecordedIterator(_Recorded[Item], Iterator[Item]):
+    """Yields its source's items unchanged, and records them."""
+
+    def __next__(self) -> Item:
+        try:
+            if self._items is None:
+                self._items = iter(self._source)
+            item: Item = next(self._items)
+        except StopIteration:
+            self._finish("eof")
+            raise
+        except BaseException as error:
+            self._note_error(error)
+            raise
+        self._take(item)
+        return item
 
     def close(self) -> None:
         """Ends the recording, and closes the source if it can be closed."""
-        self._stream.finish("left")
+        self._leave()
         if close := getattr(self._source, "close", None):
             close()
 
@@ -52,24 +96,26 @@ class RecordedIterator(_Passthrough[Item], Iterator[Item]):
         self.close()
 
 
-class RecordedAsyncIterator(_Passthrough[Item], AsyncIterator[Item]):
+class RecordedAsyncIterator(_Recorded[Item], AsyncIterator[Item]):
+    """The same for an async source."""
+
     async def __anext__(self) -> Item:
         try:
             if self._items is None:
                 self._items = aiter(self._source)
             item: Item = await anext(self._items)
         except StopAsyncIteration:
-            self._stream.finish("eof")
+            self._finish("eof")
             raise
         except BaseException as error:
-            self._stream.fail(error)
+            self._note_error(error)
             raise
-        self._stream.feed_any(item)
+        self._take(item)
         return item
 
     async def aclose(self) -> None:
         """Ends the recording, and closes the source if it can be closed."""
-        self._stream.finish("left")
+        self._leave()
         close = getattr(self._source, "aclose", None) or getattr(self._source, "close", None)
         if close and hasattr(closing := close(), "__await__"):
             await closing
@@ -85,12 +131,11 @@ class _RecordedEitherWay(RecordedIterator[Item], RecordedAsyncIterator[Item]):
     pass
 
 
-def record_items(chunks: Iterable[Item] | AsyncIterable[Item], stream: Stream) -> Any:
+def record_items(chunks: Iterable[Item] | AsyncIterable[Item], pipeline: Pipeline, sid: str) -> Any:
     if isinstance(chunks, str | bytes | bytearray):
         chunks = [chunks]  # type: ignore[list-item]
-    stream.start()
     if not isinstance(chunks, AsyncIterable):
-        return RecordedIterator(chunks, stream)
+        return RecordedIterator(chunks, pipeline, sid)
     if isinstance(chunks, Iterable):
-        return _RecordedEitherWay(chunks, stream)
-    return RecordedAsyncIterator(chunks, stream)
+        return _RecordedEitherWay(chunks, pipeline, sid)
+    return RecordedAsyncIterator(chunks, pipeline, sid)

@@ -2,21 +2,24 @@
 
 import logging
 import os
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable
 from functools import cached_property
 from typing import Any, Self, overload
 
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
+from sselog.events.calls import LOUD_LEVELS
+from sselog.events.event import as_id
 from sselog.events.sessions import new_id
 from sselog.events.values import to_text
 from sselog.format import USER_MESSAGE
-from sselog.processors.selection import LOUD_LEVELS, as_id
-from sselog.recording import binding, chain, prompts
-from sselog.recording.core import Core
+from sselog.recording import binding, chain
 from sselog.recording.iterators import Item, RecordedAsyncIterator, RecordedIterator, record_items
-from sselog.recording.stream import Stream
+from sselog.recording.pipeline import Pipeline
+from sselog.sink.inbox import NOTE
+
+Tag = Callable[[str, str, int | None], str]
 
 
 class Session:
@@ -27,20 +30,21 @@ class Session:
 
     def __init__(
         self,
-        core: Core,
+        pipeline: Pipeline,
         processor: Processor,
+        tag: Tag,
         sid: object,
         cwd: str | os.PathLike[str] | None,
         identifiers: Iterable[str],
     ) -> None:
-        self._core, self._processor = core, processor
+        self._pipeline, self._processor, self._tag = pipeline, processor, tag
         self._ends_on_exit = sid is None
-        self._cwd = None if cwd is None else os.fsdecode(cwd)
+        self._cwd = None if cwd is None else to_text(os.fsdecode(cwd))
         given = [identifiers] if isinstance(identifiers, str) else identifiers
         self._identifiers = [to_text(each) for each in given if each]
         self._depth = 0
         self.sid: str = ("" if sid is None else as_id(sid)) or new_id("c")
-        core.has_named_sessions = True
+        pipeline.has_named_sessions = True
         self._apply()
 
     def __repr__(self) -> str:
@@ -48,10 +52,11 @@ class Session:
 
     def __enter__(self) -> Self:
         self._depth += 1
-        binding.bind(self, self._core.reader.sid_var, self.sid)
+        binding.bind(self, self._pipeline.calls.sid_var, self.sid)
         self._apply()
-        if request := prompts.request_served_by(self._core.ledger):
-            request.enter_session(self.sid)
+        if request := self._pipeline.served():
+            request.note_bound(self.sid)
+            self._pipeline.inbox.put(NOTE, 0, request.enter_session, self.sid)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -59,11 +64,10 @@ class Session:
         binding.unbind(self)
         if not self._ends_on_exit or self._depth > 0:
             return
-        request = prompts.request_served_by(self._core.ledger)
-        if request and request.sid == self.sid:  # its response is still to be streamed
-            request.ends.append(self.sid)
+        if request := self._pipeline.served():
+            self._pipeline.inbox.put(NOTE, 0, request.end_session, self.sid)
         else:
-            self._core.end_session(self.sid)
+            self._pipeline.end_session(self.sid)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -75,7 +79,7 @@ class Session:
     def log(self) -> FilteringBoundLogger:
         """A structlog logger bound to this session. Other calls go to the host's own chain."""
         unfiltered = structlog.make_filtering_bound_logger(logging.NOTSET)
-        context = {self._core.settings.sid_key: self.sid}
+        context = {self._pipeline.settings.sid_key: self.sid}
         return unfiltered(None, [self._route], context)  # type: ignore[call-arg]
 
     def user_message(self, text: Any, /, **keys: Any) -> str:
@@ -89,7 +93,7 @@ class Session:
     def tag(self, context: str, cap_bytes: int | None = None) -> str:
         """The text with a receipt's marker as its last line, in at most `cap_bytes` of UTF-8."""
         self._apply()
-        return self._core.receipts.tag(self.sid, to_text(context), cap_bytes)
+        return self._tag(self.sid, to_text(context), cap_bytes)
 
     @overload
     def stream(self, chunks: Iterable[Item]) -> RecordedIterator[Item]: ...
@@ -98,41 +102,36 @@ class Session:
     def stream(self, chunks: Iterable[Item] | AsyncIterable[Item]) -> Any:
         """`Recorder.stream`, in this session."""
         self._apply()
-        return record_items(chunks, Stream(self._core, "given", self.sid))
+        return record_items(chunks, self._pipeline, self.sid)
 
     def _record(self, event: str, keys: dict[str, Any]) -> str:
         self._apply()
-        if self._core.reader.sid() == self.sid:
-            keys.setdefault("turn_id", self._core.bound_context().get("turn_id"))
+        if self._pipeline.calls.sid() == self.sid:
+            keys.setdefault("turn_id", self._pipeline.bound_context().get("turn_id"))
         if "event" in keys:
             keys["event_"] = keys["event"]
-        return self._core.record(
-            "info", keys | {"event": event, self._core.reader.sid_key: self.sid}
+        return self._pipeline.log(
+            "info", keys | {"event": event, self._pipeline.calls.sid_key: self.sid}
         )
 
     def _apply(self) -> None:
         """Repeated at each use, because the session's state may have been cleaned up since."""
-        ledger = self._core.ledger
         if self._identifiers:
-            (self._core.guard or self._core.need_guard()).add_identifiers(
-                self.sid, self._identifiers
-            )
-        if self._cwd and (
-            (place := ledger.peek(self.sid)) is None or place.session.cwd != self._cwd
-        ):
-            ledger.run(ledger.place, self.sid, None, self._cwd)
+            self._pipeline.add_identifiers(self.sid, self._identifiers)
+        if self._cwd:
+            self._pipeline.move_session(self.sid, self._cwd)
 
     def _route(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
-        host = chain.callers_logger()
+        host, wrapped = chain.callers_logger()
         joined = chain.contains(self._processor)
         level = logging.getLevelNamesMapping().get(LOUD_LEVELS.get(method, method).upper(), 0)
         self._apply()
         # Through the host's chain where that reaches the recorder, so that its processors run.
-        if self._core.reader.selects(event_dict) and not (
-            joined and chain.lets_through(host, level)
+        if self._pipeline.calls.selects(event_dict) and not (
+            joined and chain.lets_through(host, wrapped, level)
         ):
-            self._core.record(method, event_dict)
-            if joined or not (method in LOUD_LEVELS or self._core.settings.passthrough):
+            self._pipeline.log(method, event_dict)
+            if joined or not (method in LOUD_LEVELS or self._pipeline.settings.passthrough):
                 raise structlog.DropEvent
         getattr(host, method)(event_dict.pop("event", None), **event_dict)
         raise structlog.DropEvent

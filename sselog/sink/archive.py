@@ -5,10 +5,11 @@ it. A file is replaced only by renaming a finished, synced copy: a crash leaves 
 hidden temporary file, or both forms of one file, and the next run clears either up.
 """
 
+import errno
 import gzip
+import io
 import os
 import shutil
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -18,8 +19,10 @@ from typing import BinaryIO
 from sselog.logfiles import compressed_path, rotated_files
 from sselog.notices import Notices
 from sselog.settings import Settings
-from sselog.sink.file import sync_folder
+from sselog.sink.descriptor import Descriptor
+from sselog.sink.file import sync, sync_folder
 from sselog.sink.locking import locked, open_private
+from sselog.sink.threads import Worker
 
 CHUNK = 4 * 2**20
 _RETENTION_EVERY = 3600.0
@@ -35,7 +38,7 @@ def scratch_file(log: Path) -> Iterator[tuple[Path, BinaryIO]]:
     path = log.with_name(f".{log.name}.tmp")
     path.unlink(missing_ok=True)
     try:
-        with open(open_private(path), "ab") as file:
+        with io.BufferedWriter(open_private(path)) as file:
             yield path, file
     finally:
         path.unlink(missing_ok=True)
@@ -43,7 +46,7 @@ def scratch_file(log: Path) -> Iterator[tuple[Path, BinaryIO]]:
 
 def put_in_place(scratch: Path, file: BinaryIO, target: Path, like: os.stat_result) -> None:
     file.flush()
-    os.fsync(file.fileno())
+    sync(file.fileno())
     os.chmod(scratch, like.st_mode & 0o777)
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # the owner's writers must still get in
         os.chown(scratch, like.st_uid, like.st_gid)
@@ -76,7 +79,8 @@ def delete(rotated: Path) -> None:
 def _compress(log: Path, plain: Path) -> None:
     found, target = plain.stat(), compressed_path(plain)
     with scratch_file(log) as (scratch, file):
-        with open(plain, "rb") as source, gzip_into(file) as packed:
+        reading = os.open(plain, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        with Descriptor(reading) as source, gzip_into(file) as packed:
             shutil.copyfileobj(source, packed, CHUNK)
         put_in_place(scratch, file, target, found)
     os.utime(target, ns=(found.st_atime_ns, found.st_mtime_ns))
@@ -94,26 +98,20 @@ class Archivist:
         self._due = 0.0  # an earlier process may have left work
 
     def after_fork(self) -> None:
-        self._thread: threading.Thread | None = None
+        self._worker = Worker()
         self._due = time.monotonic() + _RETENTION_EVERY
 
     def note_rotation(self) -> None:
         self._due = 0.0
+        self.poll()
 
     def poll(self) -> None:
-        if time.monotonic() < self._due or (self._thread and self._thread.is_alive()):
-            return
-        self._due = time.monotonic() + _RETENTION_EVERY
-        thread = threading.Thread(target=self._run, name="sselog-archive", daemon=True)
-        try:
-            thread.start()
-        except RuntimeError:  # the interpreter is exiting; the next process will do it
-            return
-        self._thread = thread
+        if time.monotonic() >= self._due and self._worker.jobs < 2:
+            self._due = time.monotonic() + _RETENTION_EVERY
+            self._worker.submit(self._run, optional=True)  # else the next process will do it
 
-    def wait(self, deadline: float) -> None:
-        while self._thread and self._thread.is_alive() and time.monotonic() < deadline:
-            self._thread.join(deadline - time.monotonic())
+    def wait(self, seconds: float, *, cooperative: bool) -> None:
+        self._worker.wait(seconds, cooperative=cooperative)
 
     def _run(self) -> None:
         try:
@@ -123,6 +121,9 @@ class Archivist:
         except (TimeoutError, FileNotFoundError):  # another process is at it
             self._due = min(self._due, time.monotonic() + 1)
         except OSError as error:
+            if error.errno == errno.EBADF:  # the host has closed its descriptors
+                self._due = 0.0
+                return
             self._notices.sparingly("archive", f"cannot tidy the rotated files: {error}")
 
     def _has_work(self) -> bool:

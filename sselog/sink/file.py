@@ -9,19 +9,24 @@ Under the file's lock, an append does this:
    otherwise writes that line again, whole. Nothing is ever truncated: `tail -f` would replay.
 
 Beside a busy thread every system call costs a 5 ms wait for the GIL, so the usual batch makes
-only four: lock, stat, write, unlock.
+only five: a check of the descriptor, lock, stat, write, unlock.
 """
 
+import errno
 import os
 import re
-import select
 import stat
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from sselog.logfiles import next_rotated_path
 from sselog.settings import STDOUT, Settings
+from sselog.sink.descriptor import Descriptor, read, write
 from sselog.sink.locking import lock, open_private, unlock
+from sselog.sink.threads import original
+
+_select = original("select", "select")
 
 _NEWLINE = re.compile(b"\n")
 FD_ALIASES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
@@ -30,27 +35,34 @@ FD_ALIASES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 class Output:
     """Standard output, a pipe or a device: no locks and no rotation."""
 
-    def __init__(self, fd: int) -> None:
-        self._fd = fd
+    def __init__(self, opener: Callable[[], Descriptor]) -> None:
+        self._opener, self._file = opener, opener()
         self._begun = 0  # bytes of the first line that an earlier append wrote
 
     def append(self, lines: memoryview, lock_timeout: float | None = None) -> int:
         """Writes some of the lines, and returns the size of those that are now whole."""
-        return self._write(lines, len(lines))[0]
+        if not self._file.is_ours():
+            self._reopen()
+        return self._write(self._file.fileno(), lines, len(lines))[0]
+
+    def sync(self) -> None:
+        pass
 
     def after_fork(self) -> None:
         self._begun = 0
 
     def close(self) -> None:
-        if self._fd >= 0:
-            fd, self._fd = self._fd, -1
-            os.close(fd)
+        self._file.close()
 
-    def _write(self, lines: memoryview, end: int) -> tuple[int, int]:
+    def _reopen(self) -> None:
+        self._file.close()
+        self._file = self._opener()
+
+    def _write(self, fd: int, lines: memoryview, end: int) -> tuple[int, int]:
         try:
-            sent = os.write(self._fd, lines[self._begun : end])
+            sent = write(fd, lines[self._begun : end])
         except BlockingIOError:  # the host made its stdout non-blocking
-            select.select([], [self._fd], [], 0.1)
+            _select([], [fd], [], 0.1)
             sent = 0
         whole = end if self._begun + sent == end else _whole_lines(lines, self._begun + sent)
         self._begun += sent - whole
@@ -58,69 +70,64 @@ class Output:
 
 
 class LogFile(Output):
+    """A regular file."""
+
+    _end: int  # where our last write ended
+
     def __init__(self, path: Path, settings: Settings, on_rotate: Callable[[], None]) -> None:
-        super().__init__(-1)
         self.path = path
-        self._end = -1  # where our last write ended
         self._limit = settings.rotate_bytes
         self._syncs = settings.durability == "fsync"
         self._on_rotate = on_rotate
-        self._open()
+        super().__init__(self._open)
 
     def append(self, lines: memoryview, lock_timeout: float | None = None) -> int:
-        size = self._lock_current(lock_timeout)
+        fd, size = self._lock_current(lock_timeout)
         try:
             if size != self._end:
-                size += self._mend_tail(size)
+                size += _mend_tail(fd, size)
                 begun, self._begun = self._begun, 0
                 if begun and lines[begun] == ord("\n") and size > self._end >= 0:
                     return begun + 1  # only its newline was missing, and that has come
-            whole, sent = self._write(lines, end) if (end := self._fitting(lines, size)) else (0, 0)
+            end = self._fitting(lines, size)
+            whole, sent = self._write(fd, lines, end) if end else (0, 0)
             self._end = size + sent
             return whole
         finally:
-            unlock(self._fd)
+            unlock(fd)
 
     def sync(self) -> None:
         if self._syncs:
-            os.fsync(self._fd)
+            sync(self._file.fileno())
 
     def after_fork(self) -> None:
         super().after_fork()
         self.close()  # the parent's lock would otherwise be ours too
 
-    def _open(self) -> None:
-        self.close()
-        self._fd = open_private(self.path)
-        self._identity = os.fstat(self._fd)
+    def _open(self) -> Descriptor:
+        file = open_private(self.path)
         self._end = -1
         if self._syncs:
             sync_folder(self.path.parent)
+        return file
 
-    def _lock_current(self, timeout: float | None) -> int:
-        """Locks the file that is at the path now, and returns its size."""
-        if self._fd < 0:
-            self._open()
+    def _lock_current(self, timeout: float | None) -> tuple[int, int]:
+        """Locks the file that is at the path now, and returns its descriptor and size."""
         while True:
-            lock(self._fd, timeout)
             try:
-                found = os.stat(self.path)
-                if os.path.samestat(found, self._identity):
-                    return found.st_size
-            except OSError:
-                pass  # if there is a lasting cause, opening names it
-            unlock(self._fd)
-            self._open()
-
-    def _mend_tail(self, size: int) -> int:
-        if size == 0:
-            return 0
-        if hasattr(os, "pread"):
-            last = os.pread(self._fd, 1, size - 1)
-        else:
-            os.lseek(self._fd, size - 1, os.SEEK_SET)
-            last = os.read(self._fd, 1)
-        return 0 if last in (b"\n", b"") else os.write(self._fd, b"\n")
+                fd = lock(self._file, timeout)
+            except OSError as error:
+                if error.errno != errno.EBADF or self._file.is_ours():
+                    raise
+            else:
+                try:
+                    found = os.stat(self.path)
+                    if os.path.samestat(found, self._file.identity):
+                        return fd, found.st_size
+                except OSError:
+                    pass  # if there is a lasting cause, opening names it
+                unlock(fd)
+            self._reopen()
 
     def _fitting(self, lines: memoryview, size: int) -> int:
         """How many bytes to write to this file: none if it was full, and is now rotated."""
@@ -137,6 +144,13 @@ class LogFile(Output):
         return 0
 
 
+def _mend_tail(fd: int, size: int) -> int:
+    if size == 0:
+        return 0
+    os.lseek(fd, size - 1, os.SEEK_SET)
+    return 0 if read(fd, 1) in (b"\n", b"") else write(fd, b"\n")
+
+
 def _whole_lines(lines: memoryview, within: int) -> int:
     return lines[:within].tobytes().rfind(b"\n") + 1
 
@@ -149,21 +163,31 @@ def _first_line(lines: memoryview) -> int:
 def open_output(settings: Settings, on_rotate: Callable[[], None]) -> Output:
     path = settings.path
     if path == STDOUT:
-        return Output(os.dup(1))
+        return Output(lambda: Descriptor(os.dup(1)))
     if str(path).startswith(FD_ALIASES):
-        return Output(os.open(path, os.O_WRONLY | os.O_APPEND))
+        return Output(lambda: Descriptor(os.open(path, os.O_WRONLY | os.O_APPEND)))
     if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
-        return Output(open_private(path))
+        return Output(lambda: open_private(path))
     return LogFile(Path(os.path.realpath(path)), settings, on_rotate)
+
+
+def sync(fd: int) -> None:
+    """On macOS `fsync` stops at the drive's cache, and some file systems know nothing better."""
+    full = getattr(sys.modules.get("fcntl"), "F_FULLFSYNC", None)
+    try:
+        if full is not None:
+            sys.modules["fcntl"].fcntl(fd, full)
+            return
+    except OSError as error:
+        if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY):
+            raise
+    os.fsync(fd)
 
 
 def sync_folder(folder: Path) -> None:
     """Makes a new name durable, where the system can."""
     try:
-        fd = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(fd)
-        finally:
-            os.close(fd)
+        with Descriptor(os.open(folder, os.O_RDONLY)) as opened:
+            sync(opened.fileno())
     except OSError:
         pass

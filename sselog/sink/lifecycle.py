@@ -7,14 +7,14 @@ import sys
 import threading
 from collections.abc import Callable
 from types import FrameType
-from typing import Protocol
+from typing import NoReturn, Protocol
+
+from sselog.interrupts import reraise_interrupt
 
 
 class Participant(Protocol):
     def at_exit(self) -> None: ...
-    def write_from_now_on(self) -> None: ...
     def after_fork(self) -> None: ...
-    def postpones(self, action: Callable[[], None]) -> bool: ...
 
 
 _participants: list[Participant] = []
@@ -33,7 +33,8 @@ def watch_this_process() -> None:
     # Process 1 ignores a default SIGTERM, so there is no exit to prepare for.
     if _wants_sigterm and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL and os.getpid() != 1:
         _set_sigterm(_on_sigterm)
-    _follow_multiprocessing()
+    if os._exit is _real_exit and _is_forked_child():
+        os._exit = _exit_after_writing
 
 
 def leave(participant: Participant) -> None:
@@ -42,6 +43,8 @@ def leave(participant: Participant) -> None:
             members.remove(participant)
     if not _wants_sigterm and signal.getsignal(signal.SIGTERM) is _on_sigterm:
         _set_sigterm(signal.SIG_DFL)
+    if not _participants:
+        _restore_exit()
 
 
 def exit_has_begun() -> bool:
@@ -51,55 +54,51 @@ def exit_has_begun() -> bool:
 
 def server_is_stopping() -> bool:
     """Whether uvicorn holds SIGTERM and has had it. It then dies by it, with no exit hooks."""
+    if "uvicorn" not in sys.modules:
+        return False
     server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
     return getattr(server, "should_exit", False) is True
 
 
-_followed_in: int | None = None
+_forked = False
+_real_exit = os._exit
+_FORKED_WITHOUT_EXEC = 0x40  # among Linux's process flags
 
 
-def _follow_multiprocessing() -> None:
-    """Its children skip `atexit`, and clear the finalizers that they were born with."""
-    global _followed_in
-    util = sys.modules.get("multiprocessing.util")
-    if util and _followed_in != os.getpid():
-        _followed_in = os.getpid()
-        _add_finalizer()
-        util.register_after_fork(_add_finalizer, lambda add: add())
+def _is_forked_child() -> bool:
+    """Such a process ends in `os._exit`, with no exit hooks: a job of RQ's, or a pool's worker."""
+    if _forked or "multiprocessing.forkserver" in sys.modules:
+        return True
+    try:  # the fork may have come before sselog was imported
+        with open("/proc/self/stat", "rb") as stat:
+            return bool(int(stat.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
+    except OSError as error:
+        reraise_interrupt(error)
+        return hasattr(os, "fork")
 
 
-def _add_finalizer() -> None:
-    sys.modules["multiprocessing.util"].Finalize(None, _at_childs_exit, exitpriority=-100)
-
-
-def _at_childs_exit() -> None:
-    """This comes before the child's threads are joined, and nothing comes after that."""
-    if any(
-        not thread.daemon
-        for thread in threading.enumerate()
-        if thread is not threading.main_thread()
-    ):
-        for participant in list(_participants):
-            participant.write_from_now_on()
-    else:
+def _exit_after_writing(status: int) -> NoReturn:
+    try:
         _at_exit()
+    finally:
+        _real_exit(status)
+
+
+def _restore_exit() -> None:
+    if os._exit is _exit_after_writing:
+        os._exit = _real_exit
 
 
 def _set_sigterm(handler: Callable[[int, FrameType | None], None] | signal.Handlers) -> None:
     try:
         signal.signal(signal.SIGTERM, handler)
-    except ValueError:  # only the main thread may
-        pass
+    except ValueError as error:  # only the main thread may
+        reraise_interrupt(error)
 
 
 def _on_sigterm(number: int, frame: FrameType | None) -> None:
     if signal.getsignal(signal.SIGTERM) is not _on_sigterm:
         return  # called by a later handler, which decides what happens
-    if not any(participant.postpones(_terminate) for participant in _participants):
-        _terminate()
-
-
-def _terminate() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:
         _at_exit()
@@ -127,6 +126,9 @@ def _restore_mask() -> None:
 
 
 def _after_fork() -> None:
+    global _forked
+    _forked = True
+    _restore_exit()
     if signal.getsignal(signal.SIGTERM) is _on_sigterm:  # the child has nothing to write yet
         _set_sigterm(signal.SIG_DFL)
     _restore_mask()

@@ -12,7 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+from sselog.sink.descriptor import Descriptor
+from sselog.sink.threads import sleep
+
+_NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 if sys.platform == "win32":
     import _winapi
@@ -58,27 +61,32 @@ else:
         fcntl.flock(fd, fcntl.LOCK_UN)
 
 
-def open_private(path: Path) -> int:
+def open_private(path: Path) -> Descriptor:
     """Opens for appending. A new file is 0600, and each new folder above it 0700."""
     try:
-        return _open(path)
+        return Descriptor(_open(path))
     except FileNotFoundError:
         for folder in reversed(path.parents):
             if not folder.is_dir():
                 folder.mkdir(0o700, exist_ok=True)
-        return _open(path)
+        return Descriptor(_open(path))
 
 
-def lock(fd: int, timeout: float | None = None) -> None:
+def lock(file: Descriptor, timeout: float | None = None) -> int:
+    """Returns the file's descriptor, which was still ours when the lock came."""
     deadline = time.monotonic() + (timeout or 0)
     try:
-        while not _acquire(fd, wait=timeout is None):
-            if timeout is not None and time.monotonic() >= deadline:
+        while not _acquire(fd := file.fileno(), wait=False):
+            if timeout is None:
+                _acquire(fd, wait=True)
+            elif time.monotonic() >= deadline:
                 raise TimeoutError(errno.ETIMEDOUT, "another process holds its lock")
-            time.sleep(0.002)
+            if timeout is not None or sys.platform == "win32":
+                sleep(0.002)
     except OSError as error:
         if error.errno not in _NO_LOCKS_HERE:  # there, appending unlocked beats not at all
             raise
+    return fd
 
 
 def unlock(fd: int) -> None:
@@ -92,15 +100,15 @@ def unlock(fd: int) -> None:
 def locked(path: Path, timeout: float | None = None) -> Iterator[int]:
     """The file that is at `path` now, locked, although others may be renaming it."""
     while True:
-        fd = open_private(path)
-        try:
-            lock(fd, timeout)
-            if is_at(path, fd):
-                yield fd
-                return
-        finally:
-            unlock(fd)
-            os.close(fd)
+        with open_private(path) as file:
+            fd = lock(file, timeout)
+            try:
+                if is_at(path, fd):
+                    yield fd
+                    return
+            finally:
+                if file.is_ours():
+                    unlock(fd)
 
 
 def is_at(path: Path, fd: int) -> bool:

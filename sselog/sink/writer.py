@@ -1,42 +1,34 @@
-"""The sink: callers queue lines, and one thread appends them in whole batches.
+"""An inbox, a sink, the thread between them, and the rules for who waits.
 
-A caller waits in four cases only:
+A caller waits in these cases only:
 
 - `durability` is "write" or "fsync", or the process is exiting: until its line is written,
   for at most `flush_timeout`. After one such timeout nobody waits until the disk is back.
 - `overflow` is "block" and the queue is full.
-- The queue is over half full and the writer is making progress: for a moment, to hand it the GIL.
-- It calls `flush` or `close`.
+- It has outrun a writer that is making progress.
+- It calls `flush`, `close` or `stats`.
 """
 
-import queue
 import sys
-import threading
-import time
 from collections.abc import Callable
+from time import monotonic
 
-from sselog.errors import UnwritableLogError
 from sselog.notices import Notices, say
 from sselog.settings import Settings
 from sselog.sink import lifecycle
-from sselog.sink.archive import Archivist
-from sselog.sink.backlog import Backlog
-from sselog.sink.file import LogFile, open_output
+from sselog.sink.inbox import NOTE, Inbox, Kind
+from sselog.sink.rounds import MOMENT, Rounds
+from sselog.sink.sink import Sink
 
-_GATHER = 0.01  # the pause between batches
-_LARGE_BATCH = 2**19
-_RETRY = 0.1
-_TICK = 1.0
+_CROWD = 2048  # entries that take a good part of a round to drain
 _STALLED_AFTER = 0.5
-_PACE = 20e6  # bytes a second, for a caller that outruns the writer
-_LONGEST_PAUSE = 0.02
 
 
 class Owner:
-    """What a sink tells whoever fills it."""
+    """What a writer tells whoever fills its inbox."""
 
-    def tick(self) -> None:
-        """Called on the writer's thread, after each batch and once a second."""
+    def keep_house(self) -> None:
+        """Called once a second, on the writer's thread."""
 
     def at_exit(self) -> None:
         """The last chance to queue something before the process ends."""
@@ -45,265 +37,185 @@ class Owner:
         """Called at close or exit, unless the disk has stalled."""
 
     def after_fork(self) -> None:
-        """Called in the child, whose queue starts empty."""
-
-    def postpones(self, action: Callable[[], None]) -> bool:
-        """If a signal came in the middle of a record, runs `action` after it and says so."""
-        return False
+        """Called in the child, which has a new inbox."""
 
 
 class Writer:
-    def __init__(self, settings: Settings, owner: Owner) -> None:
-        self._discarded = self.errors = 0
+    """Callers put steps in `inbox`, and the steps put lines in `sink`."""
+
+    def __init__(self, settings: Settings, notices: Notices, owner: Owner) -> None:
         self.closed = False
-        self._settings, self._owner = settings, owner
-        self._notices = Notices()
-        self._archivist: Archivist | None = None
+        self.sink = Sink(settings, notices)
+        self._settings, self._notices, self._owner = settings, notices, owner
         self._writes_through = settings.durability != "queue" or lifecycle.exit_has_begun()
-        self._exited = self._ending = self._gave_up = False
-        try:
-            self._output = open_output(settings, self._note_rotation)
-        except OSError as error:
-            where = (
-                f" ({error.filename})" if error.filename not in (None, str(settings.path)) else ""
-            )
-            message = f"cannot write the log {settings.path}: {error.strerror}{where}"
-            raise UnwritableLogError(message) from error
-        if isinstance(self._output, LogFile):
-            self._archivist = Archivist(self._output.path, settings)
+        self._exiting = self._ending = False
         self._reset()
 
     @property
-    def written(self) -> int:
-        return self.backlog.lines_released - self._discarded
+    def queued_bytes(self) -> int:
+        return self.inbox.size + self.sink.size
 
     @property
     def lost(self) -> int:
-        return self._discarded + (self.backlog.count if self.closed else 0)
+        unwritten = self.sink.count if self.closed else 0
+        return self._turned_away + self.inbox.refused + self.sink.discarded + unwritten
 
     def start(self) -> None:
         lifecycle.join(self, sigterm=self._settings.handle_sigterm)
         self._wake()
 
-    def attend(self) -> None:
-        """What a producer owes after queueing, once it holds no lock."""
-        backlog = self.backlog
-        if backlog.unwatched:
-            self._wake()
-        if backlog.accepted < backlog.calm_until or threading.current_thread() is self._thread:
-            return
-        if self._writes_through and not (self._gave_up or self.closed or self.flush()):
-            self._gave_up = True
-            self._notices.sparingly("stall", f"carrying on although {self._what_is_left()}")
-        if self._settings.overflow == "block":
-            while backlog.size > backlog.limit and not (self.closed or self._ending):
-                self._wait_until(backlog.accepted - backlog.limit, _TICK)
-        elif backlog.size > backlog.limit // 2 and self._is_keeping_up():
-            self._bell.put(None)
-            time.sleep(min(backlog.size / max(backlog.count, 1) / _PACE, _LONGEST_PAUSE))
+    def catch_up(self, timeout: float | None = None) -> int | None:
+        """Waits until the inbox's present steps have run, and returns how far the sink is then.
+
+        With no timeout it waits for as long as steps get done: a slow rule is no stalled disk.
+        """
+        if self.inbox.is_drained:
+            return self.sink.accepted
+        reached: list[int] = []
+        self.inbox.mark(lambda: reached.append(self.sink.accepted))
+        while True:
+            taken = self.inbox.taken
+            if self._wait(lambda: bool(reached), timeout):
+                return reached[0]
+            if timeout is not None or self.inbox.taken == taken:
+                return None
 
     def flush(self, timeout: float | None = None) -> bool:
-        timeout = self._settings.flush_timeout if timeout is None else timeout
-        return self._wait_until(self.backlog.accepted, timeout)
+        began, goal = monotonic(), self.catch_up(timeout)
+        left = None if timeout is None else timeout - (monotonic() - began)
+        return goal is not None and self._wait(lambda: self.sink.released >= goal, left)
+
+    def stop_blocking(self) -> None:
+        """The end is near, and has a bounded wait of its own."""
+        self._ending = True
 
     def close(self, timeout: float | None = None) -> bool:
         if self.closed:
-            return not self.backlog.size
-        drained = self._drain(timeout)
+            return not self.sink.size
+        written = self._finish(timeout)
         self.closed = True
-        self.backlog.never_calm()
+        self._rounds.stop(wait=written)
+        self._turned_away += self.inbox.discard()
         self.leave_process()
-        self._bell.put(None)
-        if not self._thread:
-            self._output.close()
-        elif drained and self._thread is not threading.current_thread():
-            self._thread.join(_TICK)
-        return drained
+        return written
 
     def leave_process(self) -> None:
         if self.closed:
             lifecycle.leave(self)
 
-    def stop_blocking(self) -> None:
-        """The end is near, and has a bounded wait of its own."""
-        self._ending = self._gave_up = True
-
     def at_exit(self) -> None:
         """It can come twice, and a SIGTERM can come in the middle of it."""
-        if not self._exited:
-            self.stop_blocking()
+        if not (self._exiting and self._has_given_up()):
+            self._exiting = self._ending = True
             self._owner.at_exit()
-            self._drain(None)
             self._write_through()  # threads and exit hooks can still log
-            self._exited = True
-        elif not self._gave_up:
-            self._drain(None)
-
-    def write_from_now_on(self) -> None:
-        self._write_through()
-        self._owner.tick()
-        self._drain(None)
+            self._finish(None)
 
     def after_fork(self) -> None:
-        self._discarded = self.errors = 0
-        self._output.after_fork()
-        if self._archivist:
-            self._archivist.after_fork()
+        self.inbox.abandon()  # the streams that still hold it are the parent's to finish
+        self._notices.faults = 0
+        self.sink.after_fork()
         self._reset()
         self._owner.after_fork()
 
-    def postpones(self, action: Callable[[], None]) -> bool:
-        return self._owner.postpones(action)
-
     def _reset(self) -> None:
-        self.backlog = Backlog(self._settings.max_queue_bytes)
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()  # safe to ring from a signal
-        self._thread: threading.Thread | None = None
-        self._starting = threading.Lock()
-        self._writing = threading.Lock()
-        self._batch_began = time.monotonic()
-        self._failure: str | None = None
-        self._gave_up = False
+        self.inbox = Inbox(self._attend, self._notices)
+        self._rounds = Rounds(
+            self.inbox, self.sink, self._settings.max_queue_bytes, self._before_a_round
+        )
+        self._gave_up_at = -1
+        self._turned_away = 0
+        self._housekeeping_due = 0.0
         if self._writes_through:
+            self._write_through()
+
+    def _attend(self, kind: Kind) -> None:
+        """After a `put`, unless the thread is making its rounds and has room to spare."""
+        if self.closed:
+            if lost := self.inbox.discard():
+                self._turned_away += lost
+                message = f"dropping records: the recorder of {self._settings.path} is closed"
+                self._notices.sparingly("drop", message)
+            return
+        if self._rounds.asleep:
+            self._wake()
+        if self._rounds.is_own_thread():
+            return
+        if self._writes_through and kind is not NOTE and not (self._has_given_up() or self.flush()):
+            self._gave_up_at = self.sink.released
+            self._notices.sparingly("stall", f"carrying on although {self._what_is_left()}")
+        self._hold_back()
+
+    def _hold_back(self) -> None:
+        inbox, sink, limit = self.inbox, self.sink, self._settings.max_queue_bytes
+        self._rounds.call_stand_in()
+        if self._settings.overflow == "block":
+            while self.queued_bytes > limit and not (self.closed or self._ending):
+                self._wait(lambda: self.queued_bytes <= limit, 1)
+            return
+        half = limit // 2
+        while inbox.size > half and not (inbox.jammed or self.closed or sys.is_finalizing()):
+            if not self._wait(lambda: inbox.size <= half, MOMENT):  # for the CPU, never the disk
+                inbox.jammed = monotonic() - inbox.busy_since > max(self._settings.flush_timeout, 1)
+        stuck_for = monotonic() - min(sink.busy_since, inbox.busy_since)
+        if sink.failure or stuck_for > _STALLED_AFTER:
+            return
+        if self.queued_bytes > half:
+            self._wait(lambda: self.queued_bytes <= half, MOMENT)
+        elif inbox.waiting > _CROWD and stuck_for < MOMENT:
+            self._wait(lambda: inbox.waiting <= _CROWD // 2, MOMENT / 4)
+
+    def _wait(self, done: Callable[[], bool], timeout: float | None) -> bool:
+        if self._rounds.threaded is None and not done():
+            self._wake()
+        seconds = self._settings.flush_timeout if timeout is None else timeout
+        return self._rounds.wait(done, seconds, cooperative=not self._exiting)
+
+    def _wake(self) -> None:
+        if self._rounds.threaded is None and not self._exiting:
+            lifecycle.watch_this_process()
+        self._rounds.wake()
+        if not self._rounds.threaded or lifecycle.server_is_stopping():
             self._write_through()
 
     def _write_through(self) -> None:
         self._writes_through = True
-        self.backlog.never_calm()
+        self._rounds.attend_every_put()
 
-    def _watch_for_server_exit(self) -> None:
-        if not self._writes_through and lifecycle.server_is_stopping():
-            self._write_through()
+    def _has_given_up(self) -> bool:
+        return self._gave_up_at == self.sink.released
 
-    def _wake(self) -> None:
-        self.backlog.unwatched = False
-        self._watch_for_server_exit()
-        if self._starting.acquire(blocking=False):
-            lifecycle.watch_this_process()
-            self._thread = threading.Thread(target=self._run, name="sselog-writer", daemon=True)
-            try:
-                self._thread.start()
-            except RuntimeError:  # no thread can start, as during exit: callers write
-                self._thread = None
-                self._write_through()
-        self._bell.put(None)
-
-    def _is_keeping_up(self) -> bool:
-        return not self._failure and time.monotonic() - self._batch_began < _STALLED_AFTER
-
-    def _wait_until(self, released: int, timeout: float) -> bool:
-        backlog, deadline = self.backlog, time.monotonic() + timeout
-        while backlog.released < released:
-            if self.closed or threading.current_thread() is self._thread:
-                return False
-            self._wake()
-            left = deadline - time.monotonic()
-            if self._thread and not sys.is_finalizing():
-                backlog.wait_for_progress(released, min(left, _TICK))
-            elif not self._write_batch(lock_timeout=max(left, 0)):
-                time.sleep(_GATHER)
-            if time.monotonic() >= deadline:
-                break
-        return backlog.released >= released
-
-    def _drain(self, timeout: float | None) -> bool:
+    def _finish(self, timeout: float | None) -> bool:
+        began, written = monotonic(), self.flush(timeout)
         timeout = self._settings.flush_timeout if timeout is None else timeout
-        deadline = time.monotonic() + timeout
-        if not self.flush(timeout):
-            self._gave_up = True
+        if not written:
+            self._gave_up_at = self.sink.released
             say(f"gave up after {timeout:g} s: {self._what_is_left()}")
             return False
-        self._gave_up = False
         self._owner.after_last_write()
-        if self._archivist:
-            self._archivist.wait(deadline)
+        if self.sink.archivist:
+            self.sink.archivist.wait(began + timeout - monotonic(), cooperative=not self._exiting)
         return True
 
     def _what_is_left(self) -> str:
-        cause = self._failure or "the disk is stalled, or another process holds the file's lock"
+        cause = self.sink.failure or "the disk is stalled, or another process holds the file's lock"
+        if monotonic() - self.inbox.busy_since > _STALLED_AFTER:
+            cause = "a redaction rule is taking too long"
         return (
-            f"{self.backlog.count} records ({self.backlog.size} bytes) were not written "
-            f"to {self._settings.path}: {cause}"
+            f"{self.sink.count + self.inbox.count_events()} records ({self.queued_bytes} bytes) "
+            f"were not written to {self._settings.path}: {cause}"
         )
 
-    def _run(self) -> None:
-        backlog, bell = self.backlog, self._bell
-        while not self.closed:
-            before = backlog.released
-            healthy = self._write_batch()
-            self._between_batches()
-            if not healthy:
-                time.sleep(_RETRY)
-            elif backlog.released - before >= _LARGE_BATCH:
-                continue  # waiting for the GIL is pause enough
-            elif not self._rang(bell, _GATHER) and not backlog.size:
-                backlog.unwatched = True
-                # A producer may just have missed the flag.
-                if not backlog.size and not self._rang(bell, _TICK):
-                    backlog.shrink()
-                backlog.unwatched = False
-        self._output.close()
-        self._owner.after_last_write()
-
-    @staticmethod
-    def _rang(bell: "queue.SimpleQueue[None]", timeout: float) -> bool:
+    def _before_a_round(self) -> None:
+        """On the writer's thread."""
+        if lifecycle.server_is_stopping():
+            self._write_through()
+        if monotonic() < self._housekeeping_due or self._ending:
+            return
+        self._housekeeping_due = monotonic() + 1
         try:
-            bell.get(timeout=timeout)
-        except queue.Empty:
-            return False
-        while not bell.empty():
-            bell.get()
-        return True
-
-    def _between_batches(self) -> None:
-        try:
-            self._watch_for_server_exit()
-            self._owner.tick()
-            if self._archivist:
-                self._archivist.poll()
+            self._owner.keep_house()
+            if self.sink.archivist:
+                self.sink.archivist.poll()
         except Exception as error:
-            self.errors += 1
-            self._notices.sparingly("tick", f"housekeeping failed: {error!r}")
-
-    def _write_batch(self, lock_timeout: float | None = None) -> bool:
-        """Writes one batch. False if that failed, and should be tried again."""
-        if not self._writing.acquire(blocking=False):
-            return False
-        try:
-            batch = self.backlog.batch()
-            while batch:
-                self._batch_began = time.monotonic()
-                batch = batch[self._write_some(batch, lock_timeout) :]
-                self._failure, self._gave_up = None, False
-            self._batch_began = time.monotonic()
-        except (OSError, MemoryError) as error:
-            self._note_failure(error)
-            return False
-        finally:
-            self._writing.release()
-        return True
-
-    def _write_some(self, batch: memoryview, lock_timeout: float | None) -> int:
-        size = self._output.append(batch, lock_timeout)
-        try:
-            if size and isinstance(self._output, LogFile):
-                self._output.sync()
-        finally:  # written once, even if the sync failed
-            self.backlog.release(batch[:size])
-            self.backlog.announce_progress()
-        return size
-
-    def _note_failure(self, error: Exception) -> None:
-        self.errors += self._failure is None
-        self._failure = str(error) or type(error).__name__
-        remedy = "Records stay queued, and writing is retried."
-        if isinstance(error, BrokenPipeError):  # the reader has gone for good
-            self._discarded += self.backlog.release(self.backlog.batch())
-            self.backlog.announce_progress()
-            remedy = "Records are being dropped."
-        self._notices.sparingly("write", f"cannot write {self._settings.path}: {error}. {remedy}")
-
-    def _note_rotation(self) -> None:
-        if self._archivist:
-            self._archivist.note_rotation()
-            self._archivist.poll()
+            self._notices.fault(error, "housekeeping failed")

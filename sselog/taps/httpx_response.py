@@ -11,13 +11,12 @@ import weakref
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
-from sselog.protocol.http import is_compressed
-from sselog.recording.stream import Stream
-from sselog.recording.summary import Ending
+from sselog.protocol.summary import Ending
+from sselog.taps.exchange import Exchange
 
 
-def watch(response: Any, streams: list[Stream], *, is_async: bool, is_error: bool) -> None:
-    watcher = _Watcher(response, streams, is_async, is_error)
+def watch(response: Any, exchanges: list[Exchange], *, is_async: bool) -> None:
+    watcher = _Watcher(response, exchanges, is_async)
     if response.is_closed or response.is_stream_consumed:  # a hook or a mock has read it
         watcher.feed(getattr(response, "_content", b""))
         watcher.finish("eof")
@@ -26,42 +25,45 @@ def watch(response: Any, streams: list[Stream], *, is_async: bool, is_error: boo
 
 
 class _Watcher:
-    def __init__(
-        self, response: Any, streams: list[Stream], is_async: bool, is_error: bool
-    ) -> None:
+    def __init__(self, response: Any, exchanges: list[Exchange], is_async: bool) -> None:
         self.reader: object = None  # the thread or task that is inside a read
-        self._response, self._streams = response, streams
+        self._response, self._exchanges = response, exchanges
         self._is_async = is_async
-        self._feeds = [each.summary.note_error_body if is_error else each.feed for each in streams]
-        self.feed: Callable[[bytes], None] = self._feeds[0] if len(streams) == 1 else self._feed_all
         self._replaced: dict[str, Any] = {}
+        self._finalizers: list[weakref.finalize[Any, Any]] = []
         self._owner: object = None
 
     def take_over(self) -> None:
         prefix = "a" if self._is_async else ""
-        encoded = is_compressed(self._response.headers)
         self._replace(f"{prefix}iter_bytes", self._reading, False)
-        self._replace(f"{prefix}iter_raw", self._reading, encoded)
+        self._replace(f"{prefix}iter_raw", self._reading, True)
         self._replace(f"{prefix}close", self._closing)
-        weakref.finalize(self._response, _finish_all, self._streams, "left").atexit = False
+        self._leave_with(self._response)
 
     def claim(self, iterator: object) -> bool:
         """Only the first iterator to be read gets the body; any other gets httpx's error."""
-        self._owner = self._owner or id(iterator)
+        if self._owner is None:
+            self._owner = id(iterator)
+            self._leave_with(iterator)
         return self._owner == id(iterator)
 
+    def feed(self, chunk: bytes) -> None:
+        for exchange in self._exchanges:
+            exchange.data(chunk)
+
     def finish(self, ending: Ending) -> None:
-        _finish_all(self._streams, ending)
+        _end_all(self._exchanges, ending)
         self._restore()
 
     def fail(self, error: BaseException) -> None:
-        for stream in self._streams:
-            stream.fail(error)
+        for exchange in self._exchanges:
+            exchange.fail(error)
         self._restore()
 
-    def _feed_all(self, chunk: bytes) -> None:
-        for feed in self._feeds:
-            feed(chunk)
+    def _leave_with(self, holder: object) -> None:
+        """Not `__del__`, which would run after every stream and swallow a signal's exception."""
+        self._finalizers.append(weakref.finalize(holder, _end_all, self._exchanges, "left"))
+        self._finalizers[-1].atexit = False
 
     def _replace(self, name: str, method: Callable[..., Any], *fixed: Any) -> None:
         original = getattr(self._response, name)
@@ -73,6 +75,8 @@ class _Watcher:
         setattr(self._response, name, replacement)
 
     def _restore(self) -> None:
+        while self._finalizers:
+            self._finalizers.pop().detach()
         attributes = vars(self._response)
         while self._replaced:
             name, (ours, earlier) = self._replaced.popitem()
@@ -80,13 +84,11 @@ class _Watcher:
                 del attributes[name]
                 attributes |= {name: earlier} if earlier else {}
 
-    def _reading(self, original: Callable[[], Any], compressed: bool) -> Any:
+    def _reading(self, original: Callable[[], Any], raw: bool) -> Any:
         if self._owner:
             return original()
-        if compressed:
-            self.feed = lambda chunk: None
-            for stream in self._streams:
-                stream.note_unreadable("its compressed bytes were read raw")
+        for exchange in self._exchanges if raw else ():
+            exchange.comes_undecoded("its compressed bytes were read raw")
         return _AsyncChunks(original(), self) if self._is_async else _Chunks(original(), self)
 
     def _closing(self, original: Callable[[], Any]) -> Any:
@@ -97,9 +99,9 @@ class _Watcher:
         return original()
 
 
-def _finish_all(streams: list[Stream], ending: Ending) -> None:
-    for stream in streams:
-        stream.finish(ending)
+def _end_all(exchanges: list[Exchange], ending: Ending) -> None:
+    for exchange in exchanges:
+        exchange.end(ending)
 
 
 def _task() -> object:
@@ -115,9 +117,6 @@ class _Reading:
     def __init__(self, chunks: Any, watcher: _Watcher) -> None:
         self._chunks, self._watcher = chunks, watcher
         self._owns = False
-
-    def __del__(self) -> None:
-        self._leave()
 
     def _leave(self) -> None:
         if self._owns:

@@ -34,7 +34,7 @@ def test_together_they_write_the_recorders_format():
     assert hash_in(second) == recomputed_hash(second) != hash_in(first)
     assert (progress["line"], progress["ctx"]) == ('data: {"done":3}', '{"step":"a"}')
     assert len(json.dumps(first)) < 4096
-    assert payload(second) == {"message": "again", "t_": "mine"}
+    assert payload(second) == {"message": "again", "t": "mine"}
 
 
 def test_select_events_alone_drops_other_calls():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sselog
-from sselog.processors.size_cap import fit, stored_size
+from sselog.events.size_cap import fit, stored_size
 from support import data, payload, records, run_python
 from support.logs import ends, hash_in, recomputed_hash, written
 

@@ -105,6 +105,7 @@ def test_ended_sessions_leave_nothing_behind(rec):
                 session.user_message("hi")
                 [log.info("turn.delta") for _ in range(3)]
                 list(rec.stream([b"data: 1\n\n"]))
+        rec.flush()
         gc.collect()
         return len(gc.get_objects())
 

@@ -160,7 +160,7 @@ CHUNKS = st.one_of(
 
 
 @given(st.lists(st.tuples(CHUNKS, st.integers(1, 3)), max_size=8))
-def test_skipping_the_parse_of_repeated_events_never_changes_the_summary(tmp_path_factory, runs):
+def test_the_summary_and_the_digest_follow_every_event(tmp_path_factory, runs):
     chunks = [chunk for chunk, times in runs for _ in range(times)]
     plain = Interpreter()
     for chunk in chunks:
@@ -176,7 +176,7 @@ def test_skipping_the_parse_of_repeated_events_never_changes_the_summary(tmp_pat
     assert end["digest"] == blake3(digested.encode()).hexdigest()
 
 
-def test_a_burst_keeps_its_place_among_other_records_and_each_events_own_time(rec):
+def test_each_event_keeps_its_place_among_other_records_and_its_own_time(rec):
     session = rec.session("s")
     one, other = (session.stream(chat_answer(*map(str, range(600)))) for _ in range(2))
     expected = []
@@ -195,7 +195,7 @@ def test_a_burst_keeps_its_place_among_other_records_and_each_events_own_time(re
     assert_in_order(written(rec))
 
 
-def test_the_end_of_a_burst_reaches_the_file_by_itself(rec, log_path):
+def test_events_reach_the_file_by_themselves(rec, log_path):
     stream = rec.stream(chat_answer(*"abcdefghij"))
     for _ in range(10):
         next(stream)
@@ -206,22 +206,16 @@ def test_the_end_of_a_burst_reaches_the_file_by_itself(rec, log_path):
     assert [payload(record) for record in records(log_path, "turn.delta")] == [{"part": {}}] * 10
 
 
-def test_an_event_that_ctrl_c_interrupts_is_counted_as_lost(log_path):
+def test_an_event_whose_rule_raises_anything_at_all_is_counted_as_lost(log_path):
     def interrupted(text):
         if text == "second":
             raise KeyboardInterrupt
         return text
 
-    with sselog.Recorder(log_path, redact=[interrupted]) as rec, pytest.raises(KeyboardInterrupt):
-        list(
-            rec.stream(
-                [
-                    b"".join(
-                        sse({"jsonrpc": "2.0", "result": text})
-                        for text in ("first", "second", "third")
-                    )
-                ]
-            )
-        )
+    chunk = b"".join(
+        sse({"jsonrpc": "2.0", "result": text}) for text in ("first", "second", "third")
+    )
+    with sselog.Recorder(log_path, redact=[interrupted]) as rec:
+        list(rec.stream([chunk]))
     assert [data(record)["result"] for record in records(log_path, "message")] == ["first", "third"]
     assert [payload(record)["count"] for record in records(log_path, "sselog.dropped")] == [1]

@@ -48,7 +48,7 @@ class _TapOnImport:
             from sselog.taps.httpx_clients import tap_unclaimed
 
             self._recorder = self._recorder or Recorder()
-            tap_unclaimed(self._recorder._core, library)
+            tap_unclaimed(self._pipeline, library)
         except Exception as error:
             missing = isinstance(error, ImportError)
             remedy = f"; install sselog for {sys.executable}" if missing else ""
@@ -56,6 +56,11 @@ class _TapOnImport:
         finally:
             for folder in borrowed:
                 sys.path.remove(folder)
+
+    def _pipeline(self) -> Any:
+        """Two recorders on one file would each know only half of a session."""
+        theirs, ours = sys.modules["sselog.recorder"].installed(), self._recorder
+        return (theirs if theirs and theirs.settings.path == ours.settings.path else ours)._pipeline
 
 
 def _run_the_hidden_sitecustomize() -> None:

@@ -7,9 +7,8 @@ dead writer's, whatever has become of its pid.
 import glob
 import os
 import socket
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,15 +20,18 @@ from sselog.events.values import to_json
 from sselog.features.drift.config import Described, config_hash, describe
 from sselog.features.drift.watched import Watched, look_at
 from sselog.format import well_formed
-from sselog.settings import STDOUT, default_path, resolve
+from sselog.recording.observer import Observer
+from sselog.settings import STDOUT, Resolved, default_path
+from sselog.sink.descriptor import Descriptor
 from sselog.sink.file import FD_ALIASES
 from sselog.sink.locking import is_at, lock, open_private, unlock
-
-_LEAST_INTERVAL = 0.25
+from sselog.sink.threads import Lock
 
 
 @dataclass
 class Note:
+    """What a status file holds."""
+
     host: str
     cwd: str | None
     ver: str
@@ -51,12 +53,11 @@ def look_at_all(paths: list[str], settings_file: str) -> dict[str, Watched]:
     return {well_formed(path): look_at(Path(path)) for path in paths if path != settings_file}
 
 
-class Presence:
-    """Resolves the settings, for the recorder and for its hash alike."""
+class StatusFile(Observer):
+    """Keeps the note. `counts` gives the live sessions and the dropped records."""
 
-    def __init__(self, arguments: dict[str, Any]) -> None:
-        resolved = resolve(arguments, os.environ)
-        self.settings = resolved.settings
+    def __init__(self, resolved: Resolved, counts: Callable[[], tuple[int, int]]) -> None:
+        self.settings, self._counts = resolved.settings, counts
         described, file = describe(self.settings), str(resolved.file)
         watched = look_at_all(described["watch"], file)
         self.config_hash = config_hash(
@@ -76,33 +77,28 @@ class Presence:
             default_path=str(default_path()),
             watched=watched,
         )
-        self._fd = -1
+        self._file: Descriptor | None = None
         self.after_fork()
 
     def after_fork(self) -> None:
-        if self._fd >= 0:
-            os.close(self._fd)  # or the parent would seem alive for as long as this child is
-        self._fd, self._due, self._withdrawn = -1, 0.0, False
+        if self._file:
+            self._file.close()  # or the parent would seem alive for as long as this child is
+        self._file, self._withdrawn = None, False
         self._announced: tuple[int, int] | None = None
-        self._lock = threading.Lock()
+        self._lock = Lock()
         log = Path(os.path.realpath(self.settings.path))
         self._log, self._path = log, log.with_name(f".{log.name}.{new_id('w')}.writer")
 
-    def announce(self, *, sessions: int, dropped: int) -> None:
-        if time.monotonic() < self._due or not self._lock.acquire(blocking=False):
-            return
-        try:
-            self._due = time.monotonic() + _LEAST_INTERVAL
-            if self._announced != (sessions, dropped) or not is_at(self._path, self._fd):
-                self._write(
-                    replace(self._note, pid=os.getpid(), sessions=sessions, dropped=dropped)
-                )
-        except OSError:  # the log matters, and reports its own trouble; this note does not
-            self._announced = None
-        finally:
-            self._lock.release()
+    def keep_house(self) -> None:
+        with self._lock:
+            try:
+                counts = self._counts()
+                if not self._withdrawn and (self._announced != counts or not self._is_in_place()):
+                    self._write(*counts)
+            except OSError:  # the log matters, and reports its own trouble; this note does not
+                self._announced = None
 
-    def withdraw(self) -> None:
+    def after_last_write(self) -> None:
         self._withdrawn = True
         if self._lock.acquire(timeout=1):
             try:
@@ -112,36 +108,36 @@ class Presence:
             finally:
                 self._lock.release()
 
-    def _write(self, note: Note) -> None:
-        if self._withdrawn or not self._is_beside_a_file():
+    def _is_in_place(self) -> bool:
+        return bool(self._file and self._file.is_ours() and is_at(self._path, self._file.fileno()))
+
+    def _write(self, sessions: int, dropped: int) -> None:
+        path = self.settings.path
+        if path == STDOUT or str(path).startswith(FD_ALIASES) or not path.is_file():
             return
-        if self._fd < 0 or not is_at(self._path, self._fd):
+        if not (self._file and self._is_in_place()):
             self._remove()
             list(live_notes(self._log))  # clears away dead writers' notes
-            self._fd = open_private(self._path)
-            lock(self._fd, 1)
-        os.ftruncate(self._fd, 0)
-        os.write(self._fd, to_json(asdict(note)) + b"\n")
-        self._announced = (note.sessions, note.dropped)
-
-    def _is_beside_a_file(self) -> bool:
-        path = self.settings.path
-        return path != STDOUT and not str(path).startswith(FD_ALIASES) and path.is_file()
+            self._file = open_private(self._path)
+            lock(self._file, 1)
+        note = replace(self._note, pid=os.getpid(), sessions=sessions, dropped=dropped)
+        os.ftruncate(self._file.fileno(), 0)
+        self._file.write(to_json(asdict(note)) + b"\n")
+        self._announced = (sessions, dropped)
 
     def _remove(self) -> None:
-        if self._fd >= 0:
-            fd, self._fd = self._fd, -1
-            os.close(fd)
+        file, self._file = self._file, None
+        if file:
+            file.close()
             self._path.unlink(missing_ok=True)
 
 
 def live_notes(log: Path) -> Iterator[Path]:
     for path in sorted(log.parent.glob(f".{glob.escape(log.name)}.w*.writer")):
         try:
-            with open(path, "rb") as file:
-                lock(file.fileno(), 0)
-                unlock(file.fileno())
-                if os.fstat(file.fileno()).st_size:  # an empty one is about to be locked
+            with Descriptor(os.open(path, os.O_RDONLY)) as file:
+                unlock(lock(file, 0))
+                if file.identity.st_size:  # an empty one is about to be locked
                     path.unlink()
         except TimeoutError:
             yield path

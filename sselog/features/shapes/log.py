@@ -1,9 +1,7 @@
 """Appends each distinct request shape once, from a thread of its own."""
 
 import os
-import queue
-import threading
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -12,59 +10,56 @@ from sselog.errors import UnwritableLogError
 from sselog.features.shapes.shape import shape_record
 from sselog.format import parse_json
 from sselog.notices import Notices
+from sselog.protocol.http import RawRequest
+from sselog.recording.observer import Observer
+from sselog.settings import Settings
 from sselog.sink.locking import locked, open_private
+from sselog.sink.threads import Worker
 
 _MAX_WAITING_BYTES = 64 * 2**20
 
 
-class ShapeLog:
-    def __init__(self, path: Path, limit: int, on_error: Callable[[], None]) -> None:
-        self._path, self._limit, self._on_error = path, limit, on_error
-        self._notices = Notices()
+class ShapeLog(Observer):
+    """The file that the setting `shape_log` names."""
+
+    def __init__(self, path: Path, settings: Settings, notices: Notices) -> None:
+        self._path, self._notices = path, notices
+        self._limit, self._patience = settings.shape_log_max, settings.flush_timeout
         self._known: set[str] = set()
         self._read_to = (0, 0)  # the file's inode, and how much of it is in `_known`
         try:
-            os.close(open_private(path))
+            open_private(path).close()
         except OSError as error:
             raise UnwritableLogError(f"cannot write shape_log {path}: {error.strerror}") from error
         self.after_fork()
 
-    def after_fork(self) -> None:
-        self._work: queue.SimpleQueue[tuple[str, str, bytes] | threading.Event | None]
-        self._work = queue.SimpleQueue()
-        self._starting = threading.Lock()
-        self._offered = self._done = 0
-
-    def offer(self, url: str, dialect: str, content: bytes) -> None:
-        if len(self._known) >= self._limit:
+    def request(self, sid: str, request: RawRequest, *, answered: bool) -> None:
+        if not (request.content and request.dialect and len(self._known) < self._limit):
             return
         if self._offered - self._done > _MAX_WAITING_BYTES:
             self._notices.sparingly("behind", f"skipping shapes: {self._path} is not keeping up")
             return
-        self._offered += len(content)
-        self._work.put((url, dialect, content))
-        if self._starting.acquire(blocking=False):
-            threading.Thread(target=self._run, name="sselog-shapes", daemon=True).start()
+        self._offered += len(request.content)
+        self._worker.submit(
+            partial(self._try_to_note, request.url, request.dialect, request.content)
+        )
 
     def flush(self, timeout: float) -> None:
-        if self._offered > self._done:
-            self._work.put(reached := threading.Event())
-            reached.wait(timeout)
+        self._worker.wait(timeout, cooperative=True)
 
-    def close(self) -> None:
-        self._work.put(None)
+    def after_last_write(self) -> None:
+        self._worker.wait(self._patience)
 
-    def _run(self) -> None:
-        while item := self._work.get():
-            if isinstance(item, threading.Event):
-                item.set()
-                continue
-            try:
-                self._note(*item)
-            except Exception as error:
-                self._on_error()
-                self._notices.sparingly("shape", f"cannot write a shape to {self._path}: {error!r}")
-            self._done += len(item[2])
+    def after_fork(self) -> None:
+        self._worker = Worker()
+        self._offered = self._done = 0
+
+    def _try_to_note(self, url: str, dialect: str, content: bytes) -> None:
+        try:
+            self._note(url, dialect, content)
+        except Exception as error:
+            self._notices.fault(error, f"cannot write a shape to {self._path}")
+        self._done += len(content)
 
     def _note(self, url: str, dialect: str, content: bytes) -> None:
         if not isinstance(body := parse_json(content), dict):

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from sselog.features.shapes.people import PEOPLE, Person
 from sselog.features.shapes.shape import MAX_DEPTH
+from sselog.privacy import PrivacyPolicy
 from sselog.privacy.rules import is_secret_key
-from sselog.privacy.screen import Screen
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES, PROVIDER_KEYS
 from sselog.settings import Settings
 
@@ -53,10 +53,10 @@ def replay(shape: Any, settings: Settings) -> Iterator[Failure]:
         )
     for person in PEOPLE:
         errors: list[Exception] = []
-        screen = Screen(settings, errors.append, person.known_names)
+        policy = PrivacyPolicy(settings, errors.append, person.known_names)
         for planting in (True, False):
             filled = _Filler(person, planting).fill(shape, "")
-            redacted = screen.value(_rendered(filled))
+            redacted = policy.value(_rendered(filled))
             found = [("rule-raised", "$")] if errors else _compare(filled, redacted, "$")
             yield from (Failure(person.label, check, path) for check, path in found)
 

@@ -26,7 +26,6 @@ _BEDROCK_METRICS = {
 
 class AnthropicMessages(Dialect):
     name = "anthropic-messages"
-    content_events = ("content_block_delta",)
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,7 +1,6 @@
 """What every dialect reports, and tolerant access to JSON of any shape."""
 
 import json
-from collections.abc import Collection
 from typing import Any, ClassVar, Literal, NamedTuple, TypedDict
 
 Json = dict[str, Any]
@@ -29,7 +28,6 @@ class Dialect:
     """The state of one stream. This base class stands for a dialect that sselog does not know."""
 
     name: ClassVar[str | None] = None
-    content_events: ClassVar[Collection[str]] = ()  # these can only add content
 
     def __init__(self) -> None:
         self.model: str | None = None

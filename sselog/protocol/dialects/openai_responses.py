@@ -42,7 +42,6 @@ _CLIENT_CALLS = (
 
 class OpenAIResponses(Dialect):
     name = "openai-responses"
-    content_events = _DELTAS.keys()
 
     def __init__(self) -> None:
         super().__init__()

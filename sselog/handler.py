@@ -6,11 +6,12 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
+from sselog.interrupts import reraise_interrupt
 from sselog.recorder import Recorder, installed
 from sselog.recording import chain
 from sselog.sink.lifecycle import exit_has_begun
 
-_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "_logger", "_name"}
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 class Handler(logging.Handler):
@@ -46,16 +47,17 @@ class Handler(logging.Handler):
         return bool(passed)
 
     def emit(self, record: logging.LogRecord) -> None:
-        core = self.recorder._core
+        pipeline = self.recorder._pipeline
         try:
             event = _event_dict(record)
-            selected = core.reader.selects(event) and not chain.has_just_seen(self.recorder)
-            if selected and core.is_first_sight(record):
+            selected = pipeline.calls.selects(event) and not chain.has_just_seen(self.recorder)
+            if selected and pipeline.is_first_sight(record):
                 if record.args and not isinstance(record.args, Mapping):
                     event["args"] = record.args
-                core.record(_method(record.levelno), event)
+                pipeline.log(_method(record.levelno), event)
         except Exception as error:
-            core.ledger.note_error(error)
+            reraise_interrupt(error)
+            pipeline.notices.fault(error)
 
     def flush(self) -> None:
         if not exit_has_begun():  # at exit the recorder has already had its one bounded wait
@@ -67,8 +69,11 @@ class Handler(logging.Handler):
 
 
 def _event_dict(record: logging.LogRecord) -> dict[str, Any]:
-    event = dict(record.msg) if isinstance(record.msg, Mapping) else {"event": record.msg}
-    event |= {key: value for key, value in vars(record).items() if key not in _STANDARD}
+    extra = {key: value for key, value in vars(record).items() if key not in _STANDARD}
+    if isinstance(record.msg, Mapping):  # structlog's formatter adds private attributes to these
+        event = {**record.msg, **{key: extra[key] for key in extra if not str(key).startswith("_")}}
+    else:
+        event = {"event": record.msg, **extra}
     if isinstance(record.args, Mapping):
         event = {**record.args, **event}
     if record.exc_info:

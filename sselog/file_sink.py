@@ -1,11 +1,11 @@
 """The sink on its own, for lines that a program renders itself."""
 
 import os
-import threading
 from typing import Any, Self
 
 from sselog.notices import Notices
 from sselog.settings import Settings
+from sselog.sink.inbox import EVENT
 from sselog.sink.writer import Owner, Writer
 
 
@@ -20,10 +20,9 @@ class AsyncFileSink:
 
     def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
         self._settings = Settings.load(path=path, **settings)
-        self._turns = _Turns()
         self._notices = Notices()
         self._refused = 0
-        self._writer = Writer(self._settings, self._turns)
+        self._writer = Writer(self._settings, self._notices, Owner())
         self._writer.start()
 
     @property
@@ -33,21 +32,14 @@ class AsyncFileSink:
 
     def write(self, line: str | bytes) -> bool:
         """Queues one line, adding its newline if it has none. False if it was dropped."""
+        writer = self._writer
+        if writer.closed or not writer.sink.has_room():
+            self._refused += 1
+            self._notices.sparingly("drop", f"dropping lines meant for {self._settings.path}")
+            return False
         data = line.encode("utf-8", "replace") if isinstance(line, str) else bytes(line)
         data = data if data.endswith(b"\n") else data + b"\n"
-        size, count = len(data), data.count(b"\n")
-        with self._turns.lock:
-            backlog = self._writer.backlog
-            full = backlog.size >= backlog.limit and self._settings.overflow == "drop"
-            if full or self._writer.closed:
-                self._refused += 1
-                self._notices.sparingly("drop", f"dropping lines meant for {self._settings.path}")
-                return False
-            backlog.accepted += size
-            backlog.lines += count
-            backlog.buffer.write(data)
-        self._writer.attend()
-        return True
+        return writer.inbox.put(EVENT, len(data), writer.sink.put, data)
 
     msg = debug = info = warning = warn = error = exception = critical = fatal = write
 
@@ -63,11 +55,3 @@ class AsyncFileSink:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class _Turns(Owner):
-    def __init__(self) -> None:
-        self.after_fork()
-
-    def after_fork(self) -> None:
-        self.lock = threading.RLock()

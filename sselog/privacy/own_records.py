@@ -1,0 +1,54 @@
+"""What may be stored in sselog's own records, whose payloads mix its figures with others' text."""
+
+import re
+from typing import Any
+
+from sselog import format
+from sselog.privacy.policy import PrivacyPolicy
+from sselog.privacy.structure import hidden, structure_of
+from sselog.protocol.requests import dialect_of, endpoint_of
+
+Payload = dict[str, Any]
+
+_ERROR_KIND = re.compile(r"HTTP \d{3}\b:? ?|[A-Z][A-Za-z]{0,40}(?:Error|Timeout|Exception)\b:? ?")
+_TEXT_FREE_HEADERS = ("accept", "anthropic-version", "content-type", "x-stainless-retry-count")
+_ORIGIN = re.compile(r"(\w+://[^/?]*)?([^?]*)")
+
+
+def allowed_payload(policy: PrivacyPolicy, name: str, payload: Payload) -> Payload:
+    match name:
+        case format.STREAM_START:
+            return payload | _start(policy, payload)
+        case format.STREAM_END:
+            return payload | _end(policy, payload)
+        case format.CONTROL:
+            return {"text": policy.wire(payload["text"], "")}
+        case format.PARTIAL:
+            return {"text": hidden(payload["text"])}
+    return payload
+
+
+def _start(policy: PrivacyPolicy, payload: Payload) -> Payload:
+    headers, url = payload["headers"], payload["url"]
+    if policy.keeps_text:
+        headers, url = policy.value(headers), policy.value(url)
+    elif url and (parts := _ORIGIN.match(url)):
+        kept = [name for name in _TEXT_FREE_HEADERS if name in headers]
+        headers = {name: policy.word(headers[name]) for name in kept}
+        path = endpoint_of(parts[2]) if dialect_of(parts[2]) else f"/{hidden(parts[2])}"
+        url = f"{policy.word(parts[1])}{path}"
+    texts = {key: payload[key] for key in ("messages", "params", "context") if key in payload}
+    words = {"headers": headers, "url": url, "model": policy.word(payload["model"])}
+    return {key: policy.value(texts[key]) for key in texts} | words | {"privacy": policy.mode}
+
+
+def _end(policy: PrivacyPolicy, payload: Payload) -> Payload:
+    allowed: Payload = {key: policy.word(payload[key]) for key in ("model", "stop_reason")}
+    usage = structure_of(payload["raw_usage"], from_provider=True)
+    allowed["raw_usage"] = policy.clean_words(usage)
+    if error := payload["error"]:
+        kind = match[0] if (match := _ERROR_KIND.match(error)) else ""
+        allowed["error"] = kind + policy.value(error[len(kind) :])
+    if "error_body" in payload:
+        allowed["error_body"] = policy.value(payload["error_body"])
+    return allowed

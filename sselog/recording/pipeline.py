@@ -1,0 +1,213 @@
+"""One recorder's write path, which its log calls, session handles and taps share.
+
+Its methods run on the host's threads, and only queue. What they queue runs in the drain.
+"""
+
+import socket
+from collections import OrderedDict
+from collections.abc import Callable, Collection
+from importlib import import_module
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict
+
+from sselog import format
+from sselog.events.calls import CallReader
+from sselog.events.event import Event
+from sselog.events.sessions import current_folder, process_sid
+from sselog.interrupts import reraise_interrupt
+from sselog.notices import Notices
+from sselog.recording import turn_parts, turn_rules
+from sselog.recording.observer import Observer
+from sselog.recording.policies import Policies
+from sselog.recording.sequencer import Sequencer
+from sselog.recording.served import ServedRequest, serving
+from sselog.recording.tap import Tap
+from sselog.settings import Settings
+from sselog.sink.inbox import ESSENTIAL, EVENT, NOTE
+from sselog.sink.writer import Owner, Writer
+
+_RECORDS_REMEMBERED = 1024
+_TURN_ENDINGS = (format.TURN_COMPLETED, format.TURN_ABORTED)
+_ENDINGS = frozenset({*_TURN_ENDINGS, format.SHUTDOWN})
+
+
+class Pipeline(Owner):
+    """`start` is what `sselog.session_start` says beside the format and the host."""
+
+    def __init__(self, settings: Settings, notices: Notices, start: dict[str, Any]) -> None:
+        self.settings, self.notices = settings, notices
+        self.calls = CallReader(settings.events, settings.sid_key)
+        self.observers: list[Observer] = []
+        self.taps: dict[Tap, Callable[[], None]] = {}
+        self.closed = self.has_named_sessions = False
+        self._start = {"format": format.VERSION, "host": socket.gethostname(), **start}
+        self._policies = Policies(settings, self.notices)  # the callers' own, for user messages
+        self._seen: OrderedDict[int, object] = OrderedDict()
+        self._longest_folder = ""
+        self.writer = Writer(settings, self.notices, self)
+        self._assemble()
+
+    @property
+    def dropped(self) -> int:
+        return self.sequencer.losses.total + self.writer.lost
+
+    def log(self, method: str, event_dict: EventDict, ignore: Collection[str] = ()) -> str:
+        """Records one log call. Returns the hash if it is a user message."""
+        event = None
+        try:
+            event = self.calls.read(method, event_dict, ignore)
+            if event.sid:
+                self.has_named_sessions = True
+            else:
+                event.sid = self._unnamed_sid()
+            if event.sid not in self.live:
+                event.cwd = current_folder()
+            if event.name == format.USER_MESSAGE:
+                return self._log_message(event)
+            self.inbox.put(EVENT, len(event.data) + len(event.ctx or ""), self._write_call, event)
+        except BaseException as error:
+            lost = event or self._outline(event_dict)
+            lost.sid = lost.sid or self._unnamed_sid()
+            self.inbox.put(NOTE, 0, self._lose_call, lost)
+            reraise_interrupt(error)
+            self.notices.fault(error)
+        return ""
+
+    def current_sid(self) -> str:
+        return self.calls.sid() or self._unnamed_sid()
+
+    def served(self) -> ServedRequest | None:
+        """The request that the calling code is serving."""
+        request = serving.get()
+        is_ours = request and request.sessions is self.sequencer.sessions and not request.over
+        return request if is_ours else None
+
+    def bound_context(self) -> dict[str, Any]:
+        context = structlog.contextvars.get_contextvars()
+        context.pop(self.settings.sid_key, None)
+        return context
+
+    def folder_for(self, sid: str) -> str | None:
+        """The host may have changed its folder by the time that the drain starts the session."""
+        return None if sid in self.live else current_folder()
+
+    def is_first_sight(self, log_record: object) -> bool:
+        """One stdlib record can come by several handlers, and formatters copy it."""
+        created = getattr(log_record, "created", log_record)  # the copies share this very object
+        if id(created) in self._seen:
+            return False
+        self._seen[id(created)] = created
+        if len(self._seen) > _RECORDS_REMEMBERED:
+            self._seen.popitem(last=False)
+        return True
+
+    def add_identifiers(self, sid: str, identifiers: list[str]) -> None:
+        import_module("sselog.privacy")  # here, since a fork could cut the drain's import short
+        self.inbox.put(NOTE, 0, self.sequencer.policies.add_identifiers, sid, identifiers)
+        self._policies.add_identifiers(sid, identifiers)
+
+    def move_session(self, sid: str, cwd: str) -> None:
+        self._longest_folder = max(self._longest_folder, cwd, key=len)
+        self.inbox.put(NOTE, 0, self._move_session, sid, cwd)
+
+    def end_session(self, sid: str) -> None:
+        if not self.closed:
+            self.inbox.put(ESSENTIAL, 0, self.sequencer.sessions.end, sid, "ended")
+
+    def flush(self, timeout: float | None) -> bool:
+        flushed = self.writer.flush(timeout)
+        if flushed and self.dropped and not self.closed:
+            self.inbox.put(NOTE, 0, self.sequencer.report_losses)
+            flushed = self.writer.flush(timeout)
+        for observer in self.observers:
+            observer.flush(self.settings.flush_timeout if timeout is None else timeout)
+        return flushed
+
+    def close(self, timeout: float | None) -> bool:
+        if not self.closed:
+            self.closed = True
+            self.writer.stop_blocking()
+            self._wind_up("closed")
+        return self.writer.close(timeout)
+
+    def keep_house(self) -> None:
+        self.inbox.mark(self.sequencer.keep_house)
+        for observer in self.observers:
+            observer.keep_house()
+
+    def at_exit(self) -> None:
+        self._wind_up("exit")
+
+    def after_last_write(self) -> None:
+        for observer in self.observers:
+            observer.after_last_write()
+
+    def after_fork(self) -> None:
+        self._assemble()
+        for observer in self.observers:
+            observer.after_fork()
+
+    def _assemble(self) -> None:
+        self.inbox, policies = self.writer.inbox, self._policies.twin()
+        self.sequencer = Sequencer(self.settings, self.writer, policies, self.notices, self._start)
+        self.live = self.sequencer.sessions.live  # callers may look, but never change it
+
+    def _unnamed_sid(self) -> str:
+        request = self.served()
+        return request.own_sid if request else process_sid()
+
+    def _log_message(self, message: Event) -> str:
+        if message.sid == process_sid() and self.has_named_sessions:
+            self.notices.once("unnamed", _UNNAMED)
+        identity, session = hash(message.message), self.live.get(message.sid)
+        cwd = max((session.cwd if session else message.cwd) or "", self._longest_folder, key=len)
+        self.sequencer.seal(message, self._policies.of(message.sid), cwd, None)
+        size = len(message.data) + len(message.ctx or "")
+        self.inbox.put(ESSENTIAL, size, self._write_message, message, identity, self.served())
+        return message.hash or ""
+
+    def _outline(self, event_dict: EventDict) -> Event:
+        """As much of a call as is needed to count its loss in the right place."""
+        ids = {key: event_dict.get(key) for key in ("event", self.settings.sid_key, "turn_id")}
+        return self.calls.read("", {key: ids[key] for key in ids if ids[key] is not None})
+
+    def _wind_up(self, reason: str) -> None:
+        for observer in self.observers:
+            observer.finish()
+        self.inbox.put(NOTE, 0, self.sequencer.wind_up, reason)
+
+    # The rest runs in the drain.
+
+    def _write_call(self, event: Event) -> None:
+        sequencer, name = self.sequencer, event.name
+        event.drained = True
+        ref = sequencer.sessions.stamp(event, self.inbox.now)
+        if name in _ENDINGS:
+            sequencer.write_held(turn_parts.due_at_the_end_of(ref))
+        sequencer.write(event, ref, name == format.SHUTDOWN)
+        if name == format.SHUTDOWN:
+            sequencer.sessions.end(event.sid, "shutdown")
+        elif name in _TURN_ENDINGS:
+            for observer in self.observers:
+                observer.turn_ended()
+
+    def _write_message(self, message: Event, identity: int, served: ServedRequest | None) -> None:
+        message.drained = True
+        turn_rules.log_message(self.sequencer, message, identity, served)
+
+    def _lose_call(self, event: Event) -> None:
+        """The exception may have come after it was queued. A lost prompt still opens its turn."""
+        if not event.drained:
+            event.hash = None
+            self.sequencer.losses.add(self.sequencer.sessions.stamp(event, self.inbox.now), "error")
+
+    def _move_session(self, sid: str, cwd: str) -> None:
+        self.sequencer.place(sid, None, cwd).session.cwd = cwd
+
+
+_UNNAMED = (
+    "a user message named no session, so it went to the process's own. Log it inside "
+    "`with rec.session(sid)`, or from a thread pool through that session's handle."
+)

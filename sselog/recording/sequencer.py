@@ -1,0 +1,205 @@
+"""Makes each event a record: privacy, the size cap, the envelope, and then the sink.
+
+Only the inbox's drain calls it, so file order is `data_count` order, and no record carries a hash
+before its user message. A record that finds the sink full still takes its count, which leaves a
+gap, and a `sselog.dropped` record comes before its session's next one.
+"""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from sselog import format
+from sselog.events.clock import format_time
+from sselog.events.envelope import as_codex, build_record
+from sselog.events.event import Event, wrap
+from sselog.events.sessions import Sessions, SessionState, TurnRef, current_folder, process_sid
+from sselog.events.size_cap import SizeCap
+from sselog.notices import Notices
+from sselog.recording import turn_parts
+from sselog.recording.losses import Losses
+from sselog.recording.policies import Policies
+from sselog.settings import Settings
+from sselog.sink.writer import Writer
+
+if TYPE_CHECKING:
+    from sselog.privacy import Parts, PrivacyPolicy
+
+_LONGEST_TURN_NUMBER = "0" * 12
+
+
+class Sequencer:
+    """One process's sessions and losses. `start` is the payload of each `sselog.session_start`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        writer: Writer,
+        policies: Policies,
+        notices: Notices,
+        start: dict[str, Any],
+    ) -> None:
+        self.settings, self.inbox, self.policies = settings, writer.inbox, policies
+        self.notices = notices
+        self.losses = Losses()
+        self.streams: dict[str, Callable[[], None]] = {}  # how to end each one that is open
+        self.sessions = Sessions(
+            settings.session_idle,
+            settings.max_sessions,
+            lambda session: self.write_own(format.SESSION_START, start, session.current),
+            self._write_session_end,
+        )
+        self._sink, self._codex = writer.sink, settings.envelope == "codex"
+        self._ver = format.well_formed(settings.ver)
+        self._cap = SizeCap(settings.max_event_bytes, self._ver)
+        self._refusals_noted = 0
+
+    def seal(
+        self, message: Event, policy: "PrivacyPolicy | None", cwd: str | None, now: float | None
+    ) -> None:
+        """Gives a user message its stored form and hash. It touches no state, so callers may."""
+        if policy:
+            policy.apply(message)
+            cwd = policy.folder(cwd)
+        self._cap.apply(message, message.turn_id or _LONGEST_TURN_NUMBER, cwd)
+        message.take_hash(format_time(time.time() if now is None else now, self._codex))
+
+    def place(self, sid: str, turn_id: str | None = None, cwd: str | None = None) -> TurnRef:
+        """Where an event belongs now. Starts the session if need be."""
+        return self.sessions.use(sid, self.inbox.now, cwd).turn(turn_id)
+
+    def write_message(self, message: Event) -> TurnRef:
+        """A user message, whose hash the session then carries."""
+        if message.hash is None:
+            cwd = self.place(message.sid).session.cwd
+            self.seal(message, self.policies.of(message.sid), cwd, self.inbox.now)
+        ref = self.sessions.stamp(message, self.inbox.now)
+        self.write_held(turn_parts.due_before_a_prompt(ref.session))
+        self.write(message, ref, essential=True)
+        return ref
+
+    def write(
+        self,
+        event: Event,
+        ref: TurnRef,
+        essential: bool = False,
+        parts: "Callable[[PrivacyPolicy], Parts] | None" = None,
+    ) -> bool:
+        """Essential records may use the sink's reserve. False if the event came to nothing."""
+        try:
+            cwd = ref.session.cwd
+            if policy := self.policies.of(ref.session.sid):
+                cwd = self._apply(policy, event, ref, parts)
+            if event.hash is None:
+                self._cap.apply(event, ref.turn.id, cwd)
+            if (self._sink.has_room() and not self.losses.pending) or self._admits(ref, essential):
+                self._put(event, ref, cwd)
+            else:
+                self.losses.add(ref, "queue_full", event.hash)
+                self.notices.sparingly("drop", _QUEUE_IS_FULL.format(path=self.settings.path))
+        except BaseException as error:
+            self.notices.fault(error)
+            self.losses.add(ref, "error", event.hash)
+            return False
+        return True
+
+    def write_own(
+        self,
+        name: str,
+        payload: dict[str, Any],
+        ref: TurnRef,
+        stream: str | None = None,
+        *,
+        essential: bool = True,
+    ) -> None:
+        if policy := self.policies.of(ref.session.sid):
+            from sselog.privacy import allowed_payload
+
+            payload = allowed_payload(policy, name, payload)
+        event = Event(name, wrap(name, payload), ref.session.sid)
+        event.stream = stream
+        self.write(event, ref, essential)
+
+    def write_held(self, held: turn_parts.Held, stream: str | None = None) -> None:
+        """Writes the whole texts whose parts were held back."""
+        for ref, parts in held:
+            policy = self.policies.of(ref.session.sid) or parts.policy
+            for payload in policy.release(parts):
+                self.write_own(format.TEXT, payload, ref, stream)
+
+    def report_losses(self, *, force: bool = False) -> None:
+        if refused := self.inbox.refused - self._refusals_noted:
+            self._refusals_noted += refused
+            self.losses.unplaced("queue_full").count += refused
+        # Waiting for real room keeps a full queue from alternating drops and reports of them.
+        while self.losses.pending and (force or self._sink.has_plenty_of_room()):
+            self._report_losses_of(next(iter(self.losses.pending)))
+
+    def keep_house(self) -> None:
+        self.sessions.end_idle(self.inbox.now)
+        self.report_losses()
+
+    def wind_up(self, reason: str) -> None:
+        for end in list(self.streams.values()):
+            end()
+        for session in list(self.sessions.live.values()):
+            self._write_session_end(session, reason)
+        if reason != "exit":  # a late thread or exit hook still needs its turn and hash
+            self.sessions.live.clear()
+        self.report_losses(force=True)
+
+    def _apply(
+        self,
+        policy: "PrivacyPolicy",
+        event: Event,
+        ref: TurnRef,
+        parts: "Callable[[PrivacyPolicy], Parts] | None",
+    ) -> str | None:
+        """Returns the folder as it may be stored."""
+        ref.session.notes[Policies] = policy  # keeps it compiled
+        if not (policy.is_clean(ref.session.sid) and policy.is_clean(event.turn_id or "")):
+            self.notices.once("ids", _IDS_ARE_STORED)
+        if event.hash is None and not event.name.startswith(format.RESERVED_PREFIX):
+            policy.apply(event, parts or partial(turn_parts.parts_of, ref, event))
+            self.write_held(turn_parts.due_past_the_limit(ref.session))
+        return policy.folder(ref.session.cwd)
+
+    def _put(self, event: Event, ref: TurnRef, cwd: str | None) -> None:
+        t = event.t or format_time(self.inbox.now, self._codex)
+        record = build_record(event, t, ref, self._ver, cwd)
+        record = as_codex(record) if self._codex else record
+        self._sink.put(orjson.dumps(record, None, orjson.OPT_APPEND_NEWLINE))
+
+    def _admits(self, ref: TurnRef, essential: bool) -> bool:
+        self.report_losses()
+        if self._sink.has_room() and not self.losses.pending:
+            return True
+        if admitted := essential and self._sink.has_room(essential=True):
+            self._report_losses_of(ref.session)
+        return admitted
+
+    def _report_losses_of(self, session: SessionState | None) -> None:
+        for loss in self.losses.take(session):
+            ref = loss.ref or SessionState(process_sid(), current_folder(), 0).current
+            policy, cwd = self.policies.of(ref.session.sid), ref.session.cwd
+            facts = {"count": loss.count, "reason": loss.reason, "user_msg_hashes": [*loss.hashes]}
+            event = Event(format.DROPPED, wrap(format.DROPPED, facts), ref.session.sid)
+            self._put(event, ref, policy.folder(cwd) if policy else cwd)
+
+    def _write_session_end(self, session: SessionState, reason: str) -> None:
+        if not session.ended:
+            session.ended = True
+            self.write_held(turn_parts.due_with_the_session(session))
+            self.write_own(format.SESSION_END, {"reason": reason}, session.current)
+
+
+_QUEUE_IS_FULL = (
+    "dropping records: the queue for {path} is full. "
+    'Check the disk, raise max_queue_bytes, or set overflow="block".'
+)
+_IDS_ARE_STORED = (
+    "a session or turn id matches a redaction rule. Ids are stored as given: use opaque ones."
+)

@@ -1,0 +1,184 @@
+"""Turns one stream's bytes into records: a start, its events, and exactly one end."""
+
+from collections.abc import Callable
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Literal
+
+from blake3 import blake3
+
+from sselog import format
+from sselog.events.event import Event, public_name
+from sselog.events.sessions import TurnRef, new_id
+from sselog.protocol.dialects import event_name
+from sselog.protocol.http import RawRequest, Request
+from sselog.protocol.sse import Decoder, parse_block
+from sselog.protocol.summary import Ending, StreamSummary
+from sselog.recording import turn_rules
+from sselog.recording.request_info import describe, info_of
+from sselog.recording.sequencer import Sequencer
+from sselog.recording.served import ServedRequest
+
+if TYPE_CHECKING:
+    from sselog.privacy import Parts, PrivacyPolicy
+
+# "given" is `rec.stream`: received, but by the program's own hand, so its prompts count.
+Origin = Literal["client", "server", "given"]
+
+_DIGEST_EVERY = 2**14  # BLAKE3 is quickest in bulk, and gives up the GIL at each call
+
+
+class StreamRecorder:
+    """Made at the moment of the request. Every public method is a step for the inbox."""
+
+    def __init__(
+        self, sequencer: Sequencer, origin: Origin, sid: str, served: ServedRequest | None
+    ) -> None:
+        self.sid = sid
+        self.open = self.ended = False
+        self._sequencer, self._origin, self._served = sequencer, origin, served
+        self._follows = served if origin == "server" else None
+        self._began = monotonic()
+        self._pinned: TurnRef | None = None
+        self._parts: Parts | None = None
+
+    def pin(self, earlier: "StreamRecorder | None" = None) -> None:
+        """Notes the turn that it was requested in: the current one, or that of an earlier part."""
+        self._pinned = earlier._ref if earlier else self._sequencer.sessions.current(self.sid)
+
+    def begin(
+        self,
+        context: bytes,
+        turn_id: str | None,
+        cwd: str | None,
+        raw: RawRequest | None,
+        only_if: Callable[[Request], bool] | None,
+    ) -> None:
+        if self.open or self.ended:
+            return
+        request = raw and Request(*raw)
+        if request and only_if and not only_if(request):
+            return
+        sequencer, follows = self._sequencer, self._follows
+        if follows:
+            self.sid, self._pinned = follows.sid, follows.ref
+        ref, self._attempt = self._first_turn(turn_id, cwd), 1
+        self._info = info_of(request) if request else None
+        if self._info and not (follows and follows.has_prompt):
+            ref, self._attempt = turn_rules.place_request(
+                sequencer, self._info, ref, turn_id, self._served
+            )
+        if follows:
+            follows.ref, follows.started = ref, True
+        self._id, self._ref = new_id("s"), ref
+        self._decoder = Decoder(sequencer.settings.max_event_bytes)
+        self._summary = StreamSummary(self._began)
+        self._digest, self._undigested = blake3(), bytearray()
+        self.open, sequencer.streams[self._id] = True, lambda: self.end("left", None, monotonic())
+        payload = {
+            "direction": "served" if follows else "received",
+            **describe(request, sequencer.settings.requests, sequencer.policies.of(self.sid)),
+            "attempt": self._attempt,
+            "context": format.parse_json(context),
+        }
+        self._summary.model = payload["model"]
+        self._summary.expects_dialect = bool(request and request.dialect)
+        self._write_own(format.STREAM_START, payload)
+
+    def note_status(self, status: int) -> None:
+        if self.open:
+            self._summary.status = status
+
+    def take(self, chunk: bytes, arrived: float) -> None:
+        if self.open:
+            self._summary.bytes += len(chunk)
+            for text in self._decoder.feed(chunk):
+                self._write_block(text, arrived)
+
+    def take_error_body(self, chunk: bytes) -> None:
+        if self.open:
+            self._summary.add_error_body(chunk)
+
+    def note_gap(self) -> None:
+        """Some of its bytes will never come."""
+        if self.open:
+            self._summary.expects_dialect, self._summary.cut = False, True
+            self._decoder = Decoder(self._sequencer.settings.max_event_bytes)
+
+    def lose(self) -> None:
+        if self.open:
+            self._sequencer.losses.add(self._ref, "error")
+
+    def end(self, ending: Ending, cause: str | None, at: float) -> None:
+        was_open, self.open, self.ended = self.open, False, True
+        if not was_open:
+            return
+        sequencer, summary = self._sequencer, self._summary
+        del sequencer.streams[self._id]
+        self._follow()
+        if partial := self._decoder.close():
+            summary.add_partial(partial)
+            self._write_own(format.PARTIAL, {"text": partial})
+        summary.cut |= self._decoder.shortened
+        payload = summary.payload(
+            ending, cause, at, self._digest.update(self._undigested).hexdigest()
+        )
+        self._write_held_text()
+        self._write_own(format.STREAM_END, payload)
+        sequencer.sessions.touch(self._ref.session, sequencer.inbox.now)
+        if self._info:
+            failed = self._attempt if payload["outcome"] in ("error", "truncated") else None
+            response_id = summary.interpreter.dialect.response_id
+            turn_rules.note_answer(self._info, self._ref, failed, response_id)
+
+    def _first_turn(self, turn_id: str | None, cwd: str | None) -> TurnRef:
+        ref = self._sequencer.place(self.sid, turn_id, cwd)
+        if turn_id is None and self._pinned:
+            return self._pinned if self._pinned.session is ref.session else ref
+        if turn_id is None and self._origin == "client":  # the session began after the request
+            return ref.session.turn("0")
+        return ref
+
+    def _follow(self) -> None:
+        """A served stream moves with the prompts of its request."""
+        if self._follows and self._follows.ref:
+            self.sid, self._ref = self._follows.sid, self._follows.ref
+
+    def _write_block(self, text: str, arrived: float) -> None:
+        try:
+            if self._follows:
+                self._follow()
+            name, data, wire, _ = parse_block(text)
+            if data is None:
+                self._write_own(format.CONTROL, {"text": text}, essential=False)
+                return
+            parsed = format.parse_json(data, data)
+            name = event_name(name, parsed)
+            self._summary.add(name, parsed, arrived)
+            event = Event(public_name(name), data, self.sid)
+            event.stream, event.wire, event.verbatim = self._id, wire, True
+            if name == format.USER_MESSAGE and self._origin != "client":
+                self._write_held_text()
+                self._ref = turn_rules.stream_message(
+                    self._sequencer, event, self._ref, self._follows
+                )
+            elif not self._sequencer.write(event, self._ref, False, self._parts_under):
+                return
+            self._summary.cut |= event.cut
+            self._undigested += format.digested(event.name, format.line_of(event.data)).encode()
+            if len(self._undigested) > _DIGEST_EVERY:
+                self._digest.update(self._undigested)
+                self._undigested.clear()
+        except BaseException as error:  # the chunk's other blocks are still good
+            self._sequencer.notices.fault(error)
+            self.lose()
+
+    def _write_own(self, name: str, payload: dict[str, Any], *, essential: bool = True) -> None:
+        self._sequencer.write_own(name, payload, self._ref, self._id, essential=essential)
+
+    def _parts_under(self, policy: "PrivacyPolicy") -> "Parts":
+        self._parts = self._parts or policy.new_parts()
+        return self._parts
+
+    def _write_held_text(self) -> None:
+        if self._parts:
+            self._sequencer.write_held([(self._ref, self._parts)], self._id)

@@ -1,0 +1,114 @@
+"""Where callers leave their work, and the one function that does it, in order.
+
+`put` takes no lock, so it is safe from a signal handler or `__del__`. Only `drain` runs the steps,
+one at a time, so what they touch needs no lock either.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from enum import Enum
+from math import inf
+from typing import Any, Final
+
+from sselog.notices import Notices
+from sselog.sink.threads import Lock
+
+_OVERHEAD = 512  # about what an entry takes in memory, and what an envelope adds to it
+
+
+class Kind(Enum):
+    EVENT = "makes records"
+    ESSENTIAL = "makes records that are never refused: a prompt, a start or an end"
+    NOTE = "changes state; nobody waits for it, and it does not count as lost"
+
+
+EVENT: Final = Kind.EVENT
+ESSENTIAL: Final = Kind.ESSENTIAL
+NOTE: Final = Kind.NOTE
+
+Step = Callable[..., object]
+
+
+class Inbox:
+    """A queue of steps. `attend` is called after a `put` that passes `attention`."""
+
+    def __init__(self, attend: Callable[[Kind], None], notices: Notices) -> None:
+        self.accepted = self.taken = 0  # bytes, ever
+        self.attention = -1
+        self.jammed = False  # it is full, and one step has taken far too long
+        self.refused = 0
+        self.now = 0.0  # when the step that is running was put
+        self.busy_since = inf
+        self._entries: deque[tuple[Step, tuple[Any, ...], float, int, Kind]] = deque()
+        self._attend, self._notices = attend, notices
+        self._draining = Lock()
+
+    @property
+    def size(self) -> int:
+        return self.accepted - self.taken
+
+    @property
+    def waiting(self) -> int:
+        return len(self._entries)
+
+    @property
+    def is_drained(self) -> bool:
+        return not self._entries and not self._draining.locked()
+
+    def put(self, kind: Kind, size: int, step: Step, *arguments: Any) -> bool:
+        """Queues ``step(*arguments)``, which holds `size` bytes. False if it was refused."""
+        if self.jammed and kind is EVENT:
+            self.refused += 1
+            return False
+        size += _OVERHEAD
+        entry = (step, arguments, time.time(), size, kind)
+        self.accepted += size  # no thread or signal comes in here: Python waits for a call
+        self._entries.append(entry)
+        if self.accepted > self.attention:
+            self._attend(kind)
+        return True
+
+    def mark(self, step: Step) -> None:
+        """Queues a step of the writer's own, which takes no room and needs no attention."""
+        entry = (step, (), time.time(), 1, NOTE)
+        self.accepted += 1
+        self._entries.append(entry)
+
+    def drain(self, seconds: float, until: int) -> bool:
+        """Runs steps for about so long, or until `taken` is `until`. False if there was none."""
+        entries, clock = self._entries, time.monotonic
+        if not (entries and self._draining.acquire(blocking=False)):
+            return False
+        try:
+            self.busy_since = clock()
+            deadline = self.busy_since + seconds
+            while entries and self.taken < until and self.busy_since <= deadline:
+                step, arguments, self.now, size, _ = entries.popleft()
+                self.taken += size
+                try:
+                    step(*arguments)
+                except BaseException as error:  # the steps after it are still good
+                    self._notices.fault(error)
+                self.busy_since = clock()
+        finally:
+            self.busy_since, self.jammed = inf, False
+            self._draining.release()
+        return True
+
+    def count_events(self) -> int:
+        return sum(entry[-1] is not NOTE for entry in self._entries.copy())
+
+    def discard(self) -> int:
+        """Empties it, and returns how many events that lost."""
+        lost = 0
+        while self._entries:
+            *_, size, kind = self._entries.popleft()
+            self.taken += size
+            lost += kind is not NOTE
+        return lost
+
+    def abandon(self) -> None:
+        """From now on, whatever is put is forgotten."""
+        self._attend, self.attention = lambda kind: self._entries.clear(), -1
+        self._entries.clear()

@@ -1,0 +1,103 @@
+"""One HTTP request and its response, from any library. It alone decides what is recorded.
+
+- A response of type `text/event-stream` is recorded.
+- A client's request that asks a model to stream is recorded from the moment it is sent.
+- Any other request of a client's that wants a stream is recorded if it fails or is refused.
+
+It runs on the host's threads, so it only guesses from the raw request. The drain confirms.
+"""
+
+from collections.abc import Callable, Mapping
+
+from sselog.protocol.http import EVENT_STREAM, RawRequest, Request, is_compressed, is_event_stream
+from sselog.protocol.summary import Ending
+from sselog.recording.pipeline import Pipeline
+from sselog.recording.served import ServedRequest
+from sselog.recording.stream import StreamHandle, ending_of
+from sselog.sink.inbox import NOTE
+
+
+class Exchange:
+    """Make it when the request is sent or arrives. `request` gives what is known of that so far."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        request: Callable[[], RawRequest],
+        served: ServedRequest | None = None,
+    ) -> None:
+        self._pipeline, self._request, self._served = pipeline, request, served
+        sid = served.own_sid if served else pipeline.current_sid()
+        self._stream = StreamHandle(pipeline, "server" if served else "client", sid)
+        self._status: int | None = None
+        self._is_sse = self._is_compressed = self._is_unreadable = False
+        self._is_waiting = False  # for a served stream's first bytes
+        if not served and (sent := request()).dialect and sent.may_ask_to_stream():
+            self._stream.start(sent, only_if=_asks_to_stream)
+
+    def response(self, status: int, headers: Mapping[str, str]) -> bool:
+        """Returns whether the body is wanted."""
+        self._status = status
+        self._is_sse, self._is_compressed = is_event_stream(headers), is_compressed(headers)
+        if self._served:  # by its first bytes, an endpoint's generator has logged its prompt
+            self._is_waiting = self._is_sse
+            return self._is_sse
+        self._start(answered=True)
+        return self._stream.open
+
+    def comes_undecoded(self, why: str) -> None:
+        """The chunks will be as they were on the wire. `why` says so to the user, if it matters."""
+        if self._is_compressed:
+            self._is_unreadable = True
+            self._pipeline.notices.once(
+                "unreadable", f"a stream's events cannot be recorded: {why}"
+            )
+
+    def data(self, chunk: bytes) -> None:
+        if self._is_waiting:
+            self._start(answered=True)
+        if self._is_unreadable:
+            self._stream.note_gap()
+        elif self._is_sse or (self._status or 0) < 300:
+            self._stream.feed(chunk)
+        else:
+            self._stream.feed_error_body(chunk)
+
+    def end(self, how: Ending, cause: str | None = None, at: float | None = None) -> None:
+        """`at` is when the last byte passed, by the monotonic clock, if that was earlier."""
+        if self._is_waiting:
+            self._start(answered=True)
+        self._stream.finish(how, cause, at)
+
+    def fail(
+        self, error: BaseException, status: int | None = None, at: float | None = None
+    ) -> None:
+        """Ends it on an exception, which may have come in the place of any response."""
+        if self._status is None and not self._served:
+            self._status = status
+            self._start(answered=False)
+        self.end(*ending_of(error), at)
+
+    def _start(self, *, answered: bool) -> None:
+        pipeline, stream, request = self._pipeline, self._stream, self._request()
+        self._is_waiting = False
+        if self._served and (bound := pipeline.calls.sid()):
+            self._served.note_bound(bound)
+            pipeline.inbox.put(NOTE, 0, self._served.adopt_session, bound)
+        went_wrong = not answered or (self._status or 0) >= 300
+        if self._is_sse or (went_wrong and request.header("accept") == EVENT_STREAM):
+            stream.start(request)
+        elif went_wrong and request.may_ask_to_stream():
+            stream.start(request, only_if=_asks_to_stream)
+        if stream.open and self._status is not None:
+            stream.note_status(self._status)
+        if request.content:
+            pipeline.inbox.put(NOTE, len(request.content), self._tell_observers, request, answered)
+
+    def _tell_observers(self, request: RawRequest, answered: bool) -> None:
+        for observer in self._pipeline.observers:
+            observer.request(self._stream.recorder.sid, request, answered=answered)
+
+
+def _asks_to_stream(request: Request) -> bool:
+    return request.asks_to_stream
