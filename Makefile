@@ -20,7 +20,7 @@ demo: $(VENV)/.demo
 	@$(BIN)/sselog turns --log $(DEMO_LOG)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/.dev $(VENV)/.lint
 	$(BIN)/ruff check

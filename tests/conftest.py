@@ -1,11 +1,13 @@
 import os
 import signal
+from pathlib import Path
 
 import pytest
 import structlog
 from hypothesis import HealthCheck, settings
 
 import sselog
+from support import NO_SHARED_DATA
 from support.servers import scripted_server
 
 settings.register_profile(
@@ -19,6 +21,26 @@ settings.load_profile("seeded")
 
 # A shell starts background jobs with Ctrl-C ignored, which the tests' processes would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--list-needing-shared",
+        type=Path,
+        metavar="FILE",
+        help="write the tests that skipped for want of ../shared to FILE, for `pytest @FILE`",
+    )
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if listing := config.getoption("--list-needing-shared"):
+        # Without their parameters, which may come from the data.
+        tests = {
+            report.nodeid.partition("[")[0]
+            for report in terminalreporter.stats.get("skipped", ())
+            if NO_SHARED_DATA in str(report.longrepr)
+        }
+        listing.write_text("".join(f"{test}\n" for test in sorted(tests)))
 
 
 @pytest.fixture(autouse=True)

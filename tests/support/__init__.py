@@ -13,20 +13,21 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
+NO_SHARED_DATA = "the shared test data is absent"
 SSELOG = [sys.executable, "-m", "sselog"]
 
 
 def shared(name):
     """A path in the shared test data, which is not part of the repository."""
     if not (SHARED / name).exists():
-        pytest.skip(f"the shared test data is absent: ../shared/{name}")
+        pytest.skip(f"{NO_SHARED_DATA}: ../shared/{name}")
     return SHARED / name
 
 
 def shared_streams(pattern="*/*.sse"):
     """Parameters for a test over the provider recordings."""
     found = sorted((SHARED / "streams").glob(pattern))
-    absent = pytest.mark.skip(reason="the shared test data is absent: ../shared/streams")
+    absent = pytest.mark.skip(reason=f"{NO_SHARED_DATA}: ../shared/streams")
     return [pytest.param(path, id=f"{path.parent.name}/{path.stem}") for path in found] or [
         pytest.param(None, marks=absent)
     ]
