@@ -29,6 +29,7 @@ lint: $(VENV)/.dev $(VENV)/.lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/paced.py
 	$(BIN)/python benchmarks/write.py
 	$(BIN)/python benchmarks/host.py
 	$(BIN)/python benchmarks/read.py

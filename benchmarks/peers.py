@@ -1,17 +1,27 @@
-"""What sselog is measured against. Each peer writes the same envelope."""
+"""sselog, the structlog peer that writes the same envelope, and no recording, behind one face."""
 
 import os
+import sys
+from collections.abc import Callable
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from importlib import import_module
+from typing import NamedTuple
 
-import aiofiles
 import orjson
 import structlog
 from blake3 import blake3
 from httpx_sse._decoders import SSEDecoder, SSELineDecoder
 
 import sselog
+
+UNRECORDED, PEER = "unrecorded", "structlog peer"
+
+
+class Logger(NamedTuple):
+    info: Callable  # (event, **keys)
+    stream: Callable  # (sid, chunks), which it passes through
+    astream: Callable  # the same for async chunks
+    flush: Callable = lambda: None
 
 
 class PlainEnvelope:
@@ -57,82 +67,68 @@ class PlainEnvelope:
         }
 
 
-def fast_logger(processors, file=None):
+def _fast_logger(processors, file=None):
     """structlog's fastest documented set-up."""
     structlog.configure(
-        processors=processors,
+        processors=[*processors, structlog.processors.JSONRenderer(orjson.dumps)],
         wrapper_class=structlog.make_filtering_bound_logger("info"),
         logger_factory=structlog.BytesLoggerFactory(file),
         cache_logger_on_first_use=True,
     )
-    return structlog.get_logger().bind(sid="chat-42")
-
-
-def structlog_peer(file):
-    return fast_logger([PlainEnvelope(), structlog.processors.JSONRenderer(orjson.dumps)], file)
-
-
-def _line(envelope, event, keys):
-    return orjson.dumps(envelope(None, "info", {"event": event, "sid": "chat-42", **keys})).decode()
-
-
-# Each of these opens a path, gives a function like `log.info`, and writes the last byte on exit.
+    return structlog.get_logger().bind()
 
 
 @contextmanager
-def with_sselog(path, **settings):
-    log = fast_logger([structlog.processors.JSONRenderer(orjson.dumps)])
-    with sselog.install(path, ver="bench.1", rotate_bytes=None, **settings):
-        yield log.info
+def _with_sselog(path, **settings):
+    def stream(sid, chunks):
+        return rec.session(sid).stream(chunks)
+
+    log = _fast_logger([])
+    with sselog.install(path, ver="bench.1", rotate_bytes=None, **settings) as rec:
+        yield Logger(log.info, stream, stream, lambda: rec.flush(60))
+        rec.flush(60)
 
 
 @contextmanager
-def with_structlog(path):
+def _with_the_peer(path):
+    """httpx-sse's decoder feeds it the events of streams."""
+
+    def decoder_for(sid):
+        lines, events = SSELineDecoder(), SSEDecoder()
+
+        def feed(chunk):
+            for line in lines.decode(chunk.decode()):
+                if event := events.decode(line):
+                    info(event.event, sse=event.data, sid=sid)
+            return chunk
+
+        return feed
+
+    async def astream(sid, chunks):
+        feed = decoder_for(sid)
+        async for chunk in chunks:
+            yield feed(chunk)
+
     with open(path, "ab") as file:
-        yield structlog_peer(file).info
+        info = _fast_logger([PlainEnvelope()], file).info
+        yield Logger(info, lambda sid, chunks: map(decoder_for(sid), chunks), astream)
 
 
 @contextmanager
-def with_the_limit(path):
-    """An empty structlog call, one orjson call and a buffered write. It has no envelope."""
-
-    def write(logger, method, event_dict):
-        file.write(orjson.dumps(event_dict, option=orjson.OPT_APPEND_NEWLINE))
-        raise structlog.DropEvent
-
-    with open(path, "ab") as file:
-        yield fast_logger([write]).info
+def _unrecorded():
+    yield Logger(lambda event, **keys: None, lambda sid, chunks: chunks, lambda sid, chunks: chunks)
 
 
-@contextmanager
-def with_logging(path, library="logging"):
-    logging, envelope = import_module(library), PlainEnvelope()
-    logger, handler = logging.Logger("bench", logging.INFO), logging.FileHandler(path)
-    logger.addHandler(handler)
-    yield lambda event, **keys: logger.info(_line(envelope, event, keys))
-    handler.close()
+def opened(contender, path, **settings):
+    """Gives a `Logger`, and writes the last byte on exit. Any other name is some sselog."""
+    if contender == UNRECORDED:
+        return _unrecorded()
+    return _with_the_peer(path) if contender == PEER else _with_sselog(path, **settings)
 
 
-@contextmanager
-def with_loguru(path, enqueue=False):
-    logger, envelope = import_module("loguru").logger, PlainEnvelope()
-    logger.remove()
-    logger.add(path, format="{message}", enqueue=enqueue)
-    yield lambda event, **keys: logger.info(_line(envelope, event, keys))
-    logger.remove()
-
-
-async def write_with_aiofiles(path, work):
-    envelope, lines = PlainEnvelope(), []
-    work(lambda event, **keys: lines.append(_line(envelope, event, keys)))
-    async with aiofiles.open(path, "a") as file:
-        for line in lines:
-            await file.write(line + "\n")
-
-
-def decode_with_httpx_sse(chunks, info):
-    lines, events = SSELineDecoder(), SSEDecoder()
-    for chunk in chunks:
-        for line in lines.decode(chunk.decode()):
-            if event := events.decode(line):
-                info(event.event, sse=event.data)
+def check_nothing_lost(contender, path, events):
+    if contender != UNRECORDED:
+        with open(path, "rb") as file:
+            stored = sum(not line.startswith(b'{"event":"sselog.') for line in file)
+        if stored != events:
+            sys.exit(f"{contender} stored {stored:,} of {events:,} events")

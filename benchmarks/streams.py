@@ -1,10 +1,19 @@
-"""Streams in two providers' wire formats, one event to a chunk, and a server for them."""
+"""Invented answers in each dialect's wire format, one event to a chunk.
 
-import json
+Ids have their real lengths, and padding, counters and usage change from event to event as the
+providers' own do.
+"""
+
 import random
-import sys
-from http.server import BaseHTTPRequestHandler, HTTPServer
+import string
+from functools import cache
 
+import orjson
+
+ANSWER_EVENTS = 200
+PROMPT = (
+    "The checkout test fails by one cent since Tuesday. Find the cause, fix it and run the tests."
+)
 WORDS = [
     "The",
     " stream",
@@ -18,101 +27,155 @@ WORDS = [
     ' "quoted"',
     " in",
     " order",
+    " `total`",
+    "ing",
+    " 42",
 ]
 
 
-def _json(value):
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+def _sse(data, event=None, ending=b"\n\n"):
+    name = f"event: {event}\n".encode() if event else b""
+    return name + b"data: " + orjson.dumps(data) + ending
 
 
-def openai_chat(count):
-    chance = random.Random(1)
-
-    def chunk(delta, reason=None):
-        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}
-        data = {
-            "id": "chatcmpl-" + "x" * 29,
-            "object": "chat.completion.chunk",
-            "created": 1766000000,
-        }
-        data |= {
-            "model": "gpt-4o-2024-08-06",
-            "service_tier": "default",
-            "system_fingerprint": "fp_0123456789",
-        }
-        data |= {"choices": [choice], "usage": None, "obfuscation": "p" * chance.randrange(16)}
-        return f"data: {_json(data)}\n\n".encode()
-
-    words = [chunk({"content": chance.choice(WORDS)}) for _ in range(count - 3)]
-    return [chunk({"role": "assistant"}), *words, chunk({}, "stop"), b"data: [DONE]\n\n"]
+def _letters(chance, count):
+    return "".join(chance.choices(string.ascii_letters + string.digits, k=count))
 
 
-def anthropic_messages(count):
-    chance = random.Random(1)
+def _padding(chance):
+    return _letters(chance, chance.randrange(16))
 
-    def event(name, **fields):
-        data = _json({"type": name, **fields})[:-1] + " " * chance.randrange(16) + "}"
-        return f"event: {name}\ndata: {data}\n\n".encode()
 
-    def word():
-        return event(
-            "content_block_delta",
-            index=0,
-            delta={"type": "text_delta", "text": chance.choice(WORDS)},
-        )
+def words(count, chance):
+    return chance.choices(WORDS, k=count)
 
-    message = {
-        "id": "msg_1",
-        "role": "assistant",
-        "model": "claude",
-        "content": [],
-        "usage": {"input_tokens": 9, "output_tokens": 1},
+
+def openai_chat(count, chance):
+    about = {
+        "id": f"chatcmpl-{_letters(chance, 29)}",
+        "object": "chat.completion.chunk",
+        "created": 1766000000,
+        "model": "gpt-4o-2024-08-06",
+        "service_tier": "default",
+        "system_fingerprint": f"fp_{chance.randbytes(5).hex()}",
     }
+
+    def chunk(choices, usage=None):
+        return _sse(about | {"choices": choices, "usage": usage, "obfuscation": _padding(chance)})
+
+    def delta(fields, reason=None):
+        return chunk([{"index": 0, "delta": fields, "logprobs": None, "finish_reason": reason}])
+
+    return [
+        delta({"role": "assistant", "content": "", "refusal": None}),
+        *(delta({"content": word}) for word in words(count - 4, chance)),
+        delta({}, "stop"),
+        chunk([], {"prompt_tokens": 912, "completion_tokens": count, "total_tokens": 912 + count}),
+        b"data: [DONE]\n\n",
+    ]
+
+
+def anthropic_messages(count, chance):
+    def event(name, **fields):
+        unclosed = _sse({"type": name, **fields}, name, ending=b"")[:-1]
+        return unclosed + b" " * chance.randrange(16) + b"}\n\n"
+
+    usage = {"input_tokens": 912, "cache_read_input_tokens": 4096, "output_tokens": 1}
+    message = {
+        "id": f"msg_{_letters(chance, 24)}",
+        "type": "message",
+        "role": "assistant",
+        "model": "claude-sonnet-4-5-20250929",
+        "content": [],
+        "usage": usage,
+    }
+    final = usage | {"output_tokens": count}
     return [
         event("message_start", message=message),
         event("content_block_start", index=0, content_block={"type": "text", "text": ""}),
-        *(word() for _ in range(count - 4)),
-        event("message_delta", delta={"stop_reason": "end_turn"}, usage={"output_tokens": count}),
+        *(
+            event("content_block_delta", index=0, delta={"type": "text_delta", "text": word})
+            for word in words(count - 5, chance)
+        ),
+        event("content_block_stop", index=0),
+        event("message_delta", delta={"stop_reason": "end_turn"}, usage=final),
         event("message_stop"),
     ]
 
 
-def gemini(count):
-    """Its usage grows with each event, so no two differ in their text alone."""
-
-    def chunk(made):
-        content = {"parts": [{"text": WORDS[made % len(WORDS)]}], "role": "model"}
-        usage = {"promptTokenCount": 9, "candidatesTokenCount": made}
-        return f"data: {_json({'candidates': [{'content': content}], 'usageMetadata': usage})}\n\n"
-
-    return [chunk(made).encode() for made in range(count)]
-
-
-def serve(count):
-    bodies = {
-        path: b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in [*make(count), b""])
-        for path, make in (("/chat/completions", openai_chat), ("/v1/messages", anthropic_messages))
+def openai_responses(count, chance):
+    deltas = words(count - 6, chance)
+    response = {
+        "id": f"resp_{chance.randbytes(25).hex()}",
+        "object": "response",
+        "created_at": 1766000000,
+        "status": "in_progress",
+        "model": "gpt-5-2025-08-07",
+        "output": [],
     }
+    item = {"id": f"msg_{chance.randbytes(25).hex()}", "type": "message", "role": "assistant"}
+    place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
+    part = {"type": "output_text", "annotations": [], "text": "".join(deltas)}
+    whole = item | {"status": "completed", "content": [part]}
+    usage = {"input_tokens": 912, "output_tokens": count, "total_tokens": 912 + count}
+    ending = {"status": "completed", "output": [whole], "usage": usage}
+    events = [
+        ("created", {"response": response}),
+        ("output_item.added", {"output_index": 0, "item": item | {"content": []}}),
+        ("content_part.added", place | {"part": part | {"text": ""}}),
+        *(
+            ("output_text.delta", place | {"delta": word, "obfuscation": _padding(chance)})
+            for word in deltas
+        ),
+        ("output_text.done", place | {"text": part["text"]}),
+        ("output_item.done", {"output_index": 0, "item": whole}),
+        ("completed", {"response": response | ending}),
+    ]
+    return [
+        _sse({"type": f"response.{kind}", "sequence_number": at, **fields}, f"response.{kind}")
+        for at, (kind, fields) in enumerate(events)
+    ]
 
-    class Provider(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
 
-        def do_POST(self):
-            self.rfile.read(int(self.headers["content-length"]))
-            self.send_response(200)
-            self.send_header("content-type", "text/event-stream")
-            self.send_header("transfer-encoding", "chunked")
-            self.send_header("connection", "close")
-            self.end_headers()
-            self.wfile.write(bodies[self.path])
+def gemini(count, chance):
+    about = {"modelVersion": "gemini-2.5-flash", "responseId": _letters(chance, 23)}
 
-        def log_message(self, *arguments):
-            pass
+    def chunk(made, word):
+        candidate = {"content": {"parts": [{"text": word}], "role": "model"}, "index": 0}
+        if made == count:
+            candidate["finishReason"] = "STOP"
+        usage = {
+            "promptTokenCount": 912,
+            "candidatesTokenCount": made,
+            "totalTokenCount": 912 + made,
+            "promptTokensDetails": [{"modality": "TEXT", "tokenCount": 912}],
+        }
+        data = {"candidates": [candidate], "usageMetadata": usage, **about}
+        return _sse(data, ending=b"\r\n\r\n")
 
-    with HTTPServer(("127.0.0.1", 0), Provider) as server:
-        print(f"http://127.0.0.1:{server.server_port}", flush=True)
-        server.serve_forever()
+    return [chunk(made, word) for made, word in enumerate(words(count, chance), 1)]
 
 
-if __name__ == "__main__":
-    serve(int(sys.argv[1]))
+def ag_ui(count, chance):
+    run = {"threadId": chance.randbytes(16).hex(), "runId": chance.randbytes(16).hex()}
+    message = {"messageId": chance.randbytes(16).hex()}
+    events = [
+        ("RUN_STARTED", run),
+        ("TEXT_MESSAGE_START", message | {"role": "assistant"}),
+        *(("TEXT_MESSAGE_CONTENT", message | {"delta": word}) for word in words(count - 4, chance)),
+        ("TEXT_MESSAGE_END", message),
+        ("RUN_FINISHED", run),
+    ]
+    return [
+        _sse({"type": kind, "timestamp": 1766000000000 + 20 * at, **fields})
+        for at, (kind, fields) in enumerate(events)
+    ]
+
+
+DIALECTS = (openai_chat, anthropic_messages, openai_responses, gemini, ag_ui)
+
+
+@cache
+def answer(number, count=ANSWER_EVENTS):
+    """`count` chunks, the same in every process. The dialects take turns by `number`."""
+    return DIALECTS[number % len(DIALECTS)](count, random.Random(number))
