@@ -6,7 +6,7 @@ DEMO_LOG := logs/sse_lines.jsonl
 # Installing without compiling is twice as quick; Python then compiles only what gets used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench soak spark real-model frameworks fuzz clean
+.PHONY: demo test lint bench bench-tracers soak spark real-model frameworks fuzz clean
 
 demo: $(VENV)/.demo
 	@rm -f $(DEMO_LOG)
@@ -34,6 +34,12 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/host.py
 	$(BIN)/python benchmarks/read.py
 	$(BIN)/python benchmarks/tables.py
+	$(MAKE) bench-tracers
+
+# In an environment of their own, because they pin many packages and add plugins to pytest.
+bench-tracers:
+	$(MAKE) VENV=$(VENV)-tracers $(VENV)-tracers/.tracers
+	$(VENV)-tracers/bin/python benchmarks/tracers.py
 
 soak: $(VENV)/.demo
 	$(BIN)/python benchmarks/soak.py
@@ -51,7 +57,7 @@ fuzz:
 	checks/fuzz/run.sh
 
 clean:
-	rm -rf $(VENV) build logs
+	rm -rf $(VENV) $(VENV)-tracers build logs
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sselog needs Python 3.11 or later: make PYTHON=python3.12 ...")'
