@@ -2,22 +2,25 @@
 
 A known dialect's parts are joined as its answer. Any others are joined by event name and by
 their place in the data. Where an id or index shows that there are several texts, those
-are kept apart.
+are kept apart. Of a text that is sent again as it grows, only the latest form is held.
 """
 
 import copy
+import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain, count, repeat
 from typing import Any, NamedTuple
 
 from sselog.format import cut_marker
 from sselog.privacy.redactor import Redactor, without
 from sselog.privacy.rules import Span
+from sselog.privacy.snapshots import Run, spans_of_beginnings
 from sselog.privacy.structure import DELTA_KEYS, structure_of
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects import Interpreter
+from sselog.protocol.dialects.base import Piece
 
 Path = tuple[str | int, ...]
 Ids = frozenset[tuple[Path, Any]]
@@ -26,8 +29,20 @@ _NO_TEXT = frozenset({
     "encrypted_content", "encrypted_index", "logprobs", "logprobsResult", "obfuscation", "p",
     "signature", "system_fingerprint", "thoughtSignature",
 })  # fmt: skip
+# These only repeat what other events of their dialect say. Most come from the SDKs' helpers.
+_ECHOES = {
+    "anthropic-messages": re.compile(
+        "text|thinking|input_json|citation|signature|content_block_stop|message_stop"
+    ),
+    "openai-chat": re.compile(
+        r"(?:(?:logprobs\.)?(?:content|refusal)|tool_calls\.function\.arguments)\.(?:delta|done)"
+    ),
+    "openai-responses": re.compile("(?!.*annotation).*"),
+}
 _COST_OF_A_PART = 16
 _PARTS_REMEMBERED = 64
+_TEXTS_AT_ONCE = 64
+_LIKE_DELTAS = 8  # the most in a row, at the start of a text
 
 
 class _Part(NamedTuple):
@@ -35,79 +50,134 @@ class _Part(NamedTuple):
     path: Path
     ids: Ids
     text: str
+    piece: Piece | None = None  # if it is part of the answer
+    block: int = 0  # which of the answer's content blocks
 
 
 class HeldText:
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._parts: list[_Part] = []
+        self._parts: dict[int, _Part] = {}
+        self._numbers = count()
         self._restart()
 
     def _restart(self) -> None:
-        self._room, self._left_out = self._limit, 0
-        self._interpreter, self._answer = Interpreter(), Answer()
-        self._passages: list[list[str]] = [[]]  # the answer's text, by content block
+        self._room, self._left_out, self._block = self._limit, 0, 0
+        self._interpreter = Interpreter()
+        self._runs: dict[Path, list[Run]] = defaultdict(list)  # the latest first
+        self._ids_seen: set[tuple[Path, Any]] = set()
         self._examples: dict[str, Any] = {}
 
     def add(self, event: str, data: Any) -> Any:
         """Holds an event's text, and returns its data with sizes in the text's place."""
         is_agents = event.startswith("turn.")
-        pieces = [] if is_agents else self._interpreter.feed_parsed(event, data)
+        is_wrapped = _is_wrapped_chunk(data)
+        news = data["chunk"] if is_wrapped else data
+        pieces = [] if is_agents else self._interpreter.feed_parsed(event, news)
         dialect = None if is_agents else self._interpreter.dialect.name
         structure = structure_of(data, event, from_provider=dialect is not None)
-        held = [piece for piece in pieces if self._has_room_for(piece.text)]
-        self._answer.add(held)
-        self._passages[-1] += [piece.text for piece in held if piece.kind == "text"]
-        if not pieces and self._passages[-1]:
-            self._passages.append([])
-        # Responses events that add nothing only repeat the answer, or the request.
-        if (
-            not pieces
-            and self._room > 0
-            and (dialect != "openai-responses" or "annotation" in event)
-        ):
-            self._hold_strings(event, data, structure)
+        for piece in pieces:
+            path = (-1, piece.kind, piece.call)  # a place that no event's data has
+            self._hold(_Part(event, path, frozenset(), piece.text, piece, self._block))
+        if not pieces:
+            is_echo = dialect in _ECHOES and _ECHOES[dialect].fullmatch(event)
+            self._block += not is_echo or event.endswith(("_stop", ".done"))
+            if self._room > 0 and not is_echo:
+                self._hold_strings(event, {"chunk": news} if is_wrapped else data, structure)
         return structure
 
     def _hold_strings(self, event: str, data: Any, structure: Any) -> None:
         leaves, stored = list(_leaves(data, ())), set(_leaves(structure, ()))
-        ids = frozenset(leaf for leaf in leaves if _is_id(leaf[0]))
+        ids = defaultdict(list)  # by list item, since one item's id says nothing of another
+        for leaf in leaves:
+            if _is_id(leaf[0]):
+                ids[_items_of(leaf[0])[-1]].append(leaf)
         texts = [leaf for leaf in leaves if isinstance(leaf[1], str) and leaf not in stored]
         deltas = [leaf for leaf in texts if not DELTA_KEYS.isdisjoint(leaf[0])]
-        for path, text in deltas or texts:
-            if not _is_id(path) and _NO_TEXT.isdisjoint(path) and self._has_room_for(text):
-                self._parts.append(_Part(event, path, ids, text))
-                self._examples.setdefault(event, structure)
+        wanted = [
+            (path, text)
+            for path, text in deltas or texts
+            if not _is_id(path) and _NO_TEXT.isdisjoint(path)
+        ]
+        for path, text in wanted:
+            own_ids = frozenset(chain.from_iterable(ids.get(item, ()) for item in _items_of(path)))
+            self._hold(_Part(event, path, own_ids, text), among_others=len(wanted) > 1)
+            self._examples.setdefault(event, structure)
+        if wanted and len(self._ids_seen) * _COST_OF_A_PART < self._limit:
+            self._ids_seen.update(*ids.values())
+
+    def _hold(self, part: _Part, *, among_others: bool = False) -> None:
+        if self._room <= 0:
+            self._left_out += len(part.text.encode())
+            return
+        runs, known = self._runs[part.path], part.ids & self._ids_seen  # a new id may be a counter
+        run = next((run for run in runs if known <= run.ids), None)
+        if run and run.is_constant and among_others:
+            is_same = run.ids == part.ids or any(type(step) is int for step in part.path)
+            if is_same and part.text == run.latest:  # a field that is sent again beside the news
+                run.unheld_repeats += 1
+                return
+        if run and run.unheld_repeats:
+            for _ in range(run.unheld_repeats if run.unheld_repeats <= _LIKE_DELTAS else 0):
+                self._append(run, self._parts[run.parts[-1]])  # they were deltas after all
+            run.unheld_repeats = 0
+        may_grow = part.piece is None or part.piece.kind not in ("call", "result")
+        goes_on = run is not None and may_grow and run.takes(part.text)
+        if run and (goes_on or run.ids == part.ids):
+            runs.remove(run)
+        if not (run and goes_on):
+            run = Run(is_first=run is None)
+        runs[:] = run, *runs[:_TEXTS_AT_ONCE]
+        self._append(run, part)
+        if run.is_snapshots:
+            self._keep_latest(run)
+
+    def _append(self, run: Run, part: _Part) -> None:
+        run.parts.append(number := next(self._numbers))
+        self._parts[number], run.latest, run.ids = part, part.text, part.ids
+        self._room -= len(part.text) + _COST_OF_A_PART
+
+    def _keep_latest(self, run: Run) -> None:
+        for number in run.parts[:-1]:
+            self._room += len(self._parts.pop(number).text) + _COST_OF_A_PART
+        del run.parts[:-1]
 
     def release(self, redactor: Redactor) -> list[dict[str, Any]]:
         """The payloads of the `sselog.text` records for all that is held."""
-        answer, parts, examples, left_out = (
-            self._answer,
-            self._parts,
-            self._examples,
-            self._left_out,
-        )
-        passages = ["".join(passage) for passage in self._passages if passage]
-        self._parts = [part._replace(event=None) for part in parts[-_PARTS_REMEMBERED:]]
+        for run in chain.from_iterable(self._runs.values()):
+            if run.is_all_of_a_short_text:
+                self._keep_latest(run)
+        held, examples, left_out = list(self._parts.values()), self._examples, self._left_out
+        parts = [part for part in held if part.piece is None]
+        self._parts = {
+            next(self._numbers): part._replace(event=None) for part in parts[-_PARTS_REMEMBERED:]
+        }
         self._restart()
+        answer = Answer()
+        blocks: dict[int, list[str]] = defaultdict(list)
+        for part in held:
+            if part.piece:
+                answer.add([part.piece])
+                blocks[part.block] += [part.text] if part.piece.kind == "text" else []
+        passages = ["".join(block) for block in blocks.values() if block]
+        said = [answer.text, answer.reasoning, *(call.arguments_raw for call in answer.tool_calls)]
         payloads = [
             *_whole_answer(answer, _joined(passages, redactor)),
-            *_whole_events(parts, examples, redactor),
+            *_whole_events(parts, examples, said, redactor),
         ]
         note = {"cut": cut_marker(left_out)} if left_out else {}
         return [payload | redactor.value(_without_name(payload)) | note for payload in payloads]
 
     def discard(self) -> None:
         """Lets go of the text, but not of which dialect it is in."""
-        self._room, self._answer, self._passages = 0, Answer(), [[]]
-        self._parts.clear()
+        self._room = 0
+        for held in (self._parts, self._runs, self._ids_seen):
+            held.clear()
 
-    def _has_room_for(self, text: str) -> bool:
-        if self._room > 0:
-            self._room -= len(text) + _COST_OF_A_PART
-            return True
-        self._left_out += len(text.encode())
-        return False
+
+def _is_wrapped_chunk(data: Any) -> bool:
+    """The OpenAI SDK's helper gives each chunk together with the completion so far."""
+    return isinstance(data, dict) and data.keys() == {"type", "chunk", "snapshot"}
 
 
 def _without_name(payload: dict[str, Any]) -> dict[str, Any]:
@@ -138,7 +208,7 @@ def _whole_answer(answer: Answer, text: str) -> Iterator[dict[str, Any]]:
 
 
 def _whole_events(
-    parts: list[_Part], examples: dict[str, Any], redactor: Redactor
+    parts: list[_Part], examples: dict[str, Any], answer: list[str], redactor: Redactor
 ) -> Iterator[dict[str, Any]]:
     separating = _ids_of_texts(parts)
     texts = [
@@ -150,13 +220,20 @@ def _whole_events(
     for at, (event, ids, path) in enumerate(texts):
         if event is not None:
             members[event, ids][path].append(at)
+    groups = [places for by_path in members.values() for places in by_path.values()]
+    joined = ["".join(parts[at].text for at in places) for places in groups]
+    # The last snapshot can stop inside a secret that another event completes.
+    unfinished = spans_of_beginnings(
+        [*answer, *joined, *(part.text for part in parts)], redactor.spans
+    )
     for (event, ids), by_path in members.items():
         data = copy.deepcopy(examples.get(event))
         for path, value in ids:
             data = _put(data, path, value)
         for path, places in by_path.items():
             pieces = [parts[at].text for at in places]
-            data = _put(data, path, _joined(pieces, redactor, [crossing[at] for at in places]))
+            found = [crossing[at] + unfinished(parts[at].text) for at in places]
+            data = _put(data, path, _joined(pieces, redactor, found))
         yield {"of": event, "data": data}
 
 
@@ -194,6 +271,11 @@ def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
             yield from _leaves(item, (*path, key))
     else:
         yield path, value
+
+
+def _items_of(path: Path) -> list[Path]:
+    """The whole event, and each list item on the way to `path`."""
+    return [(), *(path[: at + 1] for at, step in enumerate(path) if isinstance(step, int))]
 
 
 def _last_key(path: Path) -> str:

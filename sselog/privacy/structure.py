@@ -1,16 +1,20 @@
 """Reduces a JSON value to its structure: each text becomes a marker that gives its size."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import orjson
 
 from sselog.format import hidden_marker
-from sselog.privacy.rules import is_secret_key
+from sselog.privacy.rules import emails, is_secret_key, secrets
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES
 
 _TOKEN = re.compile(r"[\w./:@+=-]{0,128}", re.ASCII)
 _KEY = re.compile(r"[a-z_$][\w$-]{0,63}", re.ASCII)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_PLAIN_WORD = re.compile(r"(?=.*[aeiouyAEIOU])[A-Za-z][a-z]+")
+_UNSPEAKABLE = re.compile(r"[a-z]{25}|[b-df-hj-np-tv-xz]{8}|\d{9}")
 
 # A provider fills these with words of its own; anyone else's must be known words.
 _ENUM_KEYS = frozenset({
@@ -20,17 +24,21 @@ _ENUM_KEYS = frozenset({
 })  # fmt: skip
 _ID_KEYS = frozenset({
     "call_id", "item_id", "messageId", "model", "modelVersion", "responseId", "tool_call_id",
-    "tool_use_id", "toolCallId", "toolCallName",
+    "tool_use_id", "toolCallId",
 })  # fmt: skip
 _TOOL_PARENTS = frozenset({"custom", "function", "functionCall", "functionResponse"})
 # Under these even keys and numbers are content: a caller's own data, or the tokens themselves.
 _OPAQUE_KEYS = frozenset({
     "args", "arguments", "input", "labels", "logprobs", "logprobsResult", "metadata",
     "partialArgs", "result", "properties", "snapshot", "structuredContent", "token", "tokens",
+    "object", "parsed", "parsed_arguments", "partial",
 })  # fmt: skip
 _TOKEN_NUMBER = re.compile(r"(?:^|_)(?:id|token|byte|char)$")
 _LARGE_NUMBER = re.compile(r"created|_at$|time|tokens$|Count$|nanos|_[mn]s$|bytes|size")
-_DELTA_NAME = re.compile(r"delta|(?:chunk|partial|fragment|token|stdout|stderr|stream|text)$", re.I)
+_DELTA_NAME = re.compile(
+    r"delta|(?:chunk|partial|fragment|snapshot|token|stdout|stderr|stream|text)$", re.IGNORECASE
+)
+_SNAPSHOT_KEY = re.compile(r"snapshot$|so_?far$|^(?:partial|accumulated|cumulative)", re.IGNORECASE)
 DELTA_KEYS = frozenset({"chunk", "delta", "fragment", "partial_json", "token"})
 
 
@@ -39,19 +47,46 @@ def hidden(text: str) -> str:
 
 
 def is_token(text: str) -> bool:
-    return _TOKEN.fullmatch(text) is not None
+    """Whether it may stay as an id or a name: one word, and no key or address that rules know."""
+    return _TOKEN.fullmatch(text) is not None and _reveals_nothing(text)
+
+
+@lru_cache(1024)
+def _reveals_nothing(token: str) -> bool:
+    return not (any(secrets(token)) or any(emails(token)))
+
+
+@lru_cache(1024)
+def _is_made_of_words(token: str) -> bool:
+    """A name is. A generated key, whatever its prefix, keeps changing case or has many digits."""
+    scraps = [
+        sum(not _PLAIN_WORD.fullmatch(word) for word in _WORD.findall(section))
+        for section in re.split(r"[\W_]", token)
+    ]
+    is_choppy = max(scraps) > 3 or sum(scraps) > 6
+    return not (is_choppy or _UNSPEAKABLE.search(token)) and _reveals_nothing(token)
+
+
+def _is_name(text: str, form: re.Pattern[str] = _TOKEN) -> bool:
+    return form.fullmatch(text) is not None and _is_made_of_words(text)
 
 
 def is_delta(name: str, data: Any) -> bool:
     """Whether a logged event looks like one part of a longer text."""
     payload = data.get("payload") if isinstance(data, dict) else None
-    has_part = isinstance(payload, dict) and not DELTA_KEYS.isdisjoint(payload.keys() - {"token"})
+    has_part = isinstance(payload, dict) and any(
+        (key in DELTA_KEYS and key != "token")
+        or (isinstance(value, str | dict | list) and _SNAPSHOT_KEY.search(key))
+        for key, value in payload.items()
+    )
     return has_part or _DELTA_NAME.search(name) is not None
 
 
 def structure_of(value: Any, name: str = "", *, from_provider: bool = False) -> Any:
     """`name` is the event's, which may stay as its `type`."""
-    return _Hider(name, from_provider).hide(value, "", {}, "")
+    return _Hider(name if _reveals_nothing(name[:128]) else "", from_provider).hide(
+        value, "", {}, ""
+    )
 
 
 class _Hider:
@@ -74,6 +109,7 @@ class _Hider:
         if (
             key in _OPAQUE_KEYS
             or is_callers
+            or is_secret_key(key)
             or (parent_key, key) == ("functionResponse", "response")
         ):
             return _as_size(value)
@@ -82,23 +118,22 @@ class _Hider:
                 return _as_size(value)
             return [self.hide(item, key, {}, parent_key) for item in value]
         return {
-            inner if _KEY.fullmatch(inner) else f"*{at}": self.hide(item, inner, value, key)
+            inner if _is_name(inner, _KEY) else f"*{at}": self.hide(item, inner, value, key)
             for at, (inner, item) in enumerate(value.items())
         }
 
     def keeps(self, text: str, key: str, parent: dict[str, Any], parent_key: str) -> bool:
         if key in _ENUM_KEYS:
-            return text == self._name or text in ALL_ENUM_VALUES or self._is_providers(text)
+            is_known = text == self._name or text in ALL_ENUM_VALUES
+            return is_known or (self._from_provider and _is_name(text))
         kind = parent.get("type")
         is_tool = parent_key in _TOOL_PARENTS or (
             isinstance(kind, str) and kind in ("tool_use", "function", "function_call")
         )
-        if key in _ID_KEYS or (key in ("name", "id") and is_tool):
-            return is_token(text)
-        return text == "[DONE]" or (key == "id" and self._is_providers(text))
-
-    def _is_providers(self, text: str) -> bool:
-        return self._from_provider and is_token(text)
+        if key == "toolCallName" or (key == "name" and is_tool):
+            return _is_name(text)
+        is_id = key in _ID_KEYS or (key == "id" and (is_tool or self._from_provider))
+        return is_token(text) if is_id else text == "[DONE]"
 
 
 def _as_size(value: Any) -> str:

@@ -1,0 +1,235 @@
+"""A text that is sent again as it grows is stored once, and no beginning of a secret with it."""
+
+import json
+import re
+
+import anthropic
+import openai
+import pydantic
+import pytest
+import structlog
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sselog
+from support import payload, records
+from support.servers import HELLO, anthropic_answer, chat_answer, chat_chunk, sse
+
+log = structlog.get_logger()
+SECRETS = ["4111 1111 1111 1111", "415-555-0134", "AKIA" + "Q7" * 8, "Zqxena Vqzxberg"]
+PRIVATE = {"redact": True, "redact_identifiers": SECRETS[-1:]}
+TEXT = f"On file: {' and '.join(SECRETS)} thanks"
+LEFT = "On file: # and # and # and # thanks"
+ARGUMENTS = json.dumps({"card": 4111111111111111, "note": TEXT})
+
+
+def deltas(text, size=3):
+    return [text[at : at + size] for at in range(0, len(text), size)]
+
+
+def snapshots(text, size=3):
+    return [text[: at + size] for at in range(0, len(text), size)]
+
+
+def stored(path):
+    """What the records say, less the numbers and ids of sselog's own."""
+    kept = [r for r in records(path) if r["event"] == "sselog.text" or "sselog." not in r["event"]]
+    text = "\n".join(f"{r['line']} {r['metadata'].get('ctx', '')}" for r in kept)
+    return re.sub(r"\[redacted:\w+\]", "#", re.sub(r"\[sselog hid \d+ bytes\]", "", text))
+
+
+def assert_no_beginnings(path):
+    assert [secret for secret in SECRETS if secret[:4] in stored(path)] == []
+
+
+def anthropic_block(block, kind, key, text):
+    start, *_, stop, delta, end = anthropic_answer()
+    events = [{"type": "content_block_start", "content_block": block}]
+    events += [
+        {"type": "content_block_delta", "delta": {"type": kind, key: part}} for part in deltas(text)
+    ]
+    return [start, *(sse(each | {"index": 0}, each["type"]) for each in events), stop, delta, end]
+
+
+def chat_call(text):
+    first = {"id": "c", "type": "function", "function": {"name": "save", "arguments": ""}}
+    calls = [first, *({"function": {"arguments": part}} for part in deltas(text))]
+    chunks = [chat_chunk(delta={"tool_calls": [call | {"index": 0}]}) for call in calls]
+    return [*chunks, *chat_answer()]
+
+
+def responses_item(item, kind, text, done):
+    response = {"id": "r", "object": "response", "model": "m", "output": []}
+    where = {"output_index": 0, "content_index": 0, "item_id": "i"}
+    events = [("created", {"response": response}), ("output_item.added", where | {"item": item})]
+    if kind == "output_text":
+        events += [("content_part.added", where | {"part": {"type": kind, "text": ""}})]
+    events += [(f"{kind}.delta", where | {"delta": p, "logprobs": []}) for p in deltas(text)]
+    events += [("completed", {"response": response | {"output": [item | done]}})]
+    return [
+        sse({"type": f"response.{name}", "sequence_number": at, **fields})
+        for at, (name, fields) in enumerate(events)
+    ]
+
+
+class Save(pydantic.BaseModel):
+    card: int
+    note: str
+
+
+def messages(url):
+    client = anthropic.Anthropic(base_url=url, api_key="x")
+    return client.messages.stream(model="m", max_tokens=9, messages=HELLO)
+
+
+def chat(url, **options):
+    client = openai.OpenAI(base_url=url, api_key="x")
+    return client.chat.completions.stream(model="m", messages=HELLO, **options)
+
+
+def responses(url):
+    return openai.OpenAI(base_url=url, api_key="x").responses.stream(model="m", input="Hello")
+
+
+THINKING = {"type": "thinking", "thinking": "", "signature": ""}
+TOOL = {"type": "tool_use", "id": "t", "name": "save", "input": {}}
+MESSAGE = {"type": "message", "id": "i", "role": "assistant", "content": []}
+CALL = {"type": "function_call", "id": "i", "call_id": "c", "name": "save", "arguments": ""}
+SDK_HELPERS = {
+    "anthropic text": (messages, anthropic_answer(*deltas(TEXT))),
+    "anthropic thinking": (messages, anthropic_block(THINKING, "thinking_delta", "thinking", TEXT)),
+    "anthropic tool": (
+        messages, anthropic_block(TOOL, "input_json_delta", "partial_json", ARGUMENTS),
+    ),
+    "anthropic server tool": (
+        messages,
+        anthropic_block(
+            TOOL | {"type": "server_tool_use"}, "input_json_delta", "partial_json", ARGUMENTS
+        ),
+    ),
+    "chat text": (chat, chat_answer(*deltas(TEXT))),
+    "chat refusal": (
+        chat, [*(chat_chunk(delta={"refusal": part}) for part in deltas(TEXT)), *chat_answer()],
+    ),
+    "chat parsed": (lambda url: chat(url, response_format=Save), chat_answer(*deltas(ARGUMENTS))),
+    "chat tool": (
+        lambda url: chat(url, tools=[openai.pydantic_function_tool(Save, name="save")]),
+        chat_call(ARGUMENTS),
+    ),
+    "responses text": (
+        responses,
+        responses_item(
+            MESSAGE, "output_text", TEXT, {"content": [{"type": "output_text", "text": TEXT}]}
+        ),
+    ),
+    "responses tool": (
+        responses,
+        responses_item(CALL, "function_call_arguments", ARGUMENTS, {"arguments": ARGUMENTS}),
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("content", ["full", "none"])
+@pytest.mark.parametrize("way", SDK_HELPERS)
+def test_the_sdks_stream_helpers(log_path, server, way, content):
+    open_stream, events = SDK_HELPERS[way]
+    server.reply(*events)
+    with sselog.Recorder(log_path, content=content, **PRIVATE) as rec:
+        with open_stream(server.url) as stream:
+            assert any(hasattr(event, "snapshot") for event in list(rec.stream(stream)))
+        assert rec.stats().errors == 0
+    assert_no_beginnings(log_path)
+    assert stored(log_path).count(LEFT) == stored(log_path).count("On f") == (content == "full")
+
+
+def other_text_between(texts):
+    pairs = ((index, each) for text in texts for index, each in enumerate([text, "~" * len(text)]))
+    return [sse({"id": at, "index": index, "say": text}) for at, (index, text) in enumerate(pairs)]
+
+
+EARLIER = [{"id": f"m{at}", "say": f"An earlier message, number {at}"} for at in range(3)]
+SERVERS = {
+    "any key": lambda texts: [sse({"generated": text}) for text in texts],
+    "a delta key": lambda texts: [sse({"delta": text}) for text in texts],
+    "plain text": lambda texts: [f"data: {text}\n\n" for text in texts],
+    "a counter": lambda texts: [sse({"id": at, "say": text}) for at, text in enumerate(texts)],
+    "changing names": lambda texts: [sse({"say": t}, f"e{at % 2}") for at, t in enumerate(texts)],
+    "two texts": other_text_between,
+    "each twice": lambda texts: [sse({"say": text}) for text in texts for _ in range(2)],
+    "a cursor": lambda texts: [sse({"say": text + "▌"}) for text in texts],
+    "closed JSON": lambda texts: [sse({"say": json.dumps({"a": [text]})}) for text in texts],
+    "a whole chat": lambda texts: [sse({"all": [*EARLIER, {"id": "m", "say": t}]}) for t in texts],
+    "as chat deltas": lambda texts: chat_answer(*texts),
+    "as reasoning": lambda texts: [chat_chunk(delta={"reasoning": text}) for text in texts],
+}
+CALLS = {
+    "snapshot=": lambda text: log.info("turn.progress", snapshot=text),
+    "text_so_far=": lambda text: log.info("turn.progress", text_so_far=text),
+    "a delta's name": lambda text: log.info("turn.agent_message.delta", message=text),
+    "sse=": lambda text: log.info("progress", sse={"answer": text}),
+}
+
+
+def send(path, way, texts, **options):
+    with sselog.install(path, **PRIVATE, **options) as rec:
+        list(rec.stream(SERVERS[way](texts)) if way in SERVERS else map(CALLS[way], texts))
+        assert rec.stats().errors == 0
+
+
+@pytest.mark.parametrize("way", [*SERVERS, *CALLS])
+@settings(max_examples=8)
+@given(st.sets(st.integers(1, len(TEXT) - 1)))
+def test_a_text_sent_again_at_any_points_is_stored_once(tmp_path_factory, way, ends):
+    path = tmp_path_factory.mktemp("log") / "log.jsonl"
+    send(path, way, [*(TEXT[:end] for end in sorted(ends)), TEXT])
+    assert_no_beginnings(path)
+    assert LEFT in stored(path)
+    if max(ends, default=0) > 20:
+        assert stored(path).count("On f") == 1
+
+
+@pytest.mark.parametrize("way", [*SERVERS, *CALLS])
+def test_snapshots_take_only_the_room_of_their_text(log_path, way):
+    text = " ".join(f"word{at}" for at in range(400))  # its snapshots are 300 kB, the room 80 kB
+    send(log_path, way, snapshots(text, 16), max_event_bytes=8192)
+    assert stored(log_path).count(text) == stored(log_path).count("word0") == 1
+    assert stored(log_path).count("number 1") <= 1
+    assert "sselog cut" not in stored(log_path)
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [*({"interim": text} for text in snapshots(TEXT[:25])), {"final": TEXT}],
+        [{"delta": TEXT[:25]}, {"all": TEXT[:25]}, {"delta": TEXT[25:]}],
+        [{"say": text} for text in (*snapshots(TEXT[:26]), TEXT[:24] + "?", TEXT)],
+        [{"say": text} for text in ("Wait", "4111 1", SECRETS[0], " ", *snapshots(TEXT))],
+        [{"words": deltas(text)} for text in snapshots(TEXT)],
+    ],
+    ids=["ends elsewhere", "lags the deltas", "is revised", "starts again", "is a list"],
+)
+def test_a_snapshot_that_stops_inside_a_secret(log_path, events):
+    with sselog.Recorder(log_path, **PRIVATE) as rec:
+        list(rec.stream(map(sse, events)))
+    assert "11" not in stored(log_path)
+    assert_no_beginnings(log_path)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["1", "11", "111", " ok"],
+        ["ha", "ha", "ha", "!"],
+        ["x", " ", "  ", "    ", " " * 16, " " * 32, "=" * 20, "=" * 40],
+        ["Retrying the connection\n"] * 3,
+        ["Reading file number 1\n", "Reading file number 10\n", "Reading file number 11\n"],
+    ],
+)
+def test_deltas_that_begin_alike_are_all_kept(log_path, parts):
+    with sselog.Recorder(log_path, **PRIVATE) as rec:
+        list(rec.stream(chat_answer(*parts)))
+        list(rec.stream([sse({"say": part}) for part in parts]))
+        list(rec.stream([sse({"say": part, "by": "Ann"}) for part in [*parts, "."]]))
+    answer, alone, beside = map(payload, records(log_path, "sselog.text"))
+    assert answer["text"] == alone["data"]["say"] == "".join(parts)
+    assert beside["data"] == {"say": "".join(parts) + ".", "by": "Ann"}
