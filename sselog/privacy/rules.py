@@ -9,6 +9,9 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
+from sselog.privacy.secret_names import is_secret_key as is_secret_key
+from sselog.privacy.secret_places import Place, beside_names, in_commands, lower
+
 Span = tuple[int, int, str]  # start, end, and the label of what was there
 Rule = Callable[[str], Iterable[Span]]
 
@@ -68,9 +71,14 @@ _CARD_LAYOUTS = tuple(
     )
 )  # fmt: skip
 
+# No network's numbers start with 20 or 21, as years do. The other form starts with the day.
+_TIME = re.compile(r"2[01]|[23]\d(?:0[1-9]|1[0-2])20\d\d[0-2]\d[0-5]\d[0-5]\d(?!\d)")
+
 
 def cards(text: str) -> Iterator[Span]:
     for start in _CARD_START.finditer(text):
+        if _TIME.match(text, start.start()):
+            continue
         for layout in _CARD_LAYOUTS:
             if (match := layout.match(text, start.start())) and _passes_luhn(match[0]):
                 yield *match.span(), "card"
@@ -81,76 +89,64 @@ def _passes_luhn(number: str) -> bool:
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
-_SECRET_NAMES = (
-    "(?:api|access|secret|private)[_ -]?keys?|secret_key_base|secrets?|passw(?:or)?ds?|passphrase"
-    "|token|credentials?|authorization|cookies?"
-)
-_SECRET_KEY = re.compile(rf"(?:{_SECRET_NAMES})$", re.IGNORECASE)
 _KEY = r"[A-Za-z0-9_-]"
-_PREFIXED_KEY = re.compile(
-    r"(?:sk-(?:ant|proj|svcacct|admin|or)-|(?<![A-Za-z])(?:sk-|xai-|pplx-|glpat-|xox[abeprs]-|ya29\."
-    r"|pypi-AgE|tvly-|nvapi-|[sr]k_(?:live|test)_|whsec_|gsk_|gh[oprsu]_|github_pat_)|AIza)"
-    rf"{_KEY}{{16,}}+"
-    r"|(?<![A-Za-z])(?:hf|r8|npm)_[A-Za-z0-9]{30,}+"
-    rf"|SG\.{_KEY}{{22}}\.{_KEY}{{43}}"
-    r"|A[KS]IA[A-Z0-9]{16}"
+_KEY_PREFIX = re.compile(
+    r"sk-(?P<unmistakable>ant-|proj-|svcacct-|admin-|or-)?|xai-|pplx-|glpat-|xox[abeprs]-|ya29\."
+    r"|pypi-AgE|tvly-|nvapi-|sk_live_|sk_test_|rk_live_|rk_test_|whsec_|gsk_|gh[oprsu]_|github_pat_"
+    r"|AIza(?P<anywhere>)|hf_(?=[^\W_]{30})|r8_(?=[^\W_]{30})|npm_(?=[^\W_]{30})"
 )
+_KEY_BODY = re.compile(rf"{_KEY}{{16,}}+")
 _JWT_TAIL = re.compile(rf"\.{_KEY}{{2,}}+\.{_KEY}*+")
 _JWT_HEAD = re.compile(rf"eyJ{_KEY}{{6,}}+")
-_PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,6}-----.*?(?:-----END [A-Z0-9 ]{0,50}-----|\Z)",
-    re.DOTALL,
-)
-_URL_PASSWORD = re.compile(r"://[^\s:/@]{0,256}+:([^\s/]{1,256})@")
-_BEARER = re.compile(r"(?:[Bb]earer|BEARER|(?<=ation: )Basic)[ \t]{1,4}([A-Za-z0-9._~+/-]{8,}+=*+)")
-_ASSIGNMENT = re.compile(
-    r"(?::=|=>|[:=])(?:\*\*)?[ \t]{0,4}"
-    r"(?:[A-Za-z][\w\[\]| ]{0,24}?[ \t]=[ \t]{0,4})?"  # a type annotation
-    r"""(?:"((?:[^"\\\n]|\\.){1,1024}+)|['`]([^'`\n]{1,1024}+)|([^\s"',;&\\=][^\s"',;&\\]*+))"""
-)
-_HEADER_VALUE = re.compile(r""":[ \t]{0,4}(?:(?:Bearer|Basic|Token) )?([^\s"'][^\n"'\\]*+)""")
-_CODE = re.compile(r"(?:str|string|bytes|None|null|true|false)\W*|[\w.]+[(\[].*", re.IGNORECASE)
-_WORDS = re.compile(r"[A-Za-z_.]{1,15}\W*")
-_SIGN = re.compile("[:=]")
+_BEARER = re.compile(r"(?:bearer|ation: basic)[ \t]{1,4}([a-z0-9._~+/-]{8,}+=*+)")
+# Each is searched for only in a text that has its clue. The secret is its last group, or all of it.
+_FORMS = [
+    (clue, re.compile(pattern))
+    for clue, pattern in (
+        ("sg.", rf"SG\.{_KEY}{{22}}\.{_KEY}{{43}}"),
+        ("akia", r"AKIA[A-Z0-9]{16}"),
+        ("asia", r"ASIA[A-Z0-9]{16}"),
+        ("private key", r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,6}-----"
+                        r"(?s:.*?)(?:-----END [A-Z0-9 ]{0,50}-----|\Z)"),
+        ("://", r"://(?:[^\s:/@]{0,256}+:([^\s/]{1,256})|([A-Za-z0-9]{24,256}+))@"),
+        ("@tcp(", r":([^\s:]{1,128}?)@tcp\("),
+        ("hooks", r"(?:hooks\.slack\.com/services/\w{1,16}/\w{1,16}|/api/webhooks/\d{1,24})"
+                  rf"/({_KEY}{{16,}}+)"),
+        ("/bot", rf"/bot\d{{6,12}}:({_KEY}{{30,}}+)"),
+        ("auth", r"""[Aa]uth=?\(["'][^"'\n]{0,64}+["'], ?["']([^"'\n]{1,256}+)"""),
+        ("--password-stdin", r"""echo (?:-n )?["']?([^\s"'$]{1,4096}+)["']? ?\|.{0,200}?-stdin"""),
+    )
+]  # fmt: skip
 
 
 def secrets(text: str) -> Iterator[Span]:
-    for pattern in (_PREFIXED_KEY, _PRIVATE_KEY):
-        for match in pattern.finditer(text):
-            yield *match.span(), "secret"
+    if len(text) < len("psk=a"):
+        return
+    lowered = lower(text)
+    for find in (_known_forms, beside_names, in_commands):
+        for start, end in find(text, lowered):
+            if not text.endswith("[redacted:", 0, start):  # that is no user before a password
+                yield start, end, "secret"
+
+
+def _known_forms(text: str, lowered: str) -> Iterator[Place]:
+    at = 0
+    while prefix := _KEY_PREFIX.search(text, at):
+        start, at = prefix.span()
+        before = text[start - 1 : start]
+        starts_a_word = prefix.lastgroup or not (before.isascii() and before.isalpha())
+        if starts_a_word and (body := _KEY_BODY.match(text, at)):
+            at = body.end()
+            yield start, at
+    for clue, pattern in _FORMS:
+        if clue in lowered:
+            yield from (match.span(match.lastindex or 0) for match in pattern.finditer(text))
     for match in _JWT_HEAD.finditer(text):
         if tail := _JWT_TAIL.match(text, match.end()):
-            yield match.start(), tail.end(), "secret"
-    for match in _URL_PASSWORD.finditer(text):
-        yield *match.span(1), "secret"
-    for match in _BEARER.finditer(text):
+            yield match.start(), tail.end()
+    for match in _BEARER.finditer(lowered) if "bearer" in lowered or "basic" in lowered else ():
         if len(match[1]) >= 20 or not match[1].rstrip(".").isalpha():  # "the bearer presented it"
-            yield *match.span(1), "secret"
-    yield from _assigned_secrets(text)
-
-
-def _assigned_secrets(text: str) -> Iterator[Span]:
-    at = 0
-    while sign := _SIGN.search(text, at):
-        at = sign.end()
-        name = text[max(0, at - 24) : at - 1].rstrip(" \t\"'`]*").lower()
-        if not is_secret_key(name):
-            continue
-        is_header = name.endswith(("authorization", "cookie"))
-        if is_header and (match := _HEADER_VALUE.match(text, sign.start())):
-            at = match.end()
-            yield *match.span(1), "secret"
-        elif match := _ASSIGNMENT.match(text, sign.start()):
-            at, bare = match.end(), match[3] or ""
-            # "a token: today" is prose and `token = other` is code, but TOKEN=word is neither.
-            spaced = not bare or text[match.start(3) - 1] in " \t"
-            harmless = spaced and _WORDS.fullmatch(bare) and "pass" not in name[-10:]
-            if not (harmless or _CODE.fullmatch(bare)):
-                yield *match.span(match.lastindex or 0), "secret"
-
-
-def is_secret_key(key: str) -> bool:
-    return _SECRET_KEY.search(key, max(0, len(key) - 16)) is not None
+            yield match.span(1)
 
 
 BUILT_IN: dict[str, Rule] = {"secrets": secrets, "emails": emails, "phones": phones, "cards": cards}

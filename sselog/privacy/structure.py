@@ -7,14 +7,13 @@ from typing import Any
 import orjson
 
 from sselog.format import hidden_marker
-from sselog.privacy.rules import emails, is_secret_key, secrets
+from sselog.privacy.rules import emails, secrets
+from sselog.privacy.secret_names import is_secret_key as is_secret_key
+from sselog.privacy.secret_names import looks_generated
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES
 
 _TOKEN = re.compile(r"[\w./:@+=-]{0,128}", re.ASCII)
 _KEY = re.compile(r"[a-z_$][\w$-]{0,63}", re.ASCII)
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_PLAIN_WORD = re.compile(r"(?=.*[aeiouyAEIOU])[A-Za-z][a-z]+")
-_UNSPEAKABLE = re.compile(r"[a-z]{25}|[b-df-hj-np-tv-xz]{8}|\d{9}")
 
 # A provider fills these with words of its own; anyone else's must be known words.
 _ENUM_KEYS = frozenset({
@@ -58,13 +57,7 @@ def _reveals_nothing(token: str) -> bool:
 
 @lru_cache(1024)
 def _is_made_of_words(token: str) -> bool:
-    """A name is. A generated key, whatever its prefix, keeps changing case or has many digits."""
-    scraps = [
-        sum(not _PLAIN_WORD.fullmatch(word) for word in _WORD.findall(section))
-        for section in re.split(r"[\W_]", token)
-    ]
-    is_choppy = max(scraps) > 3 or sum(scraps) > 6
-    return not (is_choppy or _UNSPEAKABLE.search(token)) and _reveals_nothing(token)
+    return not looks_generated(token) and _reveals_nothing(token)
 
 
 def _is_name(text: str, form: re.Pattern[str] = _TOKEN) -> bool:

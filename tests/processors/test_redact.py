@@ -53,6 +53,16 @@ def test_each_built_in_rule_finds_its_kind_and_nothing_around_it(kind, text):
         ("**API key:** abc123 next", "**API key:** [redacted:secret] next"),
         ("Cookie: a=1; session=abc\nHost: x", "Cookie: [redacted:secret]\nHost: x"),
         ("请联系anna@example.org谢谢", "请联系[redacted:email]谢谢"),
+        ("\x1b[1mzoe@\x1b[Kexample.org\x1b[0m", "\x1b[1m[redacted:email]\x1b[0m"),
+        ("İİ --password abc -v", "İİ --password [redacted:secret] -v"),
+        (f"--token {FILL * 20} -v", "--token [redacted:secret] -v"),
+        (
+            "PASSWORD=a&b,c\n?token=abc&x=1",
+            "PASSWORD=[redacted:secret]\n?token=[redacted:secret]&x=1",
+        ),
+        (["mysql", "-pabc", "shop"], ["mysql", "-p[redacted:secret]", "shop"]),
+        ({"name": "TOKEN", "value": "a"}, {"name": "TOKEN", "value": "[redacted:secret]"}),
+        ("2221000000000009 2720990000000007", "[redacted:card] [redacted:card]"),
         ("4111 1111 1111 1111 123", "[redacted:card] 123"),
     ],
 )
@@ -110,8 +120,19 @@ def test_alone_it_stores_a_delta_as_its_size():
 @pytest.mark.parametrize(
     "unit",
     ["a", "a@", "a.", "%40", "1", "4 ", "+1", "(", "eyJ", "sk-", "://a:", "token=", "bearer ", "\\",
-     "-----BEGIN PRIVATE KEY", '="', "é@é-", "4111"],
+     "-----BEGIN PRIVATE KEY", '="', "é@é-", "4111", "\x1b[", "\x1b[0m", "\\e[1m", "--password ",
+     "--token $A ", "password is a", "token=f(", "token: ", 'token="$(', "<password>", ";pwd=a ",
+     '<secret a="', "cookie: ", "key", "token value=", "curl -u ", "mysql -p-", "login ", ":a@tcp",
+     "htpasswd -b a ", "identified by ", "echo a|--password-stdin", "auth=('", "ask-", "hf_",
+     "/bot1", "sqlplus a/", "mysql -p${A},"],
 )  # fmt: skip
 def test_hostile_repetition_ends(unit):
     """Were a pattern quadratic, this would outlast the suite's time limit many times over."""
     assert redact(unit * (300_000 // len(unit)) + " a@example.org").endswith("]")
+
+
+def test_hostile_lists_and_objects_end():
+    members = {f"{at}{key}": "token" for at in range(10_000) for key in ("name", "value")}
+    assert (
+        redact([members, ["curl", "-u"] * 500, ["--token"] * 20_000, "a@example.org"])[3][-1] == "]"
+    )

@@ -1,0 +1,93 @@
+"""Whether a name says that its value is a secret, and whether the value agrees."""
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+
+LONGEST_NAME = 48
+VARIANT = (
+    r"(?:_?\d{1,2}|[_-](?:prod|production|dev|test|staging|live|old|new|value|data|b64|base64"
+    r"|base|confirm|confirmation))?"
+)
+
+
+class Name(Enum):
+    PASSWORD = auto()  # its value may be an ordinary word
+    TOKEN = auto()
+    SHORT = auto()  # `pass` and `pwd` also mean other things
+    VAGUE = auto()  # only a generated value counts
+
+
+_NAME = re.compile(
+    r"(?:(?P<PASSWORD>pass(?:w(?:or)?d|phrase|code)s?|masterauth|(?:bind|root)pw|(?<![a-z])psk"
+    r"|(?:db|store|key|ssh|require)pass|(?:db|sql|smtp|mail|ftp|admin|root|user)[_.-]?(?:pass|pwd))"
+    r"|(?P<TOKEN>(?:api|access|secret|private|account|signing|encryption|master|license|auth"
+    r"|subscription|client|preshared)[_ .-]?keys?|secrets?|token|credentials?"
+    r"|authorization|cookies?)"
+    r"|(?P<SHORT>(?<![a-z])(?:pass|pw)|pwd)"
+    r"|(?P<VAGUE>(?-i:[A-Z0-9]_KEY)|[?&]key|(?<![a-z])(?:auth|sig)|(?:[?&]|amz-|goog-)signature"
+    rf"|session_?id)){VARIANT}$",
+    re.IGNORECASE,
+)
+_NO_SECRETS_NAME = re.compile(
+    r"(?:PUBLIC|PUBLISHABLE|CACHE|IDEMPOTENCY|OBJECT|S3|GPG)_KEY$"
+    r"|(?i:(?:continuation|(?<![a-z])(?:(?:next)?page|[be]os|pad|unk|sep|cls|mask))_?token"
+    r"|--(?:no|ask|with)-\w+|[^?&]session_id|^session_?id)$"
+)
+# What stands in for a secret: a variable, a template, a blank to fill in, or a mask.
+_STAND_IN = re.compile(
+    r"(?:\$(?:env:)?[A-Z_]{2}[A-Z_\d]*+|\$\{[\w.]++\}|%[A-Z_]++%|<[\w /-]++>|\{[a-z_.]*+\}|%s"
+    r"|\*{3,}+|x{3,}+|\.{3})[^\w$]*|\$?\{\{.*|\$\(.*"
+)
+_PATH = re.compile(r"[~.]*+/(?:[A-Za-z][a-z]*+(?:/|$)|$)|[A-Z]:[\\/]|\w++://")
+_NO_PASSWORD = re.compile(
+    r"[\w.]*+[(\[]|\S*?\.[a-z]{2,4}\b|(?:sha|md|base|utf|argon|pbkdf|oauth|v)-?\d", re.IGNORECASE
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_PLAIN_WORD = re.compile(r"(?=.*[aeiouyAEIOU])[A-Za-z][a-z]+")
+_UNSPEAKABLE = re.compile(r"[a-z]{25}|[b-df-hj-np-tv-xz]{8}|\d{9}")
+
+
+def kind_of(name: str) -> Name | None:
+    return _kind_of(name[-LONGEST_NAME:])
+
+
+@lru_cache(2048)
+def _kind_of(name: str) -> Name | None:
+    match = _NAME.search(name, max(0, len(name) - 32))
+    return Name[match.lastgroup or ""] if match and not _NO_SECRETS_NAME.search(name) else None
+
+
+def is_secret_key(key: str) -> bool:
+    """Whether anything at all under this key is a secret."""
+    return kind_of(key) in (Name.PASSWORD, Name.TOKEN)
+
+
+def is_secret(kind: Name, value: str, *, assigned: bool) -> bool:
+    """A value that is not `assigned` merely stands beside the name, so it must look the part."""
+    if is_stand_in(value):
+        return False
+    if assigned and kind in (Name.PASSWORD, Name.TOKEN):
+        return True
+    if _PATH.match(value):
+        return False
+    if assigned and kind is Name.SHORT:
+        return len(value) > 5 and not value.isdecimal()
+    if " " in value or len(value) < 6:
+        return False
+    if kind is Name.PASSWORD and not _NO_PASSWORD.match(value):
+        return any(map(str.isdecimal, value)) and any(map(str.isalpha, value))
+    return len(value) >= 16 and "(" not in value and looks_generated(value[:128])
+
+
+def is_stand_in(value: str) -> bool:
+    return _STAND_IN.fullmatch(value) is not None
+
+
+def looks_generated(text: str) -> bool:
+    """A name is made of words. A key keeps changing case, or has many digits or few vowels."""
+    scraps = [
+        sum(not _PLAIN_WORD.fullmatch(word) for word in _WORD.findall(section))
+        for section in re.split(r"[\W_]", text)
+    ]
+    return max(scraps) > 3 or sum(scraps) > 6 or _UNSPEAKABLE.search(text) is not None
