@@ -99,6 +99,7 @@ _KEY_BODY = re.compile(rf"{_KEY}{{16,}}+")
 _JWT_TAIL = re.compile(rf"\.{_KEY}{{2,}}+\.{_KEY}*+")
 _JWT_HEAD = re.compile(rf"eyJ{_KEY}{{6,}}+")
 _BEARER = re.compile(r"(?:bearer|ation: basic)[ \t]{1,4}([a-z0-9._~+/-]{8,}+=*+)")
+_USER_AND_PASSWORD = r"""\(["'][^"'\n]{0,64}+["'], ?["']([^"'\n]{1,256}+)"""
 # Each is searched for only in a text that has its clue. The secret is its last group, or all of it.
 _FORMS = [
     (clue, re.compile(pattern))
@@ -113,7 +114,9 @@ _FORMS = [
         ("hooks", r"(?:hooks\.slack\.com/services/\w{1,16}/\w{1,16}|/api/webhooks/\d{1,24})"
                   rf"/({_KEY}{{16,}}+)"),
         ("/bot", rf"/bot\d{{6,12}}:({_KEY}{{30,}}+)"),
-        ("auth", r"""[Aa]uth=?\(["'][^"'\n]{0,64}+["'], ?["']([^"'\n]{1,256}+)"""),
+        ("auth", rf"[Aa]uth=?{_USER_AND_PASSWORD}"),
+        (".login(", rf"\.login{_USER_AND_PASSWORD}"),
+        ("credential", rf"Credentials?{_USER_AND_PASSWORD}"),
         ("--password-stdin", r"""echo (?:-n )?["']?([^\s"'$]{1,4096}+)["']? ?\|.{0,200}?-stdin"""),
     )
 ]  # fmt: skip

@@ -9,7 +9,7 @@ from sselog.privacy.rules import Span
 from sselog.privacy.secret_names import LONGEST_NAME, is_secret, is_secret_key, kind_of
 from sselog.privacy.secret_places import beside_names, in_commands, lower
 
-_NAMING_KEYS = ("name", "key", "header", "field", "label", "selector")
+_NAMING_KEYS = ("name", "key", "header", "field", "label", "selector", "variable")
 _OPTION = re.compile(r"--?\w|set$")
 _FIELD = re.compile(r"[a-z_]{1,20}")
 _QUOTING = re.compile(r"""["'`\\\n]""")
@@ -19,7 +19,7 @@ _LONGEST_COMMAND = 1000
 def secret_members(members: dict[str, Any]) -> set[str]:
     """The keys whose values go as a whole."""
     found = [key for key, value in members.items() if _names_a_secret(key, value)]
-    if values := [key for key in members if key[-5:].lower() == "value"]:
+    if values := [key for key in members if key[-5:].lower() in ("value", "val")]:
         naming = (name for key, name in members.items() if key.lower().endswith(_NAMING_KEYS))
         name = next((name for name in naming if isinstance(name, str) and kind_of(name)), "")
         found += [key for key in values if _names_a_secret(name, members[key])]

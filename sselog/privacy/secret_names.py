@@ -22,10 +22,11 @@ _NAME = re.compile(
     r"(?:(?P<PASSWORD>pass(?:w(?:or)?d|phrase|code)s?|masterauth|(?:bind|root)pw|(?<![a-z])psk"
     r"|(?:db|store|key|ssh|require)pass|(?:db|sql|smtp|mail|ftp|admin|root|user)[_.-]?(?:pass|pwd))"
     r"|(?P<TOKEN>(?:api|access|secret|private|account|signing|encryption|master|license|auth"
-    r"|subscription|client|preshared)[_ .-]?keys?|secrets?|token|credentials?"
+    r"|subscription|client|preshared)[_ .-]?keys?|secret(?:s|string)?|token|credentials?"
     r"|authorization|cookies?)"
     r"|(?P<SHORT>(?<![a-z])(?:pass|pw)|pwd)"
-    r"|(?P<VAGUE>(?-i:[A-Z0-9]_KEY)|[?&]key|(?<![a-z])(?:auth|sig)|(?:[?&]|amz-|goog-)signature"
+    r"|(?P<VAGUE>(?-i:[A-Z0-9]_(?:KEY|PAT))|x-(?!idempotency|cache)\w{1,20}-key|[?&]key"
+    r"|(?<![a-z])(?:auth|sig)|(?:[?&]|amz-|goog-)signature"
     rf"|session_?id)){VARIANT}$",
     re.IGNORECASE,
 )

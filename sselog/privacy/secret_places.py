@@ -19,16 +19,18 @@ Place = tuple[int, int]
 
 _ENOUGH_TO_JUDGE = 256
 _VALUE = re.compile(
-    r"""(?:[bru]?"(?:"")?((?:[^"\\\n]|\\.)++)|[bru]?(?:'(?:'')?|`)([^'`\n]++)|(\{[^\s{}"']++\}(?=;))"""
+    r"""(?:(?:[bfruNL@]|(?:String::from|Some|Secret\w{0,8}|new String)\()(?=["']))?+"""
+    r"""(?:"(?:"")?((?:[^"\\\n]|\\.)++)|(?:'(?:'')?|`)([^'`\n]++)|(\{[^\s{}"']++\}(?=;))"""
     # A separator ends a bare value only where another name, or nothing, follows it.
-    r"""|((?!=)(?:[^\s"',;&\\]|(?<![\s:=])[,;&](?![\s"',;&\\]|\Z|[\w.-][\w .-]{0,31}[=:]))++))"""
+    r"""|(<[a-z][\w ]{1,40}+>"""
+    r"""|(?!=)(?:[^\s"',;&\\]|(?<![\s:=])[,;&](?![\s"',;&\\]|\Z|[\w.-][\w .-]{0,31}[=:]))++))"""
 )
 _BARE = 4
 _NEXT_ARGUMENT = r"""(?:["'],\s{0,40}+(?=["'])|\r?\n {0,40}+- |(?:[ \t]|\\\r?\n){1,40}+)"""
 
 _NAME_END = re.compile(
-    r"(?:pass(?:word|wd|phrase|code|)|pwd|pw|psk|secret|token|key|credential|authorization|auth"
-    rf"|cookie|signature|sig|sessionid)s?{VARIANT}(?![a-z_])"
+    r"(?:pass(?:word|wd|phrase|code|)|pwd|pw|psk|secret(?:string|)|token|key|credential"
+    rf"|authorization|auth|cookie|signature|sig|sessionid|_pat)s?{VARIANT}(?![a-z_])"
 )
 _AFTER_A_NAME = re.compile(
     r"""(?P<sign>[ \t"'`\]*]{0,40}+(?::=|=>|[?+]?=(?!=)|%3d"""
@@ -46,7 +48,7 @@ _OWN_NAME = re.compile(r"[\w.-]*+")
 _ELEMENT_TEXT = re.compile(r"\s{0,64}+([^<\n]{1,4096}?)\s{0,64}+(?:</|\]\]>)")
 _OPEN_TAG = re.compile(r"""(?:<|\b(?:key|name)=["'])[\w:.-]++$""")
 _CONNECTION_VALUE = re.compile(r"""([^\s;"'{=][^\n;"'=]{0,128}+);""")
-_HEADER_VALUE = re.compile(r"""(?:(?:Bearer|Basic|Token) )?([^\s"'][^\n"'\\]*+)""")
+_HEADER_VALUE = re.compile(r"""(?:(?:Bearer|Basic|Token) )?(?![bf]["'])([^\s"'][^\n"'\\]*+)""")
 _SETS_THE_NEXT_WORD = re.compile(
     r"(?:\b(?:ENV|setenv|setx|SETX|set -\w{1,3}|"
     r"(?:config|configure)\W{1,4}set|CONFIG SET|define)[ \",]{1,4}\S++"
@@ -141,9 +143,10 @@ _COMMANDS = {
     for names, lead in {
         "mysql mariadb 7z": rf"{_START}-p(?=\S)(?![\"'][,\]])",
         "sshpass": rf"(?<=sshpass){_NEXT_ARGUMENT}[\"']?{_option('p')}",
-        "login mongo": _option("p"),
+        "login mongo twine": _option("p"),
         "sqlcmd bcp zip unzip mosquitto_": _option("P"),
         "redis-cli": _option("a"),
+        "convertto-securestring": r"(?<=tring) (?:-String )?(?=[\"'])",
         "ldap": _option("w"),
         "curl": _after_user("-[a-zA-Z]{0,4}[uU]|--user|--proxy-user", ":")
         + r"""(?![\s"'])|-u ["']?(?=[\w-]{16,256}+:[\s"'])""",  # a key in the user's place
@@ -157,6 +160,7 @@ _COMMANDS = {
 }
 _COMMAND_NAME = re.compile("|".join(_COMMANDS))
 _OPTION_OR_PORTS = re.compile(r"-|[\d.]++(?::\d++){1,2}$")
+_INSIDE_A_WORD = re.compile(r"(?<=[^\W_])|(?<=[/_.])login")
 _COMMAND_END = re.compile(r"\n(?<!\\\n)(?<!\\\r\n)| &&| \||; ")
 _LONGEST_COMMAND = 400
 
@@ -165,7 +169,7 @@ def in_commands(text: str, lowered: str) -> Iterator[Place]:
     searched_to: dict[str, int] = {}  # a repeated name does not read the same words again
     for name in _COMMAND_NAME.finditer(lowered):
         start, at = name.span()
-        is_inside_a_word = lowered[start - 1 : start].isalnum() or (
+        is_inside_a_word = _INSIDE_A_WORD.match(lowered, start) or (
             len(name[0]) < 4 and lowered[at : at + 1] not in " \"'a"
         )
         if is_inside_a_word:

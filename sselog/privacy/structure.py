@@ -67,9 +67,10 @@ def _is_name(text: str, form: re.Pattern[str] = _TOKEN) -> bool:
 def is_delta(name: str, data: Any) -> bool:
     """Whether a logged event looks like one part of a longer text."""
     payload = data.get("payload") if isinstance(data, dict) else None
+    may_grow = not name.endswith(("begin", "end", "completed", "aborted", "shutdown_complete"))
     has_part = isinstance(payload, dict) and any(
         (key in DELTA_KEYS and key != "token")
-        or (isinstance(value, str | dict | list) and _SNAPSHOT_KEY.search(key))
+        or (may_grow and isinstance(value, str | dict | list) and _SNAPSHOT_KEY.search(key))
         for key, value in payload.items()
     )
     return has_part or _DELTA_NAME.search(name) is not None

@@ -233,3 +233,11 @@ def test_deltas_that_begin_alike_are_all_kept(log_path, parts):
     answer, alone, beside = map(payload, records(log_path, "sselog.text"))
     assert answer["text"] == alone["data"]["say"] == "".join(parts)
     assert beside["data"] == {"say": "".join(parts) + ".", "by": "Ann"}
+
+
+def test_an_ending_with_the_text_so_far_still_ends_its_turn(log_path):
+    with sselog.install(log_path, **PRIVATE):
+        log.info("turn.agent_message.delta", delta="Hello")
+        log.info("turn.response.aborted", partial_text="Hello")
+    events = [record["event"] for record in records(log_path)]
+    assert events.index("sselog.text") < events.index("turn.response.aborted")
