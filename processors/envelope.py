@@ -24,5 +24,5 @@ class Envelope(EventProcessor):
         if isinstance(t, Stamp):
             ref = TurnRef(ref.session, ref.turn, t.hash)
         else:
-            t = format_time(now)
+            t = format_time(int(now * 1000))
         return build_record(event, str(t), ref, self._ver, ref.session.cwd)

@@ -19,7 +19,7 @@ class UserMessageHash(EventProcessor):
         super().__init__(events, sid_key)
 
     def _process(self, event: Event, now: float, event_dict: EventDict) -> EventDict:
-        t = Stamp(format_time(now))
+        t = Stamp(format_time(int(now * 1000)))
         t.displaced = {key: event_dict[key] for key in STAMPED_KEYS if key in event_dict}
         if event.name == USER_MESSAGE:
             event.take_hash(t)

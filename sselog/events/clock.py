@@ -3,12 +3,11 @@
 import functools
 import time
 
-_MILLISECONDS = [f".{number:03}" for number in range(1000)]
 
-
-def format_time(now: float, local: bool = False) -> str:
-    second, millisecond = divmod(int(now * 1000), 1000)
-    return f"{_format_second(second, local)}{_MILLISECONDS[millisecond]}{'' if local else 'Z'}"
+@functools.lru_cache(8)
+def format_time(milliseconds: int, local: bool = False) -> str:
+    second, millisecond = divmod(milliseconds, 1000)
+    return f"{_format_second(second, local)}.{millisecond:03}{'' if local else 'Z'}"
 
 
 @functools.lru_cache(8)

@@ -14,21 +14,27 @@ _MAX_NAME = 256
 class Event:
     """A log call, one event of a stream, or one of sselog's own. It holds only text."""
 
-    turn_id: str | None = None  # if it names one
-    stream: str | None = None
-    wire: str | None = None
-    ctx: str | None = None
-    cwd: str | None = None  # where it happened, for a session that it starts
-    verbatim = False  # its data is as given, not wrapped around a call's keys
-    cut = drained = False
-    # A user message has these before it is queued.
-    t: str | None = None
-    hash: str | None = None
+    __slots__ = (
+        "ctx", "cut", "cwd", "data", "drained", "hash", "name", "sid", "stream", "t", "turn_id",
+        "verbatim", "wire",
+    )  # fmt: skip
 
-    def __init__(self, name: str, data: str, sid: str) -> None:
+    def __init__(
+        self, name: str, data: str, sid: str, stream: str | None = None, wire: str | None = None
+    ) -> None:
         self.name = name
         self.data = data
         self.sid = sid
+        self.stream = stream
+        self.wire = wire
+        self.ctx: str | None = None
+        self.turn_id: str | None = None  # if it names one
+        self.cwd: str | None = None  # where it happened, for a session that it starts
+        self.verbatim = stream is not None  # its data is as given, not wrapped around a call's keys
+        self.cut = self.drained = False
+        # A user message has these before it is queued.
+        self.t: str | None = None
+        self.hash: str | None = None
 
     @property
     def message(self) -> str:
@@ -53,5 +59,6 @@ def as_id(value: Any) -> str:
 
 def public_name(event: Any) -> str:
     """An event's name, moved out of the prefix that only sselog's own records have."""
-    name = as_id(event)
+    is_plain = type(event) is str and len(event) <= _MAX_NAME and event.isascii()
+    name: str = event if is_plain else as_id(event)
     return f"_{name}" if name.startswith(RESERVED_PREFIX) else name

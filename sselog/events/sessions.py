@@ -123,7 +123,7 @@ class Sessions:
         session = self.use(event.sid, now, event.cwd)
         if event.name == USER_MESSAGE:
             return session.open_turn(event.turn_id, event.hash)
-        return session.turn(event.turn_id)
+        return session.current if event.turn_id is None else session.turn(event.turn_id)
 
     def current(self, sid: str) -> TurnRef | None:
         session = self.live.get(sid)

@@ -16,6 +16,7 @@ from sselog.format import line_of
 from sselog.protocol.oversize import OversizedBlock
 
 _CR = ord("\r")  # looking for a number is many times quicker than for bytes
+_new = tuple.__new__  # a third of the cost of calling a named tuple's class
 
 
 class Block(NamedTuple):
@@ -38,14 +39,13 @@ class Decoder:
         self._between_blocks = False  # nothing is held, and the next byte starts a block
 
     def feed(self, chunk: bytes) -> list[str]:
-        if self._between_blocks and _CR not in chunk and len(chunk) <= self._max_block:
-            # Nearly every chunk is one whole block or a run of them, which needs no buffer.
+        if self._between_blocks and len(chunk) <= self._max_block:
+            # Nearly every chunk is one whole block, which needs no buffer.
             text = chunk.decode("utf-8", "replace")
-            if text.endswith("\n\n") and text[0] != "\n":
-                text = text[:-2]
-                if text.find("\n") == text.rfind("\n") and text[-1] != "\n":
-                    return [text]
-                return [block for part in text.split("\n\n") if (block := part.strip("\n"))]
+            text = text.replace("\r\n", "\n") if _CR in chunk else text
+            block, blank_line, rest = text.partition("\n\n")
+            if blank_line and block and not rest and block[0] != "\n" and "\r" not in block:
+                return [block]
         return self._feed_any(chunk) if chunk else []
 
     def close(self) -> str | None:
@@ -104,6 +104,9 @@ class Decoder:
 
 
 def parse_block(text: str) -> Block:
+    first, _, last = text.rpartition("\n")
+    if last.startswith("data: ") and "\n" not in first and first[:7] in ("", "event: "):
+        return _new(Block, (first[7:], last[6:], first or None, None))  # nearly every block
     name, event_id = "", None
     data, wire = [], []
     for line in text.split("\n"):

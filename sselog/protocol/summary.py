@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from sselog.format import cut_marker, parse_json
 from sselog.protocol.dialects import Interpreter
-from sselog.protocol.dialects.base import Piece, describe_error
+from sselog.protocol.dialects.base import describe_error
 from sselog.protocol.sse import parse_block
 
 # How the bytes stopped: the sender finished or broke off, the receiver left, or something failed.
@@ -36,8 +36,8 @@ class StreamSummary:
     def refused(self) -> bool:
         return self.status is not None and self.status >= 300
 
-    def add(self, name: str, data: Any, arrived: float) -> list[Piece]:
-        """Counts an event, given its parsed data, and returns what it adds to the answer."""
+    def add(self, name: str, data: Any, arrived: float) -> None:
+        """Counts an event, given its parsed data."""
         pieces = self.interpreter.feed_parsed(name, data)
         if not self.events:
             self._first_event = arrived
@@ -47,7 +47,7 @@ class StreamSummary:
         self.events += 1
         if self._first_token is None and any(piece.kind not in _NOT_TOKENS for piece in pieces):
             self._first_token = arrived
-        return pieces
+            self.interpreter.dialect.wants_content = False
 
     def add_partial(self, text: str) -> None:
         """An unterminated last block is no event, but can still say how the stream ended."""

@@ -20,6 +20,7 @@ class Policies:
 
     def __init__(self, settings: Settings, notices: Notices) -> None:
         self._settings, self._notices = settings, notices
+        self.any = settings.hides_text
         self._general = self._compile(()) if settings.hides_text else None
         # Identifiers outlast their session's state, since a session can come back. The compiled
         # policies are larger, and last only while a session holds them.
@@ -33,6 +34,7 @@ class Policies:
         return twin
 
     def add_identifiers(self, sid: str, identifiers: Iterable[str]) -> None:
+        self.any = True
         self._identifiers.setdefault(sid, set()).update(identifiers)
         self._identifiers.move_to_end(sid)
         if len(self._identifiers) > max(_SESSIONS_WITH_IDENTIFIERS, self._settings.max_sessions):

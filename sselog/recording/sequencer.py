@@ -65,7 +65,7 @@ class Sequencer:
             policy.apply(message)
             cwd = policy.folder(cwd)
         self._cap.apply(message, message.turn_id or _LONGEST_TURN_NUMBER, cwd)
-        message.take_hash(format_time(time.time() if now is None else now, self._codex))
+        message.take_hash(format_time(int((now or time.time()) * 1000), self._codex))
 
     def place(self, sid: str, turn_id: str | None = None, cwd: str | None = None) -> TurnRef:
         """Where an event belongs now. Starts the session if need be."""
@@ -91,7 +91,7 @@ class Sequencer:
         """Essential records may use the sink's reserve. False if the event came to nothing."""
         try:
             cwd = ref.session.cwd
-            if policy := self.policies.of(ref.session.sid):
+            if self.policies.any and (policy := self.policies.of(ref.session.sid)):
                 cwd = self._apply(policy, event, ref, parts)
             if event.hash is None:
                 self._cap.apply(event, ref.turn.id, cwd)
@@ -119,9 +119,7 @@ class Sequencer:
             from sselog.privacy import allowed_payload
 
             payload = allowed_payload(policy, name, payload)
-        event = Event(name, wrap(name, payload), ref.session.sid)
-        event.stream = stream
-        self.write(event, ref, essential)
+        self.write(Event(name, wrap(name, payload), ref.session.sid, stream), ref, essential)
 
     def write_held(self, held: turn_parts.Held, stream: str | None = None) -> None:
         """Writes the whole texts whose parts were held back."""
@@ -168,7 +166,7 @@ class Sequencer:
         return policy.folder(ref.session.cwd)
 
     def _put(self, event: Event, ref: TurnRef, cwd: str | None) -> None:
-        t = event.t or format_time(self.inbox.now, self._codex)
+        t = event.t or format_time(int(self.inbox.now * 1000), self._codex)
         record = build_record(event, t, ref, self._ver, cwd)
         record = as_codex(record) if self._codex else record
         self._sink.put(orjson.dumps(record, None, orjson.OPT_APPEND_NEWLINE))
@@ -177,7 +175,7 @@ class Sequencer:
         self.report_losses()
         if self._sink.has_room() and not self.losses.pending:
             return True
-        if admitted := essential and self._sink.has_room(essential=True):
+        if admitted := essential and self._sink.has_room_in_reserve():
             self._report_losses_of(ref.session)
         return admitted
 

@@ -9,6 +9,7 @@ from blake3 import blake3
 from sselog import format
 from sselog.events.event import Event, public_name
 from sselog.events.sessions import TurnRef, new_id
+from sselog.format import USER_MESSAGE, digested, line_of, parse_json
 from sselog.protocol.dialects import event_name
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.sse import Decoder, parse_block
@@ -72,13 +73,14 @@ class StreamRecorder:
         self._id, self._ref = new_id("s"), ref
         self._decoder = Decoder(sequencer.settings.max_event_bytes)
         self._summary = StreamSummary(self._began)
-        self._digest, self._undigested = blake3(), bytearray()
+        self._digest, self._digested_at = blake3(), 0
+        self._undigested: list[str] = []
         self.open, sequencer.streams[self._id] = True, lambda: self.end("left", None, monotonic())
         payload = {
             "direction": "served" if follows else "received",
             **describe(request, sequencer.settings.requests, sequencer.policies.of(self.sid)),
             "attempt": self._attempt,
-            "context": format.parse_json(context),
+            "context": parse_json(context),
         }
         self._summary.model = payload["model"]
         self._summary.expects_dialect = bool(request and request.dialect)
@@ -93,6 +95,8 @@ class StreamRecorder:
             self._summary.bytes += len(chunk)
             for text in self._decoder.feed(chunk):
                 self._write_block(text, arrived)
+            if self._summary.bytes > self._digested_at + _DIGEST_EVERY:
+                self._update_digest()
 
     def take_error_body(self, chunk: bytes) -> None:
         if self.open:
@@ -119,9 +123,7 @@ class StreamRecorder:
             summary.add_partial(partial)
             self._write_own(format.PARTIAL, {"text": partial})
         summary.cut |= self._decoder.shortened
-        payload = summary.payload(
-            ending, cause, at, self._digest.update(self._undigested).hexdigest()
-        )
+        payload = summary.payload(ending, cause, at, self._update_digest().hexdigest())
         self._write_held_text()
         self._write_own(format.STREAM_END, payload)
         sequencer.sessions.touch(self._ref.session, sequencer.inbox.now)
@@ -151,12 +153,11 @@ class StreamRecorder:
             if data is None:
                 self._write_own(format.CONTROL, {"text": text}, essential=False)
                 return
-            parsed = format.parse_json(data, data)
-            name = event_name(name, parsed)
+            parsed = parse_json(data, data)
+            name = name or event_name(name, parsed)
             self._summary.add(name, parsed, arrived)
-            event = Event(public_name(name), data, self.sid)
-            event.stream, event.wire, event.verbatim = self._id, wire, True
-            if name == format.USER_MESSAGE and self._origin != "client":
+            event = Event(public_name(name), data, self.sid, self._id, wire)
+            if name == USER_MESSAGE and self._origin != "client":
                 self._write_held_text()
                 self._ref = turn_rules.stream_message(
                     self._sequencer, event, self._ref, self._follows
@@ -164,13 +165,15 @@ class StreamRecorder:
             elif not self._sequencer.write(event, self._ref, False, self._parts_under):
                 return
             self._summary.cut |= event.cut
-            self._undigested += format.digested(event.name, format.line_of(event.data)).encode()
-            if len(self._undigested) > _DIGEST_EVERY:
-                self._digest.update(self._undigested)
-                self._undigested.clear()
+            self._undigested.append(digested(event.name, line_of(event.data)))
         except BaseException as error:  # the chunk's other blocks are still good
             self._sequencer.notices.fault(error)
             self.lose()
+
+    def _update_digest(self) -> blake3:
+        text, self._undigested = "".join(self._undigested), []
+        self._digested_at = self._summary.bytes
+        return self._digest.update(text.encode())
 
     def _write_own(self, name: str, payload: dict[str, Any], *, essential: bool = True) -> None:
         self._sequencer.write_own(name, payload, self._ref, self._id, essential=essential)

@@ -81,16 +81,16 @@ class Inbox:
         if not (entries and self._draining.acquire(blocking=False)):
             return False
         try:
-            self.busy_since = clock()
-            deadline = self.busy_since + seconds
-            while entries and self.taken < until and self.busy_since <= deadline:
+            self.busy_since = began = clock()
+            deadline = began + seconds
+            while entries and self.taken < until and began <= deadline:
                 step, arguments, self.now, size, _ = entries.popleft()
                 self.taken += size
                 try:
                     step(*arguments)
                 except BaseException as error:  # the steps after it are still good
                     self._notices.fault(error)
-                self.busy_since = clock()
+                self.busy_since = began = clock()
         finally:
             self.busy_since, self.jammed = inf, False
             self._draining.release()

@@ -17,7 +17,7 @@ from sselog.sink.threads import Bell, Lock, Worker, sleep, start_thread, thread_
 
 MOMENT = 0.02
 _ROUND = 0.04
-_SLICE = 0.0003  # how long the host may have to wait for the GIL
+_SLICE = 0.001  # how long the host may have to wait for the GIL
 _FORCED_SWITCH = 0.004  # a wait this long means that the host never gives the GIL up by itself
 _IDLE_AFTER = 0.2
 _LARGE_BATCH = 2**20

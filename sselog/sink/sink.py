@@ -48,9 +48,11 @@ class Sink:
     def count(self) -> int:
         return self._batch.count(b"\n", self._start) + self._buffer.count(b"\n")
 
-    def has_room(self, *, essential: bool = False) -> bool:
-        """Essential records have a reserve on top of the limit."""
-        return self.accepted - self.released < self._limit + (self._reserve if essential else 0)
+    def has_room(self) -> bool:
+        return self.accepted - self.released < self._limit
+
+    def has_room_in_reserve(self) -> bool:
+        return self.size < self._limit + self._reserve
 
     def has_plenty_of_room(self) -> bool:
         return self.size <= self._limit * 0.75

@@ -50,16 +50,15 @@ class Interpreter:
         if dialect.name is None:
             dialect = self.dialect = self._detect(event, data)
         try:
-            if event == "error" or self._is_error_chunk(data):
+            is_error = "error" in (event, data.get("type"), data.get("object"))
+            if is_error or ("error" in data and self._has_error(data)):
                 dialect.error = dialect.error or describe_error(data.get("error") or data)
             return dialect.feed(event, data)
         except RecursionError:  # a value too deep to write as text
             return []
 
-    def _is_error_chunk(self, data: dict[str, Any]) -> bool:
+    def _has_error(self, data: dict[str, Any]) -> bool:
         """Outside the known dialects, an `error` key counts only in a chunk with no content."""
-        if data.get("type") == "error" or data.get("object") == "error":
-            return True
         return bool(data.get("error")) and (
             self.dialect.name is not None or data.keys() <= _ERROR_CHUNK_KEYS
         )

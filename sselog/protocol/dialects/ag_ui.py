@@ -33,6 +33,8 @@ class AgUi(Dialect):
 
     def feed(self, event: str, data: Json) -> list[Piece]:
         kind, delta = as_text(data.get("type")), data.get("delta")
+        if not (self.wants_content or kind.startswith("RUN_")):
+            return []
         if kind.startswith("TEXT_MESSAGE_"):
             if kind.endswith("START") or data.get("role"):
                 self._assistant_speaks = data.get("role") in (None, "assistant")

@@ -38,8 +38,11 @@ class AnthropicMessages(Dialect):
         )
 
     def feed(self, event: str, data: Json) -> list[Piece]:
+        kind = data.get("type", event)
+        if kind == "content_block_delta" and not self.wants_content:
+            return []
         index = str(data.get("index"))
-        match data.get("type", event):
+        match kind:
             case "content_block_delta":
                 delta = as_object(data.get("delta"))
                 if index in self._calls:

@@ -35,6 +35,7 @@ class Dialect:
         self.stop_reason: str | None = None
         self.raw_usage: Json | None = None
         self.error: str | None = None
+        self.wants_content = True  # if not, `feed` may leave out pieces
         self.ended = False
         self.hit_limit = False
 

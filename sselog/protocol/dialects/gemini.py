@@ -50,12 +50,14 @@ class Gemini(Dialect):
         )
 
     def feed(self, event: str, data: Json) -> list[Piece]:
-        data = as_object(data.get("response")) or data  # Code Assist wraps each chunk
+        if "response" in data:  # Code Assist wraps each chunk
+            data = as_object(data["response"]) or data
         self.model = as_text(data.get("modelVersion")) or self.model
         usage = as_object(data.get("usageMetadata"))
-        if any(key.endswith("TokenCount") for key in usage):
+        if "promptTokenCount" in usage or any(key.endswith("TokenCount") for key in usage):
             self.raw_usage = usage
-        if blocked := as_text(as_object(data.get("promptFeedback")).get("blockReason")):
+        feedback = data.get("promptFeedback")
+        if feedback and (blocked := as_text(as_object(feedback).get("blockReason"))):
             self.stop_reason, self.ended = blocked, True
             self.error = f"the prompt was blocked: {blocked}"
         found: list[Piece] = []
@@ -77,7 +79,8 @@ class Gemini(Dialect):
 
     def _candidate(self, candidate: Json) -> list[Piece]:
         found: list[Piece] = []
-        for part in as_objects(as_object(candidate.get("content")).get("parts")):
+        content = candidate.get("content") if self.wants_content or self.ended else None
+        for part in as_objects(as_object(content).get("parts")) if content else ():
             found += pieces("reasoning" if part.get("thought") else "text", part.get("text"))
             if isinstance(part.get("functionCall"), dict):
                 found += self._call(part["functionCall"])

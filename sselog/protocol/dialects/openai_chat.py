@@ -43,12 +43,18 @@ class OpenAIChat(Dialect):
 
     def feed(self, event: str, data: Json) -> list[Piece]:
         self.model = as_text(data.get("model")) or self.model
-        self._note_usage(data.get("usage") or as_object(data.get("x_groq")).get("usage"))
+        if usage := data.get("usage") or (
+            "x_groq" in data and as_object(data["x_groq"]).get("usage")
+        ):
+            self._note_usage(usage)
         found: list[Piece] = []
         for choice in as_objects(data.get("choices")):
             index = as_count(choice.get("index")) or 0
-            self._note_usage(choice.get("usage"))
-            content = self._content(choice) if index == 0 else []
+            if "usage" in choice:
+                self._note_usage(choice["usage"])
+            content = (
+                self._content(choice) if not index and (self.wants_content or self.ended) else []
+            )
             found += content
             if reason := as_text(choice.get("finish_reason")):
                 self._finish(index, reason, choice.get("error"))

@@ -59,6 +59,8 @@ class OpenAIResponses(Dialect):
 
     def feed(self, event: str, data: Json) -> list[Piece]:
         kind = as_text(data.get("type")) or event
+        if kind in _DELTAS and not self.wants_content:
+            return []
         if kind in _DELTAS:
             return self._content(_DELTAS[kind], data.get("delta"), self._key(data, {}))
         if kind == "response.function_call_arguments.done":
