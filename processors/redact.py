@@ -29,15 +29,11 @@ class Redact:
 
         checked = Settings(redact=rules, redact_identifiers=identifiers)  # type: ignore[arg-type]
         self._policy = PrivacyPolicy(checked, lambda error: None)
-        self._calls = CallReader(events, sid_key)
+        self._calls, self._ids = CallReader(events, sid_key), (sid_key, "turn_id")
 
     def __call__(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
         is_event = self._calls.selects(event_dict)
-        ids = {
-            key: event_dict.pop(key)
-            for key in (self._calls.sid_key, "turn_id")
-            if key in event_dict
-        }
+        ids = {key: event_dict.pop(key) for key in self._ids if key in event_dict}
         if "exc_info" in event_dict:
             format_exception(event_dict)
         # From here on only what the rules have seen is passed on, never the objects behind it.
@@ -46,7 +42,6 @@ class Redact:
             text = self._policy.value(keys.pop("event", None))
             return {"event": text, **self._policy.value(keys), **ids}
         event = self._calls.read(method, keys)
-        name, before = event.name, keys_of(event)
+        before = keys_of(event)
         self._policy.apply(event)
-        renamed = {} if event.name == name else {"event": event.name}
-        return {**write_back(event, before, keys), **renamed, **ids}
+        return {**write_back(event, before, keys), "event": event.name, **ids}

@@ -6,7 +6,7 @@ from typing import Any, Self
 from sselog.notices import Notices
 from sselog.settings import Settings
 from sselog.sink.inbox import EVENT
-from sselog.sink.writer import Owner, Writer
+from sselog.sink.writer import Writer
 
 
 class AsyncFileSink:
@@ -22,7 +22,7 @@ class AsyncFileSink:
         self._settings = Settings.load(path=path, **settings)
         self._notices = Notices()
         self._refused = 0
-        self._writer = Writer(self._settings, self._notices, Owner())
+        self._writer = Writer(self._settings, self._notices)
         self._writer.start()
 
     @property

@@ -11,7 +11,7 @@ from types import FrameType
 
 
 def reraise_interrupt(error: BaseException) -> None:
-    """Also where orjson or pydantic has wrapped it in an error of its own."""
+    """Also where a library such as pydantic has wrapped it in an error of its own."""
     for each in (error, error.__cause__):
         if each is not None and is_interrupt(each):
             raise each

@@ -54,13 +54,10 @@ class Recorder:
             from sselog.features.shapes.log import ShapeLog
 
             observers.append(ShapeLog(shape_log, resolved.settings, notices))
-        self._pipeline = pipeline = Pipeline(
-            resolved.settings, notices, {"config_hash": status_file.config_hash}
-        )
+        self._pipeline = pipeline = Pipeline(resolved.settings, notices, status_file.config_hash)
         self._receipts, self._setup = Receipts(pipeline), SetupChecks(self, notices)
-        pipeline.observers += [*observers, self._receipts, self._setup]
         status_file.keep_house()
-        pipeline.writer.start()
+        pipeline.start([*observers, self._receipts, self._setup])
 
     def __repr__(self) -> str:
         return f"<sselog.Recorder {str(self.settings.path)!r}>"
@@ -153,7 +150,7 @@ class Recorder:
     def close(self, timeout: float | None = None) -> bool:
         """Leaves the chain, undoes its taps, ends its streams and sessions, and flushes."""
         self._detach()
-        return self._pipeline.close(timeout)
+        return self._pipeline.writer.close(timeout)
 
     async def aflush(self, timeout: float | None = None) -> bool:
         return await _off_the_loop(self.flush, timeout)
@@ -161,7 +158,7 @@ class Recorder:
     async def aclose(self, timeout: float | None = None) -> bool:
         self._detach()
         try:
-            return await _off_the_loop(self._pipeline.close, timeout)
+            return await _off_the_loop(self._pipeline.writer.close, timeout)
         finally:
             self._pipeline.writer.leave_process()  # only the main thread can give a signal back
 
@@ -222,5 +219,8 @@ async def _off_the_loop(wait: Callable[[float | None], bool], timeout: float | N
     try:
         waiting = asyncio.get_running_loop().run_in_executor(None, wait, timeout)
     except RuntimeError:  # not asyncio, or its executor has shut down
+        lowlevel = getattr(trio := sys.modules.get("trio"), "lowlevel", None)
+        if trio and getattr(lowlevel, "in_trio_task", bool)():
+            return bool(await trio.to_thread.run_sync(wait, timeout))
         return wait(timeout)
     return await waiting

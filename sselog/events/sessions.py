@@ -65,6 +65,7 @@ class SessionState:
         self.cwd = cwd
         self.used = now
         self.ended = False
+        self.held: dict[TurnCounter, Any] = {}  # with privacy on: text that awaits its other parts
         self.notes: dict[object, Any] = {}  # other parts' state that must end with the session
         self._recent: dict[str, TurnRef] = {}
         self._older: dict[str, TurnCounter] = {}

@@ -29,7 +29,7 @@ def to_json(value: Any) -> bytes:
         if len(text) <= 2 * MAX_DEPTH or _is_shallow(value, text):
             return text
     except orjson.JSONEncodeError as error:
-        reraise_interrupt(error)
+        _reraise_wrapped_interrupt(error)
     return orjson.dumps(_Copier().copy(value, 0))
 
 
@@ -70,6 +70,13 @@ def _simplify(value: Any) -> Any:
     return _describe(value)
 
 
+def _reraise_wrapped_interrupt(error: orjson.JSONEncodeError) -> None:
+    """`_simplify` lets nothing else out. orjson wraps it, and drops its traceback."""
+    ours = UnicodeError | OverflowError | RecursionError | MemoryError
+    if error.__cause__ is not None and not isinstance(error.__cause__, ours):
+        raise error.__cause__ from None
+
+
 def _model_fields(model: Any) -> Any:
     try:
         return model.model_dump(warnings=False)
@@ -95,7 +102,7 @@ def _is_shallow(value: Any, text: bytes) -> bool:
     try:
         orjson.dumps(value, _simplify, _OPTIONS)
     except orjson.JSONEncodeError as error:
-        reraise_interrupt(error)
+        _reraise_wrapped_interrupt(error)
         return False
     return True
 

@@ -55,7 +55,7 @@ class Receipts(Observer):
         if (transcript := self._pipeline.settings.transcript) and self._searches.jobs < 2:
             self._searches.submit(partial(self._search, transcript, []), optional=True)
 
-    def finish(self) -> None:
+    def finish(self, reason: str) -> None:
         if transcript := self._pipeline.settings.transcript:
             self._searches.submit(partial(self._search, transcript, []))
             self._searches.wait(TIME_LIMIT)

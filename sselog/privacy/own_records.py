@@ -39,7 +39,8 @@ def _start(policy: PrivacyPolicy, payload: Payload) -> Payload:
         url = f"{policy.word(parts[1])}{path}"
     texts = {key: payload[key] for key in ("messages", "params", "context") if key in payload}
     words = {"headers": headers, "url": url, "model": policy.word(payload["model"])}
-    return {key: policy.value(texts[key]) for key in texts} | words | {"privacy": policy.mode}
+    texts = {key: policy.value(texts[key], recurs=key != "context") for key in texts}
+    return texts | words | {"privacy": policy.mode}
 
 
 def _end(policy: PrivacyPolicy, payload: Payload) -> Payload:

@@ -14,7 +14,14 @@ from sselog.events.values import to_json
 from sselog.interrupts import reraise_interrupt
 from sselog.privacy.held_text import HeldText
 from sselog.privacy.redactor import Redactor
-from sselog.privacy.structure import DELTA_KEYS, hidden, is_delta, is_token, structure_of
+from sselog.privacy.structure import (
+    DELTA_KEYS,
+    SNAPSHOT_KEY,
+    hidden,
+    is_delta,
+    is_token,
+    structure_of,
+)
 from sselog.settings import Settings
 
 _PLAIN_WIRE = re.compile(r"(?:id|retry): ?\d{0,7}|:? ?(?:ping|keep-?alive)?")
@@ -70,7 +77,7 @@ class PrivacyPolicy:
         data = format.parse_json(event.data, event.data)
         if _is_part(event, data):
             held = parts(self)
-            event.ctx = event.ctx and self._ctx_of_part(event.ctx, held.first_ctx)
+            event.ctx = event.ctx and self._ctx_of_part(event.ctx, event.data, held.first_ctx)
             event.data = self._part(event.name, event.data, data, held.text)
         else:
             event.ctx = event.ctx and self._whole("", event.ctx, format.parse_json(event.ctx))
@@ -85,10 +92,11 @@ class PrivacyPolicy:
             self._note(error)
             return []
 
-    def value(self, value: Any, name: str = "") -> Any:
+    def value(self, value: Any, name: str = "", *, recurs: bool = False) -> Any:
+        """`recurs` says that it is a request, most of which earlier ones have had too."""
         if self.keeps_text:
             try:
-                return self._redactor.value(value)
+                return (self._redactor.history if recurs else self._redactor.value)(value)
             except Exception as error:
                 self._note(error)
         try:
@@ -132,13 +140,14 @@ class PrivacyPolicy:
         except Exception as error:
             return self._failed(error, data)
 
-    def _ctx_of_part(self, ctx: str, first: dict[str, Any]) -> str:
+    def _ctx_of_part(self, ctx: str, data: str, first: dict[str, Any]) -> str:
         """A part's other keys may carry its text too. Those that never change cannot."""
         keys = format.parse_json(ctx, {})
         same = {
             key: value
             for key, value in keys.items()
-            if key not in _TEXT_KEYS and first.setdefault(key, value) == value
+            if not (key in _TEXT_KEYS or SNAPSHOT_KEY.search(key) or _repeats(data, value))
+            and first.setdefault(key, value) == value
         }
         changing = {key: value for key, value in keys.items() if key not in same}
         return _as_data(self.value(same) | self.clean_words(structure_of(changing)))
@@ -185,6 +194,10 @@ def _is_part(event: Event, data: Any) -> bool:
     if "jsonrpc" in data and result is not None:  # whole in MCP, but A2A streams its results
         return isinstance(result, dict) and not _A2A_KEYS.isdisjoint(result)
     return not _WHOLE_EVENTS.fullmatch(event.name) or is_delta(event.name, data)
+
+
+def _repeats(data: str, value: Any) -> bool:
+    return isinstance(value, str) and (value == data or to_json(value).decode() in data)
 
 
 def _unless_it_fails(rule: Callable[[str], Any], text: str, otherwise: Any) -> Any:

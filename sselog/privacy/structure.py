@@ -8,8 +8,7 @@ import orjson
 
 from sselog.format import hidden_marker
 from sselog.privacy.rules import emails, secrets
-from sselog.privacy.secret_names import is_secret_key as is_secret_key
-from sselog.privacy.secret_names import looks_generated
+from sselog.privacy.secret_names import is_secret_key, looks_generated
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES
 
 _TOKEN = re.compile(r"[\w./:@+=-]{0,128}", re.ASCII)
@@ -37,7 +36,7 @@ _LARGE_NUMBER = re.compile(r"created|_at$|time|tokens$|Count$|nanos|_[mn]s$|byte
 _DELTA_NAME = re.compile(
     r"delta|(?:chunk|partial|fragment|snapshot|token|stdout|stderr|stream|text)$", re.IGNORECASE
 )
-_SNAPSHOT_KEY = re.compile(r"snapshot$|so_?far$|^(?:partial|accumulated|cumulative)", re.IGNORECASE)
+SNAPSHOT_KEY = re.compile(r"snapshot$|so_?far$|^(?:partial|accumulated|cumulative)", re.IGNORECASE)
 DELTA_KEYS = frozenset({"chunk", "delta", "fragment", "partial_json", "token"})
 
 
@@ -70,7 +69,7 @@ def is_delta(name: str, data: Any) -> bool:
     may_grow = not name.endswith(("begin", "end", "completed", "aborted", "shutdown_complete"))
     has_part = isinstance(payload, dict) and any(
         (key in DELTA_KEYS and key != "token")
-        or (may_grow and isinstance(value, str | dict | list) and _SNAPSHOT_KEY.search(key))
+        or (may_grow and isinstance(value, str | dict | list) and SNAPSHOT_KEY.search(key))
         for key, value in payload.items()
     )
     return has_part or _DELTA_NAME.search(name) is not None

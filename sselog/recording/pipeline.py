@@ -18,7 +18,7 @@ from sselog.events.event import Event
 from sselog.events.sessions import current_folder, process_sid
 from sselog.interrupts import reraise_interrupt
 from sselog.notices import Notices
-from sselog.recording import turn_parts, turn_rules
+from sselog.recording import turn_rules
 from sselog.recording.observer import Observer
 from sselog.recording.policies import Policies
 from sselog.recording.sequencer import Sequencer
@@ -34,20 +34,28 @@ _ENDINGS = frozenset({*_TURN_ENDINGS, format.SHUTDOWN})
 
 
 class Pipeline(Owner):
-    """`start` is what `sselog.session_start` says beside the format and the host."""
+    """Everything that a Recorder has, but for its public face and its observers."""
 
-    def __init__(self, settings: Settings, notices: Notices, start: dict[str, Any]) -> None:
+    def __init__(self, settings: Settings, notices: Notices, config_hash: str) -> None:
         self.settings, self.notices = settings, notices
         self.calls = CallReader(settings.events, settings.sid_key)
         self.observers: list[Observer] = []
         self.taps: dict[Tap, Callable[[], None]] = {}
         self.closed = self.has_named_sessions = False
-        self._start = {"format": format.VERSION, "host": socket.gethostname(), **start}
+        self._start = {
+            "format": format.VERSION,
+            "host": socket.gethostname(),
+            "config_hash": config_hash,
+        }
         self._policies = Policies(settings, self.notices)  # the callers' own, for user messages
         self._seen: OrderedDict[int, object] = OrderedDict()
         self._longest_folder = ""
-        self.writer = Writer(settings, self.notices, self)
-        self._assemble()
+        self.writer = Writer(settings, notices)
+        self.after_fork()
+
+    def start(self, observers: list[Observer]) -> None:
+        self.observers, self.writer.owners = observers, [*observers, self]
+        self.writer.start()
 
     @property
     def dropped(self) -> int:
@@ -125,31 +133,14 @@ class Pipeline(Owner):
             observer.flush(self.settings.flush_timeout if timeout is None else timeout)
         return flushed
 
-    def close(self, timeout: float | None) -> bool:
-        if not self.closed:
-            self.closed = True
-            self.writer.stop_blocking()
-            self._wind_up("closed")
-        return self.writer.close(timeout)
-
     def keep_house(self) -> None:
         self.inbox.mark(self.sequencer.keep_house)
-        for observer in self.observers:
-            observer.keep_house()
 
-    def at_exit(self) -> None:
-        self._wind_up("exit")
-
-    def after_last_write(self) -> None:
-        for observer in self.observers:
-            observer.after_last_write()
+    def finish(self, reason: str) -> None:
+        self.closed |= reason == "closed"
+        self.inbox.put(NOTE, 0, self.sequencer.wind_up, reason)
 
     def after_fork(self) -> None:
-        self._assemble()
-        for observer in self.observers:
-            observer.after_fork()
-
-    def _assemble(self) -> None:
         self.inbox, policies = self.writer.inbox, self._policies.twin()
         self.sequencer = Sequencer(self.settings, self.writer, policies, self.notices, self._start)
         self.live = self.sequencer.sessions.live  # callers may look, but never change it
@@ -173,19 +164,14 @@ class Pipeline(Owner):
         ids = {key: event_dict.get(key) for key in ("event", self.settings.sid_key, "turn_id")}
         return self.calls.read("", {key: ids[key] for key in ids if ids[key] is not None})
 
-    def _wind_up(self, reason: str) -> None:
-        for observer in self.observers:
-            observer.finish()
-        self.inbox.put(NOTE, 0, self.sequencer.wind_up, reason)
-
     # The rest runs in the drain.
 
     def _write_call(self, event: Event) -> None:
         sequencer, name = self.sequencer, event.name
         event.drained = True
         ref = sequencer.sessions.stamp(event, self.inbox.now)
-        if name in _ENDINGS:
-            sequencer.write_held(turn_parts.due_at_the_end_of(ref))
+        if name in _ENDINGS and (held := ref.session.held.get(ref.turn)):
+            sequencer.write_held(held.ref, held.parts)  # and keeps it, since parts can still follow
         sequencer.write(event, ref, name == format.SHUTDOWN)
         if name == format.SHUTDOWN:
             sequencer.sessions.end(event.sid, "shutdown")

@@ -47,7 +47,8 @@ def describe(request: Request | None, keep: str, policy: "PrivacyPolicy | None")
         payload |= {"messages": messages, "params": requests.params_of(request.body)}
     if request.is_whole and (policy is None or policy.keeps_text):
         path, body = request.target, request.body
-        path, body = (policy.value(path), policy.value(body)) if policy else (path, body)
+        if policy:
+            path, body = policy.value(path), policy.value(body, recurs=True)
         try:
             payload |= {
                 "fingerprint": fingerprint(request.method, path, body),

@@ -8,7 +8,7 @@ gap, and a `sselog.dropped` record comes before its session's next one.
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
@@ -19,7 +19,6 @@ from sselog.events.event import Event, wrap
 from sselog.events.sessions import Sessions, SessionState, TurnRef, current_folder, process_sid
 from sselog.events.size_cap import SizeCap
 from sselog.notices import Notices
-from sselog.recording import turn_parts
 from sselog.recording.losses import Losses
 from sselog.recording.policies import Policies
 from sselog.settings import Settings
@@ -29,6 +28,15 @@ if TYPE_CHECKING:
     from sselog.privacy import Parts, PrivacyPolicy
 
 _LONGEST_TURN_NUMBER = "0" * 12
+_TURNS_WITH_HELD_TEXT = 64
+
+
+class _Held(NamedTuple):
+    """The parts of texts that one turn's log calls have left."""
+
+    ref: TurnRef
+    parts: "Parts"
+    named: bool  # its events name their turn, so a later prompt does not end it
 
 
 class Sequencer:
@@ -77,7 +85,8 @@ class Sequencer:
             cwd = self.place(message.sid).session.cwd
             self.seal(message, self.policies.of(message.sid), cwd, self.inbox.now)
         ref = self.sessions.stamp(message, self.inbox.now)
-        self.write_held(turn_parts.due_before_a_prompt(ref.session))
+        for turn in [turn for turn, held in ref.session.held.items() if not held.named]:
+            self.write_held(*ref.session.held.pop(turn)[:2])
         self.write(message, ref, essential=True)
         return ref
 
@@ -121,12 +130,10 @@ class Sequencer:
             payload = allowed_payload(policy, name, payload)
         self.write(Event(name, wrap(name, payload), ref.session.sid, stream), ref, essential)
 
-    def write_held(self, held: turn_parts.Held, stream: str | None = None) -> None:
+    def write_held(self, ref: TurnRef, parts: "Parts", stream: str | None = None) -> None:
         """Writes the whole texts whose parts were held back."""
-        for ref, parts in held:
-            policy = self.policies.of(ref.session.sid) or parts.policy
-            for payload in policy.release(parts):
-                self.write_own(format.TEXT, payload, ref, stream)
+        for payload in (self.policies.of(ref.session.sid) or parts.policy).release(parts):
+            self.write_own(format.TEXT, payload, ref, stream)
 
     def report_losses(self, *, force: bool = False) -> None:
         if refused := self.inbox.refused - self._refusals_noted:
@@ -161,9 +168,19 @@ class Sequencer:
         if not (policy.is_clean(ref.session.sid) and policy.is_clean(event.turn_id or "")):
             self.notices.once("ids", _IDS_ARE_STORED)
         if event.hash is None and not event.name.startswith(format.RESERVED_PREFIX):
-            policy.apply(event, parts or partial(turn_parts.parts_of, ref, event))
-            self.write_held(turn_parts.due_past_the_limit(ref.session))
+            policy.apply(event, parts or partial(self._parts_of_turn, ref, event))
         return policy.folder(ref.session.cwd)
+
+    def _parts_of_turn(self, ref: TurnRef, event: Event, policy: "PrivacyPolicy") -> "Parts":
+        held = ref.session.held
+        if ref.turn not in held and len(held) >= _TURNS_WITH_HELD_TEXT:
+            self._write_oldest_held(ref.session)
+        parts: Parts = held[ref.turn].parts if ref.turn in held else policy.new_parts()
+        held[ref.turn] = _Held(ref, parts, event.turn_id is not None)
+        return parts
+
+    def _write_oldest_held(self, session: SessionState) -> None:
+        self.write_held(*session.held.pop(next(iter(session.held)))[:2])
 
     def _put(self, event: Event, ref: TurnRef, cwd: str | None) -> None:
         t = event.t or format_time(int(self.inbox.now * 1000), self._codex)
@@ -190,7 +207,8 @@ class Sequencer:
     def _write_session_end(self, session: SessionState, reason: str) -> None:
         if not session.ended:
             session.ended = True
-            self.write_held(turn_parts.due_with_the_session(session))
+            while session.held:
+                self._write_oldest_held(session)
             self.write_own(format.SESSION_END, {"reason": reason}, session.current)
 
 

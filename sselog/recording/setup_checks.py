@@ -59,7 +59,7 @@ class SetupChecks(Observer):
             self.look_at_the_chain()
         self.check()
 
-    def finish(self) -> None:
+    def finish(self, reason: str) -> None:
         self.check()
 
 

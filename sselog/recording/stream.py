@@ -40,12 +40,8 @@ class StreamHandle:
         cwd = self._pipeline.folder_for(self.recorder.sid)
         size = len(request.content or b"") if request else 0
         self.open = True
-        self._put(
-            ESSENTIAL, size, self.recorder.begin, to_json(context), turn_id, cwd, request, only_if
-        )
-
-    def note_status(self, status: int) -> None:
-        self._put(NOTE, 0, self.recorder.note_status, status)
+        begin = self.recorder.begin
+        self._put(ESSENTIAL, size, begin, to_json(context), turn_id, cwd, request, only_if)
 
     def feed(self, chunk: bytes) -> None:
         if len(chunk) > _SLICE:
@@ -67,9 +63,6 @@ class StreamHandle:
             self._pipeline.notices.fault(error)
         else:
             self.feed(chunk)
-
-    def feed_error_body(self, chunk: bytes) -> None:
-        self._put(NOTE, len(chunk), self.recorder.take_error_body, chunk)
 
     def note_gap(self) -> None:
         if not self._has_gap:

@@ -35,7 +35,7 @@ class StreamRecorder:
         self, sequencer: Sequencer, origin: Origin, sid: str, served: ServedRequest | None
     ) -> None:
         self.sid = sid
-        self.open = self.ended = False
+        self.open = self.ended = self._is_error_body = False
         self._sequencer, self._origin, self._served = sequencer, origin, served
         self._follows = served if origin == "server" else None
         self._began = monotonic()
@@ -86,21 +86,19 @@ class StreamRecorder:
         self._summary.expects_dialect = bool(request and request.dialect)
         self._write_own(format.STREAM_START, payload)
 
-    def note_status(self, status: int) -> None:
+    def note_response(self, status: int, is_sse: bool) -> None:
         if self.open:
-            self._summary.status = status
+            self._summary.status, self._is_error_body = status, status >= 300 and not is_sse
 
     def take(self, chunk: bytes, arrived: float) -> None:
-        if self.open:
+        if self._is_error_body:
+            self._summary.add_error_body(chunk)
+        elif self.open:
             self._summary.bytes += len(chunk)
             for text in self._decoder.feed(chunk):
                 self._write_block(text, arrived)
             if self._summary.bytes > self._digested_at + _DIGEST_EVERY:
                 self._update_digest()
-
-    def take_error_body(self, chunk: bytes) -> None:
-        if self.open:
-            self._summary.add_error_body(chunk)
 
     def note_gap(self) -> None:
         """Some of its bytes will never come."""
@@ -184,4 +182,4 @@ class StreamRecorder:
 
     def _write_held_text(self) -> None:
         if self._parts:
-            self._sequencer.write_held([(self._ref, self._parts)], self._id)
+            self._sequencer.write_held(self._ref, self._parts, self._id)

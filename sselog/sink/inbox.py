@@ -7,7 +7,6 @@ one at a time, so what they touch needs no lock either.
 import time
 from collections import deque
 from collections.abc import Callable
-from enum import Enum
 from math import inf
 from typing import Any, Final
 
@@ -17,16 +16,12 @@ from sselog.sink.threads import Lock
 _OVERHEAD = 512  # about what an entry takes in memory, and what an envelope adds to it
 
 
-class Kind(Enum):
-    EVENT = "makes records"
-    ESSENTIAL = "makes records that are never refused: a prompt, a start or an end"
-    NOTE = "changes state; nobody waits for it, and it does not count as lost"
+# What a step does. Nobody waits for a note to be written, and it does not count as lost.
+EVENT: Final = "makes records"
+ESSENTIAL: Final = "makes records that are never refused: a prompt, a start or an end"
+NOTE: Final = "changes state"
 
-
-EVENT: Final = Kind.EVENT
-ESSENTIAL: Final = Kind.ESSENTIAL
-NOTE: Final = Kind.NOTE
-
+Kind = str
 Step = Callable[..., object]
 
 

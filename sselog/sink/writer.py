@@ -25,13 +25,13 @@ _STALLED_AFTER = 0.5
 
 
 class Owner:
-    """What a writer tells whoever fills its inbox."""
+    """What a writer tells those who depend on it."""
 
     def keep_house(self) -> None:
         """Called once a second, on the writer's thread."""
 
-    def at_exit(self) -> None:
-        """The last chance to queue something before the process ends."""
+    def finish(self, reason: str) -> None:
+        """The last chance to queue something. `reason` is "closed" or "exit"."""
 
     def after_last_write(self) -> None:
         """Called at close or exit, unless the disk has stalled."""
@@ -43,10 +43,11 @@ class Owner:
 class Writer:
     """Callers put steps in `inbox`, and the steps put lines in `sink`."""
 
-    def __init__(self, settings: Settings, notices: Notices, owner: Owner) -> None:
+    def __init__(self, settings: Settings, notices: Notices) -> None:
         self.closed = False
         self.sink = Sink(settings, notices)
-        self._settings, self._notices, self._owner = settings, notices, owner
+        self.owners: list[Owner] = []
+        self._settings, self._notices = settings, notices
         self._writes_through = settings.durability != "queue" or lifecycle.exit_has_begun()
         self._exiting = self._ending = False
         self._reset()
@@ -85,14 +86,10 @@ class Writer:
         left = None if timeout is None else timeout - (monotonic() - began)
         return goal is not None and self._wait(lambda: self.sink.released >= goal, left)
 
-    def stop_blocking(self) -> None:
-        """The end is near, and has a bounded wait of its own."""
-        self._ending = True
-
     def close(self, timeout: float | None = None) -> bool:
         if self.closed:
             return not self.sink.size
-        written = self._finish(timeout)
+        written = self._finish("closed", timeout)
         self.closed = True
         self._rounds.stop(wait=written)
         self._turned_away += self.inbox.discard()
@@ -106,17 +103,17 @@ class Writer:
     def at_exit(self) -> None:
         """It can come twice, and a SIGTERM can come in the middle of it."""
         if not (self._exiting and self._has_given_up()):
-            self._exiting = self._ending = True
-            self._owner.at_exit()
+            self._exiting = True
             self._write_through()  # threads and exit hooks can still log
-            self._finish(None)
+            self._finish("exit", None)
 
     def after_fork(self) -> None:
         self.inbox.abandon()  # the streams that still hold it are the parent's to finish
         self._notices.faults = 0
         self.sink.after_fork()
         self._reset()
-        self._owner.after_fork()
+        for owner in self.owners:
+            owner.after_fork()
 
     def _reset(self) -> None:
         self.inbox = Inbox(self._attend, self._notices)
@@ -185,14 +182,18 @@ class Writer:
     def _has_given_up(self) -> bool:
         return self._gave_up_at == self.sink.released
 
-    def _finish(self, timeout: float | None) -> bool:
+    def _finish(self, reason: str, timeout: float | None) -> bool:
+        self._ending = True  # nobody need block any more: this has a bounded wait of its own
+        for owner in self.owners:
+            owner.finish(reason)
         began, written = monotonic(), self.flush(timeout)
         timeout = self._settings.flush_timeout if timeout is None else timeout
         if not written:
             self._gave_up_at = self.sink.released
             say(f"gave up after {timeout:g} s: {self._what_is_left()}")
             return False
-        self._owner.after_last_write()
+        for owner in self.owners:
+            owner.after_last_write()
         if self.sink.archivist:
             self.sink.archivist.wait(began + timeout - monotonic(), cooperative=not self._exiting)
         return True
@@ -214,7 +215,8 @@ class Writer:
             return
         self._housekeeping_due = monotonic() + 1
         try:
-            self._owner.keep_house()
+            for owner in self.owners:
+                owner.keep_house()
             if self.sink.archivist:
                 self.sink.archivist.poll()
         except Exception as error:

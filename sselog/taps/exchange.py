@@ -58,10 +58,8 @@ class Exchange:
             self._start(answered=True)
         if self._is_unreadable:
             self._stream.note_gap()
-        elif self._is_sse or (self._status or 0) < 300:
-            self._stream.feed(chunk)
         else:
-            self._stream.feed_error_body(chunk)
+            self._stream.feed(chunk)
 
     def end(self, how: Ending, cause: str | None = None, at: float | None = None) -> None:
         """`at` is when the last byte passed, by the monotonic clock, if that was earlier."""
@@ -90,7 +88,7 @@ class Exchange:
         elif went_wrong and request.may_ask_to_stream():
             stream.start(request, only_if=_asks_to_stream)
         if stream.open and self._status is not None:
-            stream.note_status(self._status)
+            pipeline.inbox.put(NOTE, 0, stream.recorder.note_response, self._status, self._is_sse)
         if request.content:
             pipeline.inbox.put(NOTE, len(request.content), self._tell_observers, request, answered)
 

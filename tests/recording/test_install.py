@@ -132,3 +132,38 @@ def test_recording_loads_nothing_that_only_other_features_need(log_path):
         log_path,
     )
     assert done.stdout.splitlines() == ["['sselog.read']", "[]"]
+
+
+def rename(logger, method, event_dict):
+    event_dict["message"] = event_dict.pop("event")
+    return event_dict
+
+
+@pytest.mark.parametrize(
+    "own", [[rename, JSONRenderer()], [lambda _, __, call: repr(call), lambda _, __, line: line]]
+)
+def test_it_warns_once_when_a_processor_before_it_takes_the_name_away(log_path, capsys, own):
+    structlog.configure(processors=own)
+    with sselog.install(log_path):
+        structlog.get_logger().info("turn.x")
+        structlog.get_logger().info("turn.y")
+    shown = capsys.readouterr()
+    assert (shown.err.count("renames or renders"), shown.out.count("turn.")) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("early", "warned"),
+    [
+        ("structlog.get_logger().bind(a=1)", True),
+        ("structlog.get_logger(a=1)", False),
+        ("structlog.wrap_logger(None, [structlog.processors.JSONRenderer()]).bind()", False),
+    ],
+)
+def test_it_names_a_logger_that_was_bound_before_configure(log_path, early, warned):
+    source = f"""
+        import sys, structlog, sselog
+        log = {early}
+        structlog.configure([structlog.processors.JSONRenderer()])
+        sselog.install(sys.argv[1])
+    """
+    assert ("__main__.log was bound before" in run_python(source, log_path).stderr) == warned

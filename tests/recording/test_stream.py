@@ -1,8 +1,10 @@
 import asyncio
 import json
+import queue
 import time
 from datetime import datetime
 
+import httpx2
 import orjson
 import pytest
 import structlog
@@ -219,3 +221,72 @@ def test_an_event_whose_rule_raises_anything_at_all_is_counted_as_lost(log_path)
         list(rec.stream([chunk]))
     assert [data(record)["result"] for record in records(log_path, "message")] == ["first", "third"]
     assert [payload(record)["count"] for record in records(log_path, "sselog.dropped")] == [1]
+
+
+class Flaky:
+    """A source that raises in the place of its exceptions, and can be read again."""
+
+    def __init__(self, *items):
+        self.items = list(items)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        item = self.items.pop(0) if self.items else StopIteration()
+        if isinstance(item, BaseException):
+            raise item
+        return item
+
+
+def read_through(stream):
+    while True:
+        try:
+            next(stream)
+        except StopIteration:
+            return
+        except BaseException:
+            continue
+
+
+@pytest.mark.parametrize(
+    "error", [TimeoutError(), queue.Empty(), httpx2.ReadTimeout(""), KeyboardInterrupt()], ids=repr
+)
+def test_a_stream_goes_on_after_a_read_that_timed_out(rec, error):
+    first, *rest = chat_answer("a", "b")
+    read_through(rec.stream(Flaky(error, first[:9], error, first[9:], *rest)))
+    assert [(end["outcome"], end["events"]) for end in ends(rec)] == [("complete", 4)]
+
+
+def test_a_keep_alive_loop_around_a_socket_keeps_every_event(rec):
+    async def main():
+        stream = rec.stream(reader := asyncio.StreamReader())
+        for chunk in chat_answer("a", "b"):
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(anext(stream), 0.001)
+            reader.feed_data(chunk)
+            await anext(stream), await anext(stream)
+        await stream.aclose()
+
+    asyncio.run(main())
+    assert [(end["outcome"], end["events"]) for end in ends(rec)] == [("complete", 4)]
+
+
+def test_a_timeout_that_no_read_follows_is_the_cause(rec):
+    with rec.stream(Flaky(chat_chunk("a"), TimeoutError("slow"))) as stream:
+        next(stream)
+        with pytest.raises(TimeoutError):
+            next(stream)
+    assert [(end["outcome"], end["error"]) for end in ends(rec)] == [
+        ("error", "TimeoutError: slow")
+    ]
+
+
+def test_a_source_that_recovers_from_an_error_goes_on_as_a_second_stream_of_its_turn(rec):
+    session = rec.session("s")
+    digest = session.user_message("first")
+    stream = session.stream(Flaky(chat_chunk("a"), ConnectionResetError(), *chat_answer("b")))
+    session.user_message("second")
+    read_through(stream)
+    assert [(end["outcome"], end["events"]) for end in ends(rec)] == [("error", 1), ("complete", 3)]
+    assert {hash_in(record) for record in written(rec) if record["stream"]} == {digest}
