@@ -8,6 +8,9 @@ import inspect
 import signal
 import traceback
 from types import FrameType
+from typing import NoReturn
+
+_SIGNALS = signal.valid_signals()
 
 
 def reraise_interrupt(error: BaseException) -> None:
@@ -17,11 +20,16 @@ def reraise_interrupt(error: BaseException) -> None:
             raise each
 
 
+def raise_as_interrupt(error: BaseException) -> NoReturn:
+    """For one that has lost its traceback. This frame then stands for the handler's."""
+    raise error from None
+
+
 def is_interrupt(error: BaseException) -> bool:
     """Whether it came from outside the code that it stopped: a signal, a cancellation, an exit."""
     if not isinstance(error, Exception):
         return True
-    handlers = {_code_of(signal.getsignal(number)) for number in signal.valid_signals()}
+    handlers = set(map(_code_of, [raise_as_interrupt, *map(signal.getsignal, _SIGNALS)]))
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     return any(frame.f_code in handlers or _was_given_its_caller(frame) for frame in frames)
 

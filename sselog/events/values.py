@@ -13,7 +13,7 @@ from typing import Any
 import orjson
 
 from sselog.format import well_formed
-from sselog.interrupts import reraise_interrupt
+from sselog.interrupts import raise_as_interrupt, reraise_interrupt
 
 # jq 1.6 reads 256 levels, and an object counts twice.
 MAX_DEPTH = 100
@@ -74,7 +74,7 @@ def _reraise_wrapped_interrupt(error: orjson.JSONEncodeError) -> None:
     """`_simplify` lets nothing else out. orjson wraps it, and drops its traceback."""
     ours = UnicodeError | OverflowError | RecursionError | MemoryError
     if error.__cause__ is not None and not isinstance(error.__cause__, ours):
-        raise error.__cause__ from None
+        raise_as_interrupt(error.__cause__)
 
 
 def _model_fields(model: Any) -> Any:
