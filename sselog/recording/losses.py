@@ -27,9 +27,11 @@ class Losses:
         self.pending: dict[SessionState | None, dict[tuple[TurnCounter | None, str], Loss]] = {}
         self._turns = 0
 
-    def add(self, ref: TurnRef, reason: str, message_hash: str | None = None) -> None:
-        """The lost record takes its `data_count`, which leaves a gap."""
-        ref.turn.count += 1
+    def add(
+        self, ref: TurnRef, reason: str, message_hash: str | None = None, *, queued: bool = True
+    ) -> None:
+        """An event that was queued takes its `data_count`, which leaves a gap."""
+        ref.turn.count += queued
         self.total += 1
         loss = self.pending.get(ref.session, {}).get((ref.turn, reason))
         if loss is None and self._turns < _MAX_TURNS:

@@ -187,7 +187,8 @@ class Pipeline(Owner):
         """The exception may have come after it was queued. A lost prompt still opens its turn."""
         if not event.drained:
             event.hash = None
-            self.sequencer.losses.add(self.sequencer.sessions.stamp(event, self.inbox.now), "error")
+            ref = self.sequencer.sessions.stamp(event, self.inbox.now)
+            self.sequencer.losses.add(ref, "error", queued=False)
 
     def _move_session(self, sid: str, cwd: str) -> None:
         self.sequencer.place(sid, None, cwd).session.cwd = cwd

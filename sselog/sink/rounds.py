@@ -84,8 +84,9 @@ class Rounds:
         return done()
 
     def call_stand_in(self) -> None:
-        if self._is_stuck() and self._inbox.waiting and not self._stand_in.jobs:
-            self._stand_in.submit(self._stand_in_for_the_writer, optional=True)
+        needed = self._is_stuck() and self._inbox.waiting and not self._stand_in.jobs
+        if needed and not self._stand_in.submit(self._stand_in_for_the_writer, optional=True):
+            self._inbox.drain(inf, self._inbox.accepted)
 
     def _is_stuck(self) -> bool:
         return monotonic() - self._away_since > MOMENT

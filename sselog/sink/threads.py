@@ -77,8 +77,8 @@ class Worker:
         """How many are waiting or running."""
         return len(self._jobs)
 
-    def submit(self, job: Callable[[], object], *, optional: bool = False) -> None:
-        """Where no thread can start, as during exit, it runs here unless it is optional."""
+    def submit(self, job: Callable[[], object], *, optional: bool = False) -> bool:
+        """False where no thread can start, as during exit. It then ran here, unless optional."""
         self._jobs.append(job)
         try:
             if not self._running.locked():
@@ -88,6 +88,8 @@ class Worker:
             if optional:
                 self._jobs.clear()
             self._run()
+            return False
+        return True
 
     def wait(self, seconds: float, *, cooperative: bool = False) -> None:
         """Until the jobs that have been submitted are done."""

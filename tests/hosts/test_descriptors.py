@@ -9,7 +9,8 @@ import pytest
 from support import records, run_python
 
 TAKE_OVER = """
-import os, resource, sys, time, daemon, sselog
+import os, resource, sys, time, warnings, daemon, sselog
+warnings.filterwarnings("ignore", ".*use of fork")
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 def take_over():
     keep = dict(stdout=sys.stdout, stderr=sys.stderr, working_directory=os.getcwd())
