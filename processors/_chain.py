@@ -77,4 +77,4 @@ def write_back(event: Event, before: dict[str, Any], event_dict: EventDict) -> E
     if event.verbatim and not isinstance(event_dict["sse"], str | bytes | bytearray):
         after["sse"] = parse_json(event.data, event.data)
     others = {key: event_dict[key] for key in event_dict if key not in before and key != "exc_info"}
-    return others | after
+    return others | after | {key: t for key, t in event_dict.items() if isinstance(t, Stamp)}

@@ -39,7 +39,8 @@ def _start(policy: PrivacyPolicy, payload: Payload) -> Payload:
         url = f"{policy.word(parts[1])}{path}"
     texts = {key: payload[key] for key in ("messages", "params", "context") if key in payload}
     words = {"headers": headers, "url": url, "model": policy.word(payload["model"])}
-    texts = {key: policy.value(texts[key], recurs=key != "context") for key in texts}
+    # A callable may since have learnt of something to take out, so it sees all that is stored.
+    texts = {key: policy.value(texts[key], recurs=not policy.may_change_its_mind) for key in texts}
     return texts | words | {"privacy": policy.mode}
 
 

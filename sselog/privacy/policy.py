@@ -57,6 +57,7 @@ class PrivacyPolicy:
     ) -> None:
         self.mode = "none" if settings.content == "none" else "redacted"
         self.keeps_text = settings.content != "none"
+        self.may_change_its_mind = any(map(callable, settings.redact))
         self._on_error = on_error
         # Twice the cap, so that a text which is not held to its end is cut well before that end.
         self._most_held = 2 * settings.max_event_bytes + 2**16

@@ -6,7 +6,8 @@ and an async one is finalised late, in another context.
 
 import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
-from time import monotonic
+from inspect import CO_ASYNC_GENERATOR, CO_GENERATOR, CO_ITERABLE_COROUTINE
+from traceback import walk_tb
 from typing import Any, Generic, Self, TypeVar
 
 from sselog.interrupts import is_interrupt
@@ -25,17 +26,14 @@ class _Recorded(Generic[Item]):
 
     def _start(self, earlier: StreamHandle | None) -> None:
         self._stream = StreamHandle(self._pipeline, "given", self._sid, earlier)
-        self._timeout: list[Any] = []  # how the stream ends if no read follows the last one
         self._failed = False
         # Not `__del__`, which would run after every stream and swallow a signal's exception.
-        self._leave = weakref.finalize(self, _leave, self._stream, self._timeout)
+        self._leave = weakref.finalize(self, self._stream.finish, "left")
         self._leave.atexit = False
         self._stream.start()
 
     def _take(self, item: Any) -> None:
-        if self._timeout:
-            self._timeout.clear()
-        elif self._failed:  # the source has recovered from what looked like its end
+        if self._failed:  # the source has recovered from what looked like its end
             self._start(self._stream)
         if type(item) is bytes:
             self._stream.feed(item)
@@ -47,16 +45,11 @@ class _Recorded(Generic[Item]):
         self._leave.detach()
 
     def _note_error(self, error: BaseException) -> None:
-        frame = getattr(self._items, "gi_frame", getattr(self._items, "ag_frame", True))
-        if frame is not None and _is_timeout(error):  # a generator that raises is over
-            self._timeout[:] = *ending_of(error), monotonic()
+        if _is_timeout(error) and not _has_killed_a_generator(error):
+            self._stream.note_timeout(*ending_of(error))
         else:
-            self._failed = self._stream.open
+            self._failed |= self._stream.open
             self._finish(*ending_of(error))
-
-
-def _leave(stream: StreamHandle, timeout: list[Any]) -> None:
-    stream.finish(*timeout or ["left"])
 
 
 def _is_timeout(error: BaseException) -> bool:
@@ -64,6 +57,17 @@ def _is_timeout(error: BaseException) -> bool:
     names = [kind.__name__ for kind in type(error).__mro__]
     waiting = any("Timeout" in name or name in ("Empty", "BlockingIOError") for name in names)
     return waiting or is_interrupt(error)
+
+
+def _has_killed_a_generator(error: BaseException) -> bool:
+    """Those that only implement an `await` do not count."""
+    return any(
+        frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR)
+        and not (
+            frame.f_code.co_flags & CO_ITERABLE_COROUTINE or frame.f_code.co_name == "__await__"
+        )
+        for frame, _ in walk_tb(error.__traceback__)
+    )
 
 
 class RecordedIterator(_Recorded[Item], Iterator[Item]):

@@ -25,7 +25,7 @@ from sselog.recording.sequencer import Sequencer
 from sselog.recording.served import ServedRequest, serving
 from sselog.recording.tap import Tap
 from sselog.settings import Settings
-from sselog.sink.inbox import ESSENTIAL, EVENT, NOTE
+from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE
 from sselog.sink.writer import Owner, Writer
 
 _RECORDS_REMEMBERED = 1024
@@ -78,7 +78,7 @@ class Pipeline(Owner):
         except BaseException as error:
             lost = event or self._outline(event_dict)
             lost.sid = lost.sid or self._unnamed_sid()
-            self.inbox.put(NOTE, 0, self._lose_call, lost)
+            self.inbox.put(NOTE, 0, self._lose_call, lost, "error")
             reraise_interrupt(error)
             self.notices.fault(error)
         return ""
@@ -122,7 +122,7 @@ class Pipeline(Owner):
 
     def end_session(self, sid: str) -> None:
         if not self.closed:
-            self.inbox.put(ESSENTIAL, 0, self.sequencer.sessions.end, sid, "ended")
+            self.inbox.put(ENDING, 0, self.sequencer.sessions.end, sid, "ended")
 
     def flush(self, timeout: float | None) -> bool:
         flushed = self.writer.flush(timeout)
@@ -143,6 +143,7 @@ class Pipeline(Owner):
     def after_fork(self) -> None:
         self.inbox, policies = self.writer.inbox, self._policies.twin()
         self.sequencer = Sequencer(self.settings, self.writer, policies, self.notices, self._start)
+        self.inbox.keeps_context = any(map(callable, self.settings.redact))  # a rule may read it
         self.live = self.sequencer.sessions.live  # callers may look, but never change it
 
     def _unnamed_sid(self) -> str:
@@ -155,8 +156,12 @@ class Pipeline(Owner):
         identity, session = hash(message.message), self.live.get(message.sid)
         cwd = max((session.cwd if session else message.cwd) or "", self._longest_folder, key=len)
         self.sequencer.seal(message, self._policies.of(message.sid), cwd, None)
-        size = len(message.data) + len(message.ctx or "")
-        self.inbox.put(ESSENTIAL, size, self._write_message, message, identity, self.served())
+        if self.inbox.is_full:
+            message.data, message.ctx = "", None
+            self.inbox.put(ESSENTIAL, 0, self._lose_call, message, "queue_full")
+        else:
+            size = len(message.data) + len(message.ctx or "")
+            self.inbox.put(ESSENTIAL, size, self._write_message, message, identity, self.served())
         return message.hash or ""
 
     def _outline(self, event_dict: EventDict) -> Event:
@@ -183,12 +188,12 @@ class Pipeline(Owner):
         message.drained = True
         turn_rules.log_message(self.sequencer, message, identity, served)
 
-    def _lose_call(self, event: Event) -> None:
+    def _lose_call(self, event: Event, reason: str) -> None:
         """The exception may have come after it was queued. A lost prompt still opens its turn."""
         if not event.drained:
-            event.hash = None
+            event.drained = True
             ref = self.sequencer.sessions.stamp(event, self.inbox.now)
-            self.sequencer.losses.add(ref, "error", queued=False)
+            self.sequencer.losses.add(ref, reason, event.hash, queued=False)
 
     def _move_session(self, sid: str, cwd: str) -> None:
         self.sequencer.place(sid, None, cwd).session.cwd = cwd

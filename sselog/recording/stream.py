@@ -12,7 +12,7 @@ from sselog.protocol.http import RawRequest, Request, without_credentials
 from sselog.protocol.summary import Ending
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.stream_recorder import Origin, StreamRecorder
-from sselog.sink.inbox import ESSENTIAL, EVENT, NOTE
+from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE
 
 _SLICE = 2**16  # so that the writer can write, and others get turns, within one large chunk
 
@@ -38,7 +38,9 @@ class StreamHandle:
         context = dict(self._context)
         turn_id = None if (given := context.pop("turn_id", None)) is None else as_id(given)
         cwd = self._pipeline.folder_for(self.recorder.sid)
-        size = len(request.content or b"") if request else 0
+        if request and self._pipeline.inbox.is_full:
+            request, only_if = request._replace(content=None), None
+        size = len(request.content or b"") if request and not self.open else 0
         self.open = True
         begin = self.recorder.begin
         self._put(ESSENTIAL, size, begin, to_json(context), turn_id, cwd, request, only_if)
@@ -58,11 +60,14 @@ class StreamHandle:
         try:
             chunk = _bytes_of(item)
         except BaseException as error:
-            self._put(ESSENTIAL, 0, self.recorder.lose)
+            self._put(ENDING, 0, self.recorder.lose)
             reraise_interrupt(error)
             self._pipeline.notices.fault(error)
         else:
             self.feed(chunk)
+
+    def note_timeout(self, ending: Ending, cause: str) -> None:
+        self._put(NOTE, 0, self.recorder.note_timeout, ending, cause, monotonic())
 
     def note_gap(self) -> None:
         if not self._has_gap:
@@ -72,7 +77,7 @@ class StreamHandle:
     def finish(self, ending: Ending, cause: str | None = None, at: float | None = None) -> None:
         """Closing, garbage collection and exit can race. The first to be drained counts."""
         if self.open and not self.recorder.ended:
-            self._put(ESSENTIAL, 0, self.recorder.end, ending, cause, at or monotonic())
+            self._put(ENDING, 0, self.recorder.end, ending, cause, at or monotonic())
         self.open = False
 
 

@@ -41,6 +41,7 @@ class StreamRecorder:
         self._began = monotonic()
         self._pinned: TurnRef | None = None
         self._parts: Parts | None = None
+        self._timeout: tuple[int, tuple[Ending, str, float]] | None = None
 
     def pin(self, earlier: "StreamRecorder | None" = None) -> None:
         """Notes the turn that it was requested in: the current one, or that of an earlier part."""
@@ -100,6 +101,11 @@ class StreamRecorder:
             if self._summary.bytes > self._digested_at + _DIGEST_EVERY:
                 self._update_digest()
 
+    def note_timeout(self, ending: Ending, cause: str, at: float) -> None:
+        """How it ended, if it is left with no further byte."""
+        if self.open:
+            self._timeout = self._summary.bytes, (ending, cause, at)
+
     def note_gap(self) -> None:
         """Some of its bytes will never come."""
         if self.open:
@@ -117,6 +123,8 @@ class StreamRecorder:
         sequencer, summary = self._sequencer, self._summary
         del sequencer.streams[self._id]
         self._follow()
+        if ending == "left" and self._timeout and self._timeout[0] == summary.bytes:
+            ending, cause, at = self._timeout[1]
         if partial := self._decoder.close():
             summary.add_partial(partial)
             self._write_own(format.PARTIAL, {"text": partial})

@@ -24,9 +24,7 @@ from sselog.logfiles import next_rotated_path
 from sselog.settings import STDOUT, Settings
 from sselog.sink.descriptor import Descriptor, read, write
 from sselog.sink.locking import lock, open_private, unlock
-from sselog.sink.threads import original
-
-_select = original("select", "select")
+from sselog.sink.threads import sleep
 
 _NEWLINE = re.compile(b"\n")
 FD_ALIASES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
@@ -42,7 +40,7 @@ class Output:
     def append(self, lines: memoryview, lock_timeout: float | None = None) -> int:
         """Writes some of the lines, and returns the size of those that are now whole."""
         if not self._file.is_ours():
-            self._reopen()
+            self._find_again()
         return self._write(self._file.fileno(), lines, len(lines))[0]
 
     def sync(self) -> None:
@@ -54,15 +52,24 @@ class Output:
     def close(self) -> None:
         self._file.close()
 
-    def _reopen(self) -> None:
-        self._file.close()
-        self._file = self._opener()
+    def _find_again(self) -> None:
+        """Descriptor 1 may by now be a file of the host's own."""
+        try:
+            found = self._opener()
+        except OSError as error:
+            raise BrokenPipeError(
+                errno.EPIPE, f"the program closed it ({error.strerror})"
+            ) from None
+        if not os.path.samestat(found.identity, self._file.identity):
+            found.close()
+            raise BrokenPipeError(errno.EPIPE, "the program closed it")
+        self._file = found
 
     def _write(self, fd: int, lines: memoryview, end: int) -> tuple[int, int]:
         try:
             sent = write(fd, lines[self._begun : end])
         except BlockingIOError:  # the host made its stdout non-blocking
-            _select([], [fd], [], 0.1)
+            sleep(0.005)
             sent = 0
         whole = end if self._begun + sent == end else _whole_lines(lines, self._begun + sent)
         self._begun += sent - whole
@@ -127,7 +134,8 @@ class LogFile(Output):
                 except OSError:
                     pass  # if there is a lasting cause, opening names it
                 unlock(fd)
-            self._reopen()
+            self._file.close()
+            self._file = self._open()
 
     def _fitting(self, lines: memoryview, size: int) -> int:
         """How many bytes to write to this file: none if it was full, and is now rotated."""

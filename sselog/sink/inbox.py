@@ -7,6 +7,7 @@ one at a time, so what they touch needs no lock either.
 import time
 from collections import deque
 from collections.abc import Callable
+from contextvars import copy_context
 from math import inf
 from typing import Any, Final
 
@@ -16,10 +17,10 @@ from sselog.sink.threads import Lock
 _OVERHEAD = 512  # about what an entry takes in memory, and what an envelope adds to it
 
 
-# What a step does. Nobody waits for a note to be written, and it does not count as lost.
-EVENT: Final = "makes records"
-ESSENTIAL: Final = "makes records that are never refused: a prompt, a start or an end"
-NOTE: Final = "changes state"
+EVENT: Final = "makes records, and is refused while the inbox is full"
+ESSENTIAL: Final = "makes a prompt or a start, and is never refused"
+ENDING: Final = "makes an end, perhaps as an exception passes, so it never waits for room"
+NOTE: Final = "changes state: nobody waits for it, and it does not count as lost"
 
 Kind = str
 Step = Callable[..., object]
@@ -28,20 +29,25 @@ Step = Callable[..., object]
 class Inbox:
     """A queue of steps. `attend` is called after a `put` that passes `attention`."""
 
-    def __init__(self, attend: Callable[[Kind], None], notices: Notices) -> None:
+    def __init__(self, limit: float, attend: Callable[[Kind, int], None], notices: Notices) -> None:
         self.accepted = self.taken = 0  # bytes, ever
         self.attention = -1
-        self.jammed = False  # it is full, and one step has taken far too long
+        self.keeps_context = False  # whether a step runs in a copy of its caller's context
         self.refused = 0
         self.now = 0.0  # when the step that is running was put
         self.busy_since = inf
         self._entries: deque[tuple[Step, tuple[Any, ...], float, int, Kind]] = deque()
-        self._attend, self._notices = attend, notices
+        self._limit, self._attend, self._notices = limit, attend, notices
         self._draining = Lock()
 
     @property
     def size(self) -> int:
         return self.accepted - self.taken
+
+    @property
+    def is_full(self) -> bool:
+        """Then what is never refused should shed its bulk."""
+        return self.size > self._limit
 
     @property
     def waiting(self) -> int:
@@ -53,15 +59,20 @@ class Inbox:
 
     def put(self, kind: Kind, size: int, step: Step, *arguments: Any) -> bool:
         """Queues ``step(*arguments)``, which holds `size` bytes. False if it was refused."""
-        if self.jammed and kind is EVENT:
+        if self.accepted - self.taken > self._limit and kind is EVENT:
             self.refused += 1
+            self._notices.sparingly(
+                "behind", "dropping records: recording has fallen too far behind"
+            )
             return False
+        if self.keeps_context:
+            step, arguments = copy_context().run, (step, *arguments)
         size += _OVERHEAD
         entry = (step, arguments, time.time(), size, kind)
         self.accepted += size  # no thread or signal comes in here: Python waits for a call
         self._entries.append(entry)
         if self.accepted > self.attention:
-            self._attend(kind)
+            self._attend(kind, size)
         return True
 
     def mark(self, step: Step) -> None:
@@ -87,7 +98,7 @@ class Inbox:
                     self._notices.fault(error)
                 self.busy_since = began = clock()
         finally:
-            self.busy_since, self.jammed = inf, False
+            self.busy_since = inf
             self._draining.release()
         return True
 
@@ -105,5 +116,5 @@ class Inbox:
 
     def abandon(self) -> None:
         """From now on, whatever is put is forgotten."""
-        self._attend, self.attention = lambda kind: self._entries.clear(), -1
+        self._attend, self.attention = lambda kind, size: self._entries.clear(), -1
         self._entries.clear()

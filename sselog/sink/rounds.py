@@ -37,6 +37,7 @@ class Rounds:
         self._attends_all = self._stopped = False
         self._away_since = inf  # in the disk, or in housekeeping
         self._write_took = 0.0
+        self._announced = (0, 0)
 
     def is_own_thread(self) -> bool:
         return thread_id() in self._own_threads
@@ -151,8 +152,11 @@ class Rounds:
         self._arm()
 
     def _announce(self) -> None:
-        for waiter in [*self._waiters]:
-            waiter.ring()
+        """Only news: a waiter that is woken rings back."""
+        if self._announced != (progress := (self._inbox.taken, self._sink.released)):
+            self._announced = progress
+            for waiter in [*self._waiters]:
+                waiter.ring()
 
     def _stand_in_for_the_writer(self) -> None:
         self._own_threads.add(thread_id())

@@ -74,7 +74,7 @@ class Sink:
                 self._write_some(lock_timeout)
                 self.failure = None
             self._start, self._batch = 0, self._batch[self._start :]
-        except (OSError, MemoryError) as error:
+        except Exception as error:  # the thread must outlive any fault
             self._note_failure(error)
         finally:
             self.busy_since = inf

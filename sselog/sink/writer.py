@@ -5,23 +5,26 @@ A caller waits in these cases only:
 - `durability` is "write" or "fsync", or the process is exiting: until its line is written,
   for at most `flush_timeout`. After one such timeout nobody waits until the disk is back.
 - `overflow` is "block" and the queue is full.
-- It has outrun a writer that is making progress.
+- It has outrun the writer: for a time in proportion to what it queues.
 - It calls `flush`, `close` or `stats`.
 """
 
-import sys
 from collections.abc import Callable
+from math import inf
 from time import monotonic
 
 from sselog.notices import Notices, say
 from sselog.settings import Settings
 from sselog.sink import lifecycle
-from sselog.sink.inbox import NOTE, Inbox, Kind
+from sselog.sink.inbox import ENDING, NOTE, Inbox, Kind
 from sselog.sink.rounds import MOMENT, Rounds
 from sselog.sink.sink import Sink
 
 _CROWD = 2048  # entries that take a good part of a round to drain
 _STALLED_AFTER = 0.5
+_LEAST_INBOX = 2**20
+# Bytes a second, for callers that have outrun the writer.
+_PACE_IN_A_CROWD, _PACE_WHEN_HALF_FULL = 20e6, 1e6
 
 
 class Owner:
@@ -65,25 +68,18 @@ class Writer:
         lifecycle.join(self, sigterm=self._settings.handle_sigterm)
         self._wake()
 
-    def catch_up(self, timeout: float | None = None) -> int | None:
-        """Waits until the inbox's present steps have run, and returns how far the sink is then.
-
-        With no timeout it waits for as long as steps get done: a slow rule is no stalled disk.
-        """
+    def catch_up(self, timeout: float) -> int | None:
+        """Waits until the inbox's present steps have run, and returns how far the sink is then."""
         if self.inbox.is_drained:
             return self.sink.accepted
         reached: list[int] = []
         self.inbox.mark(lambda: reached.append(self.sink.accepted))
-        while True:
-            taken = self.inbox.taken
-            if self._wait(lambda: bool(reached), timeout):
-                return reached[0]
-            if timeout is not None or self.inbox.taken == taken:
-                return None
+        return reached[0] if self._wait(lambda: bool(reached), timeout) else None
 
     def flush(self, timeout: float | None = None) -> bool:
-        began, goal = monotonic(), self.catch_up(timeout)
-        left = None if timeout is None else timeout - (monotonic() - began)
+        timeout = self._settings.flush_timeout if timeout is None else timeout
+        deadline, goal = monotonic() + timeout, self.catch_up(timeout)
+        left = deadline - monotonic()
         return goal is not None and self._wait(lambda: self.sink.released >= goal, left)
 
     def close(self, timeout: float | None = None) -> bool:
@@ -116,17 +112,18 @@ class Writer:
             owner.after_fork()
 
     def _reset(self) -> None:
-        self.inbox = Inbox(self._attend, self._notices)
-        self._rounds = Rounds(
-            self.inbox, self.sink, self._settings.max_queue_bytes, self._before_a_round
-        )
+        settings = self._settings
+        limit = inf if settings.overflow == "block" else max(settings.max_queue_bytes, _LEAST_INBOX)
+        self.inbox = Inbox(limit, self._attend, self._notices)
+        self._unpaced = 0  # bytes queued since the last pause
+        self._rounds = Rounds(self.inbox, self.sink, settings.max_queue_bytes, self._before_a_round)
         self._gave_up_at = -1
         self._turned_away = 0
         self._housekeeping_due = 0.0
         if self._writes_through:
             self._write_through()
 
-    def _attend(self, kind: Kind) -> None:
+    def _attend(self, kind: Kind, size: int) -> None:
         """After a `put`, unless the thread is making its rounds and has room to spare."""
         if self.closed:
             if lost := self.inbox.discard():
@@ -141,31 +138,36 @@ class Writer:
         if self._writes_through and kind is not NOTE and not (self._has_given_up() or self.flush()):
             self._gave_up_at = self.sink.released
             self._notices.sparingly("stall", f"carrying on although {self._what_is_left()}")
-        self._hold_back()
-
-    def _hold_back(self) -> None:
-        inbox, sink, limit = self.inbox, self.sink, self._settings.max_queue_bytes
         self._rounds.call_stand_in()
-        if self._settings.overflow == "block":
+        if self._settings.overflow == "drop":
+            self._pace(size)
+        elif kind not in (ENDING, NOTE):
+            limit = self._settings.max_queue_bytes
             while self.queued_bytes > limit and not (self.closed or self._ending):
                 self._wait(lambda: self.queued_bytes <= limit, 1)
-            return
-        half = limit // 2
-        while inbox.size > half and not (inbox.jammed or self.closed or sys.is_finalizing()):
-            if not self._wait(lambda: inbox.size <= half, MOMENT):  # for the CPU, never the disk
-                inbox.jammed = monotonic() - inbox.busy_since > max(self._settings.flush_timeout, 1)
-        stuck_for = monotonic() - min(sink.busy_since, inbox.busy_since)
-        if sink.failure or stuck_for > _STALLED_AFTER:
-            return
-        if self.queued_bytes > half:
-            self._wait(lambda: self.queued_bytes <= half, MOMENT)
-        elif inbox.waiting > _CROWD and stuck_for < MOMENT:
-            self._wait(lambda: inbox.waiting <= _CROWD // 2, MOMENT / 4)
 
-    def _wait(self, done: Callable[[], bool], timeout: float | None) -> bool:
+    def _pace(self, size: int) -> None:
+        """Lets the writer have the GIL, so that a tight loop drops nothing and is seen soon."""
+        inbox, sink, half = self.inbox, self.sink, self._settings.max_queue_bytes // 2
+        disk_is_well = not sink.failure and monotonic() - sink.busy_since < _STALLED_AFTER
+
+        def is_half_full() -> bool:
+            return inbox.size + (sink.size if disk_is_well else 0) > half
+
+        pace = _PACE_WHEN_HALF_FULL if is_half_full() else _PACE_IN_A_CROWD
+        is_behind = pace == _PACE_WHEN_HALF_FULL or inbox.waiting > _CROWD
+        self._unpaced = self._unpaced + size if is_behind else 0
+        if self._unpaced > min(pace * MOMENT / 4, half):
+            seconds, self._unpaced = self._unpaced / pace, 0
+            seconds = seconds if inbox.size > half else min(seconds, MOMENT)  # for the disk
+            self._wait(lambda: not is_half_full() and inbox.waiting <= _CROWD // 2, seconds)
+        if inbox.size > 2 * half and inbox.busy_since == inf:  # the drain has yet to start
+            taken = inbox.taken
+            self._wait(lambda: inbox.taken > taken, _STALLED_AFTER)
+
+    def _wait(self, done: Callable[[], bool], seconds: float) -> bool:
         if self._rounds.threaded is None and not done():
             self._wake()
-        seconds = self._settings.flush_timeout if timeout is None else timeout
         return self._rounds.wait(done, seconds, cooperative=not self._exiting)
 
     def _wake(self) -> None:
@@ -186,9 +188,13 @@ class Writer:
         self._ending = True  # nobody need block any more: this has a bounded wait of its own
         for owner in self.owners:
             owner.finish(reason)
-        began, written = monotonic(), self.flush(timeout)
-        timeout = self._settings.flush_timeout if timeout is None else timeout
-        if not written:
+        if timeout is None:  # a slow rule is no stalled disk, so it has time while steps get done
+            timeout, taken, goal = self._settings.flush_timeout, -1, self.inbox.accepted
+            while taken < self.inbox.taken < goal:
+                taken = self.inbox.taken
+                self.catch_up(timeout)
+        began = monotonic()
+        if not self.flush(timeout):
             self._gave_up_at = self.sink.released
             say(f"gave up after {timeout:g} s: {self._what_is_left()}")
             return False

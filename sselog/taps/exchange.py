@@ -89,7 +89,7 @@ class Exchange:
             stream.start(request, only_if=_asks_to_stream)
         if stream.open and self._status is not None:
             pipeline.inbox.put(NOTE, 0, stream.recorder.note_response, self._status, self._is_sse)
-        if request.content:
+        if request.content and not pipeline.inbox.is_full:
             pipeline.inbox.put(NOTE, len(request.content), self._tell_observers, request, answered)
 
     def _tell_observers(self, request: RawRequest, answered: bool) -> None:

@@ -83,3 +83,17 @@ def test_what_macos_answers_on_a_file_system_without_locks(log_path, has_full_sy
     """
     assert run_python(source, log_path).stdout.split() == ["full" if has_full_sync else "plain"]
     assert len(records(log_path, "turn.x")) == 1
+
+
+def test_a_file_that_has_become_descriptor_1_is_not_stdout():
+    source = """
+        import os, sys, sselog
+        rec = sselog.Recorder("-")
+        os.close(1); os.closerange(3, 1024)
+        with open("host", "wb") as file:
+            rec.session("s").user_message("private"); rec.close()
+            print(file.fileno(), rec.stats().dropped, file=sys.stderr)
+        os._exit(0)
+    """
+    assert run_python(source).stderr.splitlines()[-1] == "1 3"
+    assert Path("host").read_bytes() == b""

@@ -100,3 +100,21 @@ def test_an_interrupt_in_a_rule_is_no_failure_of_the_rule(log_path):
         with pytest.raises(TimeoutError):
             rec.session("s").user_message("hi")
     assert (rec.stats().dropped, records(log_path, "turn.user_message")) == (1, [])
+
+
+def test_a_call_that_blocks_on_a_full_queue_can_be_interrupted(log_path):
+    source = """
+        import fcntl, signal, sys, sselog
+        rec = sselog.Recorder(sys.argv[1], overflow="block", max_queue_bytes="10K")
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        with open(sys.argv[1]) as holder:
+            fcntl.flock(holder, fcntl.LOCK_EX)
+            for work in ("session.emit('turn.x')", "list(session.stream([b'data: 1'] * 9))"):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, 0.3)
+                    with rec.session() as session:
+                        while True: eval(work)
+                except KeyboardInterrupt:
+                    print("interrupted")
+    """
+    assert run_python(source, log_path).stdout.split() == ["interrupted"] * 2

@@ -1,6 +1,8 @@
 """Rules run on the writer's thread, except on a logged prompt, and only on what is new."""
 
+import contextvars
 import threading
+import time
 
 import httpx2
 import structlog
@@ -55,7 +57,7 @@ def test_a_history_is_redacted_once_and_its_fingerprint_is_that_of_a_first_sight
 
     def starts(name, turns):
         rules = ["emails", lambda text: seen.append(text) or text]
-        with sselog.Recorder(tmp_path / name, redact=rules, requests="full") as rec, rec.tap():
+        with sselog.Recorder(tmp_path / name, redact=rules) as rec, rec.tap():
             for turn in turns:
                 history.append({"role": "user", "content": f"question {turn} from a@example.org"})
                 history.append({"role": "assistant", "content": f"answer {turn}"})
@@ -64,7 +66,7 @@ def test_a_history_is_redacted_once_and_its_fingerprint_is_that_of_a_first_sight
         return [payload(record) for record in records(tmp_path / name, "sselog.stream_start")]
 
     *_, last = starts("long", range(10))
-    assert seen.count("answer 0") == 1
+    assert seen.count("answer 0") == 2  # once to be stored, and once for ten fingerprints
     assert starts("fresh", [9]) == [last]
 
 
@@ -79,19 +81,45 @@ def test_a_slow_rule_on_one_stream_holds_up_no_other_sessions_calls(log_path):
 
 
 def test_behind_a_rule_that_hangs_the_queue_stays_bounded_and_losses_are_counted(log_path):
-    settings = {"max_queue_bytes": "100K", "flush_timeout": 1}
-    with sselog.install(log_path, redact=[rule := Stuck()], **settings) as rec:
+    with sselog.install(log_path, redact=[rule := Stuck()], max_queue_bytes="1M") as rec:
         rule.hold(rec)
         for n in range(5000):
             log.info("turn.step", n=n, sid="quick")
-        rec.session("quick").user_message("still kept")
+        digest = rec.session("quick").user_message("x" * 2**20)
         list(rec.session("quick").stream(chat_answer("lost")))
-        assert rec.stats().queued_bytes < 100 * 1024
+        assert rec.stats().queued_bytes < 1.01 * 2**20
         rule.go.set()
         assert ends(rec)[-1]["truncated"] is True
-        lost = sum(payload(record)["count"] for record in written(rec, "sselog.dropped"))
-    assert lost == rec.stats().dropped == 5003 - len(records(log_path, "turn.step"))
-    assert len(records(log_path, "turn.user_message")) == 1
+        losses = [payload(record) for record in written(rec, "sselog.dropped")]
+    lost = sum(loss["count"] for loss in losses)
+    assert lost == rec.stats().dropped == 5004 - len(records(log_path, "turn.step"))
+    assert [digest] in [loss["user_msg_hashes"] for loss in losses]
+
+
+def test_a_flush_keeps_its_timeout_but_the_close_waits_for_a_slow_rule(log_path):
+    def slow(text):
+        time.sleep(0.01)
+        return text
+
+    with sselog.install(log_path, redact=[slow], flush_timeout=0.3) as rec:
+        for n in range(100):
+            log.info("turn.step", n=str(n))
+        assert not rec.flush()
+    assert len(records(log_path, "turn.step")) == 100
+
+
+def test_a_rule_sees_its_callers_context_and_what_it_has_learnt_since(log_path, server):
+    name = contextvars.ContextVar("name")
+    rules = [lambda text: text.replace(name.get(), "#")]
+    with sselog.install(log_path, redact=rules, requests="full") as rec, rec.tap():
+        for each in ("Anna", "Bert"):
+            name.set(each)
+            log.info("turn.note", text="Anna and Bert")
+            ask(server, [{"role": "user", "content": "Anna and Bert"}])
+    notes = [payload(record)["text"] for record in records(log_path, "turn.note")]
+    starts = map(payload, records(log_path, "sselog.stream_start"))
+    assert notes == [start["messages"][0]["content"] for start in starts]
+    assert notes == ["# and Bert", "Anna and #"]
 
 
 def test_identifiers_leave_the_folder_from_the_moment_that_they_are_added(log_path):

@@ -113,3 +113,7 @@ def test_a_chain_and_a_recorder_write_the_same_records(
     assert comparable(chained) == comparable(records(log_path))
     assert (len(chained), payload(chained[0])["t"]) == (11, "mine")
     assert ("timestamp" in payload(chained[4])) == (not stamps_first)
+
+
+def test_a_cut_after_the_hash_keeps_the_hash():
+    assert hash_in(run_through(UserMessageHash(), CapSize(4096), Envelope())[1])

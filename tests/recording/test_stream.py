@@ -290,3 +290,23 @@ def test_a_source_that_recovers_from_an_error_goes_on_as_a_second_stream_of_its_
     read_through(stream)
     assert [(end["outcome"], end["events"]) for end in ends(rec)] == [("error", 1), ("complete", 3)]
     assert {hash_in(record) for record in written(rec) if record["stream"]} == {digest}
+
+
+def test_nothing_is_lost_to_any_run_of_errors(rec):
+    errors = [ConnectionError(), ConnectionError(), TimeoutError()]
+    read_through(rec.stream(Flaky(sse(1), *errors, sse(2), *errors[::-1], sse(3))))
+    assert [data(record) for record in written(rec, "message")] == [1, 2, 3]
+
+
+def test_a_timeout_is_the_cause_at_close_too_and_behind_a_wrapper(rec, log_path):
+    def dies():
+        yield sse(1)
+        raise TimeoutError("read")
+
+    read_through(rec.stream(map(bytes, dies())))
+    still_open = rec.stream(Flaky(TimeoutError("read")))
+    with pytest.raises(TimeoutError):
+        next(still_open)
+    rec.close()
+    causes = [payload(record)["error"] for record in records(log_path, "sselog.stream_end")]
+    assert causes == ["TimeoutError: read"] * 2
