@@ -220,10 +220,10 @@ class Writer:
         if monotonic() < self._housekeeping_due or self._ending:
             return
         self._housekeeping_due = monotonic() + 1
-        try:
-            for owner in self.owners:
+        for owner in self.owners:
+            try:
                 owner.keep_house()
-            if self.sink.archivist:
-                self.sink.archivist.poll()
-        except Exception as error:
-            self._notices.fault(error, "housekeeping failed")
+            except Exception as error:
+                self._notices.fault(error, "housekeeping failed")
+        if self.sink.archivist:
+            self.sink.archivist.poll()
