@@ -1,6 +1,5 @@
 """What the commands that run DuckDB share."""
 
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sselog.cli._signals import StopSignals
 from sselog.errors import SettingError
 
 if TYPE_CHECKING:
@@ -35,35 +35,8 @@ def running_engine(memory: str) -> Iterator["Engine"]:
     from sselog.read.tables.engine import open_engine
 
     # The engine's folder holds a copy of the log, so it has to go also when we are told to stop.
-    for name in ("SIGTERM", "SIGHUP"):
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, lambda received, _: sys.exit(128 + received))
-    with open_engine(size) as engine, _interrupted_by_signals(engine):
+    with StopSignals() as stop, open_engine(size) as engine, stop.interrupting(engine.db.interrupt):
         yield engine
-
-
-@contextmanager
-def _interrupted_by_signals(engine: "Engine") -> Iterator[None]:
-    """Python handles a signal only once DuckDB has returned, so a thread has to make it return."""
-    import socket
-    import threading
-
-    def watch() -> None:
-        while heard.recv(1):
-            engine.db.interrupt()
-
-    told, heard = socket.socketpair()
-    told.setblocking(False)
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    before = signal.set_wakeup_fd(told.fileno())
-    try:
-        yield
-    finally:
-        signal.set_wakeup_fd(before)
-        told.close()
-        watcher.join()
-        heard.close()
 
 
 def progress_bar() -> "Progress | None":

@@ -16,7 +16,7 @@ from sselog.cli import export as export_module
 from sselog.cli import sql as sql_module
 from sselog.errors import SselogError
 from sselog.sink.locking import locked
-from support import SSELOG, run_python
+from support import SSELOG, run_python, wait_until
 
 FORMULAS = ["=1+1", "+1", "-2", "@SUM(A1)", "\t=1", " \n=1", "＝1"]
 
@@ -133,17 +133,41 @@ def test_an_export_waits_for_another_and_completes_one_that_was_killed(log, tmp_
     assert not Path("out/.a.tmp").exists()
 
 
-def test_a_terminated_query_leaves_no_copy_of_the_log(log, tmp_path):
-    (temporary := tmp_path / "temporary").mkdir()
-    endless = "select sum(hash(range)) from events, range(1000000000000)"
-    command = [*SSELOG, "sql", f"select count(*) from events; {endless}", "--json", "--log", log]
+STOP_SIGNALS = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
+ENDLESS = "select sum(hash(range)) from events, range(1000000000000)"
+
+
+def assert_stops_cleanly(arguments, number, is_busy):
+    (temporary := Path("temporary").absolute()).mkdir()
     environment = {**os.environ, "TMPDIR": str(temporary)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
-        process.stdout.readline()
-        assert list(temporary.glob("*/*.parquet"))
-        process.terminate()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*SSELOG, *arguments], env=environment, **pipes) as process:
         try:
-            assert process.wait(20) == 128 + signal.SIGTERM
+            assert is_busy(process, temporary)
+            process.send_signal(number)
+            assert (process.wait(20), process.stderr.read()) == (128 + number, b"")
         finally:
             process.kill()
     assert not list(temporary.iterdir())
+
+
+@pytest.mark.parametrize("number", STOP_SIGNALS)
+@pytest.mark.parametrize("statement", ["{}", "create table sums as {}"])
+def test_a_terminated_query_leaves_no_copy_of_the_log(statement, number, log):
+    def is_busy(process, temporary):
+        process.stdout.readline()
+        return wait_until(
+            lambda: Path("begun.csv").exists() and list(temporary.glob("*/*.parquet"))
+        )
+
+    query = f"select count(*) from events; copy (select 1) to 'begun.csv'; {statement}"
+    assert_stops_cleanly(["sql", query.format(ENDLESS), "--json", "--log", log], number, is_busy)
+
+
+@pytest.mark.parametrize("number", STOP_SIGNALS)
+def test_a_terminated_export_leaves_no_copy_of_the_log(number, log):
+    def is_busy(process, temporary):
+        return b"waiting" in process.stderr.readline() and list(temporary.iterdir())
+
+    with locked(Path("out/.a.lock")):
+        assert_stops_cleanly(["export", "out", "--name", "a", "--log", log], number, is_busy)

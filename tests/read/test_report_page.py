@@ -59,7 +59,8 @@ def show(tab, tmp_path, complaints):
     yield open_report
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    assert (set(requests), complaints) == ({page.as_uri()}, [])
+    opened = {page.as_uri()} if page.exists() else set()  # a test may skip before it opens one
+    assert (set(requests), complaints) == (opened, [])
 
 
 def texts(page, selector):
