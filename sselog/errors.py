@@ -19,3 +19,23 @@ class AlreadyInstalledError(SselogError, RuntimeError):
 
 class DivergenceError(SselogError):
     """Under replay, a request has no recording, or one that cannot be replayed faithfully."""
+
+
+class UnreadableLogError(SselogError, OSError):
+    """The input is missing, cannot be opened or is no log."""
+
+
+class UnknownIdError(SselogError, LookupError):
+    """A shortened id fits several ids, or an id that must exist fits none."""
+
+
+class QueryError(SselogError):
+    """DuckDB has refused a query, or could not finish it."""
+
+
+class UnwritableReportError(SselogError):
+    """The page cannot, or must not, be written where it was asked for."""
+
+
+class MissingExtraError(SselogError, ImportError):
+    """A feature needs a library that is not installed."""

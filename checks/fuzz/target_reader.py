@@ -12,8 +12,8 @@ from mutation import Choices, bend_value, bent_bytes, pick
 from sselog import format
 from sselog.read import api
 from sselog.read.filters import Filters
-from sselog.read.scan import Logs
-from sselog.read.select import select_transcripts
+from sselog.read.files.scan import Logs
+from sselog.read.turns.select import select_transcripts
 from sselog.read.verify import Verifier
 from sselog.recorder import Recorder
 

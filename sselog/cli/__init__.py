@@ -1,11 +1,12 @@
 """The command line. Each public module here is one command, named after its file.
 
-A module's ``command`` imports what does the work when it runs, which keeps ``--help`` quick.
+Only the command that is run is imported. `--help` imports them all, so each leaves slow libraries
+until it runs.
 """
 
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -32,10 +33,20 @@ def main() -> None:
             context = {"allow_interspersed_args": name != "run"}
             app.command(name, rich_help_panel=panels[name], context_settings=context)(command)
     try:
-        app(prog_name="sselog")
+        _without_types_of_flags(typer.main.get_command(app))(prog_name="sselog")
     except SselogError as error:
         print(f"sselog: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _without_types_of_flags(command: Any) -> Any:
+    """Or the help has `<bool>` after each of them."""
+    for parameter in command.params:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for subcommand in getattr(command, "commands", {}).values():
+        _without_types_of_flags(subcommand)
+    return command
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,6 +1,5 @@
 """What the commands that run DuckDB share."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -9,9 +8,9 @@ import typer
 
 from sselog.cli._signals import StopSignals
 from sselog.errors import SettingError
+from sselog.units import parse_size
 
 if TYPE_CHECKING:
-    from sselog.read.scan import Progress
     from sselog.read.tables.engine import Engine
 
 Memory = Annotated[
@@ -24,7 +23,6 @@ _LEAST_MEMORY = "128M"
 @contextmanager
 def running_engine(memory: str) -> Iterator["Engine"]:
     from sselog.read.tables.extra import require
-    from sselog.units import parse_size
 
     try:
         if not parse_size(_LEAST_MEMORY) <= (size := parse_size(memory)) < 2**60:
@@ -37,9 +35,3 @@ def running_engine(memory: str) -> Iterator["Engine"]:
     # The engine's folder holds a copy of the log, so it has to go also when we are told to stop.
     with StopSignals() as stop, open_engine(size) as engine, stop.interrupting(engine.db.interrupt):
         yield engine
-
-
-def progress_bar() -> "Progress | None":
-    from sselog.cli._terminal import PROGRESS
-
-    return PROGRESS if sys.stderr.isatty() else None

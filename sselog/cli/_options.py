@@ -1,27 +1,26 @@
 """The options that every reading command takes: `--log` and the filters.
 
 @reads_logs
-def command(source: Source, as_json: AsJson = False) -> None:
+def command(source: LogInput, as_json: AsJson = False) -> None:
     with source.open() as (logs, filters):
         ...
 """
 
-import gc
 import inspect
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any, cast
 
 import typer
 
+from sselog.cli.render.terminal import PROGRESS, note, one_line
 from sselog.errors import SselogError
-
-if TYPE_CHECKING:
-    from sselog.read.filters import FilterKeywords, Filters
-    from sselog.read.scan import Logs
+from sselog.read.files.scan import Logs
+from sselog.read.filters import FilterKeywords, Filters
+from sselog.read.turns.ids import resolve
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 
@@ -38,23 +37,15 @@ _FILTERS = {
 _LOG_HELP = "A file, folder, glob or - for stdin. Repeats. A file brings its rotated siblings."
 
 
-class Source:
+class LogInput:
     """What the user asked to read."""
 
-    def __init__(self, paths: list[str] | None, filters: "FilterKeywords") -> None:
+    def __init__(self, paths: list[str] | None, filters: FilterKeywords) -> None:
         self.paths, self.filters = paths or None, filters
 
     @contextmanager
-    def open(self, *, must_exist: bool = True) -> Iterator[tuple["Logs", "Filters"]]:
+    def open(self, *, must_exist: bool = True) -> Iterator[tuple[Logs, Filters]]:
         """Gives filters with whole ids. Shows progress, and says afterwards what was skipped."""
-        # Readers make many objects and hardly a cycle. Collecting took a tenth of their time.
-        gc.freeze()
-        gc.set_threshold(200_000)
-        from sselog.cli._terminal import PROGRESS, note, one_line
-        from sselog.read.filters import Filters
-        from sselog.read.ids import resolve
-        from sselog.read.scan import Logs
-
         try:
             filters = Filters.of(self.filters)
             progress = PROGRESS if sys.stderr.isatty() else None
@@ -73,16 +64,15 @@ class Source:
             raise SselogError(one_line(str(error), 1000)) from None
         finally:
             PROGRESS.clear()
-            gc.freeze()  # or the exit would go through them all once more
 
 
 def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
-    """Puts the options in the place of a command's first parameter, which gets their `Source`."""
+    """Puts the options in the place of a command's first parameter, which gets their `LogInput`."""
 
     @wraps(command)
     def with_options(log: list[str] | None = None, **given: Any) -> None:
         filters = {name: given.pop(name, None) for name in _FILTERS}
-        command(Source(log, cast("FilterKeywords", filters)), **given)
+        command(LogInput(log, cast(FilterKeywords, filters)), **given)
 
     _, *own = inspect.signature(command).parameters.values()
     added = [_parameter("log", list[str], "PATH", _LOG_HELP, None)]

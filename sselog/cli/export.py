@@ -1,5 +1,6 @@
 import os
 import re
+import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from sselog.cli._engine import DEFAULT_MEMORY, Memory, progress_bar, running_engine
-from sselog.cli._options import AsJson, Source
+from sselog.cli._engine import DEFAULT_MEMORY, Memory, running_engine
+from sselog.cli._options import AsJson, LogInput
+from sselog.cli.render.terminal import Screen, note
 from sselog.errors import SettingError, SselogError
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.-]")
@@ -25,9 +27,6 @@ def command(
     memory: Memory = DEFAULT_MEMORY,
 ) -> None:
     """Write events, streams and turns as Parquet, by day. A rerun adds only what is new."""
-    import socket
-
-    from sselog.cli._terminal import Screen
 
     if not folder or "://" in folder:
         raise SettingError(f"bad DIR: expected a local or mounted folder, got {folder!r}")
@@ -36,13 +35,13 @@ def command(
         raise SettingError(f"bad --name: expected {expected}, got {name!r}")
     own = name or _NOT_IN_A_NAME.sub("-", socket.gethostname())[:_LONGEST_NAME] or "host"
     path, screen = Path(os.path.expanduser(folder)), Screen()
-    with Source(log, {}).open() as (logs, _), running_engine(memory) as engine, _alone(path, own):
+    with LogInput(log, {}).open() as (logs, _), running_engine(memory) as engine, _alone(path, own):
         from sselog.read.tables.columns import SCHEMAS
         from sselog.read.tables.destination import Destination
         from sselog.read.tables.export import Export
 
         destination = Destination(path, own, sees_all=name is None)
-        changes = Export(engine, destination, progress_bar()).run(logs)
+        changes = Export(engine, destination).run(logs)
         for table in SCHEMAS:
             written, replaced = changes.written[table], changes.removed[table]
             if as_json:
@@ -55,7 +54,6 @@ def command(
 @contextmanager
 def _alone(folder: Path, name: str) -> Iterator[None]:
     """Two exports at once would both find the same rows new."""
-    from sselog.cli._terminal import note
     from sselog.sink.locking import locked
 
     lock = folder / f".{name}.lock"

@@ -4,13 +4,18 @@ from typing import Annotated, Any
 
 import typer
 
-from sselog.cli._options import AsJson, Source, reads_logs
+from sselog.cli._options import AsJson, LogInput, reads_logs
+from sselog.cli.render.table import Column, print_table
+from sselog.cli.render.terminal import Screen, note
 from sselog.errors import SettingError, SselogError
+from sselog.read.delivery import deliveries
+from sselog.read.receipts import receipts
+from sselog.read.recorded import recorded_streams
 
 
 @reads_logs
 def command(
-    source: Source,
+    source: LogInput,
     transcript: Annotated[
         Path | None, typer.Option(metavar="FILE", help="First look for markers in this transcript.")
     ] = None,
@@ -28,16 +33,13 @@ def command(
         return
     if transcript:
         _observe(source, transcript)
-    from sselog.read.receipts import receipts
 
     with source.open() as (logs, filters):
         columns = ("t", "id", "level", "via", "sid", "turn_id", "length")
         _print(receipts(logs, filters), columns, "no receipts", as_json)
 
 
-def _observe(source: Source, transcript: Path) -> None:
-    from sselog.cli._terminal import note
-    from sselog.read.filters import Filters
+def _observe(source: LogInput, transcript: Path) -> None:
     from sselog.recorder import Recorder
     from sselog.settings import Settings
 
@@ -45,17 +47,15 @@ def _observe(source: Source, transcript: Path) -> None:
     if others or not Path(log).is_file() or log.endswith((".gz", ".zst")):
         raise SettingError(f"--transcript appends to one existing log file, which {log} is not")
     with source.open() as (logs, _):  # a file that is no log must not be appended to
-        first = next(iter(logs.records_by_time(Filters().sieve())), None)
+        first = next(logs.records(), None)
     envelope = "codex" if first and first.run is None else "sselog"
     with Recorder(log, transcript="off", envelope=envelope) as recorder:
         note(f"{len(recorder.observe(transcript))} newly observed")
 
 
-def _compare(source: Source, against: list[str], as_json: bool) -> None:
-    from sselog.read.delivery import deliveries
-    from sselog.read.recorded import recorded_streams
+def _compare(source: LogInput, against: list[str], as_json: bool) -> None:
 
-    with source.open() as server, Source(against, {}).open() as client:
+    with source.open() as server, LogInput(against, {}).open() as client:
         rows = deliveries(recorded_streams(*server), recorded_streams(*client))
         if not rows:
             raise SselogError("--log has no served streams: it must be the server's log")
@@ -75,8 +75,6 @@ _SPARE = {"t": 4, "turn_id": 3, "last_event": 2, "sid": 1}
 
 
 def _print(rows: list[Any], keys: tuple[str, ...], if_empty: str, as_json: bool) -> None:
-    from sselog.cli._table import Column, print_table
-    from sselog.cli._terminal import Screen, note
 
     if as_json:
         Screen().print_json(map(asdict, rows))

@@ -1,23 +1,23 @@
+import signal
 from typing import Annotated
 
 import typer
 
-from sselog.cli._options import Source, reads_logs
+from sselog.cli._options import LogInput, reads_logs
+from sselog.cli.render.terminal import note
 from sselog.errors import SselogError
 
 
 @reads_logs
 def command(
-    source: Source,
+    source: LogInput,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
     speed: Annotated[
         float | None, typer.Option(help="1 is the recorded pace. By default there is no waiting.")
     ] = None,
 ) -> None:
     """Serve the recorded streams on loopback until Ctrl-C. Prints the base URL."""
-    import signal
 
-    from sselog.cli._terminal import note
     from sselog.replaying.library import Library
     from sselog.replaying.server import ReplayServer
 

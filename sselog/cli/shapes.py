@@ -23,7 +23,7 @@ def replay(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
     """Fill each shape with invented people, redact it, and report what is left or damaged."""
-    from sselog.cli._terminal import Screen, note, one_line
+    from sselog.cli.render.terminal import Screen, note, one_line
     from sselog.features.shapes.people import PEOPLE
     from sselog.features.shapes.replay import UnusableShapeError
     from sselog.features.shapes.replay import replay as replay_shape
@@ -60,7 +60,7 @@ def _settings_with(rules: list[str]) -> Any:
     import sys
     from dataclasses import replace
 
-    from sselog.cli._terminal import note
+    from sselog.cli.render.terminal import note
     from sselog.settings import BUILT_IN_RULES, Settings
 
     settings = replace(Settings.load(), content="full")

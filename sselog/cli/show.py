@@ -1,19 +1,19 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from sselog.cli._options import AsJson, Source, reads_logs
+from sselog.cli._options import AsJson, LogInput, reads_logs
+from sselog.cli.render.terminal import Screen
+from sselog.cli.render.transcripts import print_markdown, print_plain
 from sselog.errors import SettingError, SselogError
-
-if TYPE_CHECKING:
-    from sselog.read.filters import Filters
-    from sselog.read.scan import Logs
-    from sselog.read.transcript import Transcript
+from sselog.read.filters import Filters
+from sselog.read.tail import last_turn
+from sselog.read.turns.select import select, select_by_id, transcripts
 
 
 @reads_logs
 def command(
-    source: Source,
+    source: LogInput,
     wanted: Annotated[
         str | None,
         typer.Argument(
@@ -24,32 +24,20 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """The transcript of a turn or a session: prompt, reasoning, answer and tool calls."""
-    from sselog.cli._terminal import Screen
-    from sselog.cli._transcripts import print_markdown, print_plain
 
     if markdown and as_json:
         raise SettingError("give either --markdown or --json")
     screen = Screen()
     with source.open() as (logs, filters):
-        found = _find(logs, filters, wanted)
+        if wanted is not None:
+            selection, if_none = select_by_id(logs, filters, wanted), f"no turn matches {wanted}"
+        elif filters != Filters():
+            selection, if_none = select(logs, filters), "no turn matches"
+        else:
+            selection, if_none = last_turn(logs), "the log has no turns"
+        if not (found := transcripts(logs, selection)):
+            raise SselogError(if_none)
         if as_json:
             screen.print_json(transcript.as_dict() for transcript in found)
         else:
             (print_markdown if markdown else print_plain)(screen, found)
-
-
-def _find(logs: "Logs", filters: "Filters", wanted: str | None) -> "list[Transcript]":
-    from sselog.read.filters import Filters
-    from sselog.read.select import last_transcript, select_transcripts, transcripts_by_id
-
-    if wanted is not None:
-        found = transcripts_by_id(logs, filters, wanted)
-    elif filters != Filters():
-        found = select_transcripts(logs, filters)
-    elif last := last_transcript(logs):
-        found = [last]
-    else:
-        raise SselogError("the log has no turns")
-    if not found:
-        raise SselogError("no turn matches" + (f" {wanted}" if wanted else ""))
-    return found

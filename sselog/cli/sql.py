@@ -4,14 +4,17 @@ from typing import Annotated
 
 import typer
 
-from sselog.cli._engine import DEFAULT_MEMORY, Memory, progress_bar, running_engine
-from sselog.cli._options import AsJson, Source, reads_logs
+from sselog.cli._engine import DEFAULT_MEMORY, Memory, running_engine
+from sselog.cli._options import AsJson, LogInput, reads_logs
+from sselog.cli.render.terminal import Screen
 from sselog.errors import SettingError
+from sselog.format import well_formed
+from sselog.read.files.decode import BrokenArchiveError, text_chunks
 
 
 @reads_logs
 def command(
-    source: Source,
+    source: LogInput,
     query: Annotated[
         str | None, typer.Argument(metavar="QUERY", help="In DuckDB's dialect of SQL.")
     ] = None,
@@ -23,8 +26,6 @@ def command(
     memory: Memory = DEFAULT_MEMORY,
 ) -> None:
     """Query the views events, streams and turns: sselog sql "select * from turns" """
-    from sselog.cli._terminal import Screen
-    from sselog.format import well_formed
 
     if as_json and as_csv:
         raise SettingError("give --json or --csv, not both")
@@ -34,11 +35,11 @@ def command(
     # A query of other files, such as an export's, needs no log.
     opened = source.open(must_exist=source.paths is not None)
     with opened as (logs, filters), running_engine(memory) as engine:
-        from sselog.cli._results import print_csv, print_rows
+        from sselog.cli.render.results import print_csv, print_rows
         from sselog.read.tables.query import Database
         from sselog.read.tables.results import headings, json_rows, text_rows
 
-        for result in Database(engine, logs, filters, progress_bar()).results(text):
+        for result in Database(engine, logs, filters).results(text):
             if as_json:
                 screen.print_stored(json_rows(result))
             else:
@@ -47,8 +48,6 @@ def command(
 
 
 def _text_of(path: Path) -> str:
-    from sselog.read.decoding import BrokenArchiveError, text_chunks
-
     try:
         with open(path, "rb") as file:
             return b"".join(text_chunks(file, str(path))).decode()

@@ -15,7 +15,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show the log's size and its live writers, and which of them need a restart."""
-    from sselog.cli._terminal import Screen, note
+    from sselog.cli.render.terminal import Screen, note
     from sselog.features.drift.status_file import live_notes, read_note
     from sselog.logfiles import active_file, rotated_files
     from sselog.settings import Settings, default_path
@@ -62,9 +62,9 @@ def _writer(note: Any) -> dict[str, Any]:
 
 
 def _print(status: dict[str, Any]) -> None:
-    from sselog.cli._figures import counted
-    from sselog.cli._table import Column, print_table
-    from sselog.cli._terminal import Screen, one_line
+    from sselog.cli.render.table import Column, print_table
+    from sselog.cli.render.terminal import Screen, one_line
+    from sselog.read.words import counted
     from sselog.units import format_size
 
     screen, writers = Screen(), status["writers"]

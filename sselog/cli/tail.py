@@ -1,22 +1,24 @@
 import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from sselog.cli._options import AsJson, Source, reads_logs
+from sselog.cli._options import AsJson, LogInput, reads_logs
+from sselog.cli.render.live import LiveView
+from sselog.cli.render.terminal import PROGRESS, Screen, note, reader_has_left
 from sselog.errors import SettingError
-
-if TYPE_CHECKING:
-    from sselog.read.filters import Filters
-    from sselog.read.record import Record
-    from sselog.read.scan import Logs
+from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
+from sselog.read.record import Record
+from sselog.read.tail import POLL_SECONDS, Follower, last_records
+from sselog.read.turns.matching import matching_records
 
 
 @reads_logs
 def command(
-    source: Source,
+    source: LogInput,
     follow: Annotated[
         bool, typer.Option("-f", "--follow", help="Go on printing as the log grows.")
     ] = False,
@@ -28,10 +30,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """The end of the log as flowing text, or with -f what is being said right now."""
-    from sselog.cli._live import LiveView
-    from sselog.cli._terminal import Screen, note
-    from sselog.read.filters import RecordFilter
-    from sselog.read.latest import last_records
 
     if raw and as_json:
         raise SettingError("give either --raw or --json")
@@ -39,7 +37,7 @@ def command(
     with source.open(must_exist=not follow) as (logs, filters):
         view = LiveView(screen, every_event=bool(filters.events or filters.grep))
 
-        def show(records: Iterable["Record"]) -> None:
+        def show(records: Iterable[Record]) -> None:
             if raw:
                 screen.print_stored(record.raw for record in records)
             elif as_json:
@@ -52,17 +50,15 @@ def command(
                 note(f"following session {filters.sid}")
             _follow(logs, filters, None if everything else count, show)
         elif everything:
-            show(RecordFilter(filters)(logs.records_by_time(filters.sieve())))
+            show(matching_records(logs, filters))
         else:
             show(last_records(logs, filters, count))
         view.close()
 
 
 def _follow(
-    logs: "Logs", filters: "Filters", last: int | None, show: Callable[[Iterable["Record"]], None]
+    logs: Logs, filters: Filters, last: int | None, show: Callable[[Iterable[Record]], None]
 ) -> None:
-    from sselog.cli._terminal import PROGRESS, note, reader_has_left
-    from sselog.read.follow import POLL_SECONDS, Follower
 
     follower = Follower(logs, filters, last)
     if not any(log.path.exists() for log in logs.logs) and not logs.is_piped:

@@ -3,8 +3,12 @@ from typing import Annotated, Any
 
 import typer
 
-from sselog.cli._options import AsJson, Source, reads_logs
+from sselog.cli._options import AsJson, LogInput, reads_logs
+from sselog.cli.render import turn_tables
+from sselog.cli.render.terminal import Screen, note
 from sselog.errors import SettingError
+from sselog.read.turns.select import select_turns
+from sselog.read.turns.totals import totals
 
 _SORTS = {
     "time": (),
@@ -27,7 +31,7 @@ class By(StrEnum):
 
 @reads_logs
 def command(
-    source: Source,
+    source: LogInput,
     sort: Annotated[
         str, typer.Option(metavar="KEY", help=f"{', '.join(_SORTS)}. The largest comes first.")
     ] = "time",
@@ -39,9 +43,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """One row per turn: its prompt, outcome, timing, tokens and cost."""
-    from sselog.cli import _turn_tables
-    from sselog.cli._terminal import Screen, note
-    from sselog.read.select import select_turns
 
     keys, screen = _sort_keys(sort), Screen()
     with source.open() as (logs, filters):
@@ -49,14 +50,12 @@ def command(
         if not turns:
             note("no turn matches" if any(source.filters.values()) else "the log has no turns")
         elif by:
-            from sselog.read.totals import totals
-
             sums = _ordered(totals(turns, by.value), keys, limit)
-            _turn_tables.print_totals(screen, sums, by.value, as_json=as_json)
+            turn_tables.print_totals(screen, sums, by.value, as_json=as_json)
         elif as_json:
             screen.print_json(turn.as_dict() for turn in _ordered(turns, keys, limit))
         else:
-            _turn_tables.print_turns(screen, _ordered(turns, keys, limit))
+            turn_tables.print_turns(screen, _ordered(turns, keys, limit))
 
 
 def _sort_keys(name: str) -> tuple[str, ...]:

@@ -1,24 +1,22 @@
 from collections import Counter
-from typing import TYPE_CHECKING
 
 import typer
 
-from sselog.cli._options import AsJson, Source, reads_logs
-
-if TYPE_CHECKING:
-    from sselog.cli._terminal import Screen
-    from sselog.read.verify import Verifier
-
+from sselog.cli._options import AsJson, LogInput, reads_logs
+from sselog.cli.render.figures import count
+from sselog.cli.render.table import Column, print_table
+from sselog.cli.render.terminal import Screen, one_line
+from sselog.read.verify import Verifier
+from sselog.read.words import counted
+from sselog.units import format_size
 
 _SHOWN_OF_A_KIND = 100
 _SHOWN_EVENTS = 10
 
 
 @reads_logs
-def command(source: Source, as_json: AsJson = False) -> None:
+def command(source: LogInput, as_json: AsJson = False) -> None:
     """Check hashes, order and completeness, and see what takes the space. Exit 1 on a finding."""
-    from sselog.cli._terminal import Screen, one_line
-    from sselog.read.verify import Verifier
 
     screen, found = Screen(), Counter[str]()
     try:
@@ -39,7 +37,7 @@ def command(source: Source, as_json: AsJson = False) -> None:
         raise typer.Exit(1)
 
 
-def _print_json_summary(screen: "Screen", verifier: "Verifier", found: Counter[str]) -> None:
+def _print_json_summary(screen: Screen, verifier: Verifier, found: Counter[str]) -> None:
     events = [
         {"event": event, "records": verifier.records[event], "bytes": size}
         for event, size in verifier.bytes.most_common()
@@ -56,10 +54,7 @@ def _print_json_summary(screen: "Screen", verifier: "Verifier", found: Counter[s
     screen.print_json([summary])
 
 
-def _print_summary(screen: "Screen", verifier: "Verifier", found: Counter[str]) -> None:
-    from sselog.cli._figures import count, counted
-    from sselog.cli._table import Column, print_table
-    from sselog.units import format_size
+def _print_summary(screen: Screen, verifier: Verifier, found: Counter[str]) -> None:
 
     for kind, number in found.items():
         if number > _SHOWN_OF_A_KIND:

@@ -5,6 +5,7 @@ those, by default the log that the settings name, and the command line's filters
 Damaged lines are skipped, with a `UserWarning` that counts them.
 """
 
+import sys
 import time
 import warnings
 from collections.abc import AsyncGenerator, Generator, Iterator
@@ -13,14 +14,15 @@ from itertools import islice
 from typing import Unpack
 
 from sselog.errors import SettingError
-from sselog.read.filters import FilterKeywords, Filters, RecordFilter
-from sselog.read.follow import POLL_SECONDS, Follower
-from sselog.read.ids import resolve
+from sselog.read.files.discover import Paths
+from sselog.read.files.scan import Logs
+from sselog.read.filters import FilterKeywords, Filters
 from sselog.read.record import Record
-from sselog.read.rows import Stream, Turn
-from sselog.read.scan import Logs
-from sselog.read.select import select_turns
-from sselog.read.sources import Paths
+from sselog.read.tail import POLL_SECONDS, Follower
+from sselog.read.turns.ids import resolve
+from sselog.read.turns.matching import matching_records
+from sselog.read.turns.model import Stream, Turn
+from sselog.read.turns.select import select_turns
 
 __all__ = ["Record", "Stream", "Turn", "afollow", "follow", "read", "turns"]
 
@@ -34,10 +36,14 @@ def read(path: Paths = None, **filters: Unpack[FilterKeywords]) -> Iterator[Reco
 
     def records() -> Iterator[Record]:
         with logs:
-            yield from RecordFilter(whole)(logs.records_by_time(whole.sieve()))
+            yield from matching_records(logs, whole)
         warn_of_damage(logs)
 
     return records()
+
+
+# `sselog.read` is this function, which hides the package: `sselog.read.api` has to be found on it.
+vars(read)["api"] = sys.modules[__name__]
 
 
 def turns(path: Paths = None, **filters: Unpack[FilterKeywords]) -> list[Turn]:

@@ -21,6 +21,8 @@ _NEIGHBOURS = 64  # among equal streams, how many on each side in time are candi
 
 @dataclass
 class Delivery:
+    """How much of a served stream arrived."""
+
     stream: str
     t: str
     sid: str

@@ -1,21 +1,19 @@
-"""The filters that every reader takes, and how they apply to records."""
+"""The filters that every reader takes."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from fnmatch import translate
 from typing import TypedDict
 
 from sselog.errors import SettingError
-from sselog.read.grep import Grep
-from sselog.read.record import Record
-from sselog.read.sieves import Sieve, every_line, holding
 from sselog.read.times import Moment, parse_moment
 
 
 class FilterKeywords(TypedDict, total=False):
+    """The filters as a caller gives them."""
+
     sid: str | None
     hash: str | None
     event: str | Sequence[str] | None
@@ -73,40 +71,6 @@ class Filters:
             and (self.pid is None or pid == self.pid)
             and (self.cwd is None or (cwd is not None and _as_folder(cwd).startswith(self.cwd)))
         )
-
-    def sieve(self) -> Sieve:
-        """For the most telling of the filters."""
-        if self.grep is None and self.hash:
-            return holding([self.hash])
-        if self.sid:
-            return holding([self.sid])
-        if self.grep is None and self.events:
-            return holding([re.split(r"[*?[]", glob.lstrip("*"))[0] for glob in self.events])
-        return every_line
-
-
-class RecordFilter:
-    """Applies filters to records in their order. `--grep` needs that, and keeps state."""
-
-    def __init__(self, filters: Filters) -> None:
-        self._filters = filters
-        self._grep = Grep(filters.grep) if filters.grep else None
-        self._event = re.compile("|".join(map(translate, filters.events))).match
-
-    def __call__(self, records: Iterable[Record]) -> Iterator[Record]:
-        filters = self._filters
-        if filters == Filters():
-            yield from records
-            return
-        for record in records:
-            if filters.admits_origin(record.sid, record.pid, record.cwd):
-                for found in self._grep.feed(record) if self._grep else (record,):
-                    if (
-                        filters.hash in (None, found.user_msg_hash)
-                        and self._event(found.event)
-                        and filters.admits_time(found.time)
-                    ):
-                        yield found
 
 
 def _folder(given: str) -> str:

@@ -11,9 +11,10 @@ from sselog import format as fmt
 from sselog.errors import SselogError
 from sselog.protocol import markers
 from sselog.protocol.dialects.base import as_count, as_text
-from sselog.read.filters import Filters, RecordFilter
+from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
 from sselog.read.record import Record
-from sselog.read.scan import Logs
+from sselog.read.turns.matching import RecordFilter, matching_records
 
 TRANSCRIPT_TAIL = 4 * 2**20
 _CLOCK_SLACK = 60
@@ -21,6 +22,8 @@ _CLOCK_SLACK = 60
 
 @dataclass
 class Receipt:
+    """A tagged text, and how far it is known to have come."""
+
     id: str
     level: str
     t: str
@@ -36,10 +39,9 @@ class Receipt:
 
 def receipts(logs: Logs, filters: Filters) -> list[Receipt]:
     """Those whose `emitted` record passes the filters. Any process may have observed them."""
-    everywhere = Filters.of({"event": [fmt.RECEIPT], "since": filters.since})
-    found = list(RecordFilter(everywhere)(logs.records_by_time(everywhere.sieve())))
+    found = list(matching_records(logs, Filters(events=(fmt.RECEIPT,), since=filters.since)))
     emitted = [record for record in found if record.payload.get("level") == "emitted"]
-    by_id = {each.id: each for each in map(_emitted, RecordFilter(filters)(iter(emitted)))}
+    by_id = {each.id: each for each in map(_emitted, RecordFilter(filters)(emitted))}
     for record in found:
         payload = record.payload
         known = by_id.get(as_text(payload.get("id")))

@@ -80,14 +80,9 @@ def utc_text(time: datetime) -> str:
     return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def is_stream_content(record: Record) -> bool:
+def is_delta(record: Record) -> bool:
     """True for the events of a tapped stream that its `sselog.stream_end` sums up."""
     return record.stream is not None and not record.event.startswith(OWN_EVENTS)
-
-
-def hash_recomputes(record: Record) -> bool:
-    message = fmt.message_of(record.data)
-    return record.user_msg_hash == fmt.user_msg_hash(message, record.t, str(record.pid), record.sid)
 
 
 def parse_line(line: bytes) -> tuple[list[Record], str | None]:

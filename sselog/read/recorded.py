@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json
-from sselog.read.filters import Filters, RecordFilter
+from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
 from sselog.read.record import Record
-from sselog.read.scan import Logs
+from sselog.read.turns.matching import RecordFilter
 
 
 @dataclass
 class RecordedStream:
+    """All the records of one stream."""
+
     start: Record
     request: Json  # the start's payload
     blocks: list[Record] = field(default_factory=list)  # events, control blocks, a partial one
@@ -30,9 +33,9 @@ def recorded_streams(logs: Logs, filters: Filters) -> Iterator[RecordedStream]:
     running: dict[str, RecordedStream] = {}
     # Control blocks are in no digest, so only the counts can show that one is missing.
     next_counts: dict[tuple[str | None, str | None], int] = {}
-    for record in logs.records_by_time(Filters.of({}).sieve()):
+    for record in logs.records(since=filters.since, merged=True):
         turn = (record.run, record.flow_id)
-        if record.event == fmt.STREAM_START and record.stream and any(selects(iter([record]))):
+        if record.event == fmt.STREAM_START and record.stream and selects.feed(record):
             running[record.stream] = RecordedStream(record, record.payload)
         elif next_counts.get(turn, record.data_count) != record.data_count:
             for each in running.values():

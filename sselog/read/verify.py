@@ -14,14 +14,16 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import as_count, as_text
-from sselog.read.filters import Filters, RecordFilter
-from sselog.read.places import Places, RunKey, TurnKey
-from sselog.read.record import Record, hash_recomputes
-from sselog.read.scan import Logs, name_of
+from sselog.read.files.scan import Logs, name_of
+from sselog.read.filters import Filters
+from sselog.read.record import Record
+from sselog.read.turns.locate import Locator, RunKey, TurnKey
+from sselog.read.turns.matching import RecordFilter
 
 Kind = Literal[
     "damaged", "bad_hash", "early_hash", "missing_message", "gap", "repeat", "inversion",
@@ -34,6 +36,8 @@ _SILENCE_HERE = timedelta(days=1)  # its process is alive, unless the pid has be
 
 
 class Finding(NamedTuple):
+    """A broken promise, and its place."""
+
     kind: Kind
     file: str
     line: int
@@ -77,27 +81,32 @@ class _Stream(NamedTuple):
 
 
 class Verifier:
+    """Its counts are whole once `findings` has ended."""
+
     def __init__(self, logs: Logs, filters: Filters) -> None:
         self.records: Counter[str] = Counter()  # by event
         self.bytes: Counter[str] = Counter()
         self.hashes = self.running = 0
         self._logs = logs
-        self._passing = None if filters == Filters() else RecordFilter(filters)
+        self._passing = RecordFilter(filters)
         self._runs: dict[RunKey, _Run] = {}
         self._turns: dict[TurnKey, _Turn] = {}
         self._streams: dict[str, _Stream] = {}
 
     def findings(self) -> Iterator[Finding]:
         """In file order, and then those that only the end of the log settles."""
-        places = Places()
-        for path, line in self._logs.lines():
+        locator = Locator()
+        sources = chain.from_iterable(self._logs.walk())
+        for path, line in (
+            (each.path, line) for each in sources for line in self._logs.lines(each)
+        ):
             file = name_of(path)
             if line.problem:
                 rescued = f"; {len(line.records)} glued to it recovered" if line.records else ""
                 yield Finding("damaged", file, line.number, line.problem + rescued)
             for record in line.records:
-                turn, stream = places.of(record)
-                selected = self._passing is None or bool(list(self._passing([record])))
+                turn, stream = locator.locate(record)
+                selected = bool(self._passing.feed(record))
                 yield from self._check(record, stream, _Spot(file, line.number, turn, selected))
         yield from sorted(self._left_open(), key=lambda finding: (finding.file, finding.line))
 
@@ -134,7 +143,7 @@ class Verifier:
     def _check_message(self, record: Record, run: _Run, spot: _Spot) -> Iterator[Finding]:
         digest = record.user_msg_hash or ""
         can_be_echo = record.stream is not None or record.run is None
-        if hash_recomputes(record):
+        if _hash_recomputes(record):
             self.hashes += spot.selected
             if early := run.unexplained.pop(digest, None):
                 where = f"line {spot.line}" + (f" of {spot.file}" * (spot.file != early[0].file))
@@ -168,6 +177,11 @@ class Verifier:
             else:
                 name = f"stream {latest.stream}" if latest.stream else "this stream"
                 yield from spot.finding("unfinished", f"{name} never ended; last seen {latest.t}")
+
+
+def _hash_recomputes(record: Record) -> bool:
+    message = fmt.message_of(record.data)
+    return record.user_msg_hash == fmt.user_msg_hash(message, record.t, str(record.pid), record.sid)
 
 
 def _may_have_begun_earlier(run: _Run, turn_id: str) -> bool:

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from sselog.errors import DivergenceError
 from sselog.protocol.http import Request
+from sselog.read.files.discover import Paths
+from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.ids import resolve
-from sselog.read.scan import Logs
-from sselog.read.sources import Paths
+from sselog.read.turns.ids import resolve
 from sselog.replaying.library import Library
 from sselog.replaying.recording import Recording
 from sselog.taps.patch import Patch, http_libraries

@@ -14,9 +14,9 @@ from sselog.protocol import requests
 from sselog.protocol.dialects.base import as_count, as_object, as_objects, as_text
 from sselog.protocol.fingerprint import fingerprint, parts_of
 from sselog.protocol.http import Request
+from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.recorded import recorded_streams
-from sselog.read.scan import Logs
 from sselog.replaying.recording import Recording
 
 _SHOWN = 60

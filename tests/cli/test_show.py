@@ -7,11 +7,11 @@ import pytest
 
 from read.logs import Script, chunk, conversation, run, run_json
 from sselog import format as fmt
-from sselog.cli._terminal import safe
+from sselog.cli.render.terminal import safe
 from sselog.errors import SselogError
 from sselog.read.filters import Filters
-from sselog.read.scan import Logs
-from sselog.read.select import last_transcript, transcripts_by_id
+from sselog.read.files.scan import Logs
+from sselog.read.turns.select import last_transcript, transcripts_by_id
 from support import SSELOG
 
 HOSTILE = "\x1b]0;title\x07\x9b2J\r\u202e[red]x[/red]"

@@ -9,8 +9,8 @@ import pytest
 from read.logs import START, Script, chunk, conversation, encode, run, run_json, write_sample_log
 from sselog import format as fmt
 from sselog.cli import _lanes
-from sselog.cli._live import LiveView
-from sselog.cli._terminal import Screen, width_of
+from sselog.cli.render.live import LiveView
+from sselog.cli.render.terminal import Screen, width_of
 from sselog.read.record import parse_line
 from support import SSELOG
 

@@ -1,7 +1,7 @@
 import pytest
 
 from read.logs import Script, conversation, run, run_json
-from sselog.cli._terminal import width_of
+from sselog.cli.render.terminal import width_of
 
 
 @pytest.fixture

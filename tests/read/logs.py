@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from sselog import format as fmt
 from sselog.read.filters import Filters
-from sselog.read.scan import Logs
-from sselog.read.select import select_transcripts
+from sselog.read.files.scan import Logs
+from sselog.read.turns.select import select_transcripts
 from sselog.read.verify import Verifier
 from support import ROOT, sselog_cli
 

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 import sselog
 from sselog.read.filters import Filters
-from sselog.read.ids import resolve
-from sselog.read.scan import Logs
+from sselog.read.turns.ids import resolve
+from sselog.read.files.scan import Logs
 from sselog.read.tables.columns import SCHEMAS
 from sselog.read.tables.destination import Destination
 from sselog.read.tables.engine import open_engine

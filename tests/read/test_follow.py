@@ -14,7 +14,7 @@ from sselog.errors import SselogError
 from sselog.logfiles import next_rotated_path, rotated_files
 from sselog.read import follow
 from sselog.read.filters import Filters
-from sselog.read.scan import Logs
+from sselog.read.files.scan import Logs
 from support import program, python_command, sselog_cli
 
 

@@ -25,7 +25,7 @@ from sselog.read.filters import Filters
 from sselog.read.report import census, collect
 from sselog.read.report.contents import Limits, gather
 from sselog.read.report.output import UnwritableReportError, checked_target, write_page
-from sselog.read.scan import Logs
+from sselog.read.files.scan import Logs
 from support import ROOT, run_python, shared
 
 FIGURES = {

@@ -12,8 +12,8 @@ import sselog
 from read.logs import as_codex, encode, transcripts, write_sample_log
 from sselog.read import bytesearch, decoding, lines
 from sselog.read.filters import Filters
-from sselog.read.latest import last_records
-from sselog.read.scan import Logs
+from sselog.read.tail import last_records
+from sselog.read.files.scan import Logs
 
 
 def escape_letters(record):

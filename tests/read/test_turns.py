@@ -10,7 +10,7 @@ import sselog
 from read.logs import START, Script, as_codex, chunk, conversation, findings, transcripts, write
 from sselog import format as fmt
 from sselog.read import cost
-from sselog.read.totals import totals
+from sselog.read.turns.totals import totals
 from support import expected_of, shared
 
 

@@ -4,18 +4,19 @@ import heapq
 import json
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sselog.protocol.dialects.base import Json
-from sselog.read.cost import has_prices
+from sselog.read.files.scan import Logs, name_of
 from sselog.read.filters import Filters
-from sselog.read.record import utc_text
-from sselog.read.report.census import take_census
-from sselog.read.report.collect import Collected, collect
-from sselog.read.report.phases import STALL_MS
-from sselog.read.rows import Turn
-from sselog.read.scan import Logs, name_of
-from sselog.read.transcript import Step
+from sselog.read.record import Record, utc_text
+from sselog.read.report.phases import STALL_MS, PhaseBuilder
+from sselog.read.turns.build import BuiltTurn
+from sselog.read.turns.cost import has_prices
+from sselog.read.turns.model import Turn
+from sselog.read.turns.select import read_turns, select
+from sselog.read.turns.transcript import Step, TranscriptBuilder
+from sselog.read.words import counted
 from sselog.units import format_size
 
 _LABEL_CHARACTERS = 200
@@ -24,11 +25,16 @@ _MOST_NOTES_ON_FILES = 20
 
 @dataclass(frozen=True)
 class Limits:
+    """How much a page holds."""
+
     turns: int = 10_000
     text_characters: int = 20_000  # of one prompt, answer or result
     transcript_bytes: int = 2**20  # of one turn
     all_transcripts_bytes: int = 20 * 2**20
     all_phases_bytes: int = 5 * 2**20
+    # Characters of events that go into transcripts: of one turn, and of all that are being read.
+    read_of_a_turn: int = 32 * 2**20
+    read_at_once: int = 128 * 2**20
 
 
 @dataclass
@@ -43,27 +49,24 @@ class Contents:
 
 
 def gather(logs: Logs, filters: Filters, limits: Limits = Limits()) -> Contents:
-    logs.keep_piped_input()
-    census = take_census(logs, filters, limits.turns)
-    rows: dict[_Order, str] = {}
+    selection = select(logs, filters)
+    latest = selection.turns[-limits.turns :]
+    numbers = {turn.key: number for number, turn in enumerate(latest)}
     transcripts, phases = _Latest(limits.all_transcripts_bytes), _Latest(limits.all_phases_bytes)
-    shortened: set[_Order] = set()
-    counts: Counter[str] = Counter()
-    for found in collect(logs, census):
-        turn = found.turn
-        if not filters.admits_time(turn.time):
-            continue
-        order = (turn.time.timestamp(), found.number)
-        rows[order] = script_json(_row(turn))
-        transcript, is_whole = _transcript(found, limits)
-        transcripts.add(order, transcript)
-        named = [phase | {"name": _label(phase["name"])} for phase in found.phases]
-        phases.add(order, script_json(named))
-        shortened |= set() if is_whole else {order}
-        counts.update(dropped=turn.dropped, unpriced=bool(turn.charges) and turn.cost is None)
-    ordered = sorted(rows)
-    counts.update(
-        earlier=census.earlier,
+    shortened: set[int] = set()
+    room = _Room(limits.read_at_once)
+    for key, found in read_turns(
+        logs, selection._replace(turns=latest), lambda turn: _TurnReader(turn, limits, room)
+    ):
+        transcripts.add(numbers[key], found.transcript)
+        phases.add(numbers[key], found.phases)
+        if not found.is_whole:
+            shortened.add(numbers[key])
+    rows = [turn.row for turn in latest]
+    counts = Counter(
+        earlier=len(selection.turns) - len(rows),
+        dropped=sum(row.dropped for row in rows),
+        unpriced=sum(bool(row.charges) and row.cost is None for row in rows),
         no_transcript=len(rows) - len(transcripts.texts),
         no_phases=len(rows) - len(phases.texts),
         shortened=len(shortened & transcripts.texts.keys()),
@@ -78,9 +81,9 @@ def gather(logs: Logs, filters: Filters, limits: Limits = Limits()) -> Contents:
     }
     return Contents(
         about,
-        [rows[order] for order in ordered],
-        [transcripts.texts.get(order, "null") for order in ordered],
-        [phases.texts.get(order, "null") for order in ordered],
+        [script_json(_row(row)) for row in rows],
+        [transcripts.texts.get(number, "null") for number in range(len(rows))],
+        [phases.texts.get(number, "null") for number in range(len(rows))],
         left_out,
     )
 
@@ -90,19 +93,56 @@ def script_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
-_Order = tuple[float, int]
+@dataclass
+class _Room:
+    characters: int
+
+
+class _Details(NamedTuple):
+    transcript: str
+    phases: str
+    is_whole: bool
+
+
+class _TurnReader:
+    """The `room` is shared by all the turns that are being read."""
+
+    def __init__(self, turn: BuiltTurn, limits: Limits, room: _Room) -> None:
+        self._turn, self._limits, self._room = turn, limits, room
+        self._said, self._phases = TranscriptBuilder(turn), PhaseBuilder()
+        self._read = self._unread = 0  # characters, and the records after those
+
+    def add(self, record: Record, stream: str | None) -> None:
+        self._phases.add(record, stream)
+        size = len(record.line)
+        if self._unread or size > min(
+            self._limits.read_of_a_turn - self._read, self._room.characters
+        ):
+            self._unread += 1
+        else:
+            self._said.add(record, stream)
+            self._read += size
+            self._room.characters -= size
+
+    def finish(self) -> _Details:
+        self._room.characters += self._read
+        said, turn = self._said.finish(), self._turn
+        own = {name: each.row for name, each in turn.streams.items() if each.turn == turn.key}
+        phases = [each | {"name": _label(each["name"])} for each in self._phases.finish(said, own)]
+        transcript, is_whole = _transcript(said.steps, self._unread, self._limits)
+        return _Details(transcript, script_json(phases), is_whole)
 
 
 class _Latest:
     """Keeps the latest texts that fit into a number of bytes."""
 
     def __init__(self, room: int) -> None:
-        self.texts: dict[_Order, str] = {}
-        self._sizes: list[tuple[_Order, int]] = []
+        self.texts: dict[int, str] = {}
+        self._sizes: list[tuple[int, int]] = []
         self._room = room
-        self._last_dropped: _Order | None = None
+        self._last_dropped: int | None = None
 
-    def add(self, order: _Order, text: str) -> None:
+    def add(self, order: int, text: str) -> None:
         if self._last_dropped and order < self._last_dropped:
             return
         size = len(text.encode())
@@ -142,19 +182,19 @@ def _label(value: Any) -> Any:
     return value[:_LABEL_CHARACTERS] + "…" if is_long else value
 
 
-def _transcript(found: Collected, limits: Limits) -> tuple[str, bool]:
+def _transcript(said: list[Step], unread: int, limits: Limits) -> tuple[str, bool]:
     """As JSON, and whether it is whole. The last step holds the answer, so it always stays."""
-    steps = [_step(step, limits.text_characters) for step in found.steps]
+    steps = [_step(step, limits.text_characters) for step in said]
     texts = list(map(script_json, steps))
     room, kept = limits.transcript_bytes - sum(len(text.encode()) for text in texts[-1:]), 0
     while kept < len(texts) - 1 and (room := room - len(texts[kept].encode())) >= 0:
         kept += 1
     if skipped := len(texts[kept:-1]):
-        texts[kept:-1] = [_gap(f"{_counted(skipped, 'step')} left out")]
-    if found.unread:
-        texts.append(_gap(f"The last {_counted(found.unread, 'record')} left out"))
+        texts[kept:-1] = [_gap(f"{counted(skipped, 'step')} left out")]
+    if unread:
+        texts.append(_gap(f"The last {counted(unread, 'record')} left out"))
     is_cut = any(isinstance(value, list) for step in steps for value in step.values())
-    return f"[{','.join(texts)}]", not (skipped or found.unread or is_cut)
+    return f"[{','.join(texts)}]", not (skipped or unread or is_cut)
 
 
 def _gap(text: str) -> str:
@@ -180,7 +220,7 @@ def _ends(text: str, most: int) -> str | list[str | int]:
 
 def _notes(counts: Counter[str], limits: Limits) -> list[str]:
     def turns(name: str) -> str:
-        return _counted(counts[name], "turn")
+        return counted(counts[name], "turn")
 
     notes = {
         "earlier": f"left out the earliest {turns('earlier')}, also from the totals: a page holds"
@@ -189,9 +229,9 @@ def _notes(counts: Counter[str], limits: Limits) -> list[str]:
         f" the page: it holds {format_size(limits.all_transcripts_bytes)} of them",
         "no_phases": f"left out the streams and tools of the earliest {turns('no_phases')} on"
         " the page: the timeline has only their lengths",
-        "shortened": f"shortened {_counted(counts['shortened'], 'long transcript')}, with a mark"
+        "shortened": f"shortened {counted(counts['shortened'], 'long transcript')}, with a mark"
         " at each cut; `sselog show` prints them whole",
-        "dropped": f"the recorder dropped {_counted(counts['dropped'], 'record')} of these turns",
+        "dropped": f"the recorder dropped {counted(counts['dropped'], 'record')} of these turns",
         "unpriced": f"the cost leaves out {turns('unpriced')} of unknown price or usage"
         + ("" if has_prices() else "; for prices, install sselog[query]"),
     }
@@ -201,7 +241,7 @@ def _notes(counts: Counter[str], limits: Limits) -> list[str]:
 def _notes_on_files(logs: Logs) -> list[str]:
     notes = logs.take_notes()
     if more := len(notes[_MOST_NOTES_ON_FILES:]):
-        notes[_MOST_NOTES_ON_FILES:] = [f"skipped all or part of {_counted(more, 'more file')}"]
+        notes[_MOST_NOTES_ON_FILES:] = [f"skipped all or part of {counted(more, 'more file')}"]
     return [_printable(note) for note in notes]
 
 
@@ -222,7 +262,3 @@ def _filter_labels(filters: Filters) -> list[str]:
 def _printable(text: str) -> str:
     """A file's name or an argument need not be UTF-8."""
     return text.encode(errors="replace").decode()
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)

@@ -7,15 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sselog.errors import SselogError
-from sselog.read.scan import Logs
+from sselog.errors import UnwritableReportError
+from sselog.read.files.scan import Logs
 
 _NAMED_LIKE_A_LOG = re.compile(r"\.(jsonl|ndjson)([-_.][-_\d]+)?(\.(gz|bz2|xz|zst))?$", re.I)
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.I)
-
-
-class UnwritableReportError(SselogError):
-    """The page cannot, or must not, be written where it was asked for."""
 
 
 def checked_target(given: str, logs: Logs) -> Path:

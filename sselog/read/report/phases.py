@@ -13,11 +13,10 @@ from itertools import pairwise
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_objects
 from sselog.protocol.requests import tool_results
-from sselog.read.logged import LoggedEvents, is_speech
 from sselog.read.record import Record
-from sselog.read.rows import COMPLETE, Stream, Turn, ms_between
-from sselog.read.transcript import Transcript
-from sselog.read.turns import is_from_a_model
+from sselog.read.turns.logged import LoggedEvents, is_speech
+from sselog.read.turns.model import COMPLETE, Stream, Turn, is_from_a_model, ms_between
+from sselog.read.turns.transcript import Transcript
 
 STALL_MS = 1000
 
@@ -50,7 +49,7 @@ class _ToolRun:
 
 
 class PhaseBuilder:
-    """Of one turn."""
+    """Feed it one turn's records, in order."""
 
     def __init__(self) -> None:
         self._streams: defaultdict[str, _Activity] = defaultdict(_Activity)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 from sselog.errors import SettingError
 from sselog.read.api import warn_of_damage
+from sselog.read.files.discover import Paths
+from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
-from sselog.read.ids import resolve
-from sselog.read.scan import Logs
-from sselog.read.sources import Paths
 from sselog.read.tables.extra import require
+from sselog.read.turns.ids import resolve
 
 if TYPE_CHECKING:
     import pandas
@@ -52,9 +52,9 @@ def to_pandas(
 
 
 def _load(logs: Logs, table: str, given: FilterKeywords) -> "pyarrow.Table":
-    from sselog.read.select import select_turns
     from sselog.read.tables.columns import SCHEMAS, streams_table, turns_table
     from sselog.read.tables.events import events_table
+    from sselog.read.turns.select import select_turns
 
     if not isinstance(table, str) or table not in SCHEMAS:
         raise SettingError(f"bad table: expected one of {', '.join(SCHEMAS)}, got {table!r}")

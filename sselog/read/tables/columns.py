@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sselog.format import data_of
 from sselog.read.record import Record
-from sselog.read.rows import TOKEN_KEYS, Turn
+from sselog.read.turns.model import TOKEN_KEYS, Turn
 
 TEXT, INTEGER, REAL = pa.large_string(), pa.int64(), pa.float64()
 TIME = pa.timestamp("us", "UTC")

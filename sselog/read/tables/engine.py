@@ -10,18 +10,16 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from sselog.errors import SselogError
+from sselog.errors import QueryError
 from sselog.read.tables.events import THREADS
 
 DEFAULT_MEMORY = 2**30
 _MEMORY_PER_THREAD = 2**27
 
 
-class QueryError(SselogError):
-    """DuckDB has refused a query, or could not finish it."""
-
-
 class Engine:
+    """A connection, and the folder for its files."""
+
     def __init__(self, folder: Path, memory: int) -> None:
         self._folder, self._numbers = folder, count()
         nowhere = str(folder / "extensions")
@@ -43,9 +41,9 @@ class Engine:
             set lock_configuration = true;
         """)
 
-    def new_path(self, suffix: str = ".parquet") -> Path:
+    def new_path(self) -> Path:
         """Names sort in the order that they were given out."""
-        return self._folder / f"{next(self._numbers):09}{suffix}"
+        return self._folder / f"{next(self._numbers):09}.parquet"
 
     def view(self, name: str, files: Iterable[Path], schema: pa.Schema) -> None:
         """These Parquet files' rows, with each one's `filename` and `file_row_number`."""

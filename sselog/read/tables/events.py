@@ -5,22 +5,20 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from io import BufferedReader
-from pathlib import Path
+from itertools import chain
 from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sselog.read.blocks import Block, file_blocks
-from sselog.read.files import open_rotated, size_of, snapshot
-from sselog.read.filters import Filters, RecordFilter
-from sselog.read.lines import parsed_lines
+from sselog.read.files.blocks import LineBlock
+from sselog.read.files.lines import parsed_lines
+from sselog.read.files.scan import MOST_MERGED_LOGS, LogFile, Logs
+from sselog.read.filters import Filters
 from sselog.read.record import Record
-from sselog.read.scan import MOST_MERGED_LOGS, Logs, Progress, name_of
-from sselog.read.sources import Log, siblings
 from sselog.read.tables.bulk import parse_in_bulk
 from sselog.read.tables.columns import EVENTS, TIME, records_table
+from sselog.read.turns.matching import matching_records
 
 THREADS = min(4, os.cpu_count() or 1)
 PIECE_BYTES = 2**21
@@ -30,10 +28,7 @@ T = TypeVar("T")
 
 def events_table(logs: Logs, filters: Filters) -> pa.Table:
     """In the order of `sselog.read`."""
-    if _needs_records(filters):
-        return _joined(event_pieces(logs, filters))
-    scan = _Scan(logs, filters, None)
-    tables = [_joined(scan.pieces(log)) for log in logs.logs]
+    tables = [_joined(pieces) for pieces in _pieces_by_log(logs, filters)]
     if not 1 < len(tables) <= MOST_MERGED_LOGS:
         return _joined(tables)
     # A stable sort by each log's latest time so far is a merge that keeps each log's own order.
@@ -41,69 +36,37 @@ def events_table(logs: Logs, filters: Filters) -> pa.Table:
     return _joined(tables).take(pc.sort_indices(pa.concat_arrays(latest)))
 
 
-def event_pieces(
-    logs: Logs, filters: Filters, progress: Progress | None = None
-) -> Iterator[pa.Table]:
+def event_pieces(logs: Logs, filters: Filters) -> Iterator[pa.Table]:
     """Each log's records keep their order."""
-    if _needs_records(filters):
-        records = RecordFilter(filters)(logs.records_by_time(filters.sieve()))
-        yield from map(records_table, _grouped(records, lambda record: len(record.raw)))
-    else:
-        scan = _Scan(logs, filters, progress)
-        for log in logs.logs:
-            yield from scan.pieces(log)
+    return chain.from_iterable(_pieces_by_log(logs, filters))
 
 
-def stored_files(logs: Logs) -> list[Path]:
-    rotated = [sibling.path for log in logs.logs for sibling in siblings(log)]
-    return rotated + [logs.stored(log).path for log in logs.logs if not log.only]
+def _pieces_by_log(logs: Logs, filters: Filters) -> list[Iterator[pa.Table]]:
+    """Arrow can apply only the filters of time. Under any other, the logs come as one."""
+    if replace(filters, since=None, until=None) != Filters():
+        groups = _grouped(matching_records(logs, filters), lambda record: len(record.raw))
+        return [map(records_table, groups)]
+    logs.keep_piped_input()
+    return [_pieces(logs, files, filters) for files in logs.walk(filters.since)]
 
 
-class _Scan:
-    def __init__(self, logs: Logs, filters: Filters, progress: Progress | None) -> None:
-        logs.keep_piped_input()
-        self._logs, self._filters, self._progress = logs, filters, progress
-        self._done, self._total = 0, sum(map(size_of, stored_files(logs)))
-
-    def pieces(self, log: Log) -> Iterator[pa.Table]:
-        with snapshot(self._logs.stored(log)) as files:
-            for file in filter(None, map(open_rotated, files.rotated)):
-                with file:
-                    yield from self._file_pieces(log, Path(file.name), file)
-            if files.active:
-                yield from self._file_pieces(log, log.path, files.active)
-
-    def _file_pieces(self, log: Log, path: Path, file: BufferedReader) -> Iterator[pa.Table]:
-        if not self._logs.check_start(log, path, file, os.fstat(file.fileno()).st_size):
-            return
-        file.seek(0)
-        damaged, before = 0, self._done
-        for blocks, table in _parsed_ahead(file_blocks(file, name_of(path))):
+def _pieces(logs: Logs, files: Iterable[LogFile], filters: Filters) -> Iterator[pa.Table]:
+    for source in filter(logs.is_a_log, files):
+        damaged = 0
+        for blocks, table in _parsed_ahead(logs.blocks(source)):
             if table is None:
                 table, problems = _parse_apart(blocks)
-                damaged += problems
-            self._done = before + file.tell()
-            if self._progress and self._total:
-                self._progress(self._done, self._total)
-            yield self._within_times(table)
-        if damaged:
-            self._logs.damaged[path] = max(damaged, self._logs.damaged[path])
-
-    def _within_times(self, table: pa.Table) -> pa.Table:
-        if since := self._filters.since:
-            table = table.filter(pc.greater_equal(table["t"], pa.scalar(since, TIME)))
-        if until := self._filters.until:
-            table = table.filter(pc.less(table["t"], pa.scalar(until, TIME)))
-        return table
+                logs.note_damage(source.path, damaged := damaged + problems)
+            if filters.since:
+                table = table.filter(pc.greater_equal(table["t"], pa.scalar(filters.since, TIME)))
+            if filters.until:
+                table = table.filter(pc.less(table["t"], pa.scalar(filters.until, TIME)))
+            yield table
 
 
-def _needs_records(filters: Filters) -> bool:
-    return replace(filters, since=None, until=None) != Filters()
-
-
-def _parsed_ahead(blocks: Iterable[Block]) -> Iterator[tuple[list[Block], pa.Table | None]]:
+def _parsed_ahead(blocks: Iterable[LineBlock]) -> Iterator[tuple[list[LineBlock], pa.Table | None]]:
     """Arrow parses without the GIL, so some threads can be ahead of the caller."""
-    waiting: deque[Future[tuple[list[Block], pa.Table | None]]] = deque()
+    waiting: deque[Future[tuple[list[LineBlock], pa.Table | None]]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
         for group in _grouped(blocks, lambda block: len(block.text)):
             waiting.append(pool.submit(_parse_together, group))
@@ -113,13 +76,13 @@ def _parsed_ahead(blocks: Iterable[Block]) -> Iterator[tuple[list[Block], pa.Tab
             yield waiting.popleft().result()
 
 
-def _parse_together(blocks: list[Block]) -> tuple[list[Block], pa.Table | None]:
+def _parse_together(blocks: list[LineBlock]) -> tuple[list[LineBlock], pa.Table | None]:
     if any(block.problem for block in blocks):
         return blocks, None
     return blocks, parse_in_bulk(b"".join([block.text for block in blocks]))
 
 
-def _parse_apart(blocks: list[Block]) -> tuple[pa.Table, int]:
+def _parse_apart(blocks: list[LineBlock]) -> tuple[pa.Table, int]:
     """Also counts the damaged lines. One of those slows only the blocks next to it."""
     tables, damaged = [], 0
     for group in _grouped(blocks, lambda block: 16 * len(block.text)):

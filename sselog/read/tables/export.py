@@ -21,14 +21,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sselog.format import SESSION_START
+from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.scan import Logs, Progress
 from sselog.read.tables.columns import SCHEMAS, streams_table, turns_table
 from sselog.read.tables.destination import Destination
 from sselog.read.tables.engine import Engine
 from sselog.read.tables.events import event_pieces
-from sselog.read.tables.parts import Part, PartFile, PartWriter, row_count, row_groups
-from sselog.read.tables.rebuild import rebuilt_turns
+from sselog.read.tables.parts import Part, PartFile, row_count, row_groups, write_parts
+from sselog.read.tables.records import records_for_turns
+from sselog.read.turns.build import TurnBuilder
 
 RowNumbers = NDArray[np.int64]
 
@@ -83,17 +84,14 @@ class Changes:
 
 
 class Export:
-    def __init__(
-        self, engine: Engine, destination: Destination, progress: Progress | None = None
-    ) -> None:
-        self._engine, self._destination, self._progress = engine, destination, progress
+    """One run of an export."""
+
+    def __init__(self, engine: Engine, destination: Destination) -> None:
+        self._engine, self._destination = engine, destination
         self._changes = Changes()
 
     def run(self, logs: Logs) -> Changes:
-        writer = PartWriter(self._engine.new_path, by_day=True)
-        for piece in event_pieces(logs, Filters(), self._progress):
-            writer.add(piece)
-        added = logged = writer.close()
+        added = logged = self._staged(event_pieces(logs, Filters()))
         if exported := self._destination.parts("events", {part.day for part in logged}):
             self._compare("events", logged, exported)
             added = list(self._new_parts("events", logged))
@@ -111,11 +109,12 @@ class Export:
         first = self._first_day()
         self._view("known", "events", self._parts_from("events", first) + added)
         self._engine.db.execute(_NEEDED_EVENTS)
-        turns, streams = (PartWriter(self._engine.new_path, by_day=True) for _ in range(2))
-        for some in rebuilt_turns(self._engine, "needed", self._progress, files_in_order=False):
-            turns.add(turns_table(some))
-            streams.add(streams_table(some))
-        for table, rebuilt in {"streams": streams.close(), "turns": turns.close()}.items():
+        builder = TurnBuilder()
+        for record in records_for_turns(self._engine, "needed"):
+            builder.add(record)
+        turns = [turn.row for turn in builder.finish()]
+        for table, rows in {"streams": streams_table(turns), "turns": turns_table(turns)}.items():
+            rebuilt = self._staged([rows])
             since = min([first, *(part.day for part in rebuilt if part.day)])
             self._replace_rows(table, rebuilt, self._parts_from(table, since))
 
@@ -187,6 +186,9 @@ class Export:
         query = f"select file_row_number from {listing} where filename = ?"
         found = self._engine.db.execute(query, [str(part.path)]).fetchnumpy()
         return np.asarray(found["file_row_number"], np.int64)
+
+    def _staged(self, tables: Iterable[pa.Table]) -> list[Part]:
+        return write_parts(tables, self._engine.new_path, by_day=True)
 
     def _written(self, table: str, *sources: Iterable[pa.Table]) -> Path:
         file = PartFile(path := self._engine.new_path(), SCHEMAS[table])

@@ -2,11 +2,7 @@
 
 from importlib.util import find_spec
 
-from sselog.errors import SselogError
-
-
-class MissingExtraError(SselogError, ImportError):
-    """A feature needs a library that is not installed."""
+from sselog.errors import MissingExtraError
 
 
 def require(*libraries: str) -> None:

@@ -1,6 +1,6 @@
 """Writes a table of any size to Parquet files, in bounded memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +15,15 @@ _MOST_OPEN = 8
 
 
 class Part(NamedTuple):
+    """One Parquet file of a table."""
+
     day: date | None
     path: Path
 
 
 class PartFile:
+    """Gathers rows into row groups."""
+
     def __init__(self, path: Path, schema: pa.Schema) -> None:
         self.size = 0
         self._writer = pq.ParquetWriter(
@@ -45,40 +49,34 @@ class PartFile:
         self._held, self._written = [], self.size
 
 
-class PartWriter:
+def write_parts(
+    tables: Iterable[pa.Table], new_path: Callable[[], Path], *, by_day: bool
+) -> list[Part]:
     """Rows keep their order. With `by_day`, each file has those of one day in UTC."""
+    parts: list[Part] = []
+    files: dict[date | None, PartFile] = {}  # the open ones, the most recently used last
+    for table in tables:
+        for day, rows in _days_of(table) if by_day else [(None, table)]:
+            if (file := files.pop(day, None)) is None:
+                if len(files) == _MOST_OPEN:
+                    files.pop(next(iter(files))).close()
+                parts.append(Part(day, new_path()))
+                file = PartFile(parts[-1].path, table.schema)
+            file.add(rows)
+            if file.size < _FILE_BYTES:
+                files[day] = file
+            else:
+                file.close()
+    for file in files.values():
+        file.close()
+    return parts
 
-    def __init__(self, new_path: Callable[[], Path], *, by_day: bool) -> None:
-        self._new_path, self._by_day = new_path, by_day
-        self._parts: list[Part] = []
-        self._open: dict[date | None, PartFile] = {}  # the most recently used last
 
-    def add(self, table: pa.Table) -> None:
-        if not self._by_day:
-            self._add(None, table)
-            return
-        days = table["t"].cast(pa.timestamp("us")).cast(pa.date32())
-        distinct = pc.unique(days)
-        for day in distinct:
-            rows = table if len(distinct) == 1 else table.filter(pc.equal(days, day))
-            self._add(day.as_py(), rows)
-
-    def close(self) -> list[Part]:
-        while self._open:
-            self._open.popitem()[1].close()
-        return self._parts
-
-    def _add(self, day: date | None, table: pa.Table) -> None:
-        if (file := self._open.pop(day, None)) is None:
-            if len(self._open) == _MOST_OPEN:
-                self._open.pop(next(iter(self._open))).close()
-            self._parts.append(Part(day, self._new_path()))
-            file = PartFile(self._parts[-1].path, table.schema)
-        file.add(table)
-        if file.size < _FILE_BYTES:
-            self._open[day] = file
-        else:
-            file.close()
+def _days_of(table: pa.Table) -> Iterator[tuple[date | None, pa.Table]]:
+    days = table["t"].cast(pa.timestamp("us")).cast(pa.date32())
+    distinct = pc.unique(days)
+    for day in distinct:
+        yield day.as_py(), table if len(distinct) == 1 else table.filter(pc.equal(days, day))
 
 
 def row_groups(path: Path, schema: pa.Schema) -> Iterator[pa.Table]:

@@ -21,6 +21,8 @@ _ROWS_AT_ONCE = 512
 
 
 class Heading(NamedTuple):
+    """One column of a result."""
+
     name: str
     is_number: bool
     is_time: bool

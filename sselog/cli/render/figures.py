@@ -1,0 +1,81 @@
+"""Figures and ids in the few characters that a terminal has room for. Unknown ones are empty."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream, Turn
+
+_WHOLE_ID = 14
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return ""
+    if ms < 999.5:
+        return f"{ms:.0f}ms"
+    if ms < 59_950:
+        return f"{ms / 1000:.1f}s"
+    minutes, seconds = divmod(round(ms / 1000), 60)
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def count(number: int | None) -> str:
+    if number is None:
+        return ""
+    return f"{number:,}" if number < 10**7 else f"{number / 1e6:,.1f}M"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return ""
+    if 0 < cost < 0.00005:
+        return "<$0.0001"
+    return f"${cost:,.4f}" if cost < 10 else f"${cost:,.2f}"
+
+
+def local_time(time: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    try:
+        return time.astimezone().strftime(form)
+    except (OverflowError, ValueError):  # at the very end of the calendar
+        return time.strftime(form)
+
+
+def outcome_style(outcome: str) -> str:
+    if outcome == COMPLETE:
+        return "green"
+    return "yellow" if outcome in (UNFINISHED, "length", "aborted", "abandoned") else "bold red"
+
+
+def closing_figures(of: Stream | Turn, tokens: tuple[int | None, int | None]) -> list[str]:
+    labelled = {
+        "{}": of.model or "",
+        "first token {}": duration(of.first_token_ms),
+        "stall {}": duration(of.max_gap_ms),
+        "took {}": duration(of.duration_ms),
+        "{} in": count(tokens[0]),
+        "{} out": count(tokens[1]),
+    }
+    return [label.format(value) for label, value in labelled.items() if value]
+
+
+def short_hashes(hashes: Iterable[str]) -> dict[str, str]:
+    """The start of each, long enough to tell it from the others."""
+    return _shortened(set(hashes), from_end=False)
+
+
+def short_sids(sids: Iterable[str]) -> dict[str, str]:
+    """The end of each long id, since ids that are ordered by time start alike."""
+    all_sids = set(sids)
+    short = _shortened(all_sids, from_end=True)
+    return {sid: sid if len(sid) <= _WHOLE_ID else short[sid] for sid in all_sids}
+
+
+def _shortened(ids: set[str], *, from_end: bool) -> dict[str, str]:
+    size = 8
+    while True:
+        short = {each: each[-size:].lstrip("-") if from_end else each[:size] for each in ids}
+        if len(set(short.values())) == len(ids):
+            return short
+        if size >= 64:
+            return {each: each for each in ids}
+        size += 4

@@ -1,0 +1,222 @@
+"""What `tail` shows for each record."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+
+from sselog import format as fmt
+from sselog.cli.render import figures
+from sselog.cli.render.terminal import Screen
+from sselog.cli.render.tracks import Track, Tracks
+from sselog.protocol.answer import Answer
+from sselog.protocol.dialects.base import Piece, as_objects, as_text, describe_error, json_text
+from sselog.protocol.requests import tool_results
+from sselog.read.record import Record
+from sselog.read.turns.agent_reports import ENDINGS, TOKEN_COUNT, RunningTotal
+from sselog.read.turns.build import is_bookkeeping
+from sselog.read.turns.content import Addition, Content, Prompts, prompt_of
+from sselog.read.turns.locate import Location, Locator, Recent, TurnKey
+from sselog.read.turns.logged import is_speech
+from sselog.read.turns.streams import StreamDraft
+
+_BATCH = 5000
+_REMEMBERED = 5000
+_STYLES = {"text": "", "reasoning": "dim italic", "refusal": "yellow"}
+
+
+@dataclass
+class _Voice:
+    """One stream, or a turn's log calls."""
+
+    track: Track
+    time: datetime
+    part: int = 0
+    model: str | None = None  # as shown at its start
+    calls: Answer = field(default_factory=Answer)  # tool calls whose arguments may still grow
+
+
+@dataclass
+class _Turn:
+    tag: str
+    prompts: Prompts = field(default_factory=Prompts)
+    has_received_text: bool = False  # then what it logs and serves only repeats that
+    streams: int = 0
+    voices: dict[str | None, _Voice] = field(default_factory=dict)
+    shown: set[tuple[str, str]] = field(default_factory=set)  # tool calls and results, by id
+
+
+class LiveView:
+    """Shows records as flowing text."""
+
+    def __init__(self, screen: Screen, *, every_event: bool) -> None:
+        """With `every_event`, a record that would be left out is shown as it is."""
+        self._tracks, self._every_event = Tracks(screen), every_event
+        self._is_live = False
+        self._locator, self._content = Locator(), Content()
+        self._turns: Recent[TurnKey, _Turn] = Recent(_REMEMBERED)
+        self._served: Recent[str, bool] = Recent(_REMEMBERED)
+        self._totals: Recent[tuple[str, str], RunningTotal] = Recent(_REMEMBERED)
+
+    def show(self, records: Iterable[Record]) -> None:
+        """The first call brings the past, where no text is worth waiting with."""
+        placed = ((record, self._locator.locate(record)) for record in records)
+        previous = None
+        while batch := list(islice(placed, _BATCH)):
+            for record, location in self._untangled(batch):
+                if not self._is_live and location[0] != previous:
+                    self._tracks.finish()
+                self._show(record, location)
+                previous = location[0]
+            self._tracks.catch_up()
+        self._tracks.catch_up()
+        self._is_live = True
+
+    def close(self) -> None:
+        for turn in self._turns.values():
+            for voice in turn.voices.values():
+                self._show_calls(turn, voice)
+        self._tracks.finish()
+
+    def _untangled(self, batch: list[tuple[Record, Location]]) -> list[tuple[Record, Location]]:
+        """Each turn's records together, and among them each received stream's."""
+        first: dict[object, int] = {}
+        order = []
+        for at, (record, (turn, stream)) in enumerate(batch):
+            if stream and record.event == fmt.STREAM_START:
+                self._served[stream] = record.payload.get("direction") == "served"
+            gathered = stream and not self._served.get(stream) and record.event != fmt.USER_MESSAGE
+            within = first.setdefault((turn, stream), at) if gathered else at
+            order.append((first.setdefault(turn, at), within, at))
+        return [batch[at] for _, _, at in sorted(order)]
+
+    def _show(self, record: Record, location: Location) -> None:
+        key, stream = location
+        added = self._content.added_by(record, location)
+        if not (self._every_event or added.pieces) and self._is_silent(record, added):
+            return
+        turn = self._turn(key, record)
+        if turn.prompts.is_prompt(record):
+            message = prompt_of(record)
+            track = self._voice(turn, None, record).track
+            self._tracks.add_line(track, record.time, f"> {message}", "bold", whole=True)
+            return
+        voice = self._voice(turn, stream, record)
+        if added.replaces:
+            voice.calls = Answer()
+        if added.part != voice.part:
+            self._tracks.finish(voice.track)
+            voice.part = added.part
+        if added.pieces:
+            received = stream is not None and not self._served.get(stream)
+            self._show_pieces(turn, voice, added.pieces, is_received=received)
+            if record.event.startswith("turn."):
+                self._show_calls(turn, voice)
+        elif record.event == fmt.STREAM_START:
+            self._show_start(turn, voice, record)
+        elif record.event == fmt.STREAM_END:
+            self._show_end(turn, turn.voices.pop(stream), record, key)
+        else:
+            if record.event.startswith("turn."):
+                self._show_calls(turn, voice)
+            self._show_event(voice.track, record, key)
+
+    def _is_silent(self, record: Record, added: Addition) -> bool:
+        event = record.event
+        if event == fmt.STREAM_START:  # it would open a turn before its prompt
+            return record.payload.get("direction") == "served"
+        if event in (fmt.DROPPED, fmt.PARTIAL):
+            return False
+        return added.in_dialect or is_speech(event) or is_bookkeeping(event) or event == "ping"
+
+    def _turn(self, key: TurnKey, record: Record) -> _Turn:
+        if (turn := self._turns.get(key)) is None:
+            if self._turns:
+                self._tracks.add_gap()
+            tag = (record.user_msg_hash or "")[:6] or key.sid[-6:] or "-"
+            turn = self._turns[key] = _Turn(tag)
+            about = [f"session {key.sid}", f"turn {key.turn_id}"]
+            self._tracks.add_items(self._voice(turn, None, record).track, record.time, about, "dim")
+        return turn
+
+    def _voice(self, turn: _Turn, stream: str | None, record: Record) -> _Voice:
+        if (voice := turn.voices.get(stream)) is None:
+            turn.streams += stream is not None
+            tag = turn.tag if stream is None else f"{turn.tag}.{_base36(turn.streams)}"
+            voice = turn.voices[stream] = _Voice(Track(tag), record.time)
+        voice.time = record.time
+        return voice
+
+    def _show_pieces(
+        self, turn: _Turn, voice: _Voice, pieces: Sequence[Piece], *, is_received: bool
+    ) -> None:
+        for piece in pieces:
+            if piece.kind == "result":
+                self._show_calls(turn, voice)
+                self._show_tool(turn, voice, "←", piece.call_id, piece.text)
+            elif piece.kind not in _STYLES:
+                voice.calls.add([piece])
+            elif is_received or not turn.has_received_text:
+                turn.has_received_text = is_received
+                self._tracks.add_text(voice.track, voice.time, piece.text, _STYLES[piece.kind])
+
+    def _show_calls(self, turn: _Turn, voice: _Voice) -> None:
+        for call in voice.calls.tool_calls:
+            self._show_tool(turn, voice, "→", call.id, f"{call.name} {call.arguments_raw}")
+        voice.calls = Answer()
+
+    def _show_tool(self, turn: _Turn, voice: _Voice, mark: str, id: str | None, text: str) -> None:
+        if id is None or (mark, id) not in turn.shown:
+            turn.shown.add((mark, id or ""))
+            style = "magenta" if mark == "→" else "dim"
+            self._tracks.add_line(voice.track, voice.time, f"{mark} {text}", style, whole=False)
+
+    def _show_start(self, turn: _Turn, voice: _Voice, record: Record) -> None:
+        payload = record.payload
+        for result in tool_results(as_objects(payload.get("messages"))):
+            if result.call_id is None or ("→", result.call_id) in turn.shown:
+                self._show_tool(turn, voice, "←", result.call_id, result.text)
+        attempt = payload.get("attempt") or 1
+        voice.model = as_text(payload.get("model"))
+        asked = voice.model or as_text(payload.get("url")) or "stream"
+        text = f"… {asked}" + f", attempt {attempt}" * (attempt != 1)
+        self._tracks.add_line(voice.track, record.time, text, "dim", whole=False)
+
+    def _show_end(self, turn: _Turn, voice: _Voice, record: Record, key: TurnKey) -> None:
+        self._show_calls(turn, voice)
+        draft = StreamDraft(record, key)
+        draft.add(record, key)
+        row, usage = draft.row, draft.row.usage
+        row.model = None if row.model == voice.model else row.model
+        tokens = (usage["input_tokens"], usage["output_tokens"]) if usage else (None, None)
+        items = [_ending(row.outcome, row.error), *figures.closing_figures(row, tokens)]
+        self._tracks.add_items(voice.track, record.time, items, figures.outcome_style(row.outcome))
+
+    def _show_event(self, track: Track, record: Record, key: TurnKey) -> None:
+        event, payload, style = record.event, record.payload, "dim"
+        text = f"{event} {json_text(payload or record.data)}"
+        if event in ENDINGS:
+            text = _ending(ENDINGS[event], as_text(payload.get("reason")))
+            style = figures.outcome_style(ENDINGS[event])
+        elif event == fmt.DROPPED:
+            text, style = f"✗ dropped {payload.get('count')}: {payload.get('reason')}", "bold red"
+        elif event.endswith("error") or payload.get("level") in ("error", "critical"):
+            text, style = f"✗ {event}: {describe_error(payload.get('error') or payload)}", "red"
+        elif event == TOKEN_COUNT and not self._every_event:
+            total = self._totals[key[:2]] = self._totals.get(key[:2]) or RunningTotal()
+            if (usage := total.added_by(payload)) is None:
+                return
+            given, made = (
+                figures.count(usage["input_tokens"]),
+                figures.count(usage["output_tokens"]),
+            )
+            text = f"{given or '?'} in · {made or '?'} out"
+        self._tracks.add_line(track, record.time, text, style, whole=False)
+
+
+def _ending(outcome: str, why: str | None) -> str:
+    return f"{'✓' if outcome == 'complete' else '✗'} {outcome}" + (f": {why}" if why else "")
+
+
+def _base36(number: int) -> str:
+    return "0123456789abcdefghijklmnopqrstuvwxyz"[number % 36]

@@ -1,0 +1,139 @@
+"""Cuts text into blocks of whole lines, in memory bounded by the longest line allowed."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from io import BufferedReader
+from itertools import chain
+from typing import NamedTuple
+
+from sselog.format import well_formed
+from sselog.read.files.decode import BrokenArchiveError, is_document, text_chunks
+from sselog.units import format_size
+
+LEAST_LINE_LIMIT = 32 * 2**20
+
+_BETWEEN_RECORDS = re.compile(r"[\s\[\],\ufeff]*")
+_NEXT_RECORD = re.compile(r'\{\s*"event"\s*:|^[ \t]{0,4}\{', re.MULTILINE)
+
+
+class LineBlock(NamedTuple):
+    """Some lines of a file, or the place of one that cannot be read."""
+
+    text: bytes  # whole lines; only the last line of a file can lack its ending
+    problem: str | None = None  # why a line that stood here is left out
+    line: int | None = None  # its number in the file, if counting the lines so far would not tell
+
+
+class LineJoiner:
+    """Holds back the last, incomplete line of each chunk."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self.held = 0  # bytes
+
+    def feed(self, chunk: bytes) -> list[LineBlock]:
+        first, last = chunk.find(b"\n") + 1, chunk.rfind(b"\n") + 1
+        if not first:
+            self._hold(chunk)
+            return []
+        self._hold(chunk[:first])
+        blocks = self.close()
+        if first < last:
+            blocks.append(LineBlock(chunk[first:last]))
+        self._hold(chunk[last:])
+        return blocks
+
+    def close(self) -> list[LineBlock]:
+        text, size = b"".join(self._parts), self.held
+        self._parts, self.held = [], 0
+        if len(text) < size:
+            return [LineBlock(b"\n", _too_long())]
+        return [LineBlock(text)] if text else []
+
+    def _hold(self, part: bytes) -> None:
+        self.held += len(part)
+        self._parts.append(part)
+        if _exceeds_limit(self.held):
+            self._parts.clear()
+
+
+def file_blocks(file: BufferedReader, name: str) -> Iterator[LineBlock]:
+    chunks = text_chunks(file, name)
+    try:
+        head = next(chunks)
+        cut = _document_blocks if is_document(head) else line_blocks
+        yield from cut(chain([head], chunks))
+    except BrokenArchiveError:
+        yield LineBlock(b"\n", "the compressed data is cut off or corrupt from here on")
+
+
+def line_blocks(chunks: Iterable[bytes]) -> Iterator[LineBlock]:
+    joiner = LineJoiner()
+    for chunk in chunks:
+        yield from joiner.feed(chunk)
+    yield from joiner.close()
+
+
+def _document_blocks(chunks: Iterable[bytes]) -> Iterator[LineBlock]:
+    """Each object of `jq .` or `jq -s .` output, as one line."""
+    texts, decode = codecs.iterdecode(chunks, "utf-8", "replace"), json.JSONDecoder().raw_decode
+    held, at, line, ended = "", 0, 1, False
+    while True:
+        start = gap.end() if (gap := _BETWEEN_RECORDS.match(held, at)) else at
+        line, at = line + held.count("\n", at, start), start
+        try:
+            value, end = decode(held, at)
+            compact = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+            yield LineBlock(well_formed(compact).encode() + b"\n", line=line)
+        except (ValueError, RecursionError) as error:
+            too_long = _exceeds_limit(len(held) - at)
+            if not (ended or too_long) and _may_be_incomplete(held, error):
+                # Doubling what is held keeps the repeated attempts linear.
+                more = _take(texts, min(len(held) - at, LEAST_LINE_LIMIT // 4))
+                held, at, ended = held[at:] + more, 0, not more
+                continue
+            if at == len(held):
+                return
+            yield LineBlock(b"\n", _too_long() if too_long else "not JSON", line)
+            while not (following := _NEXT_RECORD.search(held, at + 1)):
+                kept = max(at, len(held) - 64)
+                line += held.count("\n", at, kept)
+                if not (more := _take(texts, 1)):
+                    return
+                held, at = held[kept:] + more, 0
+            end = following.start()
+        line, at = line + held.count("\n", at, end), end
+
+
+def _may_be_incomplete(held: str, error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) and (
+        error.msg.startswith("Unterminated") or error.pos > len(held) - len("\\ud83d\\ude00")
+    )
+
+
+def _take(texts: Iterator[str], least: int) -> str:
+    taken = []
+    for text in texts:
+        taken.append(text)
+        if (least := least - len(text)) <= 0:
+            break
+    return "".join(taken)
+
+
+def _exceeds_limit(size: int) -> bool:
+    return size > LEAST_LINE_LIMIT and size > _line_limit()
+
+
+@cache
+def _line_limit() -> int:
+    """Escaping can make a line seven times the size of its event."""
+    from sselog.settings import Settings
+
+    return max(LEAST_LINE_LIMIT, 8 * Settings.load().max_event_bytes)
+
+
+def _too_long() -> str:
+    return f"longer than {format_size(_line_limit())}"

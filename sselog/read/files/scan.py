@@ -1,0 +1,248 @@
+"""Walks the files of some logs, as often as a question needs, and counts what it leaves out."""
+
+import heapq
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from datetime import datetime
+from io import BufferedReader
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import IO, NamedTuple, Self
+
+from sselog.errors import UnreadableLogError
+from sselog.read.files.blocks import LineBlock, file_blocks, line_blocks
+from sselog.read.files.decode import CHUNK_BYTES, chunks_between, is_plain, line_start
+from sselog.read.files.discover import STDIN, Log, Paths, find_logs, given_paths, siblings
+from sselog.read.files.lines import Line, NotALogError, lines_of_a_log, parsed_lines
+from sselog.read.files.prefilter import EVERY_LINE, Prefilter
+from sselog.read.files.snapshot import (
+    Snapshot,
+    is_pipe,
+    open_file,
+    open_rotated,
+    size_of,
+    take_snapshot,
+)
+from sselog.read.record import Record
+from sselog.read.words import counted
+
+MOST_MERGED_LOGS = 100  # each holds files open
+
+Progress = Callable[[int, int], None]  # the bytes read in this pass, and their total
+Passing = Callable[[Iterable[Record]], Iterable[Record]]
+
+
+class LogFile(NamedTuple):
+    """One open file of a log."""
+
+    path: Path
+    file: BufferedReader
+    named: bool  # by the user, so it is an error if it is no log
+    end: int | None = None  # how far it counts, if it is being followed from there
+
+
+class Logs:
+    """Some logs, to be read. As a context manager it removes its copies of piped input.
+
+    Where a method takes `since`, it skips the rotated files that ended before that time.
+    """
+
+    def __init__(
+        self, paths: Paths = None, *, progress: Progress | None = None, must_exist: bool = True
+    ) -> None:
+        self.paths = given_paths(paths)
+        self.logs = find_logs(self.paths, must_exist=must_exist)
+        self.damaged: Counter[Path] = Counter()  # lines, by file
+        self.not_logs: dict[Path, str] = {}  # files that the user did not name, and why
+        self._noted: set[Path] = set()
+        self._progress = progress
+        self._done = self._total = 0
+        self._copies: dict[Path, IO[bytes]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for copy in self._copies.values():
+            copy.close()
+
+    @property
+    def is_piped(self) -> bool:
+        return any(log.named and is_pipe(log.path) for log in self.logs)
+
+    def keep_piped_input(self) -> None:
+        """Copies what can be read only once to a temporary file, for several passes."""
+        for log in self.logs:
+            if log.path not in self._copies and is_pipe(log.path):
+                self._copies[log.path] = _copy_of(log.path)
+
+    def skipped_times(self, since: datetime | None) -> list[datetime]:
+        """When the files that `since` skips ended, the latest first."""
+        rotated = (each for log in self.logs for each in siblings(log) if each.is_before(since))
+        return sorted((each.ended() for each in rotated), reverse=True)
+
+    def records(
+        self,
+        prefilter: Prefilter = EVERY_LINE,
+        since: datetime | None = None,
+        *,
+        merged: bool = False,
+    ) -> Iterator[Record]:
+        """One log after another, or `merged` by time, each in its own order."""
+        each_log = [self.records_in(files, prefilter) for files in self.walk(since)]
+        if merged and len(each_log) <= MOST_MERGED_LOGS:
+            return by_time(each_log)
+        return chain.from_iterable(each_log)
+
+    def walk(
+        self, since: datetime | None = None, *, newest_first: bool = False
+    ) -> list[Iterator[LogFile]]:
+        """Begins a pass, and gives each log's files. A file is open until the next is asked for."""
+        if self._progress:
+            rotated = (each for log in self.logs for each in siblings(log))
+            paths = [each.path for each in rotated if not each.is_before(since)]
+            self._done = 0
+            self._total = sum(map(size_of, paths + [log.path for log in self.logs if not log.only]))
+            self._total += sum(os.fstat(copy.fileno()).st_size for copy in self._copies.values())
+        return [self._files(log, since, newest_first) for log in self.logs]
+
+    def blocks(self, source: LogFile) -> Iterator[LineBlock]:
+        path, file, _, end = source
+        if is_stored := file.seekable():
+            file.seek(0)
+        blocks = file_blocks(file, name_of(path)) if end is None else _between(file, 0, end)
+        reported = 0
+        for block in blocks:
+            if self._progress and self._total and is_stored:
+                self._done, reported = self._done + file.tell() - reported, file.tell()
+                self._progress(self._done, self._total)
+            yield block
+
+    def lines(self, source: LogFile, prefilter: Prefilter = EVERY_LINE) -> Iterator[Line]:
+        """There are none if the file is no log, which its first lines show at the call."""
+        try:
+            return lines_of_a_log(parsed_lines(self.blocks(source), prefilter))
+        except NotALogError as why:
+            if source.named:
+                raise UnreadableLogError(f"cannot read {name_of(source.path)}: {why}") from None
+            self.not_logs[source.path] = str(why)
+            return iter(())
+
+    def is_a_log(self, source: LogFile) -> bool:
+        """For a stored file that is about to be read in another way than by `lines`."""
+        self.lines(source)
+        return source.path not in self.not_logs
+
+    def records_in(self, files: Iterable[LogFile], prefilter: Prefilter) -> Iterator[Record]:
+        for source in files:
+            yield from self._records(source.path, self.lines(source, prefilter))
+
+    def last_records_in(
+        self, newest_first: Iterable[LogFile], count: int, prefilter: Prefilter, passing: Passing
+    ) -> list[Record]:
+        """The last `count` that pass, found from the end wherever a file allows that."""
+        found: list[Record] = []
+        for source in newest_first:
+            if not (count or source.named):  # the named one is still checked for being a log
+                break
+            for records in self._ends_of(source, count - len(found), prefilter):
+                last = deque(passing(records), maxlen=count - len(found))
+                if len(last) == last.maxlen:
+                    return [*last, *found]
+            found[:0] = last
+        return found
+
+    def note_damage(self, path: Path, lines: int) -> None:
+        """What several passes meet counts once."""
+        if lines > self.damaged[path]:
+            self.damaged[path] = lines
+
+    def take_notes(self) -> list[str]:
+        """What was left out since the last call, for the user."""
+        fresh = [path for path in self.not_logs if path not in self._noted]
+        notes = [f"skipped {path}: {self.not_logs[path]}" for path in fresh]
+        self._noted.update(fresh)
+        for path, count in self.damaged.items():
+            lines = counted(count, "damaged line")
+            notes.append(f"skipped {lines} in {name_of(path)}; `sselog verify` says where")
+        self.damaged.clear()
+        return notes
+
+    def _files(self, log: Log, since: datetime | None, newest_first: bool) -> Iterator[LogFile]:
+        with ExitStack() as stack:
+            if copy := self._copies.get(log.path):
+                taken = Snapshot([], open(copy.fileno(), "rb", closefd=False))  # noqa: SIM115
+            else:
+                taken = take_snapshot(log)
+            if taken.active:
+                stack.enter_context(taken.active)
+            yield from files_of(log, taken, since, newest_first=newest_first)
+
+    def _ends_of(
+        self, source: LogFile, count: int, prefilter: Prefilter
+    ) -> Iterator[Iterable[Record]]:
+        """Ever longer ends of a file, and last the whole of it."""
+        path, file, _, end = source
+        if file.seekable() and is_plain(file) and self.is_a_log(source):
+            end = os.fstat(file.fileno()).st_size if end is None else end
+            window = CHUNK_BYTES + 512 * count
+            while start := line_start(file, max(0, end - window)):
+                yield self._records(path, parsed_lines(_between(file, start, end), prefilter))
+                window *= 8  # so that all tries together stay linear
+        yield self.records_in([source], prefilter)
+
+    def _records(self, path: Path, lines: Iterable[Line]) -> Iterator[Record]:
+        damaged = 0
+        for _, records, problem in lines:
+            if problem:
+                self.note_damage(path, damaged := damaged + 1)
+            yield from records
+
+
+def files_of(
+    log: Log,
+    taken: Snapshot,
+    since: datetime | None,
+    *,
+    newest_first: bool = False,
+    end: int | None = None,
+) -> Iterator[LogFile]:
+    """A snapshot's files. Its active file counts as far as `end`, and stays open."""
+    active = [LogFile(log.path, taken.active, log.named, end)] if taken.active else []
+    rotated = [each for each in taken.rotated if not each.is_before(since)]
+    yield from active if newest_first else ()
+    for sibling in reversed(rotated) if newest_first else rotated:
+        if file := open_rotated(sibling):
+            with file:
+                yield LogFile(Path(file.name), file, False)
+    yield from () if newest_first else active
+
+
+def by_time(each_log: Iterable[Iterable[Record]]) -> Iterator[Record]:
+    return iter(heapq.merge(*each_log, key=attrgetter("time")))
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
+
+
+def _between(file: BufferedReader, start: int, end: int) -> Iterator[LineBlock]:
+    return line_blocks(chunks_between(file, start, end))
+
+
+def _copy_of(path: Path) -> IO[bytes]:
+    """It has no name, so it goes with the process, however that ends."""
+    import shutil
+    import tempfile
+
+    try:
+        copy = tempfile.TemporaryFile(prefix="sselog-")  # noqa: SIM115
+        with open_file(path) or open(os.devnull, "rb") as pipe:
+            shutil.copyfileobj(pipe, copy)
+        copy.seek(0)
+    except OSError as error:
+        raise UnreadableLogError(f"cannot keep a copy of {name_of(path)}: {error}") from None
+    return copy

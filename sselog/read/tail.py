@@ -1,0 +1,130 @@
+"""The end of some logs: their last records, and those that are written from now on."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sselog.errors import UnreadableLogError
+from sselog.read.files.decode import is_plain, line_start
+from sselog.read.files.discover import Log, find_logs
+from sselog.read.files.follow import Watch
+from sselog.read.files.lines import parsed_lines
+from sselog.read.files.scan import LogFile, Logs, by_time, files_of
+from sselog.read.files.snapshot import Snapshot, take_snapshot
+from sselog.read.filters import Filters
+from sselog.read.record import Record
+from sselog.read.turns.build import is_bookkeeping
+from sselog.read.turns.content import Prompts
+from sselog.read.turns.matching import RecordFilter, prefilter_for
+from sselog.read.turns.select import Selection, select
+
+POLL_SECONDS = 0.05
+_DISCOVERY_SECONDS = 1.0
+_LAST_RECORDS = 2000
+
+
+def last_records(logs: Logs, filters: Filters, count: int) -> list[Record]:
+    """The last `count` that pass the filters, oldest first."""
+    return _last(logs, logs.walk(filters.since, newest_first=True), filters, count)
+
+
+def last_turn(logs: Logs) -> Selection:
+    """The turn that began last, in the sessions that the end of the log shows at work."""
+    logs.keep_piped_input()
+    count = _LAST_RECORDS
+    while True:
+        records = last_records(logs, Filters(), count)
+        events = [record for record in records if not is_bookkeeping(record.event)]
+        if events or len(records) < count:
+            break
+        count *= 8
+    prompts = [record for record in events if Prompts().is_prompt(record)]
+    found = select(logs, Filters(), {record.sid for record in prompts[-1:] + events[-1:]})
+    return found._replace(turns=found.turns[-1:])
+
+
+def _last(
+    logs: Logs, each_log: Iterable[Iterable[LogFile]], filters: Filters, count: int
+) -> list[Record]:
+    def passing(records: Iterable[Record]) -> Iterator[Record]:
+        return RecordFilter(filters)(records)
+
+    prefilter = prefilter_for(filters)
+    found = [logs.last_records_in(files, count, prefilter, passing) for files in each_log]
+    return list(deque(by_time(found), maxlen=count))
+
+
+class Follower:
+    """Starts from the moment it is made, with the `last` records before that; None is all."""
+
+    def __init__(self, logs: Logs, filters: Filters, last: int | None) -> None:
+        self._logs, self._passing = logs, RecordFilter(filters)
+        self._prefilter = prefilter_for(filters)
+        self._watches: dict[Path, Watch] = {}
+        self._discovered = time.monotonic()
+        self._piped = logs.is_piped
+        if self._piped and len(logs.logs) > 1:
+            raise UnreadableLogError("piped input cannot be followed together with other logs")
+        self.ended = False  # only piped input ends
+        self._past: Iterable[Record] = ()
+        if self._piped:
+            return
+        try:
+            past = [self._watch(log, filters, newest_first=last is not None) for log in logs.logs]
+            if last is None:
+                self._past = self._passing(
+                    by_time(logs.records_in(files, self._prefilter) for files in past)
+                )
+            else:
+                self._past = _last(logs, past, filters, last)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        for watch in self._watches.values():
+            watch.close()
+
+    __del__ = close
+
+    def poll(self) -> Iterator[Record]:
+        """The records that there are now. Read it to its end before asking again."""
+        if self._piped:
+            yield from self._passing(self._logs.records())
+            self.ended = True
+            return
+        past, self._past = self._past, ()
+        yield from past
+        self._discover()
+        # What was waited for may turn out to be a folder.
+        paths = [path for path in self._watches if not os.path.isdir(path)]
+        yield from self._passing(by_time(map(self._new_records, paths)))
+
+    def _watch(self, log: Log, filters: Filters, *, newest_first: bool) -> Iterator[LogFile]:
+        """Gives the files as they are now."""
+        taken = take_snapshot(log)
+        active = taken.active
+        size = os.fstat(active.fileno()).st_size if active else 0
+        end = line_start(active, size) if active and is_plain(active) else None
+        self._watches[log.path] = Watch(log, taken, size if end is None else end)
+        if active and end is None and log.named:
+            raise UnreadableLogError(
+                f"cannot follow {log.path}: only plain UTF-8, one record to a line, can grow"
+            )
+        return files_of(log, taken, filters.since, newest_first=newest_first, end=end)
+
+    def _discover(self) -> None:
+        if time.monotonic() - self._discovered < _DISCOVERY_SECONDS:
+            return
+        self._discovered = time.monotonic()
+        for log in find_logs(self._logs.paths, must_exist=False):
+            if log.path not in self._watches:
+                self._watches[log.path] = Watch(log, Snapshot([], None), 0)
+
+    def _new_records(self, path: Path) -> Iterator[Record]:
+        for line in parsed_lines(self._watches[path].new_blocks(), self._prefilter):
+            if line.problem and path not in self._logs.not_logs:
+                self._logs.damaged[path] += 1
+            yield from line.records

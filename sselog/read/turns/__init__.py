@@ -1,0 +1,1 @@
+"""From records to turns: locate each record, build rows, select some, and transcribe those."""

@@ -1,0 +1,115 @@
+"""The figures that an agent reports in its own `turn.*` events: tokens, timing and ending."""
+
+from datetime import datetime, timedelta
+from typing import cast
+
+from sselog import format as fmt
+from sselog.protocol.dialects.base import (
+    Json,
+    Usage,
+    as_object,
+    as_text,
+    describe_error,
+    first_count,
+)
+from sselog.read.record import Record
+from sselog.read.turns.logged import is_speech, is_speech_delta
+from sselog.read.turns.model import COMPLETE, TOKEN_KEYS, Charge, milliseconds
+from sselog.read.turns.streams import usage_in
+
+TOKEN_COUNT = "turn.token_count"
+ENDINGS = {fmt.TURN_COMPLETED: COMPLETE, fmt.TURN_ABORTED: "aborted"}
+
+_SPELLINGS = {
+    "input_tokens": ("prompt_tokens",),
+    "output_tokens": ("completion_tokens",),
+    "cache_read_tokens": ("cached_input_tokens",),
+    "cache_write_tokens": (),
+    "reasoning_tokens": ("reasoning_output_tokens",),
+}
+
+
+class RunningTotal:
+    """Codex reports a total for the whole session, and often repeats it."""
+
+    def __init__(self) -> None:
+        self.model: str | None = None  # the last that the session named
+        self.total: Usage | None = None
+
+    def added_by(self, payload: Json) -> Usage | None:
+        info = as_object(payload.get("info")) or payload
+        total = reported_usage(as_object(info.get("total_token_usage")))
+        last = reported_usage(as_object(info.get("last_token_usage")))
+        if total is None:
+            return last or reported_usage(info)
+        before, self.total = self.total, total
+        if total == before:
+            return None
+        now, then = cast(Json, total), cast(Json, before or {})
+        added = {key: now[key] and now[key] - (then.get(key) or 0) for key in TOKEN_KEYS}
+        # The session may have begun before this log did, or have started counting anew.
+        if before is None or any(count and count < 0 for count in added.values()):
+            return last or total
+        return cast(Usage, added)
+
+
+class AgentReports:
+    """What the agent has reported in one turn."""
+
+    def __init__(self, session: RunningTotal) -> None:
+        self.ending: str | None = None
+        self.error: str | None = None
+        self.model: str | None = None
+        self.first_token: datetime | None = None
+        self.leans_on_past = False  # an earlier report of the session would change its figures
+        self._max_gap: timedelta | None = None
+        self._session = session
+        self._last_delta: datetime | None = None
+        self._counted: list[Charge] = []
+        self._in_ending: list[Charge] = []
+
+    @property
+    def charges(self) -> list[Charge]:
+        found = self._counted or self._in_ending
+        return [charge._replace(model=charge.model or self.model) for charge in found]
+
+    @property
+    def max_gap_ms(self) -> float | None:
+        return None if self._max_gap is None else milliseconds(self._max_gap)
+
+    def add(self, record: Record) -> None:
+        time = record.time
+        if is_speech_delta(record.event):  # the bulk of such a log, so its data stays unparsed
+            if self._last_delta and (
+                self._max_gap is None or time - self._last_delta > self._max_gap
+            ):
+                self._max_gap = time - self._last_delta
+            self.first_token, self._last_delta = self.first_token or time, time
+        else:
+            self._last_delta = None  # a pause for a tool is no stall
+            self._add_report(record.event, time, record.payload)
+
+    def _add_report(self, event: str, time: datetime, payload: Json) -> None:
+        if model := as_text(payload.get("model")):
+            self.model = self._session.model = model
+        if is_speech(event):
+            self.first_token = self.first_token or time
+        elif event == TOKEN_COUNT:
+            self.model = self.model or self._session.model
+            before = self._session.total
+            if usage := self._session.added_by(payload):
+                self._counted.append(Charge(self.model, None, time, usage))
+            self.leans_on_past |= not self.model or bool(self._session.total and not before)
+        elif event in ENDINGS:
+            self.ending = ENDINGS[event]
+            if usage := reported_usage(payload):
+                self._in_ending.append(Charge(self.model, None, time, usage))
+        elif event.endswith("error"):
+            self.error = describe_error(payload.get("error") or payload)
+
+
+def reported_usage(payload: Json) -> Usage | None:
+    counts = as_object(payload.get("usage")) or payload
+    return usage_in(
+        {key: first_count(*map(counts.get, (key, *others))) for key, others in _SPELLINGS.items()}
+    )

@@ -1,0 +1,106 @@
+"""What each record adds to the conversation. Transcripts, `tail` and `--grep` all start here."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sselog import format as fmt
+from sselog.protocol.dialects import Interpreter
+from sselog.protocol.dialects.base import Json, Piece, as_object, as_objects, as_text, pieces
+from sselog.read.record import Record
+from sselog.read.turns.locate import Location, Recent, TurnKey
+from sselog.read.turns.logged import LoggedEvents, is_speech
+
+_REMEMBERED = 20_000  # turns and streams in progress
+
+
+class Addition(NamedTuple):
+    """What one record adds."""
+
+    pieces: Sequence[Piece]
+    part: int = 0  # tells the messages of one stream, or of one turn's log calls, apart
+    replaces: bool = False  # everything that the stream has added so far
+    in_dialect: bool = False  # the event is a known provider's, even if it adds nothing
+
+
+class Content:
+    """Interprets records, which it must get in order."""
+
+    def __init__(self) -> None:
+        self._streams: Recent[str | TurnKey, Interpreter] = Recent(_REMEMBERED)
+        self._logged: Recent[Location, LoggedEvents] = Recent(_REMEMBERED)
+
+    def added_by(self, record: Record, location: Location) -> Addition:
+        turn, stream = location
+        event = record.event
+        if event.startswith("turn."):
+            return self._logged_event(location, event, record.payload)
+        if event == fmt.TEXT:
+            payload = record.payload
+            if "of" not in payload:
+                return Addition(_whole_answer(payload), replaces=True)
+            data = as_object(payload.get("data"))
+            keys = as_object(data.get("payload")) or data
+            return self._logged_event(location, as_text(payload["of"]), keys, deferred=True)
+        if event.startswith(fmt.RESERVED_PREFIX):
+            if event == fmt.STREAM_END and stream:
+                self._streams.pop(stream, None)
+            return Addition(())
+        # A provider's events that were logged with `sse=` read as one stream per turn.
+        if (interpreter := self._streams.get(stream or turn)) is None:
+            interpreter = self._streams[stream or turn] = Interpreter()
+        found = interpreter.feed_parsed(event, record.data)
+        visible = [piece for piece in found if not is_hidden(piece.text)]
+        return Addition(visible, in_dialect=interpreter.dialect.name is not None)
+
+    def _logged_event(
+        self, location: Location, event: str, payload: Json, *, deferred: bool = False
+    ) -> Addition:
+        if (logged := self._logged.get(location)) is None:
+            logged = self._logged[location] = LoggedEvents()
+        if is_speech(event):
+            payload = {key: value for key, value in payload.items() if not is_hidden(value)}
+        part, found = logged.feed(event, payload, deferred=deferred)
+        return Addition(found, part)
+
+
+def is_hidden(value: Any) -> bool:
+    return type(value) is str and value[:1] == "[" and bool(fmt.HIDDEN_MARKER.fullmatch(value))
+
+
+class Prompts:
+    """Tells one turn's prompts from the user messages that a stream echoed or a client received.
+
+    No record carries a hash before its message, so a prompt brings a hash that is new.
+    """
+
+    def __init__(self) -> None:
+        self._hashes: set[str | None] = set()
+        self._has_one = False
+
+    def is_prompt(self, record: Record) -> bool:
+        """Call it once for each of the turn's records, in order."""
+        digest, found = record.user_msg_hash, False
+        if record.event == fmt.USER_MESSAGE:
+            is_logged = record.stream is None and (record.run or not digest or not self._has_one)
+            knows_earlier = self._hashes or not record.data_count
+            found = bool(is_logged or (digest and digest not in self._hashes and knows_earlier))
+            self._has_one |= found
+        self._hashes.add(digest)
+        return found
+
+
+def prompt_of(record: Record) -> str:
+    """A user message's text, also if it was logged as bare text with `sse=`."""
+    data = record.data
+    return data if isinstance(data, str) else fmt.message_of(data)
+
+
+def _whole_answer(payload: Json) -> list[Piece]:
+    found = pieces("reasoning", payload.get("reasoning"))
+    found += pieces("text", payload.get("text")) + pieces("refusal", payload.get("refusal"))
+    for number, call in enumerate(as_objects(payload.get("tool_calls"))):
+        key, call_id = f"whole {number}", as_text(call.get("id")) or None
+        found.append(Piece("call", as_text(call.get("name")), key, call_id))
+        found += pieces("arguments", call.get("arguments"), key)
+        found += pieces("result", call.get("result"), key)
+    return found

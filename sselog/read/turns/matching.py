@@ -1,0 +1,53 @@
+"""Which records pass the filters."""
+
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import translate
+
+from sselog.read.files.prefilter import Prefilter
+from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
+from sselog.read.record import Record
+from sselog.read.turns.grep import Grep
+
+
+class RecordFilter:
+    """Applies filters to records in their order. `--grep` needs that, and keeps state."""
+
+    def __init__(self, filters: Filters) -> None:
+        self._filters, self._passes_all = filters, filters == Filters()
+        self._grep = Grep(filters.grep) if filters.grep else None
+        self._event = re.compile("|".join(map(translate, filters.events))).match
+
+    def __call__(self, records: Iterable[Record]) -> Iterator[Record]:
+        return (found for record in records for found in self.feed(record))
+
+    def feed(self, record: Record) -> list[Record]:
+        """The record if it passes, after any earlier deltas that hold the start of its match."""
+        filters = self._filters
+        if self._passes_all:
+            return [record]
+        if not filters.admits_origin(record.sid, record.pid, record.cwd):
+            return []
+        return [
+            found
+            for found in (self._grep.feed(record) if self._grep else (record,))
+            if filters.hash in (None, found.user_msg_hash)
+            and self._event(found.event)
+            and filters.admits_time(found.time)
+        ]
+
+
+def matching_records(logs: Logs, filters: Filters) -> Iterator[Record]:
+    """Oldest first."""
+    return RecordFilter(filters)(logs.records(prefilter_for(filters), filters.since, merged=True))
+
+
+def prefilter_for(filters: Filters) -> Prefilter:
+    """For the most telling of the filters. `--grep` has to see what comes before a match."""
+    if filters.grep is None and filters.hash:
+        return Prefilter([filters.hash])
+    if filters.sid:
+        return Prefilter([filters.sid])
+    globs = () if filters.grep else filters.events
+    return Prefilter([re.split(r"[*?[]", glob.lstrip("*"))[0] for glob in globs])

@@ -1,0 +1,104 @@
+"""Builds the row of one stream from its records."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, cast
+
+from sselog import format as fmt
+from sselog.protocol.dialects.base import Json, Usage, as_count, as_object, as_text
+from sselog.protocol.summary import StreamSummary
+from sselog.read.record import Record
+from sselog.read.turns.locate import TurnKey
+from sselog.read.turns.model import TOKEN_KEYS, UNFINISHED, Stream
+
+
+class RequestKey(NamedTuple):
+    """What is the same in all attempts at a call."""
+
+    direction: str | None
+    model: str | None
+    fingerprint: str
+
+
+UNKNOWN_REQUEST = RequestKey(None, None, "")
+
+
+class StreamDraft:
+    """A stream belongs to the turn of its last record: a served one starts before its prompt."""
+
+    def __init__(self, record: Record, turn: TurnKey) -> None:
+        self.row = Stream(time=record.time, id=record.stream)
+        self.turn, self.last = turn, record.time
+        self.request = UNKNOWN_REQUEST
+        self.started = self.ended = False
+        self._summary: StreamSummary | None = None  # of its events, until an end sums them up
+
+    def add(self, record: Record, turn: TurnKey) -> None:
+        if record.event == fmt.STREAM_START:
+            self._start(record.time, record.payload)
+        elif self.ended:
+            return
+        elif record.event == fmt.STREAM_END:
+            self.turn, self.last = turn, record.time
+            self._end(record.time, record.payload)
+        else:
+            if record.time >= self.last:
+                self.turn, self.last = turn, record.time
+            if not record.event.startswith(fmt.RESERVED_PREFIX):
+                self._add_event(record)
+
+    def finish(self) -> None:
+        """A stream with no end gets the figures that the writer would have given it so far."""
+        if summary := self._summary:
+            so_far = summary.payload("left", None, summary.last_event)
+            self._describe(so_far | {"outcome": UNFINISHED, "bytes": None})
+
+    def _start(self, time: datetime, payload: Json) -> None:
+        row, self.started = self.row, True
+        model = as_text(payload.get("model")) or None
+        row.time, row.model = time, row.model or model
+        row.direction = as_text(payload.get("direction")) or None
+        row.url = as_text(payload.get("url")) or None
+        row.attempt = as_count(payload.get("attempt")) or 1
+        self.request = RequestKey(row.direction, model, as_text(payload.get("fingerprint")))
+
+    def _add_event(self, record: Record) -> None:
+        if self._summary is None:
+            self.row.time = min(self.row.time, record.time)
+            self._summary = StreamSummary(0.0)
+        # The writer's clock cannot be set back, but that of `t` can.
+        arrived = max((record.time - self.row.time).total_seconds(), self._summary.last_event)
+        self._summary.add(record.event, record.data, arrived)
+
+    def _end(self, time: datetime, payload: Json) -> None:
+        self.ended, self._summary = True, None
+        self._describe(payload)
+        if not self.started:
+            self.row.time = time
+            with suppress(OverflowError):
+                self.row.time -= timedelta(milliseconds=self.row.duration_ms or 0)
+
+    def _describe(self, summary: Json) -> None:
+        row, get = self.row, summary.get
+        row.outcome = as_text(get("outcome")) or "unknown"
+        row.model = as_text(get("model")) or row.model
+        row.dialect = as_text(get("dialect")) or None
+        row.error = as_text(get("error")) or None
+        row.stop_reason = as_text(get("stop_reason")) or None
+        row.status = as_count(get("status"))
+        row.events, row.bytes = as_count(get("events")), as_count(get("bytes"))
+        row.truncated = get("truncated") is True
+        row.first_event_ms = _milliseconds(get("first_event_ms"))
+        row.first_token_ms = _milliseconds(get("first_token_ms"))
+        row.max_gap_ms = _milliseconds(get("max_gap_ms"))
+        row.duration_ms = _milliseconds(get("duration_ms"))
+        row.usage = usage_in(as_object(get("usage")))
+
+
+def usage_in(counts: Json) -> Usage | None:
+    usage = {key: as_count(counts.get(key)) for key in TOKEN_KEYS}
+    return cast(Usage, usage) if any(count is not None for count in usage.values()) else None
+
+
+def _milliseconds(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and value >= 0 else None
