@@ -39,10 +39,11 @@ class LineJoiner:
         if not first:
             self._hold(chunk)
             return []
-        self._hold(chunk[:first])
-        blocks = self.close()
-        if first < last:
-            blocks.append(LineBlock(chunk[first:last]))
+        if _exceeds_limit(self.held + first):
+            blocks = [LineBlock(b"\n", _too_long()), LineBlock(chunk[first:last])]
+        else:
+            blocks = [LineBlock(b"".join([*self._parts, memoryview(chunk)[:last]]))]
+        self._parts, self.held = [], 0
         self._hold(chunk[last:])
         return blocks
 

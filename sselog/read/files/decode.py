@@ -10,7 +10,7 @@ from typing import cast
 
 from sselog.errors import UnreadableLogError
 
-CHUNK_BYTES = 2**18  # small enough to stay in the processor's cache for several searches
+CHUNK_BYTES = 2**16
 
 _GZIP, _BZIP2, _XZ, _ZSTD = b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"
 _ENCODINGS = {

@@ -5,21 +5,24 @@ two things: whether a line holds an id, and whether it is a delta, which is most
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator
-from dataclasses import dataclass, field
 from io import BytesIO
+from operator import attrgetter
 
 from sselog import format as fmt
 from sselog.read.record import OWN_EVENTS, Record, parse_line
 
 _MOST_NEEDLES = 8  # more searches than these take longer than looking at every line
-_MOST_HELD_BYTES = 32 * 2**20
+_HELD_BYTES = 32 * 2**20
 
 # JSON has one other spelling of these characters, which starts with _ESCAPE.
 _PLAIN_RUN = re.compile(r"[A-Za-z0-9_.:@ -]+")
 _ESCAPE = b"\\u00"
 _OWN_STARTS = tuple(b'{"event":"' + prefix.encode() for prefix in OWN_EVENTS)
 _STREAM_KEY = b',"stream":"'
+_ENDINGS = (b'"}\n', b'"}\r\n')
+_origin = attrgetter("sid", "run", "turn_id", "user_msg_hash", "cwd")
 
 
 class Prefilter:
@@ -42,63 +45,50 @@ class Prefilter:
         return (line for line in lines if _stream_of_delta(line) in wanted)
 
 
-@dataclass(slots=True)
-class _Held:
-    metadata: bytes = b""
-    lines: list[bytes] = field(default_factory=list)
-
-
 class WithoutDeltas(Prefilter):
     """Leaves out the deltas that a `sselog.stream_end` sums up.
 
-    Whether one will come is not known yet, so they wait unparsed. A stream's first delta in each
-    turn always passes, to show that the stream was there. Give the parsed records to `completed`.
+    Whether one will come is not known yet, so they wait unparsed, and `completed` adds those that
+    turn out to be needed to the parsed records.
     """
 
     def __init__(self, texts: Collection[str] = ()) -> None:
         super().__init__(texts)
-        self._held: dict[bytes, _Held] = {}
-        self._held_bytes = 0
+        self._held: defaultdict[bytes, list[bytes]] = defaultdict(list)  # by stream, oldest first
+        self._bytes_since_count = 0
 
     def lines(self, block: bytes) -> Iterator[bytes]:
-        while self._held_bytes > _MOST_HELD_BYTES:
-            yield from self._release(next(iter(self._held)))
+        self._bytes_since_count += len(block)
+        if self._bytes_since_count > _HELD_BYTES // 4:
+            yield from self._overflow()
+        held = self._held
         for line in super().lines(block):
-            if (stream := _stream_of_delta(line)) is None:
-                yield line
-                continue
-            if (held := self._held.get(stream)) is None:
-                held = self._held[stream] = _Held()
-            metadata = line[line.rfind(b',"metadata":') : line.rfind(b',"data_count":')]
-            if metadata == held.metadata:
-                held.lines.append(line)
-                self._held_bytes += len(line)
+            if stream := _stream_of_delta(line):
+                held[stream].append(line)
             else:
-                held.metadata = metadata
                 yield line
 
     def completed(self, records: Iterable[Record]) -> Iterator[Record]:
-        """The same records, with the deltas that turn out to be needed, each stream's in order."""
         for record in records:
-            if record.stream and (stream := record.stream.encode()) in self._held:
-                if record.event == fmt.STREAM_END:
-                    self._release(stream)
-                elif not record.event.startswith(fmt.RESERVED_PREFIX):
-                    yield from _parsed(self._take(stream))
+            is_end = record.event == fmt.STREAM_END
+            follows_deltas = is_end or not record.event.startswith(fmt.RESERVED_PREFIX)
+            if follows_deltas and (held := self._held.pop((record.stream or "").encode(), None)):
+                # A served stream can move on to another turn, and each has to know of it.
+                is_summed_up = is_end and all(
+                    _origin(first) == _origin(record) for first in _parsed(held[:1])
+                )
+                yield from () if is_summed_up else _parsed(held)
             yield record
-        for stream in list(self._held):
-            yield from _parsed(self._release(stream))
+        for held in self._held.values():
+            yield from _parsed(held)
 
-    def _release(self, stream: bytes) -> list[bytes]:
-        lines = self._take(stream)
-        del self._held[stream]
-        return lines
-
-    def _take(self, stream: bytes) -> list[bytes]:
-        held = self._held[stream]
-        lines, held.lines = held.lines, []
-        self._held_bytes -= sum(map(len, lines))
-        return lines
+    def _overflow(self) -> Iterator[bytes]:
+        """The deltas of the oldest streams, which may never end, once too many wait."""
+        self._bytes_since_count = 0
+        room = _HELD_BYTES
+        for stream in list(reversed(self._held)):
+            if (room := room - sum(map(len, self._held[stream]))) < 0:
+                yield from self._held.pop(stream)
 
 
 def _parsed(lines: list[bytes]) -> Iterator[Record]:
@@ -107,16 +97,11 @@ def _parsed(lines: list[bytes]) -> Iterator[Record]:
 
 def _stream_of_delta(line: bytes) -> bytes | None:
     """None unless it is a whole delta as sselog writes them, with no other record glued to it."""
-    if (
-        line.endswith((b'"}\n', b'"}\r\n'))
-        and not line.startswith(_OWN_STARTS)
-        and line.rfind(b'"event"') == 1
-        and line.startswith(b'{"event":"')
-        and (at := line.rfind(_STREAM_KEY) + len(_STREAM_KEY)) >= len(_STREAM_KEY)
-        and (stream := line[at : line.find(b'"', at)]).isalnum()
-    ):
-        return stream
-    return None
+    if line.rfind(b'"event"') != 1 or line.startswith(_OWN_STARTS) or not line.endswith(_ENDINGS):
+        return None
+    _, found, rest = line.rpartition(_STREAM_KEY)
+    stream = rest.partition(b'"')[0]
+    return stream if found and stream.isalnum() else None
 
 
 def _lines_with(needles: list[bytes], block: bytes) -> list[bytes]:
