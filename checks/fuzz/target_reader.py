@@ -11,9 +11,9 @@ from mutation import Choices, bend_value, bent_bytes, pick
 
 from sselog import format
 from sselog.read import api
-from sselog.read.filters import Filters
 from sselog.read.files.scan import Logs
-from sselog.read.turns.select import select_transcripts
+from sselog.read.filters import Filters
+from sselog.read.turns.select import select, transcripts
 from sselog.read.verify import Verifier
 from sselog.recorder import Recorder
 
@@ -66,7 +66,7 @@ def check(choices: Choices) -> None:
         findings = list(Verifier(logs, Filters()).findings())
     assert lines != sample or not findings
     with Logs(path) as logs:
-        for transcript in select_transcripts(logs, Filters()):
+        for transcript in transcripts(logs, select(logs, Filters())):
             transcript.joined("text")
 
 

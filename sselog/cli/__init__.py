@@ -41,7 +41,7 @@ def main() -> None:
 
 def _without_types_of_flags(command: Any) -> Any:
     """Or the help has `<bool>` after each of them."""
-    for parameter in command.params:
+    for parameter in command.get_params(command.context_class(command)):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
     for subcommand in getattr(command, "commands", {}).values():

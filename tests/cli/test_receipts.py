@@ -59,6 +59,7 @@ def test_only_markers_in_a_transcripts_last_4_mib_are_observed_and_only_once(
     lines = [json.dumps({"text": text}) for text in (old, "x" * 4 * 2**20, new, forged)]
     (tmp_path / "t.jsonl").write_text("\n".join(lines), encoding=encoding)
     assert [f"{each}]" in new for each in rec.observe("t.jsonl")] == [True]
+    rec.flush()
     with sselog.Recorder(rec.settings.path) as later:
         assert later.observe("t.jsonl") == later.observe(rec.settings.path) == []
 

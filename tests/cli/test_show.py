@@ -5,13 +5,9 @@ import subprocess
 
 import pytest
 
+from read.agent import recording
 from read.logs import Script, chunk, conversation, run, run_json
-from sselog import format as fmt
 from sselog.cli.render.terminal import safe
-from sselog.errors import SselogError
-from sselog.read.filters import Filters
-from sselog.read.files.scan import Logs
-from sselog.read.turns.select import last_transcript, transcripts_by_id
 from support import SSELOG
 
 HOSTILE = "\x1b]0;title\x07\x9b2J\r\u202e[red]x[/red]"
@@ -52,24 +48,22 @@ def test_json_is_the_row_with_text_and_tool_calls(log):
     [("42", ["Why does the build fail?", "Fix it"]), ("t-42__turn_2", ["Fix it"])],
 )
 def test_an_id_can_be_a_session_or_a_flow(given, prompts, log):
-    found = transcripts_by_id(Logs(log), Filters(), given)
-    assert [each.turn.prompt for each in found] == prompts
+    assert [each["prompt"] for each in run_json("show", given, "--log", log)] == prompts
 
 
 @pytest.mark.parametrize(("given", "cause"), [("chat", "ambiguous"), ("f" * 64, "no hash or")])
 def test_an_id_must_fit_exactly_one(given, cause, log):
-    with pytest.raises(SselogError, match=cause):
-        transcripts_by_id(Logs(log), Filters(), given)
+    done = run("show", given, "--log", log)
+    assert (done.returncode, cause in done.stderr) == (2, True)
 
 
 def test_the_last_turn_is_the_one_that_began_last(log_path):
-    script = Script()
-    slow, quick = script.session("slow"), script.session("quick")
-    slow.prompt("First")
-    quick.prompt("Second")
-    slow.answer("Late")
-    script.session("idle").log(fmt.SESSION_END, reason="ended")
-    assert last_transcript(Logs(script.save(log_path))).turn.prompt == "Second"
+    with recording(log_path) as agent:
+        slow, quick = agent.session("slow"), agent.session("quick")
+        slow.prompt("First")
+        quick.prompt("Second")
+        slow.answer("Late")
+    assert [each["prompt"] for each in run_json("show", "--log", log_path)] == ["Second"]
 
 
 @pytest.mark.parametrize(
@@ -95,11 +89,11 @@ def test_no_color_is_honoured(log):
 
 
 def test_logged_markdown_stays_in_its_place(log_path):
-    script = Script()
-    session = script.session("a")
-    session.prompt("<script>x</script> and `<b>`")
-    session.answer("```html\n<i>", chunk(call=("1", "write", "````")))
-    output = run("show", "--markdown", "--log", script.save(log_path)).stdout
+    with recording(log_path) as agent:
+        session = agent.session("a")
+        session.prompt("<script>x</script> and `<b>`")
+        session.answer("```html\n<i>", chunk(call=("1", "write", "````")))
+    output = run("show", "--markdown", "--log", log_path).stdout
     assert "> &lt;script>x&lt;/script> and `<b>`\n" in output
     assert "```html\n<i>\n```\n" in output
     assert "`````\n````\n`````\n" in output

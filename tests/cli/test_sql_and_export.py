@@ -10,7 +10,8 @@ import pytest
 from typer import Typer
 from typer.testing import CliRunner
 
-from read.logs import Script, conversation, run
+from read.agent import recording
+from read.logs import conversation, run
 from read.tabular import exported, sql, tables_of
 from sselog.cli import export as export_module
 from sselog.cli import sql as sql_module
@@ -27,12 +28,12 @@ def log(tmp_path):
 
 
 def test_csv_holds_no_formula_and_loses_no_text(tmp_path):
-    script, plain = Script(), 'a = "b",\nc é'
-    session = script.session("s")
-    for prompt in [*FORMULAS, plain]:
-        session.prompt(prompt)
-    text = script.save(tmp_path / "log.jsonl").read_text(encoding="utf-8")
-    query = 'select prompt as "=x", -1.5 as n, model from turns order by t'
+    plain = 'a = "b",\nc é'
+    with recording(tmp_path / "log.jsonl") as agent:
+        for prompt in [*FORMULAS, plain]:
+            agent.session("s").prompt(prompt)
+    text = agent.recorder.settings.path.read_text(encoding="utf-8")
+    query = 'select prompt as "=x", -1.5 as n, model from turns order by turn_id'
     printed = run("sql", query, "--csv", "--log", "-", input=text).stdout
     assert list(csv.reader(io.StringIO(printed))) == [
         ["'=x", "n", "model"],

@@ -2,39 +2,35 @@ import json
 import os
 import signal
 import subprocess
-from datetime import timedelta
+import time
 
 import pytest
 
-from read.logs import START, Script, chunk, conversation, encode, run, run_json, write_sample_log
+import sselog
+from read.agent import finished, recording
+from read.logs import chunk, conversation, run, run_json, write_sample_log
 from sselog import format as fmt
-from sselog.cli import _lanes
 from sselog.cli.render.live import LiveView
 from sselog.cli.render.terminal import Screen, width_of
-from sselog.read.record import parse_line
 from support import SSELOG
-
-
-def parsed(script):
-    return [parse_line(encode(record).encode())[0][0] for record in script.records]
 
 
 def texts(output):
     return [line.partition("│ ")[2] for line in output.splitlines() if line]
 
 
-def two_streams(words):
-    script = Script()
-    sessions = [script.session(sid) for sid in "ab"]
-    for session in sessions:
-        session.prompt(f"Ask {session.sid}")
-    streams = [session.start() for session in sessions]
-    for _ in range(words):
-        for session, stream in zip(sessions, streams, strict=True):
-            session.say(stream, f" {session.sid}", session.sid * 3)
-    for session, stream in zip(sessions, streams, strict=True):
-        session.end(stream)
-    return script
+def two_streams(path, words):
+    with recording(path) as agent:
+        sessions = {sid: agent.session(sid) for sid in "ab"}
+        for sid, session in sessions.items():
+            session.prompt(f"Ask {sid}")
+        streams = {sid: session.start() for sid, session in sessions.items()}
+        for _ in range(words):
+            for sid, stream in streams.items():
+                stream.say(f" {sid}", sid * 3)
+        for stream in streams.values():
+            stream.end()
+    return path
 
 
 def test_json_and_raw_give_the_last_records(log_path):
@@ -47,17 +43,18 @@ def test_json_and_raw_give_the_last_records(log_path):
 
 
 def test_concurrent_streams_in_the_past_are_whole_under_their_prompts(log_path):
-    shown = texts(run("tail", "--log", two_streams(3).save(log_path)).stdout)
+    shown = texts(run("tail", "--log", two_streams(log_path, 3)).stdout)
     assert [shown[at] for at in (1, 3, 6, 8)] == [
         "> Ask a", "aaaa aaaa aaaa", "> Ask b", "bbbb bbbb bbbb",
     ]  # fmt: skip
 
 
-def test_live_streams_share_the_screen_by_whole_lines_and_words(capsys, monkeypatch):
+def test_live_streams_share_the_screen_by_whole_lines_and_words(log_path, capsys, monkeypatch):
+    records = list(sselog.read(two_streams(log_path, 40)))
     monkeypatch.setenv("COLUMNS", "60")
-    monkeypatch.setattr(_lanes.time, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(time, "monotonic", lambda: 0.0)
     view = LiveView(Screen(), every_event=False)
-    for record in parsed(two_streams(40)):
+    for record in records:
         view.show([record])
     view.close()
     output = capsys.readouterr().out
@@ -68,21 +65,15 @@ def test_live_streams_share_the_screen_by_whole_lines_and_words(capsys, monkeypa
     assert max(map(width_of, output.splitlines())) <= 60
 
 
-def test_a_relay_and_hidden_deltas_show_their_text_once(capsys):
-    script = Script(START + timedelta(days=1))
-    session = script.session("a")
-    served = session.start("served")
-    session.prompt("Hi")
-    received = session.start()
-    for stream in (received, served):
-        session.say(stream, fmt.hidden_marker(9))
-    for stream in (received, served):
-        session.log(fmt.TEXT, stream, text="Redacted")
-        session.end(stream)
-    view = LiveView(Screen(), every_event=False)
-    view.show(parsed(script))
-    view.close()
-    output = capsys.readouterr().out
+def test_a_relay_and_hidden_deltas_show_their_text_once(log_path):
+    def endpoint(session):
+        session.prompt("Hi")
+        session.answer("Redacted")
+        yield finished("Redacted")
+
+    with recording(log_path, redact=True) as agent:
+        agent.serve("a", endpoint(agent.session("a")))
+    output = run("tail", "--log", log_path).stdout
     assert (output.count("Redacted"), output.count("sselog hid")) == (1, 0)
 
 

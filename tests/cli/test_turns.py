@@ -1,6 +1,7 @@
 import pytest
 
-from read.logs import Script, conversation, run, run_json
+from read.agent import recording
+from read.logs import conversation, run, run_json
 from sselog.cli.render.terminal import width_of
 
 
@@ -24,12 +25,12 @@ def test_totals_of_piped_input_with_a_torn_line(log):
 
 @pytest.mark.parametrize("columns", [80, 160])
 def test_the_table_fits_with_wide_and_hostile_text(columns, log_path):
-    script = Script()
-    session = script.session("019b0000-0000-7000-8000-0000000000a1")
-    for prompt in ("日本語のプロンプト" * 30, "\x1b[2J[bold]x[/bold]\nnext"):
-        session.prompt(prompt)
-        session.answer("Yes")
-    output = run("turns", "--log", script.save(log_path), env={"COLUMNS": str(columns)}).stdout
+    with recording(log_path) as agent:
+        session = agent.session("019b0000-0000-7000-8000-0000000000a1")
+        for prompt in ("日本語のプロンプト" * 30, "\x1b[2J[bold]x[/bold]\nnext"):
+            session.prompt(prompt)
+            session.answer("Yes")
+    output = run("turns", "--log", log_path, env={"COLUMNS": str(columns)}).stdout
     assert set(map(width_of, output.splitlines())) == {columns}
     assert "\\x1b[2J[bold]" in output
     assert "$0.0035" in output
@@ -47,3 +48,9 @@ def test_misuse_gets_one_line(options, cause):
     result = run("turns", *options)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize("command", [[], ["turns"], ["tail"], ["prune"], ["shapes", "replay"]])
+def test_the_help_gives_flags_no_type(command):
+    done = run(*command, "--help")
+    assert (done.returncode, "--help" in done.stdout, "bool" in done.stdout) == (0, True, False)

@@ -1,4 +1,8 @@
-"""Logs for the readers' tests, with fixed times and ids."""
+"""Logs for the readers' tests, with fixed times and ids.
+
+`conversation` is a recording by the real Recorder, and `read.agent` makes others. `Script` is for
+what no Recorder writes on demand: exact pauses, other hosts, forged and hostile records.
+"""
 
 import json
 import os
@@ -6,13 +10,15 @@ import runpy
 from datetime import UTC, datetime, timedelta
 
 from sselog import format as fmt
-from sselog.read.filters import Filters
 from sselog.read.files.scan import Logs
-from sselog.read.turns.select import select_transcripts
+from sselog.read.filters import Filters
+from sselog.read.turns.select import select
+from sselog.read.turns.select import transcripts as transcripts_of
 from sselog.read.verify import Verifier
-from support import ROOT, sselog_cli
+from support import ROOT, records, sselog_cli
 
 write_sample_log = runpy.run_path(str(ROOT / "benchmarks" / "sample_log.py"))["write_sample_log"]
+CONVERSATION = ROOT / "tests" / "read" / "conversation.jsonl"
 START = datetime(2026, 3, 1, 9, tzinfo=UTC)
 
 
@@ -20,9 +26,9 @@ def encode(record, **options):
     return json.dumps(record, **{"separators": (",", ":"), "ensure_ascii": False, **options})
 
 
-def write(path, records, **options):
+def write(path, found, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(encode(each, **options) + "\n" for each in records), encoding="utf-8")
+    path.write_text("".join(encode(each, **options) + "\n" for each in found), encoding="utf-8")
     return path
 
 
@@ -42,7 +48,7 @@ def chunk(content=None, *, call=None, finish=None, **delta):
 
 def transcripts(path, **filters):
     with Logs(path) as logs:
-        return select_transcripts(logs, Filters.of(filters))
+        return transcripts_of(logs, select(logs, Filters.of(filters)))
 
 
 def findings(path, **filters):
@@ -130,15 +136,6 @@ class Speaker:
 def conversation():
     """Three turns in two sessions: one with a tool, one retried and one cut off."""
     script = Script()
-    first, second = script.session("chat-42"), script.session("chat-57", pid=77, cwd="/srv/web")
-    first.prompt("Why does the build fail?")
-    call = chunk(call=("call_1", "shell", '{"command":"make"}'))
-    first.answer(chunk(reasoning="I should run it."), call)
-    result = {"role": "tool", "tool_call_id": "call_1", "content": "foo.h: not found"}
-    first.answer("A hea", "der is ", "missing: café.h", messages=[result], tokens=(1200, 40))
-    first.prompt("Fix it")
-    first.answer(outcome="error", error="HTTP 529: overloaded", tokens=None, first_token_ms=None)
-    first.answer("Done.", attempt=2, tokens=(1300, 3), first_token_ms=850.0)
-    second.prompt("Write a haiku")
-    second.answer("Autumn moon", outcome="truncated", tokens=None)
+    script.records, script.streams = records(CONVERSATION), 5
+    script.now += len(script.records) * timedelta(milliseconds=100)
     return script

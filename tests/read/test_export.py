@@ -6,18 +6,19 @@ from pathlib import Path
 
 import pytest
 
+import sselog
+from read.agent import recording
 from read.logs import Script, as_codex, conversation, write
 from read.tabular import export, exported, relay, sql, tables_of
-from sselog.read.tables import parts
-from sselog.read.tables.destination import Destination
-from support import shared
+from support import records, run_python, shared
+from support.servers import sse
 
 LOG = Path("logs/log.jsonl")
 RECORDS = relay(conversation()).records
 
 
-def whole(records):
-    return tables_of(write(Path("whole.jsonl"), records))
+def whole(found):
+    return tables_of(write(Path("whole.jsonl"), found))
 
 
 def files():
@@ -39,11 +40,11 @@ def test_a_rerun_changes_no_file_after_rotation_compression_or_a_move():
 
 @pytest.mark.parametrize(("form", "retention"), [(dict, False), (dict, True), (as_codex, True)])
 def test_turns_that_were_running_are_brought_up_to_date(form, retention):
-    records, start = list(map(form, RECORDS)), 0
+    found, start = list(map(form, RECORDS)), 0
     # In a stream, between a tool call and its answer, and before a served stream has a prompt.
-    for end in (5, 7, len(records) - 8, len(records)):
-        export(write(LOG, records[start:end]))
-        assert exported("out") == whole(records[:end])
+    for end in (5, 7, len(found) - 8, len(found)):
+        export(write(LOG, found[start:end]))
+        assert exported("out") == whole(found[:end])
         start = end - 1 if retention else 0
 
 
@@ -70,19 +71,24 @@ def test_older_files_can_be_exported_later():
 
 
 @pytest.mark.parametrize("renames", [1, 2])
-def test_the_next_export_completes_one_that_failed(renames, monkeypatch):
+def test_the_next_export_completes_one_that_failed(renames):
     export(write(LOG, RECORDS[:5]))
-    replace, allowed = Destination.replace, iter(range(renames))
+    failing = """
+        import sys
+        from sselog.cli import main
+        allowed = iter(range(int(sys.argv.pop())))
 
-    def failing(*arguments):
-        if next(allowed, None) is None:
-            raise OSError("the disk is gone")
-        replace(*arguments)
+        def watch(name, given):
+            if name == "os.rename" and ".parquet" in str(given[1]) and next(allowed, None) is None:
+                raise OSError("the disk is gone")
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Destination, "replace", failing)
-        with pytest.raises(OSError, match="the disk is gone"):
-            export(write(LOG, RECORDS))
+        sys.addaudithook(watch)
+        main()
+    """
+    done = run_python(
+        failing, "export", "out", "--name", "host", "--log", write(LOG, RECORDS), renames
+    )
+    assert (done.returncode, "the disk is gone" in done.stderr) == (2, True)
     assert all(max(rows.values()) == 1 for rows in exported("out").values())
     export(LOG)
     assert exported("out") == whole(RECORDS)
@@ -104,14 +110,29 @@ def test_hosts_with_the_same_session_pid_and_times_do_not_collide(sees_all):
     assert exported("it's [out]*") == tables_of(logs)
 
 
-def test_equal_records_are_all_kept_across_files_and_row_groups(monkeypatch):
-    monkeypatch.setattr(parts, "_GROUP_BYTES", 1)
-    monkeypatch.setattr(parts, "_FILE_BYTES", 1000)
+def test_equal_records_are_all_kept_across_files_and_row_groups():
+    # Two of these fill a row group.
+    large = [record | {"ctx": "x" * 9 * 2**20} for record in RECORDS[:3]]
     bare = {"event": "turn.user_message", "t": "2026-03-01T09:00:00", "line": "data: {}"}
     for times in (2, 3):
-        write(LOG.with_name("log.jsonl.1"), RECORDS[: 4 * times])
+        write(LOG.with_name("log.jsonl.1"), large[:times] + RECORDS[: 4 * times])
         export(write(LOG, [bare] * times))
         assert exported("out") == tables_of(LOG)
+
+
+@pytest.mark.parametrize("envelope", ["sselog", "codex"])
+def test_an_export_tells_prompts_in_a_stream_from_their_echoes(envelope):
+    def message(text):
+        return sse({"type": "turn.user_message", "payload": {"message": text}})
+
+    with recording(LOG, envelope=envelope) as agent:
+        session = agent.recorder.session("a")
+        session.user_message("Logged")
+        list(session.stream([message("Logged"), message("Only streamed")]))
+        agent.session("a").answer(message("Received"), "Fine")
+    export(LOG)
+    assert exported("out") == tables_of(LOG)
+    assert [turn.prompt for turn in sselog.turns(LOG)] == ["Logged", "Only streamed"]
 
 
 def test_a_codex_style_log_keeps_its_running_totals():
@@ -122,13 +143,11 @@ def test_a_codex_style_log_keeps_its_running_totals():
     assert exported("out") == tables_of(shared("logs/codex-style.jsonl"))
 
 
-def test_a_running_total_counts_from_a_turn_that_retention_has_deleted():
-    script = Script()
-    session = script.session("counting")
+def test_a_running_total_counts_from_a_turn_that_retention_has_deleted(agent):
+    session = agent.session("counting")
     for total in (100, 250):
-        script.records.clear()
         session.prompt("Go on")
         session.log("turn.token_count", total_token_usage={"input_tokens": total})
-        export(script.save(LOG))
+        export(write(LOG.with_name("kept.jsonl"), records(agent.log)[-2:]))
     query = "select input_tokens from 'out/turns/*/*.parquet' order by t"
-    assert sql(LOG, query) == [{"input_tokens": 100}, {"input_tokens": 150}]
+    assert sql(agent.log, query) == [{"input_tokens": 100}, {"input_tokens": 150}]

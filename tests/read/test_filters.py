@@ -5,11 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sselog
-from read.logs import Script, conversation, encode
+from read.logs import Script, conversation, encode, run
 from sselog.errors import SselogError
-from sselog.read.filters import Filters, RecordFilter
+from sselog.read.filters import Filters
 from sselog.read.record import parse_line
 from sselog.read.times import parse_moment
+from sselog.read.turns.matching import RecordFilter
 
 
 @pytest.fixture
@@ -40,17 +41,27 @@ def test_a_filter_selects_records_and_their_whole_turns(filters, records, prompt
     assert sselog.turns(log, **filters) == [t for t in sselog.turns(log) if t.prompt in prompts]
 
 
+def test_any_record_in_a_folder_selects_its_turn_for_every_reader(agent):
+    agent.session("a", cwd="/srv/before").prompt("Move")
+    agent.session("a", cwd="/srv/after").answer("Moved")
+    for folder in ("/srv/before", "/srv/after"):
+        [turn] = sselog.turns(agent.log, cwd=folder)
+        assert (turn.prompt, turn.cwd) == ("Move", "/srv/before")
+        assert sselog.to_arrow(agent.log, "turns", cwd=folder).num_rows == 1
+        assert "Moved" in run("show", "--cwd", folder, "--log", agent.log).stdout
+        assert "1 turn," in run("report", "--cwd", folder, "--log", agent.log).stderr
+
+
 def test_a_hash_can_be_shortened_at_either_end(log):
     turn = sselog.turns(log)[1]
     for short in (turn.user_msg_hash[:6].upper(), turn.user_msg_hash[-6:]):
         assert sselog.turns(log, hash=short) == [turn]
 
 
-def test_a_whole_id_wins_and_an_ambiguous_one_is_refused(log_path):
-    script = Script()
+def test_a_whole_id_wins_and_an_ambiguous_one_is_refused(agent):
     for sid in ("chat-42", "chat-4", "chat-5"):
-        script.session(sid).prompt(sid)
-    script.save(log_path)
+        agent.session(sid).prompt(sid)
+    log_path = agent.log
     assert [turn.sid for turn in sselog.turns(log_path, sid="chat-4")] == ["chat-4"]
     with pytest.raises(SselogError, match="ambiguous: it fits session chat-42, session chat-4"):
         sselog.turns(log_path, sid="chat")

@@ -12,10 +12,10 @@ import sselog
 from read.logs import Script, encode
 from sselog.errors import SselogError
 from sselog.logfiles import next_rotated_path, rotated_files
-from sselog.read import follow
-from sselog.read.filters import Filters
 from sselog.read.files.scan import Logs
-from support import program, python_command, sselog_cli
+from sselog.read.filters import Filters
+from sselog.read.tail import Follower
+from support import program, python_command, sselog_cli, wait_until
 
 
 class Stage:
@@ -81,7 +81,7 @@ class Stage:
 
 
 def follower_of(path, last=0):
-    return follow.Follower(Logs(path, must_exist=False), Filters(), last)
+    return Follower(Logs(path, must_exist=False), Filters(), last)
 
 
 def numbers(records):
@@ -138,15 +138,14 @@ def test_following_starts_at_the_call_with_the_last_records(tmp_path):
     assert numbers(islice(recent, 3)) == [1, 2, 3]
 
 
-def test_a_log_that_appears_in_a_folder_is_followed_from_its_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(follow, "_DISCOVERY_SECONDS", 0)
+def test_a_log_that_appears_in_a_folder_is_followed_from_its_start(tmp_path):
     follower = follower_of(tmp_path / "fleet")
     assert list(follower.poll()) == []
     (tmp_path / "fleet").mkdir()
     stage = Stage(tmp_path / "fleet" / "host.jsonl")
     for step in (stage.write, stage.rotate, stage.write):
         step()
-    assert numbers(follower.poll()) == [0, 1]
+    assert wait_until(lambda: numbers(follower.poll())) == [0, 1]
 
 
 def test_a_file_that_cannot_grow_by_lines_is_refused(tmp_path):

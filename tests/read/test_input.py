@@ -15,35 +15,41 @@ from hypothesis import strategies as st
 
 import sselog
 from read.logs import Script, conversation, encode, findings, write, write_sample_log
-from sselog.errors import SselogError
-from sselog.read import blocks, decoding
+from sselog.errors import SselogError, UnreadableLogError
 from sselog.read.record import parse_line
-from support import program
+from support import program, run_python
 
 RECORDS = conversation().records
-TEXT = "".join(encode(record) + "\n" for record in RECORDS)
-CLEAN = TEXT.encode()
+LONG = [record | {"ctx": encode("é" * 20_000)} for record in RECORDS]  # many reads of a file
 
-FORMS = {
-    "bom": b"\xef\xbb\xbf" + CLEAN,
-    "crlf": CLEAN.replace(b"\n", b"\r\n"),
-    "cr": CLEAN.replace(b"\n", b"\r"),
-    "blank lines": b"\n" + CLEAN.replace(b"\n", b"\n \n"),
-    "commas between lines": CLEAN.replace(b"\n", b",\n"),
-    "no final newline": CLEAN[:-1],
-    "joined with boms": CLEAN.replace(b"\n", b"\n\xef\xbb\xbf"),
-    "utf-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 big-endian, no bom": TEXT.encode("utf-16-be"),
-    "utf-32": TEXT.encode("utf-32"),
-    "sorted and spaced": "\n".join(json.dumps(r, sort_keys=True) for r in RECORDS).encode(),
-    "indented": "\n".join(json.dumps(r, indent=2) for r in RECORDS).encode(),
-    "indented array in utf-16": json.dumps(RECORDS, indent=4).encode("utf-16"),
-    "array on one line": encode(RECORDS).encode(),
-    "gzip in two members": gzip.compress(CLEAN[:999]) + gzip.compress(CLEAN[999:]),
-    "bzip2": bz2.compress(CLEAN),
-    "xz": lzma.compress(CLEAN),
-    "zstd": zstandard.compress(CLEAN),
-}
+
+def forms_of(records):
+    text = "".join(encode(record) + "\n" for record in records)
+    clean = text.encode()
+    return {
+        "bom": b"\xef\xbb\xbf" + clean,
+        "crlf": clean.replace(b"\n", b"\r\n"),
+        "cr": clean.replace(b"\n", b"\r"),
+        "blank lines": b"\n" + clean.replace(b"\n", b"\n \n"),
+        "commas between lines": clean.replace(b"\n", b",\n"),
+        "no final newline": clean[:-1],
+        "joined with boms": clean.replace(b"\n", b"\n\xef\xbb\xbf"),
+        "utf-16": text.replace("\n", "\r\n").encode("utf-16"),
+        "utf-16 big-endian, no bom": text.encode("utf-16-be"),
+        "utf-32": text.encode("utf-32"),
+        "sorted and spaced": "\n".join(json.dumps(r, sort_keys=True) for r in records).encode(),
+        "indented": "\n".join(json.dumps(r, indent=2) for r in records).encode(),
+        "indented array in utf-16": json.dumps(records, indent=4).encode("utf-16"),
+        "array on one line": encode(records).encode(),
+        "gzip in two members": gzip.compress(clean[:999]) + gzip.compress(clean[999:]),
+        "bzip2": bz2.compress(clean),
+        "xz": lzma.compress(clean),
+        "zstd": zstandard.compress(clean),
+    }
+
+
+FORMS = forms_of(RECORDS)
+CLEAN = FORMS["no final newline"] + b"\n"
 
 
 @pytest.fixture
@@ -52,11 +58,10 @@ def clean(tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("chunk_bytes", [700, decoding.CHUNK_BYTES])
+@pytest.mark.parametrize("forms", [FORMS, forms_of(LONG)], ids=["short", "long"])
 @pytest.mark.parametrize("form", FORMS)
-def test_a_saved_form_reads_like_the_clean_file(form, chunk_bytes, clean, tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "CHUNK_BYTES", chunk_bytes)
-    (tmp_path / "other").write_bytes(FORMS[form])
+def test_a_saved_form_reads_like_the_clean_file(form, forms, clean, tmp_path):
+    (tmp_path / "other").write_bytes(forms[form])
     assert [r.line for r in sselog.read("other")] == [r["line"] for r in RECORDS]
     assert sselog.turns("other") == sselog.turns(clean)
     assert findings("other") == []
@@ -106,17 +111,18 @@ def test_a_cut_off_archive_gives_what_it_has(tmp_path):
     assert found == list(sselog.read("plain"))[: len(found)]
 
 
-def test_a_line_past_the_limit_is_skipped_in_bounded_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "LEAST_LINE_LIMIT", 2**20)
-    monkeypatch.setattr(blocks, "_line_limit", lambda: 2**20)
-    (tmp_path / "log").write_bytes(CLEAN + b'{"event":"' + b"x" * 40 * 2**20 + b"\n" + CLEAN)
+def test_a_line_past_the_limit_is_skipped_in_bounded_memory(tmp_path):
+    with open(tmp_path / "log", "wb") as file:
+        file.write(CLEAN + b'{"event":"')
+        file.seek(200 * 2**20)
+        file.write(b"\n" + CLEAN)
     tracemalloc.start()
     with pytest.warns(UserWarning, match="1 damaged line"):
         found = len(list(sselog.read("log")))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found == 2 * len(RECORDS)
-    assert peak < 10 * 2**20
+    assert peak < 42 * 2**20  # the limit is 32 MiB
 
 
 @pytest.mark.parametrize(
@@ -144,8 +150,22 @@ def test_a_file_that_is_no_log_is_refused(content, cause, tmp_path):
     ],
 )
 def test_missing_input_is_named_at_the_call(path, cause):
-    with pytest.raises(SselogError, match=cause):
+    with pytest.raises(UnreadableLogError, match=cause):
         sselog.read(path)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import sselog.read.api; api = sselog.read.api",
+        "import sselog; sselog.turns; api = sselog.read.api",
+        "import sselog.read.api as api, sselog",
+        "from sselog.read import api; import sselog",
+    ],
+)
+def test_the_types_are_found_by_any_import_and_read_stays_a_function(source):
+    done = run_python(f"{source}; print(api.Record.__name__, sselog.read is api.read)")
+    assert (done.stdout, done.stderr) == ("Record True\n", "")
 
 
 def test_an_empty_file_is_an_empty_log(tmp_path):

@@ -7,6 +7,7 @@ import shlex
 import stat
 import tracemalloc
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -21,11 +22,11 @@ from read.logs import (
     write_sample_log,
 )
 from sselog import format as fmt
-from sselog.read.filters import Filters
-from sselog.read.report import census, collect
-from sselog.read.report.contents import Limits, gather
-from sselog.read.report.output import UnwritableReportError, checked_target, write_page
+from sselog.errors import UnwritableReportError
 from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
+from sselog.read.report.contents import Limits, gather
+from sselog.read.report.output import checked_target, write_page
 from support import ROOT, run_python, shared
 
 FIGURES = {
@@ -61,13 +62,12 @@ def spans(turn):
     return [(p["kind"], p["start"], p.get("first"), p["end"]) for p in turn["phases"]]
 
 
-def chat(turns, answer="ok"):
-    script = Script()
-    session = script.session("chat")
+def chat(agent, turns, answer):
+    session = agent.session("chat")
     for number in range(turns):
         session.prompt(f"question {number}")
         session.answer(answer)
-    return script
+    return agent.log
 
 
 def serving():
@@ -86,8 +86,7 @@ def serving():
 
 @pytest.mark.parametrize("logged", [False, True])
 @pytest.mark.parametrize("most", [10_000, 5])
-def test_the_latest_turns_are_those_of_turns_and_show(tmp_path, monkeypatch, logged, most):
-    monkeypatch.setattr(census, "TURNS_IN_MEMORY", 3)
+def test_the_latest_turns_are_those_of_turns_and_show(tmp_path, logged, most):
     write_sample_log(path := tmp_path / "log.jsonl", 2500, logged=logged)
     expected = transcripts(path)
     turns, notes = report(path, {"turns": most})
@@ -205,65 +204,61 @@ def test_logged_events_alone_make_a_timeline(log_path):
     assert turn["phases"][-1]["stalls"] == [[300, 5400]]
 
 
-def test_the_earliest_transcripts_and_phases_give_way_and_are_counted(log_path):
-    limits = {"all_transcripts_bytes": 3500, "all_phases_bytes": 300}
-    turns, notes = report(chat(10, "x" * 1000).save(log_path), limits)
+def test_the_earliest_transcripts_and_phases_give_way_and_are_counted(agent):
+    limits = {"all_transcripts_bytes": 3500, "all_phases_bytes": 280}
+    turns, notes = report(chat(agent, 10, "x" * 1000), limits)
     assert [turn["steps"] is not None for turn in turns] == [False] * 7 + [True] * 3
     assert [turn["phases"] is not None for turn in turns] == [False] * 8 + [True] * 2
     assert "transcripts of the earliest 7 turns" in notes[0]
     assert "streams and tools of the earliest 8 turns" in notes[1]
 
 
-def test_a_long_text_keeps_its_ends(log_path):
-    [turn], [note] = report(
-        chat(1, "abcdef" + "-" * 90 + "yz").save(log_path), {"text_characters": 8}
-    )
+def test_a_long_text_keeps_its_ends(agent):
+    [turn], [note] = report(chat(agent, 1, "abcdef" + "-" * 90 + "yz"), {"text_characters": 8})
     assert turn["steps"][1]["text"] == ["abcdef", 90, "yz"]
     assert note.startswith("shortened 1 long transcript,")
 
 
-def test_a_long_transcript_keeps_its_start_and_its_answer(log_path):
-    script = Script()
-    session = script.session("s")
+def test_a_long_transcript_keeps_its_start_and_its_answer(agent):
+    session = agent.session("s")
     session.prompt("go")
     for letter in "abcde":
         session.answer(letter * 100)
-    [turn], _ = report(script.save(log_path), {"transcript_bytes": 300})
+    [turn], _ = report(agent.log, {"transcript_bytes": 300})
     texts = [step["text"] for step in turn["steps"]]
     assert texts == ["go", "a" * 100, "3 steps left out", "e" * 100]
 
 
-def test_an_endless_turn_keeps_its_figures_and_says_where_its_text_stops(log_path, monkeypatch):
-    monkeypatch.setattr(collect, "MOST_READ_OF_A_TURN", 2000)
-    script = Script()
-    session = script.session("s")
+def test_an_endless_turn_keeps_its_figures_and_says_where_its_text_stops(agent):
+    session = agent.session("s")
     session.prompt("go")
-    session.answer("a" * 1000, "b" * 1000, "c")
-    [turn], _ = report(script.save(log_path))
+    session.answer("a" * 10_000, "b" * 10_000, "c")
+    [turn], _ = report(agent.log, {"read_of_a_turn": 15_000})
     assert [step["text"] for step in turn["steps"][1:]] == [
-        "a" * 1000,
+        "a" * 10_000,
         "The last 3 records left out",
     ]
     assert (turn["outcome"], turn["output"]) == ("complete", 100)
 
 
-def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch):
-    monkeypatch.setattr(census, "TURNS_IN_MEMORY", 20)
+def test_memory_does_not_grow_with_the_text_of_the_turns(agent):
+    session = agent.session("s")
 
-    def peak(turns):
-        script = Script()
-        session = script.session("s")
+    def peak_after(turns):
         for _ in range(turns):
-            session.prompt("x" * 50_000)
-        path = script.save(tmp_path / f"{turns}.jsonl")
+            session.prompt("go")
+            session.answer(*["x" * 10_000] * 5)
+        log = agent.log
         tracemalloc.start()
         try:
-            report(path, {"turns": turns // 2, "all_transcripts_bytes": 10**5})
+            report(log, {"all_transcripts_bytes": 10**5})
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    assert peak(320) - peak(80) < 240 * 50_000 / 10
+    report(conversation().save(Path("loads-the-prices.jsonl")))
+    few = peak_after(40)
+    assert peak_after(120) - few < 120 * 50_000 / 5
 
 
 def test_losses_are_told(log_path):

@@ -7,11 +7,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from read.logs import Script, chunk, conversation
+from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.report.contents import Limits, gather
 from sselog.read.report.output import write_page
 from sselog.read.report.page import render
-from sselog.read.files.scan import Logs
 from support import ROOT, program, shared
 
 PICTURE = runpy.run_path(str(ROOT / "docs" / "images" / "make_report_picture.py"))

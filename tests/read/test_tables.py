@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 
 import sselog
 from read.logs import START, Script, as_codex, conversation, encode, write, write_sample_log
-from read.tabular import relay, sql, tables_of, views_of
+from read.tabular import export, exported, relay, sql, tables_of, views_of
 from sselog.errors import SselogError
 from sselog.format import data_of
 from sselog.read.record import parse_line, utc_text
-from sselog.read.tables import events, query, rebuild
 from sselog.read.tables.bulk import parse_in_bulk
 from sselog.read.tables.engine import open_engine
 from support import shared
@@ -103,9 +102,8 @@ def test_bulk_parsing_of_an_edited_line_is_right_or_declined(at, cut, byte):
         assert not any(problem for _, problem in lines)
 
 
-def test_rotated_damaged_and_foreign_files_of_several_hosts_keep_their_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(events, "PIECE_BYTES", 100_000)
-    write_sample_log(tmp_path / "a.jsonl", 1500)
+def test_rotated_damaged_and_foreign_files_of_several_hosts_keep_their_order(tmp_path):
+    write_sample_log(tmp_path / "a.jsonl", 9000)  # several pieces
     lines = (tmp_path / "a.jsonl").read_bytes().splitlines(keepends=True)
     lines[900], lines[20], lines[40] = lines[900][:60] + b"\n", lines[40], lines[20]
     (tmp_path / "a.20260301T090000.000000Z.jsonl.gz").write_bytes(
@@ -114,7 +112,7 @@ def test_rotated_damaged_and_foreign_files_of_several_hosts_keep_their_order(tmp
     (tmp_path / "a.jsonl").write_bytes(b"".join(lines[300:]))
     write(tmp_path / "b.jsonl", RECORDS)
     write(tmp_path / "other.jsonl", [{"level": "info"}])
-    assert len(assert_same_as_the_readers(tmp_path)) == 1499 + len(RECORDS)
+    assert len(assert_same_as_the_readers(tmp_path)) == 8999 + len(RECORDS)
     with pytest.raises(SselogError, match="not an SSE log"):
         sselog.to_arrow("other.jsonl")
 
@@ -161,15 +159,15 @@ def test_ids_that_look_like_numbers_stay_text(tmp_path):
 
 
 @pytest.mark.parametrize(("form", "filters"), [(dict, {}), (as_codex, {}), (dict, {"pid": 77})])
-def test_a_large_log_gives_the_same_turns_in_portions(form, filters, tmp_path, monkeypatch):
+def test_sql_and_an_export_give_the_readers_turns(form, filters, tmp_path):
     script = relay(relay(conversation()))
     twice = script.session("twice")
     twice.prompt("first")
     twice.prompt("second", same_turn=True)
     twice.say(twice.start(), "still ", "running")
     log = write(tmp_path / "log.jsonl", map(form, script.records))
-    monkeypatch.setattr(query, "LARGE_LOG_BYTES", 0)
-    monkeypatch.setattr(rebuild, "TURNS_AT_ONCE", 1)
+    export(log)
+    assert exported("out") == tables_of(log)
     assert views_of(log, **filters) == tables_of(log, **filters)
 
 

@@ -1,17 +1,22 @@
 import json
 import random
+import re
+from contextlib import suppress
 from datetime import timedelta
+from itertools import product
 
 import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 import sselog
+from read.agent import finished, record_conversation, recording
 from read.logs import START, Script, as_codex, chunk, conversation, findings, transcripts, write
 from sselog import format as fmt
-from sselog.read import cost
+from sselog.read.api import Stream
 from sselog.read.turns.totals import totals
-from support import expected_of, shared
+from support import expected_of, records, shared
+from support.servers import sse
 
 
 def pick(turns, *names):
@@ -21,6 +26,11 @@ def pick(turns, *names):
 @pytest.fixture
 def script():
     return Script()
+
+
+def test_the_stored_conversation_reads_like_one_that_is_recorded_now(log_path, tmp_path):
+    fresh = transcripts(record_conversation(tmp_path / "fresh.jsonl"))
+    assert fresh == transcripts(conversation().save(log_path))
 
 
 def test_a_row_sums_up_its_streams_and_counts_retries(log_path):
@@ -87,66 +97,108 @@ def test_a_stream_without_an_end_is_described_from_its_events(script, log_path):
     assert pick(sselog.turns(script.save(log_path)), *names) == [("unfinished", 200, 2100, 2400)]
 
 
-def test_a_relayed_answer_counts_once_and_in_the_turn_that_it_answers(script, log_path):
-    session = script.session("a")
-    served = session.start("served", model=None)
-    digest = session.prompt("Hi")
-    session.log(fmt.USER_MESSAGE, served, message="an echo")
-    received = session.start()
-    for word in ("Hel", "lo"):
-        session.say(received, word)
-        session.log("turn.agent_message.delta", delta=word)
-        session.say(served, word)
-    session.end(received)
-    session.log("turn.token_count", input_tokens=1000, output_tokens=100)
-    session.end(served)
-    tool = session.start(model=None)
-    session.end(tool, "abandoned", None, model=None, dialect=None)
-    script.save(log_path)
-    for filters in ({}, {"hash": digest}, {"grep": "hello"}):
+@pytest.mark.parametrize(
+    "chunks",
+    [
+        [chunk(call=("c1", "shell", "")), chunk(call=("c1", "", "{}"))],
+        [chunk(role="assistant"), chunk("Hi")],
+        [chunk(role="assistant"), chunk(reasoning="Hm")],
+    ],
+    ids=["a tool's name is no token", "text", "reasoning"],
+)
+def test_the_same_events_give_the_same_figures_with_and_without_their_end(chunks, agent, tmp_path):
+    stream = agent.session("a").start()
+    stream.say(chunks[0], finished(chunks[1]))
+    stream.end()
+    found = records(agent.log)
+    for record, ms in zip(found[-4:-1], (0, 100, 400), strict=True):
+        record["t"] = (START + timedelta(milliseconds=ms)).isoformat()
+    [ended] = sselog.turns(agent.log)[0].streams
+    [running] = sselog.turns(write(tmp_path / "running", found[:-1]))[0].streams
+    names = ("model", "dialect", "stop_reason", "events", "usage", "error")
+    assert pick([running], *names) == pick([ended], *names)
+    assert pick([running], "first_event_ms", "first_token_ms", "max_gap_ms") == [(100, 400, 300)]
+
+
+@pytest.mark.parametrize("named", ["a", None], ids=["in its session", "from another session"])
+def test_a_relayed_answer_counts_once_and_in_the_turn_that_it_answers(named, agent):
+    session, digests = agent.session("a"), []
+
+    def endpoint():
+        yield b": waiting\n\n"
+        digests.append(session.prompt("Hi"))
+        yield sse({"type": fmt.USER_MESSAGE, "payload": {"message": "Hi"}})
+        received = session.start()
+        for word in (chunk("Hel"), finished("lo")):
+            received.say(word)
+            session.log("turn.agent_message.delta", delta=word["choices"][0]["delta"]["content"])
+            yield word
+        received.end()
+        session.log("turn.token_count", input_tokens=1000, output_tokens=100)
+
+    agent.serve(named, endpoint())
+    tool = agent.recorder.session("a").stream([b"data: 1\n\n"] * 2)
+    next(tool)
+    tool.close()
+    log_path, [digest] = agent.log, digests
+    for filters in ({}, {"hash": digest}, {"grep": "hello"}, {"sid": "a"}):
         [found] = transcripts(log_path, **filters)
         assert (found.turn.prompt, found.joined("text")) == ("Hi", "Hello")
         assert pick([found.turn], "outcome", "input_tokens") == [("complete", 1000)]
+        assert [stream.direction for stream in found.turn.streams].count("served") == 1
     assert findings(log_path) == []
 
 
-def test_either_prompt_of_a_turn_selects_all_of_it(script, log_path):
-    session = script.session("a")
-    first = session.prompt("One")
+def test_a_served_stream_leaves_its_text_in_each_turn_that_it_passes(agent):
+    session = agent.session("a")
+
+    def endpoint():
+        for number in "123":
+            session.prompt(f"Question {number}")
+            yield from ("Answer ", number)
+
+    agent.serve("a", endpoint())
+    found = transcripts(agent.log)
+    assert [each.joined("text") for each in found] == ["Answer 1", "Answer 2", "Answer 3"]
+
+
+def test_either_prompt_of_a_turn_selects_all_of_it(agent):
+    session = agent.session("a")
+    first = session.prompt("One", turn_id="1")
     session.answer("1")
-    second = session.prompt("Two", same_turn=True)
+    second = session.prompt("Two", turn_id="1")
     session.answer("2")
-    [whole] = transcripts(script.save(log_path))
+    [whole] = transcripts(log_path := agent.log)
     assert [step.text for step in whole.steps] == ["One", "1", "Two", "2"]
     assert (whole.turn.prompt, whole.turn.user_msg_hash) == ("Two", second)
     assert transcripts(log_path, hash=first) == transcripts(log_path, hash=second) == [whole]
 
 
-def test_a_running_total_is_split_between_turns_even_if_one_is_selected(script, log_path):
-    session = script.session("a")
+def test_a_running_total_is_split_between_turns_even_if_one_is_selected(agent):
+    session = agent.session("a")
     session.log("turn.session_configured", model="gpt-4o")
     for totals_so_far in ([100], [100, 250, 250, 300]):
-        digest = session.prompt("Go on")
+        digest = session.prompt(f"Go on to {totals_so_far}")
         for total in totals_so_far:
             usage = {"input_tokens": total, "output_tokens": total // 10}
             session.log("turn.token_count", info={"total_token_usage": usage})
-    turns = sselog.turns(script.save(log_path))
+    turns = sselog.turns(log_path := agent.log)
     assert pick(turns, "input_tokens", "cost") == [(100, 0.00035), (200, 0.0007)]
     assert sselog.turns(log_path, hash=digest) == turns[1:]
 
 
-def test_text_of_a_failed_attempt_is_shown_but_is_not_the_answer(script, log_path):
-    session = script.session("a")
+def test_text_of_a_failed_attempt_is_shown_but_is_not_the_answer(agent):
+    session = agent.session("a")
     session.prompt("Hi")
-    session.answer("Hel", outcome="error", error="reset")
-    session.answer("Hello", attempt=2)
-    [found] = transcripts(script.save(log_path))
+    session.answer("Hel", {"error": {"message": "reset"}}, tokens=None)
+    session.answer("Hello")
+    [found] = transcripts(agent.log)
     assert [step.text for step in found.steps] == ["Hi", "Hel", "error: reset", "Hello"]
     assert found.joined("text") == "Hello"
 
 
-def test_logged_messages_and_tools_keep_their_order(script, log_path):
-    session = script.session("a")
+def test_logged_messages_and_tools_keep_their_order(agent):
+    session = agent.session("a")
     session.prompt("Hi")
     session.log("turn.agent_reasoning.delta", delta="Hm.")
     session.log("turn.agent_message.delta", delta="Let me ")
@@ -154,7 +206,7 @@ def test_logged_messages_and_tools_keep_their_order(script, log_path):
     session.log("turn.exec.begin", command="ls")
     session.log("turn.exec.end", stdout="a.txt")
     session.log("turn.agent_message", message="One file.")
-    [found] = transcripts(script.save(log_path))
+    [found] = transcripts(agent.log)
     assert [step.kind for step in found.steps] == [
         "prompt",
         "reasoning",
@@ -166,22 +218,19 @@ def test_logged_messages_and_tools_keep_their_order(script, log_path):
     assert pick(found.tool_calls, "arguments", "result") == [({"command": "ls"}, "a.txt")]
 
 
-@pytest.mark.parametrize("convert", [dict, as_codex])
-def test_hidden_deltas_give_way_to_the_redacted_text(convert, script, log_path):
-    session, hidden = script.session("a"), fmt.hidden_marker(5)
-    session.prompt("Tapped")
-    stream = session.start()
-    session.say(stream, hidden, chunk(call=("c1", "mail", hidden)))
-    call = {"id": "c1", "name": "mail", "arguments": '{"to":"[email]"}', "result": None}
-    session.log(fmt.TEXT, stream, text="Sent to [email]", reasoning="", tool_calls=[call])
-    session.end(stream)
-    session.prompt("Logged")
-    session.log("turn.agent_message.delta", delta=hidden)
-    session.log(fmt.TURN_COMPLETED)
-    session.log(fmt.TEXT, of="turn.agent_message.delta", data={"payload": {"delta": "All of it"}})
-    tapped, logged = transcripts(write(log_path, map(convert, script.records)))
-    assert (tapped.joined("text"), logged.joined("text")) == ("Sent to [email]", "All of it")
-    assert pick(tapped.tool_calls, "name", "arguments") == [("mail", {"to": "[email]"})]
+@pytest.mark.parametrize("envelope", ["sselog", "codex"])
+def test_hidden_deltas_give_way_to_the_redacted_text(envelope, log_path):
+    with recording(log_path, envelope=envelope, redact=True) as agent:
+        session = agent.session("a")
+        session.prompt("Tapped")
+        call = chunk(call=("c1", "mail", '{"to":"ada@example.com"}'))
+        session.answer("Sent to ada@", "example.com", call)
+        session.prompt("Logged")
+        session.log("turn.agent_message.delta", delta="All of it")
+        session.log(fmt.TURN_COMPLETED)
+    tapped, logged = transcripts(log_path)
+    assert (tapped.joined("text"), logged.joined("text")) == ("Sent to [redacted:email]", "All of it")
+    assert pick(tapped.tool_calls, "name", "arguments") == [("mail", {"to": "[redacted:email]"})]
     assert pick(sselog.turns(log_path, grep="all of"), "prompt") == [("Logged",)]
     assert sselog.turns(log_path, grep="sselog hid") == []
 
@@ -190,23 +239,23 @@ def test_hidden_deltas_give_way_to_the_redacted_text(convert, script, log_path):
 def test_payloads_of_any_shape_raise_nothing(seed, log_path):
     choose = random.Random(seed).choice
     odd = [None, True, -1, 1e308, 2**63, "", "x", [], [None], {}, {"a": {}}]
-    records = conversation().records
-    for record in records:
+    found = conversation().records
+    for record in found:
         data = json.loads(record["line"][6:])
         payload = data.get("payload", data)
         payload[choose(list(payload))] = choose(odd)
         record["line"] = fmt.line_of(json.dumps(choose([data, data, data, choose(odd)])))
-    write(log_path, records)
+    write(log_path, found)
     assert len([json.dumps(each.as_dict()) for each in transcripts(log_path)]) == 3
     assert all(kind for kind, _ in findings(log_path))
 
 
-def test_totals_give_each_model_its_share(script, log_path):
-    session = script.session("a")
+def test_totals_give_each_model_its_share(agent):
+    session = agent.session("a")
     session.prompt("Hi")
     session.answer("1")
-    session.answer("2", model="home-made", tokens=(7, 1))
-    turns = sselog.turns(script.save(log_path))
+    session.answer(chunk("2") | {"model": "home-made"}, tokens=(7, 1))
+    turns = sselog.turns(agent.log)
     assert turns[0].cost is None
     assert pick(totals(turns, "model"), "key", "input_tokens", "cost", "unpriced") == [
         ("gpt-4o", 1000, 0.0035, 0),
@@ -214,19 +263,20 @@ def test_totals_give_each_model_its_share(script, log_path):
     ]
 
 
-def test_costs_agree_with_genai_prices_for_every_model(monkeypatch):
-    priced = [(p, model) for p in get_snapshot().providers for model in p.models]
-    assert len(priced) > 100
-    for provider, model in priced:
-        monkeypatch.setattr(cost, "_find", lambda *_, model=model: model)
-        for given in (3000, 300_000):
+def test_costs_agree_with_genai_prices_for_every_model():
+    compared = 0
+    for provider in get_snapshot().providers:
+        url = re.sub(r"\\(.)", r"\1", provider.api_pattern)
+        for model, given in product(provider.models, (3000, 300_000)):
             usage = {"input_tokens": given, "output_tokens": 500}
             usage |= {"cache_read_tokens": 1000, "cache_write_tokens": 200}
-            theirs = model.calc_price(
-                genai_prices.Usage(**usage), provider, genai_request_timestamp=START
-            )
-            ours = cost.cost_of(model.id, None, START, usage)
-            assert ours == pytest.approx(float(theirs.total_price), abs=1e-9), model.id
+            about = {"provider_api_url": url, "genai_request_timestamp": START}
+            with suppress(LookupError):  # a pattern need not match itself
+                theirs = genai_prices.calc_price(genai_prices.Usage(**usage), model.id, **about)
+                ours = Stream(time=START, model=model.id, url=url, usage=usage).cost
+                assert ours == pytest.approx(float(theirs.total_price), abs=1e-9), model.id
+                compared += 1
+    assert compared > 1000
 
 
 def test_a_prompt_logged_as_bare_text_is_the_prompt(rec, log_path):

@@ -11,6 +11,7 @@ from typing import cast
 from sselog.errors import UnreadableLogError
 
 CHUNK_BYTES = 2**16
+_HEAD_BYTES = 2**20  # how far to look for the first line's ending
 
 _GZIP, _BZIP2, _XZ, _ZSTD = b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"
 _ENCODINGS = {
@@ -34,7 +35,7 @@ def is_document(head: bytes) -> bool:
 def is_plain(file: BufferedReader) -> bool:
     """True if the file is stored as UTF-8 lines, so that reading can start at any line."""
     file.seek(0)
-    head = file.read(4096)
+    head = file.read(_HEAD_BYTES)
     file.seek(0)
     return not (
         head.startswith((_GZIP, _BZIP2, _XZ, _ZSTD))
@@ -51,6 +52,10 @@ def text_chunks(file: BufferedReader, name: str) -> Iterator[bytes]:
     if encoding := _encoding(head):
         chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
     head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    while (
+        len(head) < _HEAD_BYTES and b"\n" not in head and (more := next(chunks, None)) is not None
+    ):
+        head += more
     chunks = chain([head], chunks)
     if _ends_lines_with_cr(head):
         chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)

@@ -82,8 +82,9 @@ class TurnBuilder:
         turn.add(record, in_stream=stream is not None)
         if stream is not None:
             if (draft := self._streams.get(stream)) is None:
-                draft = self._streams[stream] = StreamDraft(record, key)
+                draft = self._streams[stream] = StreamDraft(record, key, len(self._streams))
             draft.add(record, key)
+            draft.streams_begun = len(self._streams)
             turn.streams[stream] = draft
         return key
 
@@ -106,7 +107,7 @@ class _TurnDraft:
         self.streams: dict[str, StreamDraft] = {}
         self._key, self._run = key, run
         self._origin: dict[str, Any] = {name: getattr(opening, name) for name in _ORIGIN}
-        self._lacks_start = bool(opening.data_count)
+        self._lacks_start = opening.data_count != 0
         self._is_numbered = opening.turn_id is not None  # else its id counts the run's prompts
         if not opening.data_count and (opening.turn_id == "0" or opening.event in _FIRST_OF_A_RUN):
             run.is_seen_from_start = True

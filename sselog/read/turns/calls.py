@@ -43,5 +43,5 @@ def _is_retry(stream: StreamDraft, earlier: StreamDraft) -> bool:
     if stream.row.attempt > 1:
         return earlier.row.attempt < stream.row.attempt
     # An SDK counts only its own retries. When the program sends a request again, that is a first.
-    is_known = bool(earlier.request.fingerprint)
-    return is_known and earlier.row.outcome in _BROKEN and earlier.last <= stream.row.time
+    had_failed = earlier.row.outcome in _BROKEN and earlier.streams_begun <= stream.number
+    return had_failed and bool(earlier.request.fingerprint)

@@ -26,9 +26,12 @@ UNKNOWN_REQUEST = RequestKey(None, None, "")
 class StreamDraft:
     """A stream belongs to the turn of its last record: a served one starts before its prompt."""
 
-    def __init__(self, record: Record, turn: TurnKey) -> None:
+    def __init__(self, record: Record, turn: TurnKey, number: int = 0) -> None:
         self.row = Stream(time=record.time, id=record.stream)
         self.turn, self.last = turn, record.time
+        # `t` is too coarse to tell whether one stream was over when another began.
+        self.number = number  # how many streams began before it
+        self.streams_begun = number + 1  # and before its latest record
         self.request = UNKNOWN_REQUEST
         self.started = self.ended = False
         self._summary: StreamSummary | None = None  # of its events, until an end sums them up

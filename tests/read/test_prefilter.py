@@ -1,0 +1,121 @@
+"""Searching bytes before parsing never changes a result."""
+
+import json
+import random
+import re
+import tracemalloc
+
+import pytest
+
+import sselog
+from read.logs import as_codex, encode, transcripts, write, write_sample_log
+from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
+from sselog.read.tail import last_records
+from support import records as stored
+
+
+def escape_letters(record):
+    return re.sub(r"(?<!\\)[a-f_.st]", lambda found: f"\\u{ord(found[0]):04x}", encode(record))
+
+
+def escape_twice(record):
+    metadata = record["metadata"]
+    metadata = json.loads(metadata) if isinstance(metadata, str) else metadata
+    return escape_letters(record | {"metadata": escape_letters(metadata)})
+
+
+def as_text(metadata):
+    return metadata if isinstance(metadata, str) else encode(metadata)
+
+
+def rows_from_every_record(path):
+    return sselog.turns(path, event="*")
+
+
+SPELLINGS = [
+    encode,
+    lambda record: json.dumps(record, sort_keys=True),
+    lambda record: encode(record, separators=(",", ": ")),
+    lambda record: encode(dict(reversed(record.items()))),
+    lambda record: encode(record).replace("/", "\\/") + "\r",
+    lambda record: encode(record | {"metadata": as_text(record["metadata"])}),
+]
+
+
+def results(path, digest, sid):
+    return [
+        sselog.turns(path),
+        sselog.turns(path, sid=sid),
+        transcripts(path, hash=digest),
+        transcripts(path, event="turn.exec.*", sid=sid),
+        list(sselog.read(path, hash=digest[:10])),
+        list(sselog.read(path, event="*.stream_end")),
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:sselog skipped")
+@pytest.mark.parametrize("writer", [encode, escape_letters], ids=["plain", "escaping"])
+@pytest.mark.parametrize("seed", range(4))
+def test_any_spelling_and_damage_gives_the_results_of_the_clean_log(seed, writer, tmp_path):
+    chance = random.Random(seed)
+    digest = write_sample_log(tmp_path / "sample", 2500, seed=seed)[8]
+    records = stored(tmp_path / "sample")
+    sid = next(r["sid"] for r in records if r["metadata"].get("user_msg_hash") == digest)
+    records = list(map(as_codex, records)) if seed == 3 else records
+    # Letters are escaped in all of a log, or nowhere.
+    spellings = SPELLINGS if writer is encode else [escape_letters, escape_twice]
+    with open(path := tmp_path / "log", "w", encoding="utf-8", newline="") as file:
+        for record in records:
+            text = writer(record)
+            if record["event"].startswith(("turn.", "sselog.")) or chance.random() < 0.02:
+                torn = writer(records[-1])[: chance.choice([0, 0, 30, 300, -5])]
+                text = torn + chance.choice(spellings)(record)
+            file.write(text + "\n")
+    found = results(path, digest, sid)
+    assert found == results(write(tmp_path / "clean", records), digest, sid)
+    assert found[0] == rows_from_every_record(path)
+    assert all(found[:3])
+    assert len(list(sselog.read(path))) == len(records)
+
+
+def test_many_unfinished_streams_give_the_same_rows(tmp_path):
+    write_sample_log(tmp_path / "whole", 6000)
+    kept = (tmp_path / "whole").read_bytes().splitlines(keepends=True)
+    (tmp_path / "log").write_bytes(b"".join(line for line in kept if b"stream_end" not in line))
+    turns = sselog.turns("log")
+    assert sum(len(turn.streams) for turn in turns) > 30
+    assert turns == rows_from_every_record("log")
+
+
+def test_a_stream_with_neither_start_nor_end_in_the_log_makes_a_row(tmp_path):
+    write_sample_log(tmp_path / "whole", 150)
+    (tmp_path / "log").write_bytes(
+        b"".join((tmp_path / "whole").read_bytes().splitlines(True)[80:])
+    )
+    turns = sselog.turns("log")
+    assert [turn.outcome for turn in turns] == ["unfinished"] * 8
+    assert turns == rows_from_every_record("log")
+
+
+def test_the_last_records_are_those_that_reading_everything_ends_with(tmp_path):
+    hashes = write_sample_log(tmp_path / "log", 4000)
+    write_sample_log(tmp_path / "log.1", 500, seed=1)
+    for filters in ({}, {"hash": hashes[0]}, {"event": "turn.*"}, {"grep": "naïve the"}):
+        everything = list(sselog.read("log", **filters))
+        for count in (3, 4200):
+            assert last_records(Logs("log"), Filters.of(filters), count) == everything[-count:]
+
+
+def test_memory_does_not_grow_with_the_records_of_a_stream_that_never_ends(agent, tmp_path):
+    chat = agent.session("a")
+    chat.prompt("Go on and on")
+    chat.start().say("x" * 2**16)
+    *opening, delta = agent.log.read_bytes().splitlines(keepends=True)
+    with open(tmp_path / "log", "wb") as file:
+        file.writelines([*opening, *[delta] * 2000])
+    tracemalloc.start()
+    [turn] = sselog.turns("log")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (turn.streams[0].events, peak < 2000 * 2**16 / 2) == (2000, True)
