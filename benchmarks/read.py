@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 SSELOG = [sys.executable, "-m", "sselog"]
+SINCE = ["--since", "2000-01-01"]
 # An installed package has its bytecode, so no run but the first should compile any.
 ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
 
@@ -53,7 +54,16 @@ def middle_hash(log: Path) -> str:
     return line.partition(key)[2][:64].decode()
 
 
-def report(log: Path, repeat: int) -> None:
+def with_old_archives(log: Path, folder: Path) -> Path:
+    """The same log, beside fifty rotated files of its size that ended before SINCE."""
+    (folder := folder / "rotated").mkdir()
+    for number in range(50):
+        (folder / f"log.19990101T0000{number:02}.000000Z.jsonl").symlink_to(log.absolute())
+    (folder / "log.jsonl").symlink_to(log.absolute())
+    return folder / "log.jsonl"
+
+
+def report(log: Path, folder: Path, repeat: int) -> None:
     digest, source = middle_hash(log), ["--log", str(log)]
     peers = {
         "jq select(HASH)": ["jq", "-c", f'select(.metadata.user_msg_hash=="{digest}")', str(log)],
@@ -64,6 +74,8 @@ def report(log: Path, repeat: int) -> None:
         "show HASH --json": ["show", digest, "--json", *source],
         "show SHORT_HASH": ["show", digest[:8], *source],
         "turns": ["turns", *source],
+        "turns --since": ["turns", *SINCE, *source],
+        "turns --since, 50 old": ["turns", *SINCE, "--log", str(with_old_archives(log, folder))],
         "tail --hash HASH --raw": ["tail", "--hash", digest, "--all", "--raw", *source],
         "tail": ["tail", *source],
         "--help": ["--help"],
@@ -97,7 +109,7 @@ def main() -> None:
             generator = [sys.executable, Path(__file__).with_name("sample_log.py")]
             options = ["--logged"] * asked.logged
             subprocess.run([*generator, log, str(asked.records), *options], check=True)
-        report(log, asked.repeat)
+        report(log, Path(folder), asked.repeat)
 
 
 if __name__ == "__main__":

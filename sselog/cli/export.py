@@ -27,7 +27,6 @@ def command(
     memory: Memory = DEFAULT_MEMORY,
 ) -> None:
     """Write events, streams and turns as Parquet, by day. A rerun adds only what is new."""
-
     if not folder or "://" in folder:
         raise SettingError(f"bad DIR: expected a local or mounted folder, got {folder!r}")
     if name is not None and (_NOT_IN_A_NAME.search(name) or not 0 < len(name) <= _LONGEST_NAME):

@@ -33,7 +33,6 @@ def command(
         return
     if transcript:
         _observe(source, transcript)
-
     with source.open() as (logs, filters):
         columns = ("t", "id", "level", "via", "sid", "turn_id", "length")
         _print(receipts(logs, filters), columns, "no receipts", as_json)
@@ -54,7 +53,6 @@ def _observe(source: LogInput, transcript: Path) -> None:
 
 
 def _compare(source: LogInput, against: list[str], as_json: bool) -> None:
-
     with source.open() as server, LogInput(against, {}).open() as client:
         rows = deliveries(recorded_streams(*server), recorded_streams(*client))
         if not rows:
@@ -75,7 +73,6 @@ _SPARE = {"t": 4, "turn_id": 3, "last_event": 2, "sid": 1}
 
 
 def _print(rows: list[Any], keys: tuple[str, ...], if_empty: str, as_json: bool) -> None:
-
     if as_json:
         Screen().print_json(map(asdict, rows))
     elif not rows:

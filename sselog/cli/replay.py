@@ -17,7 +17,6 @@ def command(
     ] = None,
 ) -> None:
     """Serve the recorded streams on loopback until Ctrl-C. Prints the base URL."""
-
     from sselog.replaying.library import Library
     from sselog.replaying.server import ReplayServer
 

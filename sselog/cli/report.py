@@ -19,7 +19,6 @@ def command(
     ] = "report.html",
 ) -> None:
     """One offline HTML page: timelines, latency, tokens, cost and searchable transcripts."""
-
     with source.open() as (logs, filters):
         target = checked_target(output, logs)
         contents = gather(logs, filters)

@@ -24,7 +24,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """The transcript of a turn or a session: prompt, reasoning, answer and tool calls."""
-
     if markdown and as_json:
         raise SettingError("give either --markdown or --json")
     screen = Screen()

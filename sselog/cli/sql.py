@@ -26,7 +26,6 @@ def command(
     memory: Memory = DEFAULT_MEMORY,
 ) -> None:
     """Query the views events, streams and turns: sselog sql "select * from turns" """
-
     if as_json and as_csv:
         raise SettingError("give --json or --csv, not both")
     if (query is None) == (file is None):

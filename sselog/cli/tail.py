@@ -30,7 +30,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """The end of the log as flowing text, or with -f what is being said right now."""
-
     if raw and as_json:
         raise SettingError("give either --raw or --json")
     screen = Screen()
@@ -59,7 +58,6 @@ def command(
 def _follow(
     logs: Logs, filters: Filters, last: int | None, show: Callable[[Iterable[Record]], None]
 ) -> None:
-
     follower = Follower(logs, filters, last)
     if not any(log.path.exists() for log in logs.logs) and not logs.is_piped:
         note(f"waiting for {', '.join(map(str, logs.paths))}")

@@ -43,7 +43,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """One row per turn: its prompt, outcome, timing, tokens and cost."""
-
     keys, screen = _sort_keys(sort), Screen()
     with source.open() as (logs, filters):
         turns = select_turns(logs, filters)

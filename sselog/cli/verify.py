@@ -17,7 +17,6 @@ _SHOWN_EVENTS = 10
 @reads_logs
 def command(source: LogInput, as_json: AsJson = False) -> None:
     """Check hashes, order and completeness, and see what takes the space. Exit 1 on a finding."""
-
     screen, found = Screen(), Counter[str]()
     try:
         with source.open() as (logs, filters):
@@ -55,7 +54,6 @@ def _print_json_summary(screen: Screen, verifier: Verifier, found: Counter[str])
 
 
 def _print_summary(screen: Screen, verifier: Verifier, found: Counter[str]) -> None:
-
     for kind, number in found.items():
         if number > _SHOWN_OF_A_KIND:
             screen.print(f"… and {number - _SHOWN_OF_A_KIND:,} more of {kind}; --json gives all")

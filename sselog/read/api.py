@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections.abc import AsyncGenerator, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from typing import Unpack
@@ -37,7 +38,7 @@ def read(path: Paths = None, **filters: Unpack[FilterKeywords]) -> Iterator[Reco
     def records() -> Iterator[Record]:
         with logs:
             yield from matching_records(logs, whole)
-        warn_of_damage(logs)
+        _warn_of_damage(logs)
 
     return records()
 
@@ -48,10 +49,8 @@ vars(read)["api"] = sys.modules[__name__]
 
 def turns(path: Paths = None, **filters: Unpack[FilterKeywords]) -> list[Turn]:
     """One summary for each turn that the filters select, oldest first."""
-    with Logs(path) as logs:
-        found = select_turns(logs, resolve(logs, Filters.of(filters)))
-    warn_of_damage(logs)
-    return found
+    with opened(path, filters) as (logs, whole):
+        return select_turns(logs, whole)
 
 
 def follow(
@@ -68,7 +67,7 @@ def follow(
         try:
             while not follower.ended:
                 yield from follower.poll()
-                warn_of_damage(logs)
+                _warn_of_damage(logs)
                 time.sleep(POLL_SECONDS)
         finally:
             follower.close()
@@ -95,7 +94,7 @@ def afollow(
                 while batch := await asyncio.shield(reading := asyncio.ensure_future(take(found))):
                     for record in batch:
                         yield record
-                warn_of_damage(logs)
+                _warn_of_damage(logs)
                 await asyncio.sleep(POLL_SECONDS)
         finally:
             # A thread cannot be cancelled. If one still reads, the files close when it lets go.
@@ -105,9 +104,17 @@ def afollow(
     return records()
 
 
-def warn_of_damage(logs: Logs) -> None:
+@contextmanager
+def opened(path: Paths, given: FilterKeywords) -> Iterator[tuple[Logs, Filters]]:
+    """The logs, and filters with whole ids. Afterwards it warns of what was skipped."""
+    with Logs(path) as logs:
+        yield logs, resolve(logs, Filters.of(given))
+    _warn_of_damage(logs, stacklevel=5)
+
+
+def _warn_of_damage(logs: Logs, stacklevel: int = 3) -> None:
     for note in logs.take_notes():
-        warnings.warn(f"sselog {note}", stacklevel=3)
+        warnings.warn(f"sselog {note}", stacklevel=stacklevel)
 
 
 def _start_following(path: Paths, last: int | None, given: FilterKeywords) -> tuple[Logs, Follower]:

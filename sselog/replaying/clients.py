@@ -32,6 +32,8 @@ def replay(
 
 
 class Replay:
+    """While it is entered, HTTP clients are answered from its recordings."""
+
     def __init__(self, library: Library, allow: Collection[str]) -> None:
         self._library = library
         self._allow = {allow} if isinstance(allow, str) else set(allow)

@@ -23,6 +23,8 @@ _SHOWN = 60
 
 
 class Library:
+    """Each recording is given out once. Threads can share it."""
+
     def __init__(self, logs: Logs, filters: Filters, speed: float | None) -> None:
         if speed is not None and not (isinstance(speed, int | float) and 0 < speed < math.inf):
             raise SettingError(f"bad speed: expected a number above 0, got {speed!r}")

@@ -12,11 +12,15 @@ from sselog.read.recorded import RecordedStream
 
 
 class Chunk(NamedTuple):
+    """One block of a response."""
+
     at: float  # seconds after the request
     content: bytes
 
 
 class Recording:
+    """`refusal` says why, if it cannot be given faithfully."""
+
     def __init__(self, stream: RecordedStream) -> None:
         start, summary = stream.start, stream.summary
         self.name = f"stream {start.stream} (session {start.sid}, turn {start.turn_id})"

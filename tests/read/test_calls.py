@@ -47,8 +47,8 @@ def test_equal_requests_side_by_side_or_after_an_answer_are_no_retries(agent):
     two.say(finished("Two"))
     two.end()
     chat.prompt("Twice")
-    chat.answer("Again")
-    chat.answer("Again")
+    chat.answer("Again", ask="Twice")
+    chat.answer("Again", ask="Twice")
     found = transcripts(agent.log)
     assert [each.joined("text") for each in found] == ["One, bro\n\nTwo", "Again\n\nAgain"]
     assert [each.turn.retries for each in found] == [0, 0]

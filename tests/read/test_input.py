@@ -90,6 +90,10 @@ def test_damaged_lines_are_skipped_and_counted(tmp_path):
         assert len(list(sselog.read("log"))) == len(RECORDS)
     with pytest.warns(UserWarning, match="skipped 5 damaged lines in log"):
         assert len(sselog.turns("log", grep="i")) == 3
+    for reader in (sselog.turns, sselog.to_arrow, sselog.to_pandas):
+        with pytest.warns(UserWarning, match="5 damaged") as caught:
+            reader("log")
+        assert caught[0].filename == __file__
 
 
 def test_a_damaged_object_in_indented_json_costs_only_itself(tmp_path):

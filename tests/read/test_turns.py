@@ -229,7 +229,10 @@ def test_hidden_deltas_give_way_to_the_redacted_text(envelope, log_path):
         session.log("turn.agent_message.delta", delta="All of it")
         session.log(fmt.TURN_COMPLETED)
     tapped, logged = transcripts(log_path)
-    assert (tapped.joined("text"), logged.joined("text")) == ("Sent to [redacted:email]", "All of it")
+    assert (tapped.joined("text"), logged.joined("text")) == (
+        "Sent to [redacted:email]",
+        "All of it",
+    )
     assert pick(tapped.tool_calls, "name", "arguments") == [("mail", {"to": "[redacted:email]"})]
     assert pick(sselog.turns(log_path, grep="all of"), "prompt") == [("Logged",)]
     assert sselog.turns(log_path, grep="sselog hid") == []

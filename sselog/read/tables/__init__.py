@@ -7,7 +7,7 @@ extra are loaded only when a table is asked for.
 from typing import TYPE_CHECKING, Literal, Unpack
 
 from sselog.errors import SettingError
-from sselog.read.api import warn_of_damage
+from sselog.read.api import opened
 from sselog.read.files.discover import Paths
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
@@ -28,10 +28,8 @@ def to_arrow(
 ) -> "pyarrow.Table":
     """One row for each record, stream or turn that the filters select, oldest first."""
     require("pyarrow", "numpy")
-    with Logs(path) as logs:
-        found = _load(logs, table, filters)
-    warn_of_damage(logs)
-    return found
+    with opened(path, filters) as (logs, whole):
+        return _load(logs, table, whole)
 
 
 def to_pandas(
@@ -42,23 +40,21 @@ def to_pandas(
     import pandas
     import pyarrow
 
-    with Logs(path) as logs:
-        found = _load(logs, table, filters)
-    warn_of_damage(logs)
+    with opened(path, filters) as (logs, whole):
+        found = _load(logs, table, whole)
     types = {pyarrow.int64(): pandas.Int64Dtype()}
     if pandas.__version__.startswith("2."):  # or each string would become a Python object
         types[pyarrow.large_string()] = pandas.StringDtype("pyarrow")
     return found.to_pandas(types_mapper=types.get)
 
 
-def _load(logs: Logs, table: str, given: FilterKeywords) -> "pyarrow.Table":
+def _load(logs: Logs, table: str, filters: Filters) -> "pyarrow.Table":
     from sselog.read.tables.columns import SCHEMAS, streams_table, turns_table
     from sselog.read.tables.events import events_table
     from sselog.read.turns.select import select_turns
 
     if not isinstance(table, str) or table not in SCHEMAS:
         raise SettingError(f"bad table: expected one of {', '.join(SCHEMAS)}, got {table!r}")
-    filters = resolve(logs, Filters.of(given))
     if table == "events":
         return events_table(logs, filters)
     turns = select_turns(logs, filters)
