@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from sselog.errors import SselogError
 
@@ -22,7 +23,9 @@ _PANELS = {
 
 def main() -> None:
     panels = {name: panel for panel, names in _PANELS.items() for name in names}
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    )
     app.callback()(_root)
     for name in panels.keys() & sys.argv[1:2] or panels:
         command = import_module(f"{__name__}.{name}").command
@@ -33,20 +36,25 @@ def main() -> None:
             context = {"allow_interspersed_args": name != "run"}
             app.command(name, rich_help_panel=panels[name], context_settings=context)(command)
     try:
-        _without_types_of_flags(typer.main.get_command(app))(prog_name="sselog")
+        app(prog_name="sselog")
     except SselogError as error:
         print(f"sselog: {error}", file=sys.stderr)
         sys.exit(2)
 
 
-def _without_types_of_flags(command: Any) -> Any:
+class _Commands(TyperGroup):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        _hide_types_of_flags(self)
+        return super().main(*arguments, **options)
+
+
+def _hide_types_of_flags(command: Any) -> None:
     """Or the help has `<bool>` after each of them."""
     for parameter in command.get_params(command.context_class(command)):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
     for subcommand in getattr(command, "commands", {}).values():
-        _without_types_of_flags(subcommand)
-    return command
+        _hide_types_of_flags(subcommand)
 
 
 def _print_version(wanted: bool) -> None:

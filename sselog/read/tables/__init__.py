@@ -12,7 +12,6 @@ from sselog.read.files.discover import Paths
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
 from sselog.read.tables.extra import require
-from sselog.read.turns.ids import resolve
 
 if TYPE_CHECKING:
     import pandas
