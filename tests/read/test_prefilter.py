@@ -8,6 +8,7 @@ import tracemalloc
 import pytest
 
 import sselog
+from read.agent import recording
 from read.logs import as_codex, encode, transcripts, write, write_sample_log
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
@@ -110,7 +111,8 @@ def test_the_last_records_are_those_that_reading_everything_ends_with(tmp_path):
 def test_memory_does_not_grow_with_the_records_of_a_stream_that_never_ends(agent, tmp_path):
     chat = agent.session("a")
     chat.prompt("Go on and on")
-    chat.start().say("x" * 2**16)
+    running = chat.start()
+    running.say("x" * 2**16)
     *opening, delta = agent.log.read_bytes().splitlines(keepends=True)
     with open(tmp_path / "log", "wb") as file:
         file.writelines([*opening, *[delta] * 2000])
@@ -119,3 +121,27 @@ def test_memory_does_not_grow_with_the_records_of_a_stream_that_never_ends(agent
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (turn.streams[0].events, peak < 2000 * 2**16 / 2) == (2000, True)
+
+
+@pytest.mark.parametrize("redact", [False, True])
+def test_served_streams_that_move_give_the_same_turns_however_they_are_asked_for(redact, log_path):
+    def endpoint(session, prompts):
+        yield b"data: early\n\n"
+        for number in range(prompts):
+            session.prompt(f"Question {number} of {prompts}")
+            session.answer("Up", "stream", ask=str(number))
+            yield from ("Ans", b": keep-alive\n\n", "wer")
+
+    with recording(log_path, redact=redact) as agent:
+        for _ in range(3):  # the start of a file is always parsed
+            agent.session("filler").log("turn.filler", text="x " * 2**15)
+        for prompts, (named, sid) in enumerate([("a", "a"), (None, "b"), (None, "a")], 1):
+            agent.serve(named, endpoint(agent.session(sid), prompts))
+        running = agent.session("b").start()
+        running.say("Still ", "running")
+        everything = transcripts(agent.log, event="*")
+        assert transcripts(log_path) == everything
+        for each in everything:
+            digest, sid = each.turn.user_msg_hash, each.turn.sid
+            assert transcripts(log_path, sid=sid) == [t for t in everything if t.turn.sid == sid]
+            assert digest is None or transcripts(log_path, hash=digest) == [each]

@@ -140,7 +140,7 @@ class _TurnDraft:
         if not (own or self._times):
             return None
         times = [*(self._times or ()), *(stream.last for stream in own)]
-        own.sort(key=lambda stream: stream.row.time)
+        own.sort(key=lambda stream: (stream.row.time, stream.number))
         calls = calls_of(own)
         leans = self._logged.leans_on_past or self._streamed.leans_on_past or not self._is_numbered
         lacks_past = (
