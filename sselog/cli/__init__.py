@@ -1,13 +1,15 @@
 """The command line. Each public module here is one command, named after its file.
 
-A module's ``command`` imports what does the work when it runs, which keeps ``--help`` quick.
+Only the command that is run is imported. `--help` imports them all, so each leaves slow libraries
+until it runs.
 """
 
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from sselog.errors import SselogError
 
@@ -21,7 +23,9 @@ _PANELS = {
 
 def main() -> None:
     panels = {name: panel for panel, names in _PANELS.items() for name in names}
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    )
     app.callback()(_root)
     for name in panels.keys() & sys.argv[1:2] or panels:
         command = import_module(f"{__name__}.{name}").command
@@ -36,6 +40,21 @@ def main() -> None:
     except SselogError as error:
         print(f"sselog: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+class _Commands(TyperGroup):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        _hide_types_of_flags(self)
+        return super().main(*arguments, **options)
+
+
+def _hide_types_of_flags(command: Any) -> None:
+    """Or the help has `<bool>` after each of them."""
+    for parameter in command.get_params(command.context_class(command)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for subcommand in getattr(command, "commands", {}).values():
+        _hide_types_of_flags(subcommand)
 
 
 def _print_version(wanted: bool) -> None:
