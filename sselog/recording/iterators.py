@@ -35,10 +35,7 @@ class _Recorded(Generic[Item]):
     def _take(self, item: Any) -> None:
         if self._failed:  # the source has recovered from what looked like its end
             self._start(self._stream)
-        if type(item) is bytes:
-            self._stream.feed(item)
-        else:
-            self._stream.feed_any(item)
+        self._stream.feed_any(item)
 
     def _finish(self, ending: Ending, cause: str | None = None) -> None:
         self._stream.finish(ending, cause)
@@ -84,7 +81,10 @@ class RecordedIterator(_Recorded[Item], Iterator[Item]):
         except BaseException as error:
             self._note_error(error)
             raise
-        self._take(item)
+        if type(item) is bytes and not self._failed:
+            self._stream.feed(item)
+        else:
+            self._take(item)
         return item
 
     def close(self) -> None:
@@ -114,7 +114,10 @@ class RecordedAsyncIterator(_Recorded[Item], AsyncIterator[Item]):
         except BaseException as error:
             self._note_error(error)
             raise
-        self._take(item)
+        if type(item) is bytes and not self._failed:
+            self._stream.feed(item)
+        else:
+            self._take(item)
         return item
 
     async def aclose(self) -> None:

@@ -25,11 +25,11 @@ class StreamHandle:
     ) -> None:
         self.open = False
         self.recorder = StreamRecorder(pipeline.sequencer, origin, sid, pipeline.served())
-        self._pipeline, self._put = pipeline, pipeline.inbox.put
+        self._pipeline, self._inbox, self._take = pipeline, pipeline.inbox, self.recorder.take
         self._context = pipeline.bound_context()
-        self._has_gap = False
+        self._gap_at = -1
         if origin != "server":  # a served request pins its own turn
-            self._put(NOTE, 0, self.recorder.pin, earlier and earlier.recorder)
+            self._inbox.put(NOTE, 0, self.recorder.pin, earlier and earlier.recorder)
 
     def start(
         self, request: RawRequest | None = None, only_if: Callable[[Request], bool] | None = None
@@ -38,46 +38,43 @@ class StreamHandle:
         context = dict(self._context)
         turn_id = None if (given := context.pop("turn_id", None)) is None else as_id(given)
         cwd = self._pipeline.folder_for(self.recorder.sid)
-        if request and self._pipeline.inbox.is_full:
+        if request and self._inbox.is_full:
             request, only_if = request._replace(content=None), None
         size = len(request.content or b"") if request and not self.open else 0
         self.open = True
         begin = self.recorder.begin
-        self._put(ESSENTIAL, size, begin, to_json(context), turn_id, cwd, request, only_if)
+        self._inbox.put(ESSENTIAL, size, begin, to_json(context), turn_id, cwd, request, only_if)
 
     def feed(self, chunk: bytes) -> None:
-        if len(chunk) > _SLICE:
-            for at in range(0, len(chunk), _SLICE):
+        if (size := len(chunk)) > _SLICE:
+            for at in range(0, size, _SLICE):
                 self.feed(chunk[at : at + _SLICE])
-        elif self.open:
-            if self._put(EVENT, len(chunk), self.recorder.take, chunk, monotonic()):
-                self._has_gap = False
-            else:
-                self.note_gap()
+        elif self.open and not self._inbox.put(EVENT, size, self._take, chunk, monotonic()):
+            self.note_gap()
 
     def feed_any(self, item: Any) -> None:
         """Raw bytes or text, or one event that something else has parsed."""
         try:
             chunk = _bytes_of(item)
         except BaseException as error:
-            self._put(ENDING, 0, self.recorder.lose)
+            self._inbox.put(ENDING, 0, self.recorder.lose)
             reraise_interrupt(error)
             self._pipeline.notices.fault(error)
         else:
             self.feed(chunk)
 
     def note_timeout(self, ending: Ending, cause: str) -> None:
-        self._put(NOTE, 0, self.recorder.note_timeout, ending, cause, monotonic())
+        self._inbox.put(NOTE, 0, self.recorder.note_timeout, ending, cause, monotonic())
 
     def note_gap(self) -> None:
-        if not self._has_gap:
-            self._has_gap = True
-            self._put(NOTE, 0, self.recorder.note_gap)
+        if self._gap_at != self._inbox.taken:  # once for as long as the drain stands still
+            self._gap_at = self._inbox.taken
+            self._inbox.put(NOTE, 0, self.recorder.note_gap)
 
     def finish(self, ending: Ending, cause: str | None = None, at: float | None = None) -> None:
         """Closing, garbage collection and exit can race. The first to be drained counts."""
         if self.open and not self.recorder.ended:
-            self._put(ENDING, 0, self.recorder.end, ending, cause, at or monotonic())
+            self._inbox.put(ENDING, 0, self.recorder.end, ending, cause, at or monotonic())
         self.open = False
 
 

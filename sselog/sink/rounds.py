@@ -19,6 +19,7 @@ MOMENT = 0.02
 _ROUND = 0.04
 _SLICE = 0.001  # how long the host may have to wait for the GIL
 _FORCED_SWITCH = 0.004  # a wait this long means that the host never gives the GIL up by itself
+_BETWEEN_WRITES = 0.008  # within a long round
 _IDLE_AFTER = 0.2
 _LARGE_BATCH = 2**20
 
@@ -126,7 +127,7 @@ class Rounds:
             while self._drain(goal) and inbox.taken < goal:
                 now = monotonic()
                 # Beside a busy thread each system call costs a wait for the GIL, so fewer are made.
-                is_due = now - wrote > max(_FORCED_SWITCH, self._write_took)
+                is_due = now - wrote > max(_BETWEEN_WRITES, self._write_took)
                 if is_due or sink.size > min(self._limit // 4, _LARGE_BATCH):
                     self._write(lock_timeout)
                     wrote = monotonic()

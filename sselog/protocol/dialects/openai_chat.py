@@ -42,21 +42,22 @@ class OpenAIChat(Dialect):
         return any("delta" in choice for choice in as_objects(data.get("choices")))
 
     def feed(self, event: str, data: Json) -> list[Piece]:
-        self.model = as_text(data.get("model")) or self.model
+        if data.get("model") != self.model:
+            self.model = as_text(data.get("model")) or self.model
         if usage := data.get("usage") or (
             "x_groq" in data and as_object(data["x_groq"]).get("usage")
         ):
             self._note_usage(usage)
         found: list[Piece] = []
         for choice in as_objects(data.get("choices")):
-            index = as_count(choice.get("index")) or 0
+            index = (as_count(given) or 0) if (given := choice.get("index")) else 0
             if "usage" in choice:
                 self._note_usage(choice["usage"])
             content = (
                 self._content(choice) if not index and (self.wants_content or self.ended) else []
             )
             found += content
-            if reason := as_text(choice.get("finish_reason")):
+            if (reason := choice.get("finish_reason")) and isinstance(reason, str):
                 self._finish(index, reason, choice.get("error"))
             elif content or not self.ended:  # filter reports trail the finish, and add nothing
                 self._unfinished.add(index)
