@@ -9,7 +9,6 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
-from sselog.privacy.secret_names import is_secret_key as is_secret_key
 from sselog.privacy.secret_places import Place, beside_names, in_commands, lower
 
 Span = tuple[int, int, str]  # start, end, and the label of what was there
@@ -120,6 +119,7 @@ _FORMS = [
         ("--password-stdin", r"""echo (?:-n )?["']?([^\s"'$]{1,4096}+)["']? ?\|.{0,200}?-stdin"""),
     )
 ]  # fmt: skip
+_PLACEHOLDERS_LABEL = re.compile(r"(?<=\[redacted:)[a-z]{1,10}\]")
 
 
 def secrets(text: str) -> Iterator[Span]:
@@ -128,7 +128,7 @@ def secrets(text: str) -> Iterator[Span]:
     lowered = lower(text)
     for find in (_known_forms, beside_names, in_commands):
         for start, end in find(text, lowered):
-            if not text.endswith("[redacted:", 0, start):  # that is no user before a password
+            if not _PLACEHOLDERS_LABEL.match(text, start):  # that is no user before a password
                 yield start, end, "secret"
 
 

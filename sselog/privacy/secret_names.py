@@ -18,27 +18,34 @@ class Name(Enum):
     VAGUE = auto()  # only a generated value counts
 
 
-_NAME = re.compile(
+_TELLING_NAME = re.compile(
     r"(?:(?P<PASSWORD>pass(?:w(?:or)?d|phrase|code)s?|masterauth|(?:bind|root)pw|(?<![a-z])psk"
     r"|(?:db|store|key|ssh|require)pass|(?:db|sql|smtp|mail|ftp|admin|root|user)[_.-]?(?:pass|pwd))"
     r"|(?P<TOKEN>(?:api|access|secret|private|account|signing|encryption|master|license|auth"
     r"|subscription|client|preshared)[_ .-]?keys?|secret(?:s|string)?|token|credentials?"
-    r"|authorization|cookies?)"
-    r"|(?P<SHORT>(?<![a-z])(?:pass|pw)|pwd)"
+    rf"|authorization|cookies?)){VARIANT}$",
+    re.IGNORECASE,
+)
+_OTHER_NAME = re.compile(
+    r"(?:(?P<SHORT>(?<![a-z])(?:pass|pw)|pwd)"
     r"|(?P<VAGUE>(?-i:[A-Z0-9]_(?:KEY|PAT))|x-(?!idempotency|cache)\w{1,20}-key|[?&]key"
     r"|(?<![a-z])(?:auth|sig)|(?:[?&]|amz-|goog-)signature"
     rf"|session_?id)){VARIANT}$",
     re.IGNORECASE,
 )
+# A cursor is `page_token`, but FB_PAGE_TOKEN is a secret.
 _NO_SECRETS_NAME = re.compile(
-    r"(?:PUBLIC|PUBLISHABLE|CACHE|IDEMPOTENCY|OBJECT|S3|GPG)_KEY$"
-    r"|(?i:(?:continuation|(?<![a-z])(?:(?:next)?page|[be]os|pad|unk|sep|cls|mask))_?token"
-    r"|--(?:no|ask|with)-\w+|[^?&]session_id|^session_?id)$"
+    r"(?:(?:PUBLIC|PUBLISHABLE|CACHE|IDEMPOTENCY|OBJECT|S3|GPG)_KEY|(?<![\w-])page(?:_t|T)oken)$"
+    r"|(?i:(?:continuation|next_?page|(?<![a-z])(?:[be]os|pad|unk|sep|cls|mask))_?token"
+    r"|[^?&]session_id|^session_?id)$"
 )
 # What stands in for a secret: a variable, a template, a blank to fill in, or a mask.
+# A password can have the form of $WORD too, so such a variable must be named for a secret.
+_VARIABLE = r"(?:[A-Z][A-Z\d]*+_)*(?:API|PG)?(?:KEY|PASS(?:WORD|WD)?|PWD?|PAT|SECRET|TOKEN)"
 _STAND_IN = re.compile(
-    r"(?:\$(?:env:)?[A-Z_]{2}[A-Z_\d]*+|\$\{[\w.]++\}|%[A-Z_]++%|<[\w /-]++>|\{[a-z_.]*+\}|%s"
-    r"|\*{3,}+|x{3,}+|\.{3})[^\w$]*|\$?\{\{.*|\$\(.*"
+    rf"(?:\$(?:env:)?{_VARIABLE}|%{_VARIABLE}%|\{{(?:[a-z_]++\.)*+(?:{_VARIABLE.lower()})?\}}"
+    r"|\$\{[\w.]++\}|<[A-Za-z_ /-]++>|%s|\*{3,}+|x{3,}+|\.{3}"
+    r"|\$?\{\{(?: [^{}]++|[A-Za-z_.]++)\}\}|\$\([A-Za-z_./-]++(?: [^()]++)?\))[\s.,:;)\]}`]*"
 )
 _PATH = re.compile(r"[~.]*+/(?:[A-Za-z][a-z]*+(?:/|$)|$)|[A-Z]:[\\/]|\w++://")
 _NO_PASSWORD = re.compile(
@@ -55,7 +62,8 @@ def kind_of(name: str) -> Name | None:
 
 @lru_cache(2048)
 def _kind_of(name: str) -> Name | None:
-    match = _NAME.search(name, max(0, len(name) - 32))
+    start = max(0, len(name) - 32)
+    match = _TELLING_NAME.search(name, start) or _OTHER_NAME.search(name, start)
     return Name[match.lastgroup or ""] if match and not _NO_SECRETS_NAME.search(name) else None
 
 
@@ -82,7 +90,7 @@ def is_secret(kind: Name, value: str, *, assigned: bool) -> bool:
 
 
 def is_stand_in(value: str) -> bool:
-    return _STAND_IN.fullmatch(value) is not None
+    return _STAND_IN.fullmatch(value) is not None and not looks_generated(value[:128])
 
 
 def looks_generated(text: str) -> bool:

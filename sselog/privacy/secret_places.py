@@ -22,7 +22,8 @@ _VALUE = re.compile(
     r"""(?:(?:[bfruNL@]|(?:String::from|Some|Secret\w{0,8}|new String)\()(?=["']))?+"""
     r"""(?:"(?:"")?((?:[^"\\\n]|\\.)++)|(?:'(?:'')?|`)([^'`\n]++)|(\{[^\s{}"']++\}(?=;))"""
     # A separator ends a bare value only where another name, or nothing, follows it.
-    r"""|(<[a-z][\w ]{1,40}+>"""
+    r"""|((?:<[a-z][\w ]{1,40}+>|\$?\{\{ [^\n{}]{1,80}+\}\}|\$\([^\n()]{1,160}+\))"""
+    r"""(?![^\s"',;&\\])"""
     r"""|(?!=)(?:[^\s"',;&\\]|(?<![\s:=])[,;&](?![\s"',;&\\]|\Z|[\w.-][\w .-]{0,31}[=:]))++))"""
 )
 _BARE = 4
@@ -55,7 +56,7 @@ _SETS_THE_NEXT_WORD = re.compile(
     r"|\b(?:login|machine)\s++\S++\s++password|requirepass|masterauth|(?:bind|root)pw)$"
 )
 _CODE = re.compile(
-    r"(?:str|string|bytes|None|null|true|false|await|new)\W*|[\w.]+[(\[].*|\W{1,2}", re.IGNORECASE
+    r"(?:str|string|bytes|None|null|true|false)\W*|await|new|[\w.]+[(\[].*|\W{1,2}", re.IGNORECASE
 )
 _AFTER_A_PROMPT = re.compile(r"\)++(?:[\s.;:]|$)|, | [+%] ")  # the quote closed "Password: "
 _WORDS = re.compile(r"[A-Za-z_.]{1,15}\W*")
@@ -100,10 +101,11 @@ def _value_of(text: str, link: re.Match[str]) -> Place | None:
     value, is_bare = match[match.lastindex or 0], match.lastindex == _BARE
     if is_bare and (_CODE.fullmatch(value) or _is_variable(value, own, kind, link[0])):
         return None
-    if _AFTER_A_PROMPT.match(value):
+    if _AFTER_A_PROMPT.match(value) and _closes_a_string(text, end):
         return None
     if form == "argument":
         is_option = own.startswith("-") and len(own) > 3 and not link[0].startswith("  ")
+        is_option &= not own.startswith(("--no-", "--ask-", "--with-"))  # these take no value
         is_sql = kind is Name.PASSWORD and link[0] == " " and text[end] == "'"
         is_set = _SETS_THE_NEXT_WORD.search(text, max(0, start - 96), start) is not None
         assigned = (is_option or is_sql or is_set) and not _NO_ARGUMENT.fullmatch(value)
@@ -115,6 +117,11 @@ def _value_of(text: str, link: re.Match[str]) -> Place | None:
         return None
     whole = match.re.match(text, match.start()) or match
     return whole.span(whole.lastindex or 0)
+
+
+def _closes_a_string(text: str, at: int) -> bool:
+    line = text[max(0, at - _ENOUGH_TO_JUDGE) : at].rpartition("\n")[2]
+    return text[at] in "\"'`" and line.count(text[at]) % 2 == 1
 
 
 def _is_variable(value: str, name: str, kind: Name, link: str) -> bool:

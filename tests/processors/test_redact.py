@@ -86,6 +86,43 @@ def test_ordinary_text_is_untouched(text):
     assert redact(text) == text
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["x-api-key", "X-API-Key", "X-Auth-Key", "X-Secret-Key", "x-access-key", "FB_PAGE_TOKEN",
+     "PAGE_TOKEN", "--with-password"],
+)  # fmt: skip
+@pytest.mark.parametrize("value", ["sk-1234", "k9Xw2LpQ7vRt", "gateway-prod-secret-2024"])
+def test_a_telling_name_hides_any_value(name, value):
+    assert redact({name: value}) == {name: "[redacted:secret]"}
+    assert redact(f"curl -H '{name}: {value}' h") == f"curl -H '{name}: [redacted:secret]' h"
+    assert redact(f"{name}={value}") == f"{name}=[redacted:secret]"
+
+
+@pytest.mark.parametrize("form", ["password='{}'", 'token: "{}"', "mysql -p'{}'", "PASSWORD={}"])
+@pytest.mark.parametrize(
+    "value",
+    ["$(uper5ecret", "$(uper5ecret)", "$UPERSECRET99", "$UPERSECRET", "$ECRET_PASS1", "{{hunter",
+     "${{hunter", "{{Zq8wLm3x}}", "${Zq8wLm3xKp9v}", "<Zq8wLm3x>", "<ab>Lm3x", "%HUNTER%",
+     "{correcthorse}", "xxxx!!", ").Zq8wLm3x", "await!"],
+)  # fmt: skip
+def test_a_password_that_is_only_like_a_stand_in_goes(form, value):
+    assert redact(form.format(value)) == form.format("[redacted:secret]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['password="$DB_PASSWORD"', "TOKEN=$(gh auth token)", "token: ${{ secrets.CI }}", "token=${A}",
+     "token: {{ vault.ci }}", "token=%API_TOKEN%", 'f"token={self.api_key}"', "token=<your-token>",
+     'getpass("Password: ") or ask("Again")', "page_token=Zq8wLm3x", "--no-password shop"],
+)  # fmt: skip
+def test_a_whole_stand_in_stays(text):
+    assert redact(text) == text
+
+
+def test_a_key_after_the_start_of_a_placeholder_goes():
+    assert FILL not in redact(f"[redacted:ghp_{FILL}]")
+
+
 def test_keys_numbers_and_json_inside_strings_are_covered_and_stay_json():
     inner = json.dumps(
         {"to": "zoë@example.org", "card": 4111111111111111, "api_key": {"a": 1}}, indent=1
@@ -124,7 +161,7 @@ def test_alone_it_stores_a_delta_as_its_size():
      "--token $A ", "password is a", "token=f(", "token: ", 'token="$(', "<password>", ";pwd=a ",
      '<secret a="', "cookie: ", "key", "token value=", "curl -u ", "mysql -p-", "login ", ":a@tcp",
      "htpasswd -b a ", "identified by ", "echo a|--password-stdin", "auth=('", "ask-", "hf_",
-     "/bot1", "sqlplus a/", "mysql -p${A},"],
+     "/bot1", "sqlplus a/", "mysql -p${A},", "token=$(a ", "token={{ ", "token=$A_", "token=') "],
 )  # fmt: skip
 def test_hostile_repetition_ends(unit):
     """Were a pattern quadratic, this would outlast the suite's time limit many times over."""
