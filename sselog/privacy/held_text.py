@@ -2,21 +2,21 @@
 
 A known dialect's parts are joined as its answer. Any others are joined by event name and by
 their place in the data. Where an id or index shows that there are several texts, those
-are kept apart. Of a text that is sent again as it grows, only the latest form is held.
+are kept apart. A part is left out only if one that is held has all of its text, and is counted.
 """
 
 import copy
 import re
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, chain, count, repeat
+from itertools import accumulate, chain, count, groupby, repeat
 from typing import Any, NamedTuple
 
-from sselog.format import cut_marker
+from sselog.format import cut_marker, parse_json
 from sselog.privacy.redactor import Redactor, without
 from sselog.privacy.rules import Span
-from sselog.privacy.snapshots import Run, spans_of_beginnings
+from sselog.privacy.snapshots import Run, Sent, sent_as, spans_of_beginnings
 from sselog.privacy.structure import DELTA_KEYS, structure_of
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects import Interpreter
@@ -42,7 +42,10 @@ _ECHOES = {
 _COST_OF_A_PART = 16
 _PARTS_REMEMBERED = 64
 _TEXTS_AT_ONCE = 64
-_LIKE_DELTAS = 8  # the most in a row, at the start of a text
+_CUT_PARTS_REMEMBERED = 8
+# What stands under these is the text itself, however often it repeats.
+_TEXT_KEYS = {"content", "data", "line", "message", "output", "text"}
+_OUTPUT_KEYS = DELTA_KEYS | {"stderr", "stdout"}
 
 
 class _Part(NamedTuple):
@@ -52,6 +55,7 @@ class _Part(NamedTuple):
     text: str
     piece: Piece | None = None  # if it is part of the answer
     block: int = 0  # which of the answer's content blocks
+    superseded: int = 0  # how many other parts it stands for
 
 
 class HeldText:
@@ -63,7 +67,10 @@ class HeldText:
 
     def _restart(self) -> None:
         self._room, self._left_out, self._block = self._limit, 0, 0
+        self._is_discarding = False
         self._interpreter = Interpreter()
+        self._cut_parts: deque[_Part] = deque(maxlen=_CUT_PARTS_REMEMBERED)
+        self._changing: set[str | None] = set()  # the events in which some text has changed
         self._runs: dict[Path, list[Run]] = defaultdict(list)  # the latest first
         self._ids_seen: set[tuple[Path, Any]] = set()
         self._examples: dict[str, Any] = {}
@@ -76,13 +83,15 @@ class HeldText:
         pieces = [] if is_agents else self._interpreter.feed_parsed(event, news)
         dialect = None if is_agents else self._interpreter.dialect.name
         structure = structure_of(data, event, from_provider=dialect is not None)
+        if self._is_discarding:
+            return structure
         for piece in pieces:
             path = (-1, piece.kind, piece.call)  # a place that no event's data has
-            self._hold(_Part(event, path, frozenset(), piece.text, piece, self._block))
+            self._append(_Part(event, path, frozenset(), piece.text, piece, self._block))
         if not pieces:
             is_echo = dialect in _ECHOES and _ECHOES[dialect].fullmatch(event)
             self._block += not is_echo or event.endswith(("_stop", ".done"))
-            if self._room > 0 and not is_echo:
+            if not is_echo:
                 self._hold_strings(event, {"chunk": news} if is_wrapped else data, structure)
         return structure
 
@@ -99,80 +108,114 @@ class HeldText:
             for path, text in deltas or texts
             if not _is_id(path) and _NO_TEXT.isdisjoint(path)
         ]
+        if event in self._examples and any(path not in self._runs for path, _ in wanted):
+            self._changing.add(event)  # as when a list grows
+        if wanted and self._room > 0:
+            self._examples.setdefault(event, structure)
         for path, text in wanted:
             own_ids = frozenset(chain.from_iterable(ids.get(item, ()) for item in _items_of(path)))
             self._hold(_Part(event, path, own_ids, text), among_others=len(wanted) > 1)
-            self._examples.setdefault(event, structure)
         if wanted and len(self._ids_seen) * _COST_OF_A_PART < self._limit:
             self._ids_seen.update(*ids.values())
 
-    def _hold(self, part: _Part, *, among_others: bool = False) -> None:
+    def _hold(self, part: _Part, *, among_others: bool) -> None:
         if self._room <= 0:
-            self._left_out += len(part.text.encode())
+            self._append(part)
             return
         runs, known = self._runs[part.path], part.ids & self._ids_seen  # a new id may be a counter
-        run = next((run for run in runs if known <= run.ids), None)
-        if run and run.is_constant and among_others:
-            is_same = run.ids == part.ids or any(type(step) is int for step in part.path)
-            if is_same and part.text == run.latest:  # a field that is sent again beside the news
+        run = next((run for run in runs if known <= self._latest(run).ids), None)
+        goes_on = is_named = False
+        if run:
+            latest, sent = self._latest(run), sent_as(part.event or "", part.path)
+            if run.is_constant and among_others and _is_field_again(latest, part):
                 run.unheld_repeats += 1
                 return
-        if run and run.unheld_repeats:
-            for _ in range(run.unheld_repeats if run.unheld_repeats <= _LIKE_DELTAS else 0):
-                self._append(run, self._parts[run.parts[-1]])  # they were deltas after all
-            run.unheld_repeats = 0
-        may_grow = part.piece is None or part.piece.kind not in ("call", "result")
-        goes_on = run is not None and may_grow and run.takes(part.text)
-        if run and (goes_on or run.ids == part.ids):
-            runs.remove(run)
+            self._hold_repeats(run)
+            if part.text != latest.text:
+                self._changing.add(part.event)
+            may_grow = Sent.AS_DELTAS not in (sent, sent_as(latest.event or "", part.path))
+            goes_on = may_grow and run.takes(latest.text, part.text)
+            is_named = sent is Sent.AS_SNAPSHOTS and _is_same_text(latest, part)
+            if goes_on or latest.ids == part.ids:
+                runs.remove(run)
         if not (run and goes_on):
-            run = Run(is_first=run is None)
-        runs[:] = run, *runs[:_TEXTS_AT_ONCE]
-        self._append(run, part)
-        if run.is_snapshots:
-            self._keep_latest(run)
+            run = Run(is_constant=run is None)
+        if (number := self._append(part)) is not None:
+            run.parts.append(number)
+            run.is_constant &= not goes_on
+            runs.insert(0, run)
+            if len(runs) > _TEXTS_AT_ONCE:
+                self._hold_repeats(runs.pop())
+            if run.is_snapshots or (is_named and len(run.parts) == 2):
+                self._keep_latest(run)
 
-    def _append(self, run: Run, part: _Part) -> None:
-        run.parts.append(number := next(self._numbers))
-        self._parts[number], run.latest, run.ids = part, part.text, part.ids
+    def _latest(self, run: Run) -> _Part:
+        return self._parts[run.parts[-1]]
+
+    def _append(self, part: _Part) -> int | None:
+        if self._room <= 0:
+            self._left_out += len(part.text.encode())
+            self._cut_parts.append(part)  # it may complete a secret that a held part begins
+            return None
+        self._parts[number := next(self._numbers)] = part
         self._room -= len(part.text) + _COST_OF_A_PART
+        return number
+
+    def _hold_repeats(self, run: Run) -> None:
+        """They were no field beside the text, but deltas."""
+        for _ in range(run.unheld_repeats):
+            if (number := self._append(self._latest(run))) is not None:
+                run.parts.append(number)
+        run.unheld_repeats = 0
 
     def _keep_latest(self, run: Run) -> None:
-        for number in run.parts[:-1]:
-            self._room += len(self._parts.pop(number).text) + _COST_OF_A_PART
+        earlier = [self._parts.pop(number) for number in run.parts[:-1]]
         del run.parts[:-1]
+        self._room += sum(len(part.text) + _COST_OF_A_PART for part in earlier)
+        superseded = run.unheld_repeats + sum(part.superseded + 1 for part in earlier)
+        self._parts[run.parts[0]] = self._latest(run)._replace(superseded=superseded)
 
     def release(self, redactor: Redactor) -> list[dict[str, Any]]:
         """The payloads of the `sselog.text` records for all that is held."""
         for run in chain.from_iterable(self._runs.values()):
-            if run.is_all_of_a_short_text:
+            if run.unheld_repeats and self._latest(run).event in self._changing:
                 self._keep_latest(run)
-        held, examples, left_out = list(self._parts.values()), self._examples, self._left_out
+            else:
+                self._hold_repeats(run)
+        held, examples, cut = list(self._parts.values()), self._examples, list(self._cut_parts)
+        note = {"cut": cut_marker(self._left_out)} if self._left_out else {}
         parts = [part for part in held if part.piece is None]
         self._parts = {
             next(self._numbers): part._replace(event=None) for part in parts[-_PARTS_REMEMBERED:]
         }
         self._restart()
         answer = Answer()
-        blocks: dict[int, list[str]] = defaultdict(list)
-        for part in held:
-            if part.piece:
-                answer.add([part.piece])
-                blocks[part.block] += [part.text] if part.piece.kind == "text" else []
-        passages = ["".join(block) for block in blocks.values() if block]
+        answer.add(part.piece for part in held if part.piece)
         said = [answer.text, answer.reasoning, *(call.arguments_raw for call in answer.tool_calls)]
         payloads = [
-            *_whole_answer(answer, _joined(passages, redactor)),
-            *_whole_events(parts, examples, said, redactor),
+            *_whole_answer([part for part in held if part.piece], cut, redactor),
+            *_whole_events(parts, examples, said + [part.text for part in cut], redactor),
         ]
-        note = {"cut": cut_marker(left_out)} if left_out else {}
-        return [payload | redactor.value(_without_name(payload)) | note for payload in payloads]
+        return [payload | redactor.value(_content(payload)) | note for payload in payloads]
 
     def discard(self) -> None:
         """Lets go of the text, but not of which dialect it is in."""
-        self._room = 0
-        for held in (self._parts, self._runs, self._ids_seen):
+        self._is_discarding = True
+        for held in (self._parts, self._runs, self._ids_seen, self._cut_parts):
             held.clear()
+
+
+def _is_same_text(one: _Part, other: _Part) -> bool:
+    return (one.event, one.ids) == (other.event, other.ids)
+
+
+def _is_field_again(latest: _Part, part: _Part) -> bool:
+    """Whether it may be a label that is sent beside the news, or an earlier item of a list."""
+    if part.text != latest.text or not _OUTPUT_KEYS.isdisjoint(part.path):
+        return False
+    if any(type(step) is int for step in part.path):
+        return part.event == latest.event
+    return _is_same_text(latest, part) and _last_key(part.path) not in _TEXT_KEYS
 
 
 def _is_wrapped_chunk(data: Any) -> bool:
@@ -180,8 +223,8 @@ def _is_wrapped_chunk(data: Any) -> bool:
     return isinstance(data, dict) and data.keys() == {"type", "chunk", "snapshot"}
 
 
-def _without_name(payload: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in payload.items() if key != "of"}
+def _content(payload: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in payload.items() if key not in ("of", "superseded")}
 
 
 def _joined(texts: list[str], redactor: Redactor, found: Iterable[list[Span]] = ()) -> str:
@@ -197,18 +240,48 @@ def _joined(texts: list[str], redactor: Redactor, found: Iterable[list[Span]] = 
     return without(whole, spans + redactor.spans(whole)) if spans else whole
 
 
-def _whole_answer(answer: Answer, text: str) -> Iterator[dict[str, Any]]:
+def _whole_answer(
+    parts: list[_Part], cut: list[_Part], redactor: Redactor
+) -> Iterator[dict[str, Any]]:
+    answer = Answer()
+    by_path: dict[Path, list[_Part]] = defaultdict(list)
+    for part in parts:
+        by_path[part.path].append(part)
+    for path, members in by_path.items():
+        pieces = [part.piece for part in members if part.piece]
+        if pieces[0].kind not in ("call", "result"):
+            text = _joined_pieces(members, [p.text for p in cut if p.path == path], redactor)
+            pieces = [each._replace(text="" if at else text) for at, each in enumerate(pieces)]
+        answer.add(pieces)
     calls = [
         {"id": call.id, "name": call.name, "arguments": call.arguments_raw, "result": call.result}
         for call in answer.tool_calls
     ]
-    texts = {"text": text, "reasoning": answer.reasoning, "refusal": answer.refusal}
+    texts = {"text": answer.text, "reasoning": answer.reasoning, "refusal": answer.refusal}
     if calls or any(texts.values()):
         yield {**texts, "tool_calls": calls}
 
 
+def _joined_pieces(parts: list[_Part], cut: list[str], redactor: Redactor) -> str:
+    """A server may send snapshots as its dialect's deltas. All stay, but no secret's beginning."""
+    texts, kind = [part.text for part in parts], parts[0].path[1]
+    if kind == "arguments" and parse_json(whole := "".join(texts)) is not None:
+        return whole  # snapshots would not join to JSON, and a mask could break it
+    unfinished = spans_of_beginnings(texts + cut, redactor.spans)
+    passages, found = [], []
+    for _, block in groupby(parts, lambda part: kind == "text" and part.block):
+        texts = [part.text for part in block]
+        passages.append("".join(texts))
+        found.append([
+            (start + at, end + at, what)
+            for text, at in zip(texts, accumulate(map(len, texts), initial=0), strict=False)
+            for start, end, what in unfinished.get(text, ())
+        ])  # fmt: skip
+    return _joined(passages, redactor, found)
+
+
 def _whole_events(
-    parts: list[_Part], examples: dict[str, Any], answer: list[str], redactor: Redactor
+    parts: list[_Part], examples: dict[str, Any], others: list[str], redactor: Redactor
 ) -> Iterator[dict[str, Any]]:
     separating = _ids_of_texts(parts)
     texts = [
@@ -224,7 +297,7 @@ def _whole_events(
     joined = ["".join(parts[at].text for at in places) for places in groups]
     # The last snapshot can stop inside a secret that another event completes.
     unfinished = spans_of_beginnings(
-        [*answer, *joined, *(part.text for part in parts)], redactor.spans
+        [*others, *joined, *(part.text for part in parts)], redactor.spans
     )
     for (event, ids), by_path in members.items():
         data = copy.deepcopy(examples.get(event))
@@ -232,9 +305,12 @@ def _whole_events(
             data = _put(data, path, value)
         for path, places in by_path.items():
             pieces = [parts[at].text for at in places]
-            found = [crossing[at] + unfinished(parts[at].text) for at in places]
+            found = [
+                [*crossing[id(parts[at])], *unfinished.get(parts[at].text, ())] for at in places
+            ]
             data = _put(data, path, _joined(pieces, redactor, found))
-        yield {"of": event, "data": data}
+        superseded = sum(parts[at].superseded for at in chain(*by_path.values()))
+        yield {"of": event, "data": data} | ({"superseded": superseded} if superseded else {})
 
 
 def _ids_of_texts(parts: list[_Part]) -> set[Path]:
@@ -246,7 +322,10 @@ def _ids_of_texts(parts: list[_Part]) -> set[Path]:
 def _spans_across_texts(
     parts: list[_Part], texts: list[Any], redactor: Redactor
 ) -> dict[int, list[Span]]:
-    """By part: what only shows when parts of different texts are read one after another."""
+    """What only shows when parts of different texts are read one after another.
+
+    It is given by the part's identity, which its repeats share.
+    """
     found: dict[int, list[Span]] = defaultdict(list)
     by_key: dict[str, list[int]] = defaultdict(list)
     for at, part in enumerate(parts):
@@ -259,7 +338,7 @@ def _spans_across_texts(
             touched = range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1))
             if len({texts[members[each]] for each in touched}) > 1:
                 for each in touched:
-                    found[members[each]].append(
+                    found[id(parts[members[each]])].append(
                         (max(start - starts[each], 0), end - starts[each], what)
                     )
     return found

@@ -1,73 +1,99 @@
 """Tells a text that is sent again as it grows from a text that is sent in parts."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cache, lru_cache
 from itertools import pairwise
 
 from sselog.privacy.rules import Span
+from sselog.privacy.structure import DELTA_KEYS
 
-# What a sender puts after an unfinished text: closers, a cursor, half a character.
-_PROVISIONAL_END = "\"')]}`*_|. …▌▍▋█●\ufffd"
+_SNAPSHOT_NAME = re.compile(r"snapshot$|so_?far$|^(?:accumulated|cumulative)", re.IGNORECASE)
+_DELTA_NAME = re.compile(r"delta|stdout|stderr|(?:chunk|fragment|token)$", re.IGNORECASE)
+# Deltas also grow by chance, as counters, paths and progress bars do, but not so long or so freely.
+_CONVINCING_GROWTHS = 16
 _CONVINCING_VARIETY = 12
-_GROWTHS_BEFORE_A_REVISION = 3
-_LONGEST_REVISION = 32
 _SHORTEST_BEGINNING = 4
+_LONGEST_TAIL = 64
+
+
+class Sent(Enum):
+    AS_DELTAS = auto()
+    AS_SNAPSHOTS = auto()
+    UNKNOWN = auto()
+
+
+@lru_cache(256)
+def sent_as(event: str, path: tuple[str | int, ...]) -> Sent:
+    """What the names say. The innermost that says anything counts."""
+    for name in map(str, (*reversed(path), event)):
+        if _SNAPSHOT_NAME.search(name):
+            return Sent.AS_SNAPSHOTS
+        if name in DELTA_KEYS or _DELTA_NAME.search(name):
+            return Sent.AS_DELTAS
+    return Sent.UNKNOWN
 
 
 @dataclass(slots=True, eq=False)
 class Run:
-    """Successive parts of one text, each of which begins with the one before.
+    """Successive parts of one text, each of which has all of the one before."""
 
-    Deltas do so by chance, as in "1", "11", so it takes more to show that they are snapshots.
-    """
-
-    is_first: bool  # no other run of its text came before it
+    is_constant: bool  # its text has had no other part
     parts: list[int] = field(default_factory=list)
-    latest: str = ""
-    ids: frozenset[object] = frozenset()  # the latest part's
     unheld_repeats: int = 0
     growths: int = 0
-    outgrown_length: int = 0
-    outgrown_variety: int = 0
-
-    @property
-    def is_constant(self) -> bool:
-        return self.is_first and not self.growths
+    added: set[str] = field(default_factory=set)
 
     @property
     def is_snapshots(self) -> bool:
-        return self.outgrown_variety >= _CONVINCING_VARIETY
+        return self.growths >= _CONVINCING_GROWTHS and len(self.added) >= _CONVINCING_VARIETY
 
-    @property
-    def is_all_of_a_short_text(self) -> bool:
-        """For a text's last run: from its first part to its last, it only ever grew."""
-        return self.is_first and self.outgrown_length >= _SHORTEST_BEGINNING
-
-    def takes(self, text: str) -> bool:
-        stem = _stem(self.latest)
-        if stem and text.startswith(stem):
-            if len(_stem(text)) > len(stem):
-                self.growths += 1
-                self.outgrown_length += len(stem)
-                self.outgrown_variety += 0 if self.is_snapshots else len(set(stem))
-            return True
-        settled = stem[: max(len(stem) - _LONGEST_REVISION, len(stem) // 2)]
-        may_revise = self.is_snapshots and self.growths >= _GROWTHS_BEFORE_A_REVISION
-        return may_revise and text.startswith(settled)
+    def takes(self, latest: str, text: str) -> bool:
+        """The text may grow before a tail that both have, such as a cursor or a closing tag."""
+        at, growth = _shared_length(latest, text), len(text) - len(latest)
+        if growth < 0 or not text.endswith(latest[at:]):
+            return False
+        if growth and not self.is_snapshots:
+            self.growths += 1
+            self.added.update(text[at : at + growth])
+        return True
 
 
 def spans_of_beginnings(
     texts: Iterable[str], find: Callable[[str], list[Span]]
-) -> Callable[[str], list[Span]]:
-    """Gives, for a text that a longer one begins with, what only the longer one shows."""
-    whole = {_stem(text): text for text in texts if len(text) >= _SHORTEST_BEGINNING}
-    found: dict[str, list[Span]] = {}
-    for longer, stem in pairwise(sorted(whole, reverse=True)):
-        if len(stem) >= _SHORTEST_BEGINNING and longer.startswith(stem):
-            spans = found.get(longer, []) + find(whole[longer])
-            found[stem] = [span for span in set(spans) if span[0] < len(stem) < span[1]]
-    return lambda text: found.get(_stem(text), [])
+) -> dict[str, set[Span]]:
+    """By text: as much as it has of a secret in another text that begins in the same way."""
+    ordered = sorted({text for text in texts if len(text) >= _SHORTEST_BEGINNING})
+    found: dict[str, set[Span]] = {}
+    find = cache(find)
+    for order in (ordered, ordered[::-1]):  # texts that begin alike are neighbours
+        known: dict[int, tuple[int, int, str, str]] = {}  # by start: shared end, end, label, source
+        for before, text in pairwise(order):
+            if not text.startswith(before[:_SHORTEST_BEGINNING]):
+                known = {}
+                continue
+            for start, end, what in find(before):
+                if start not in known or end > known[start][0]:
+                    known[start] = end, end, what, before
+            shared = _shared_length(before, text)
+            known = {
+                start: (min(stop, shared), end, what, source)
+                for start, (stop, end, what, source) in known.items()
+                if start < shared
+            }
+            for start, (stop, end, what, source) in known.items():
+                is_unfinished = stop < end or len(text) < len(source)
+                stops_there = len(text) - stop <= _LONGEST_TAIL and source.endswith(text[stop:])
+                if is_unfinished and (stops_there or stop - start >= _SHORTEST_BEGINNING):
+                    found.setdefault(text, set()).add((start, stop, what))
+                    found.setdefault(source, set()).add((start, end, what))  # joining may hide it
+    return found
 
 
-def _stem(text: str) -> str:
-    return text.rstrip(_PROVISIONAL_END)
+def _shared_length(one: str, other: str) -> int:
+    if other.startswith(one):
+        return len(one)
+    return bisect_left(range(len(one)), True, key=lambda at: not other.startswith(one[: at + 1]))

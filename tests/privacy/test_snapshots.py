@@ -1,6 +1,7 @@
-"""A text that is sent again as it grows is stored once, and no beginning of a secret with it."""
+"""A text that is sent again as it grows leaves no beginning of a secret, and deltas stay whole."""
 
 import json
+import random
 import re
 
 import anthropic
@@ -142,8 +143,13 @@ def test_the_sdks_stream_helpers(log_path, server, way, content):
     assert stored(log_path).count(LEFT) == stored(log_path).count("On f") == (content == "full")
 
 
+CIPHER = str.maketrans("word0123456789", "ABCDEFGHIJKLMN")
+
+
 def other_text_between(texts):
-    pairs = ((index, each) for text in texts for index, each in enumerate([text, "~" * len(text)]))
+    pairs = (
+        (index, each) for text in texts for index, each in enumerate([text, text.translate(CIPHER)])
+    )
     return [sse({"id": at, "index": index, "say": text}) for at, (index, text) in enumerate(pairs)]
 
 
@@ -157,6 +163,8 @@ SERVERS = {
     "two texts": other_text_between,
     "each twice": lambda texts: [sse({"say": text}) for text in texts for _ in range(2)],
     "a cursor": lambda texts: [sse({"say": text + "▌"}) for text in texts],
+    "a new line": lambda texts: [sse({"say": text + "\n"}) for text in texts],
+    "a tag": lambda texts: [sse({"say": f"<p>{text}</p>"}) for text in texts],
     "closed JSON": lambda texts: [sse({"say": json.dumps({"a": [text]})}) for text in texts],
     "a whole chat": lambda texts: [sse({"all": [*EARLIER, {"id": "m", "say": t}]}) for t in texts],
     "as chat deltas": lambda texts: chat_answer(*texts),
@@ -168,6 +176,8 @@ CALLS = {
     "a delta's name": lambda text: log.info("turn.agent_message.delta", message=text),
     "sse=": lambda text: log.info("progress", sse={"answer": text}),
 }
+NAMED_AS_DELTAS = ["a delta key", "as chat deltas", "as reasoning", "a delta's name"]
+NAMED_AS_SNAPSHOTS = ["snapshot=", "text_so_far="]
 
 
 def send(path, way, texts, **options):
@@ -179,16 +189,16 @@ def send(path, way, texts, **options):
 @pytest.mark.parametrize("way", [*SERVERS, *CALLS])
 @settings(max_examples=8)
 @given(st.sets(st.integers(1, len(TEXT) - 1)))
-def test_a_text_sent_again_at_any_points_is_stored_once(tmp_path_factory, way, ends):
+def test_a_text_sent_again_at_any_points_leaves_no_beginning(tmp_path_factory, way, ends):
     path = tmp_path_factory.mktemp("log") / "log.jsonl"
     send(path, way, [*(TEXT[:end] for end in sorted(ends)), TEXT])
     assert_no_beginnings(path)
-    assert LEFT in stored(path)
-    if max(ends, default=0) > 20:
+    assert LEFT.removeprefix("On") in stored(path)  # it can complete the key in the part before
+    if way in NAMED_AS_SNAPSHOTS:
         assert stored(path).count("On f") == 1
 
 
-@pytest.mark.parametrize("way", [*SERVERS, *CALLS])
+@pytest.mark.parametrize("way", [way for way in SERVERS | CALLS if way not in NAMED_AS_DELTAS])
 def test_snapshots_take_only_the_room_of_their_text(log_path, way):
     text = " ".join(f"word{at}" for at in range(400))  # its snapshots are 300 kB, the room 80 kB
     send(log_path, way, snapshots(text, 16), max_event_bytes=8192)
@@ -205,8 +215,9 @@ def test_snapshots_take_only_the_room_of_their_text(log_path, way):
         [{"say": text} for text in (*snapshots(TEXT[:26]), TEXT[:24] + "?", TEXT)],
         [{"say": text} for text in ("Wait", "4111 1", SECRETS[0], " ", *snapshots(TEXT))],
         [{"words": deltas(text)} for text in snapshots(TEXT)],
+        [{"words": deltas(TEXT)}] * 4,
     ],
-    ids=["ends elsewhere", "lags the deltas", "is revised", "starts again", "is a list"],
+    ids=["ends elsewhere", "lags the deltas", "is revised", "starts again", "is a list", "repeats"],
 )
 def test_a_snapshot_that_stops_inside_a_secret(log_path, events):
     with sselog.Recorder(log_path, **PRIVATE) as rec:
@@ -233,6 +244,102 @@ def test_deltas_that_begin_alike_are_all_kept(log_path, parts):
     answer, alone, beside = map(payload, records(log_path, "sselog.text"))
     assert answer["text"] == alone["data"]["say"] == "".join(parts)
     assert beside["data"] == {"say": "".join(parts) + ".", "by": "Ann"}
+
+
+@pytest.mark.parametrize("form", ["{}", "{}\n", "<p>{}</p>", "{} (typing)"])
+@pytest.mark.parametrize("key", ["html", "delta", "snapshot"])
+@pytest.mark.parametrize("size", [1, 3, 7])
+def test_a_constant_tail_leaves_no_digit(log_path, form, key, size):
+    texts = snapshots("Your card is 4111111111111111 and that is all", size)
+    with sselog.Recorder(log_path, **PRIVATE) as rec:
+        list(rec.stream([{key: form.format(text)} for text in texts]))
+    assert "is 4" not in stored(log_path)
+    assert json.dumps(form.format("Your card is # and that is all"))[1:-1] in stored(log_path)
+
+
+def test_snapshots_of_a_secret_alone_do_not_hide_it_by_joining(log_path):
+    with sselog.Recorder(log_path, **PRIVATE) as rec:
+        list(rec.stream(chat_answer(*snapshots("4111111111111111", 4))))
+    assert '"text":"####"' in stored(log_path)
+
+
+@pytest.mark.parametrize("way", ["a delta key", "as chat deltas"])
+def test_a_secret_that_only_a_cut_part_completes(log_path, way):
+    texts = [f"4111 1111 1111 1111 {'word ' * 200}"[:end] for end in (18, 1000)]
+    send(log_path, way, [texts[0], *["~" * 1000] * 80, texts[1]], max_event_bytes=4096)
+    assert "4111" not in stored(log_path)
+    assert "cut" in payload(records(log_path, "sselog.text")[0])
+
+
+def test_superseded_parts_are_counted(log_path):
+    text = "The quick brown fox jumps over the lazy dog"
+    with sselog.Recorder(log_path, **PRIVATE) as rec:
+        list(rec.stream([{"snapshot": each} for each in ("a", "a", "ab", "x", "xy")]))
+        list(rec.stream([{"say": each} for each in snapshots(text, 1)]))
+        list(rec.stream([{"say": each, "by": "Ann"} for each in "abc"]))
+    assert [
+        (p["data"], p["superseded"]) for p in map(payload, records(log_path, "sselog.text"))
+    ] == [
+        ({"snapshot": "abxy"}, 3),
+        ({"say": text}, len(text) - 1),
+        ({"say": "abc", "by": "Ann"}, 2),
+    ]
+
+
+def repetitive(chance):
+    size, start = chance.randint(2, 40), chance.choice([1, 8, 95, 998])
+    folders = chance.choices(["src", "components", "forms", "inputs", "widgets"], k=12)
+    return chance.choice([
+        [f"Processed item {at}" for at in range(start, start + size)],
+        [f"Processed item {10**at} of many\n" for at in range(min(size, 8))],
+        ["1" + "0" * at for at in range(size)],
+        ["./" + "/".join(folders[: at + 1]) for at in range(min(size, 12))],
+        [f"./src/components/forms/inputs/{name}.tsx" for name in folders],
+        [f"Downloading the packages [{'#' * at}]\r" for at in range(size)],
+        ["Waiting for the database" + "." * at for at in range(size)],
+        ["Retrying the connection\n"] * size,
+        ["## Installation guide", "## Installation guide for Linux\n"],
+        chance.choices([" very", " very good", "ha", "haha", " ", "\n"], k=size),
+    ])  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_true_deltas_come_back_whole(log_path, seed):
+    chance = random.Random(seed)
+    parts = [part for _ in range(chance.randint(1, 3)) for part in repetitive(chance)]
+    with sselog.Recorder(log_path, **PRIVATE) as rec:
+        list(rec.stream(chat_answer(*parts)))
+        list(rec.stream(anthropic_answer(*parts)))
+        for key in ("delta", "say", "partial"):
+            list(rec.stream([{key: part} for part in parts]))
+        list(rec.stream([{"stdout": part, "at": f"t{at}"} for at, part in enumerate(parts)]))
+        session = rec.session("s")
+        for at, part in enumerate(parts):
+            session.emit("turn.exec.stdout", line=part, at=f"t{at}")
+            session.emit("turn.exec.stderr", line=part)
+            session.emit("turn.agent_message.delta", delta=part)
+    wholes = list(map(payload, records(log_path, "sselog.text")))
+    assert [json.dumps("".join(parts)) in json.dumps(whole) for whole in wholes] == [True] * 9
+    assert not any("superseded" in whole for whole in wholes)
+
+
+@pytest.mark.parametrize("way", [*NAMED_AS_DELTAS, "stdout"])
+def test_parts_named_as_deltas_stay_however_long_they_grow(log_path, way):
+    parts = snapshots("The quick brown fox jumps over the lazy dog", 1)
+    if way == "stdout":
+        with sselog.Recorder(log_path, **PRIVATE) as rec:
+            for part in parts:
+                rec.session("s").emit("turn.exec.stdout", line=part)
+    else:
+        send(log_path, way, parts)
+    assert "".join(parts) in stored(log_path)
+
+
+def test_parts_that_find_no_room_are_counted(log_path):
+    with sselog.Recorder(log_path, max_event_bytes=16384, **PRIVATE) as rec:
+        list(rec.stream([{"say": "ab"[at % 2]} for at in range(6000)]))
+    (whole,) = map(payload, records(log_path, "sselog.text"))
+    assert whole["cut"] == f"…[sselog cut {6000 - len(whole['data']['say'])} bytes]"
 
 
 def test_an_ending_with_the_text_so_far_still_ends_its_turn(log_path):
