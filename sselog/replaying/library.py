@@ -14,15 +14,17 @@ from sselog.protocol import requests
 from sselog.protocol.dialects.base import as_count, as_object, as_objects, as_text
 from sselog.protocol.fingerprint import fingerprint, parts_of
 from sselog.protocol.http import Request
+from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.recorded import recorded_streams
-from sselog.read.scan import Logs
 from sselog.replaying.recording import Recording
 
 _SHOWN = 60
 
 
 class Library:
+    """Each recording is given out once. Threads can share it."""
+
     def __init__(self, logs: Logs, filters: Filters, speed: float | None) -> None:
         if speed is not None and not (isinstance(speed, int | float) and 0 < speed < math.inf):
             raise SettingError(f"bad speed: expected a number above 0, got {speed!r}")

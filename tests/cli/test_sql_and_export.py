@@ -10,13 +10,14 @@ import pytest
 from typer import Typer
 from typer.testing import CliRunner
 
-from read.logs import Script, conversation, run
+from read.agent import recording
+from read.logs import conversation, run
 from read.tabular import exported, sql, tables_of
 from sselog.cli import export as export_module
 from sselog.cli import sql as sql_module
 from sselog.errors import SselogError
 from sselog.sink.locking import locked
-from support import SSELOG, run_python
+from support import SSELOG, run_python, wait_until
 
 FORMULAS = ["=1+1", "+1", "-2", "@SUM(A1)", "\t=1", " \n=1", "＝1"]
 
@@ -27,12 +28,12 @@ def log(tmp_path):
 
 
 def test_csv_holds_no_formula_and_loses_no_text(tmp_path):
-    script, plain = Script(), 'a = "b",\nc é'
-    session = script.session("s")
-    for prompt in [*FORMULAS, plain]:
-        session.prompt(prompt)
-    text = script.save(tmp_path / "log.jsonl").read_text(encoding="utf-8")
-    query = 'select prompt as "=x", -1.5 as n, model from turns order by t'
+    plain = 'a = "b",\nc é'
+    with recording(tmp_path / "log.jsonl") as agent:
+        for prompt in [*FORMULAS, plain]:
+            agent.session("s").prompt(prompt)
+    text = agent.recorder.settings.path.read_text(encoding="utf-8")
+    query = 'select prompt as "=x", -1.5 as n, model from turns order by turn_id'
     printed = run("sql", query, "--csv", "--log", "-", input=text).stdout
     assert list(csv.reader(io.StringIO(printed))) == [
         ["'=x", "n", "model"],
@@ -133,17 +134,41 @@ def test_an_export_waits_for_another_and_completes_one_that_was_killed(log, tmp_
     assert not Path("out/.a.tmp").exists()
 
 
-def test_a_terminated_query_leaves_no_copy_of_the_log(log, tmp_path):
-    (temporary := tmp_path / "temporary").mkdir()
-    endless = "select sum(hash(range)) from events, range(1000000000000)"
-    command = [*SSELOG, "sql", f"select count(*) from events; {endless}", "--json", "--log", log]
+STOP_SIGNALS = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
+ENDLESS = "select sum(hash(range)) from events, range(1000000000000)"
+
+
+def assert_stops_cleanly(arguments, number, is_busy):
+    (temporary := Path("temporary").absolute()).mkdir()
     environment = {**os.environ, "TMPDIR": str(temporary)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
-        process.stdout.readline()
-        assert list(temporary.glob("*/*.parquet"))
-        process.terminate()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*SSELOG, *arguments], env=environment, **pipes) as process:
         try:
-            assert process.wait(20) == 128 + signal.SIGTERM
+            assert is_busy(process, temporary)
+            process.send_signal(number)
+            assert (process.wait(20), process.stderr.read()) == (128 + number, b"")
         finally:
             process.kill()
     assert not list(temporary.iterdir())
+
+
+@pytest.mark.parametrize("number", STOP_SIGNALS)
+@pytest.mark.parametrize("statement", ["{}", "create table sums as {}"])
+def test_a_terminated_query_leaves_no_copy_of_the_log(statement, number, log):
+    def is_busy(process, temporary):
+        process.stdout.readline()
+        return wait_until(
+            lambda: Path("begun.csv").exists() and list(temporary.glob("*/*.parquet"))
+        )
+
+    query = f"select count(*) from events; copy (select 1) to 'begun.csv'; {statement}"
+    assert_stops_cleanly(["sql", query.format(ENDLESS), "--json", "--log", log], number, is_busy)
+
+
+@pytest.mark.parametrize("number", STOP_SIGNALS)
+def test_a_terminated_export_leaves_no_copy_of_the_log(number, log):
+    def is_busy(process, temporary):
+        return b"waiting" in process.stderr.readline() and list(temporary.iterdir())
+
+    with locked(Path("out/.a.lock")):
+        assert_stops_cleanly(["export", "out", "--name", "a", "--log", log], number, is_busy)

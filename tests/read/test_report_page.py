@@ -7,11 +7,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from read.logs import Script, chunk, conversation
+from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.report.contents import Limits, gather
 from sselog.read.report.output import write_page
 from sselog.read.report.page import render
-from sselog.read.scan import Logs
 from support import ROOT, program, shared
 
 PICTURE = runpy.run_path(str(ROOT / "docs" / "images" / "make_report_picture.py"))
@@ -59,7 +59,8 @@ def show(tab, tmp_path, complaints):
     yield open_report
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    assert (set(requests), complaints) == ({page.as_uri()}, [])
+    opened = {page.as_uri()} if page.exists() else set()  # a test may skip before it opens one
+    assert (set(requests), complaints) == (opened, [])
 
 
 def texts(page, selector):
