@@ -143,7 +143,7 @@ def test_the_sdks_stream_helpers(log_path, server, way, content):
     assert stored(log_path).count(LEFT) == stored(log_path).count("On f") == (content == "full")
 
 
-CIPHER = str.maketrans("word0123456789", "ABCDEFGHIJKLMN")
+CIPHER = {at: ord("a") + at % 26 for at in range(128)}  # another text, with no secret in it
 
 
 def other_text_between(texts):
