@@ -156,12 +156,23 @@ def watch():
     return summary(delays)
 
 
-def visibility_trial(*arguments):
+def tight_trial(contender, seconds, round_number):
+    """Log calls from a loop that never waits."""
+    with peers.opened(contender, LOG) as logger:
+        until = time.monotonic() + seconds / 2
+        while time.monotonic() < until:
+            logger.info("turn.agent_message.delta", delta=" token", sid="chat-0")
+
+
+def visibility_trial(contender, count, gap, *rest):
     Path(LOG).touch()
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         watching = pool.submit(watch)
         try:
-            lag_trial(*arguments)
+            if gap:
+                lag_trial(contender, count, gap, *rest)
+            else:
+                tight_trial(contender, *rest)
         finally:
             Path("over").touch()
         return watching.result()
@@ -214,9 +225,11 @@ def main():
             results = compare(asked, [UNRECORDED, PEER], lag_trial, CROWD, CROWD_GAP)
             print_milliseconds(f"loop lag, {CROWD:,} streams", results)
         elif row == "visibility":
-            for count, gap in ((1, GAP), (CROWD, CROWD_GAP)):
+            for count, gap in ((1, GAP), (CROWD, CROWD_GAP), (1, 0)):
                 results = compare(asked, [], visibility_trial, count, gap)
-                print_milliseconds(f"visibility, {count:,} at once", results)
+                print_milliseconds(
+                    f"visibility, {count:,} at once" if gap else "a tight loop", results
+                )
         else:
             print_cpu(asked, row)
 
