@@ -1,9 +1,10 @@
 """Writes a seeded log of any size, shaped like that of eight agents working at once.
 
-    python benchmarks/sample_log.py PATH RECORDS [--logged]
+    python benchmarks/sample_log.py PATH RECORDS [--logged] [--one-session]
 
 A turn is a prompt and a streamed answer, in one of three providers' dialects. One turn in four
 calls a tool first. With --logged the answers are `turn.*` log calls and not tapped streams.
+With --one-session there is one agent, and its session never ends.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import random
 import string
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -29,21 +30,28 @@ WORDS = PROSE.split()
 ARGUMENTS = '{"command":"pytest -q"}'
 
 
-def write_sample_log(path: Path, records: int, *, seed: int = 0, logged: bool = False) -> list[str]:
+def write_sample_log(
+    path: Path, records: int, *, seed: int = 0, logged: bool = False, one_session: bool = False
+) -> list[str]:
     """Writes that many records, and returns the hashes of the prompts among them."""
     hashes = []
     with open(path, "wb") as file:
-        for record in islice(sample_records(seed, logged=logged), records):
+        for record in islice(sample_records(seed, logged=logged, one_session=one_session), records):
             file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
             if record["event"] == fmt.USER_MESSAGE:
                 hashes.append(record["metadata"]["user_msg_hash"])
     return hashes
 
 
-def sample_records(seed: int = 0, *, logged: bool = False) -> Iterator[dict[str, Any]]:
+def sample_records(
+    seed: int = 0, *, logged: bool = False, one_session: bool = False
+) -> Iterator[dict[str, Any]]:
     """Records without end."""
     world = _World(seed)
-    agents = [_Agent(world, 4000 + number, logged).work() for number in range(AGENTS)]
+    agents = [
+        _Agent(world, 4000 + number, logged).work(one_session)
+        for number in range(1 if one_session else AGENTS)
+    ]
     while True:
         world.now += timedelta(milliseconds=world.random.randint(1, 6))
         yield next(world.random.choice(agents))
@@ -70,13 +78,13 @@ class _Agent:
     def __init__(self, world: _World, pid: int, logged: bool) -> None:
         self.world, self.pid, self.logged = world, pid, logged
 
-    def work(self) -> Iterator[dict[str, Any]]:
+    def work(self, one_session: bool) -> Iterator[dict[str, Any]]:
         while True:
             self.sid, self.run = "chat-" + self.world.new_id("c"), self.world.new_id("r")
             self.model = self.world.random.choice(MODELS)
             self.turn, self.count, self.hash = 0, 0, None
             yield self._own(fmt.SESSION_START, format=fmt.VERSION, host="sample")
-            for _ in range(self.world.random.randint(1, 12)):
+            for _ in count() if one_session else range(self.world.random.randint(1, 12)):
                 yield from self._turn()
             yield self._own(fmt.SESSION_END, reason="ended")
 
@@ -193,5 +201,12 @@ if __name__ == "__main__":
     parser.add_argument("records", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--logged", action="store_true")
+    parser.add_argument("--one-session", action="store_true")
     asked = parser.parse_args()
-    write_sample_log(asked.path, asked.records, seed=asked.seed, logged=asked.logged)
+    write_sample_log(
+        asked.path,
+        asked.records,
+        seed=asked.seed,
+        logged=asked.logged,
+        one_session=asked.one_session,
+    )

@@ -15,6 +15,7 @@ from itertools import islice
 from typing import Unpack
 
 from sselog.errors import SettingError
+from sselog.read import errors
 from sselog.read.files.discover import Paths
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
@@ -43,8 +44,8 @@ def read(path: Paths = None, **filters: Unpack[FilterKeywords]) -> Iterator[Reco
     return records()
 
 
-# `sselog.read` is this function, which hides the package: `sselog.read.api` has to be found on it.
-vars(read)["api"] = sys.modules[__name__]
+# `sselog.read` is this function, which hides the package: its modules have to be found on it.
+vars(read).update(api=sys.modules[__name__], errors=errors)
 
 
 def turns(path: Paths = None, **filters: Unpack[FilterKeywords]) -> list[Turn]:

@@ -85,7 +85,8 @@ class Chat:
         body = {"model": model, "stream": True, "messages": messages}
         with bound_contextvars(sid=self._session.sid):
             sent = client.build_request("POST", URL, json=body, headers=headers)
-            stream.received = client.send(sent, stream=True).iter_bytes()
+            response = client.send(sent, stream=True)
+            stream.received, stream.leave = response.iter_bytes(), response.close
         return stream
 
     def answer(self, *chunks, tokens=(1000, 100), **request):

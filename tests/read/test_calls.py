@@ -1,9 +1,11 @@
 """A turn's streams are grouped into calls, and only a call's last attempt is its answer."""
 
+import pyarrow.parquet as pq
 import pytest
 
+import sselog
 from read.agent import finished, recording
-from read.logs import transcripts
+from read.logs import chunk, run, transcripts
 
 
 def steps(found):
@@ -63,3 +65,68 @@ def test_without_fingerprints_a_retry_finds_the_attempt_that_failed(log_path):
         chat.answer("A", ask="A", retries=1)
     [found] = transcripts(log_path)
     assert [step.retried for step in found.steps if step.kind == "failure"] == [True]
+
+
+@pytest.mark.parametrize("last_is_whole", [False, True])
+def test_answers_that_were_left_on_purpose_are_no_retries(last_is_whole, agent):
+    chat = agent.session("a")
+    chat.prompt("Three samples")
+    for word in ("one", "two", finished("three") if last_is_whole else "three"):
+        sample = chat.start(retries=0)
+        sample.say(word)
+        sample.leave()
+    [found] = transcripts(agent.log)
+    assert (found.joined("text"), found.turn.retries) == ("one\n\ntwo\n\nthree", 0)
+
+
+def test_a_stream_that_was_given_up_before_its_first_token_is_retried(agent):
+    chat = agent.session("a")
+    chat.prompt("Hi")
+    stalled = chat.start()
+    stalled.say(chunk(role="assistant"))
+    stalled.leave()
+    chat.answer("Hello")
+    assert [turn.retries for turn in sselog.turns(agent.log)] == [1]
+
+
+@pytest.mark.parametrize("other", ["hits its limit", "still runs", "is left"])
+def test_an_sdks_retry_replaces_the_one_of_two_equal_requests_that_failed(other, agent):
+    chat = agent.session("a")
+    chat.prompt("Twice")
+    failing, answering = chat.start(retries=0, status=529), chat.start(retries=0)
+    failing.end()
+    answering.say(chunk("B", finish="length" if other == "hits its limit" else None))
+    if other != "still runs":
+        answering.leave()
+    chat.answer("A", retries=1)
+    [found] = transcripts(agent.log)
+    assert (found.joined("text"), found.turn.retries) == ("B\n\nA", 1)
+
+
+@pytest.mark.parametrize("closes", [True, False])
+@pytest.mark.parametrize("error_comes_first", [True, False])
+def test_a_retry_may_start_before_the_broken_response_is_closed(error_comes_first, closes, agent):
+    for _ in range(3):  # the start of a file is always parsed
+        agent.session("filler").log("turn.filler", text="x " * 2**15)
+    chat, error = agent.session("a"), {"error": {"message": "boom"}}
+    chat.prompt("Hi")
+    broken = chat.start()
+    broken.say("Broken", *[error] * error_comes_first)
+    chat.answer("Good")
+    broken.say(*[error] * (not error_comes_first))
+    if closes:
+        broken.leave()
+    [found] = transcripts(agent.log, sid="a")
+    expected = ("Good", 1) if error_comes_first else ("Broken\n\nGood", 0)
+    assert (found.joined("text"), found.turn.retries) == expected
+    assert run("export", "out", "--log", agent.log).returncode == 0
+    assert max(pq.read_table("out/turns")["retries"].to_pylist()) == expected[1]
+
+
+def test_without_fingerprints_a_request_that_the_program_repeats_is_a_new_call(log_path):
+    with recording(log_path, content="none") as agent:
+        chat = agent.session("a")
+        chat.prompt("Hi")
+        chat.answer("Bro", tokens=None)
+        chat.answer("Whole")
+    assert [turn.retries for turn in sselog.turns(log_path)] == [0]

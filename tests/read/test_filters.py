@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sselog
+from read.agent import recording
 from read.logs import Script, conversation, encode, run
 from sselog.errors import SselogError
 from sselog.read.filters import Filters
@@ -102,3 +103,19 @@ def test_grep_gives_exactly_the_deltas_that_a_match_touches(deltas, wanted):
     starts = [at for at in range(len(owners)) if "".join(deltas).startswith(wanted, at)]
     touched = sorted({owner for at in starts for owner in owners[at : at + len(wanted)]})
     assert [record.data_count for record in RecordFilter(Filters(grep=wanted))(records)] == touched
+
+
+def test_a_folder_that_a_session_moves_to_afterwards_does_not_select_its_last_turn(log_path):
+    with recording(log_path) as agent:
+        agent.session("s", cwd="/a").prompt("In a")
+        agent.session("s", cwd="/b")
+    assert [turn.prompt for turn in sselog.turns(log_path, cwd="/a")] == ["In a"]
+    assert sselog.turns(log_path, cwd="/b") == []
+
+
+def test_the_readers_errors_can_be_imported_from_the_readers_package():
+    import sselog.errors
+    from sselog.read.errors import UnknownIdError, UnreadableLogError
+
+    assert UnreadableLogError is sselog.errors.UnreadableLogError
+    assert UnknownIdError is sselog.errors.UnknownIdError

@@ -9,7 +9,7 @@ import pytest
 
 import sselog
 from read.agent import recording
-from read.logs import as_codex, encode, transcripts, write, write_sample_log
+from read.logs import as_codex, encode, run_json, transcripts, write, write_sample_log
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.tail import last_records
@@ -145,3 +145,71 @@ def test_served_streams_that_move_give_the_same_turns_however_they_are_asked_for
             digest, sid = each.turn.user_msg_hash, each.turn.sid
             assert transcripts(log_path, sid=sid) == [t for t in everything if t.turn.sid == sid]
             assert digest is None or transcripts(log_path, hash=digest) == [each]
+
+
+def fill(agent):
+    """The start of a file is always parsed."""
+    for _ in range(3):
+        agent.session("filler").log("turn.filler", text="x " * 2**15)
+
+
+@pytest.mark.parametrize("mark", ".:@ /é+")
+def test_an_id_is_found_however_its_punctuation_is_escaped(mark, agent, tmp_path):
+    fill(agent)
+    digest = agent.session(sid := f"ann{mark}example").prompt("Hi")
+    agent.session(sid).answer("Hello")
+    agent.session("last").prompt("Bye")
+    escaped = agent.log.read_text("utf-8").replace(sid, f"ann\\u{ord(mark):04x}example")
+    (path := tmp_path / "escaped").write_text(escaped, "utf-8")
+    for wanted in ({"sid": sid}, {"hash": digest}):
+        assert [each.joined("text") for each in transcripts(path, **wanted)] == ["Hello"]
+        assert len(list(sselog.read(path, **wanted))) == len(list(sselog.read(agent.log, **wanted)))
+
+
+@pytest.mark.parametrize("spell", SPELLINGS[1:5] + [lambda record: encode(as_codex(record))])
+def test_one_escaped_letter_is_found_in_a_log_that_another_program_wrote(spell, agent, tmp_path):
+    fill(agent)
+    for event in ("my.first", "my.rare", "my.last"):
+        agent.session("chat").log(event)
+    lines = [spell(record) + "\n" for record in stored(agent.log)]
+    lines[-2] = lines[-2].replace("chat", "ch\\u0061t").replace("rare", "r\\u0061re")
+    (path := tmp_path / "rewritten").write_bytes("".join(lines).encode())
+    for wanted in ({"sid": "chat"}, {"event": "my.rare"}):
+        assert "my.rare" in [record.event for record in sselog.read(path, **wanted)]
+
+
+def test_an_event_of_a_stream_selects_its_turn_and_leaves_the_row_as_it_is(agent):
+    fill(agent)
+    chat, rare = agent.session("a"), b"event: rare\ndata: {}\n\n"
+    for prompt, middle in (("Plain", "b"), ("Ended", rare)):
+        chat.prompt(prompt)
+        chat.answer("a", middle, "c", ask=prompt)
+    chat.prompt("Running")
+    running = chat.start()
+    running.say("a", rare, "c")
+    found = sselog.turns(agent.log, event="r?re")
+    assert [(turn.prompt, turn.streams[0].events) for turn in found] == [
+        ("Ended", 3),
+        ("Running", 3),
+    ]
+    assert found == sselog.turns(agent.log)[-2:]
+
+
+def test_each_hash_of_one_long_session_gives_its_turn_as_the_whole_session_does(agent):
+    fill(agent)
+    chat = agent.session("only")
+    chat.log("turn.session_configured", model="gpt-5")
+    for number in range(1, 13):
+        chat.prompt(f"Question {number}")
+        if number % 3:
+            chat.answer(f"Answer {number}", ask=str(number))
+        else:
+            usage = {"input_tokens": 100 * number, "output_tokens": number}
+            chat.log("turn.token_count", info={"total_token_usage": usage})
+    whole = transcripts(agent.log, sid="only")
+    assert (whole[-1].turn.model, whole[-1].turn.input_tokens) == ("gpt-5", 300)
+    assert [transcripts(agent.log, hash=t.turn.user_msg_hash) for t in whole] == [
+        [t] for t in whole
+    ]
+    [shown] = run_json("show", whole[0].turn.user_msg_hash[:12], "--log", agent.log)
+    assert shown["text"] == "Answer 1"

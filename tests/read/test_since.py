@@ -106,3 +106,24 @@ def test_a_whole_id_in_an_old_file_is_not_taken_for_a_shortened_one(agent, tmp_p
     times = in_files(records(agent.log), log := tmp_path / "spread" / "log.jsonl", 2)
     assert sselog.turns(log, sid="chat-4", since=times[2]) == []
     assert len(sselog.turns(log, sid="42", since=times[2])) == 1
+
+
+@pytest.mark.parametrize("form", ["sselog", "codex", "codex without counts"])
+def test_a_long_session_is_not_read_back_for_reports_that_its_rows_do_not_use(
+    form, agent, tmp_path
+):
+    chat = agent.session("daemon")
+    for number in range(4):
+        chat.prompt(f"Question {number}")
+        chat.answer("Answer", ask=str(number))
+        chat.log("turn.token_count", input_tokens=1, output_tokens=2)
+    found = records(agent.log)
+    found = found if form == "sselog" else list(map(as_codex, found))
+    for record in found if form == "codex without counts" else ():
+        del record["data_count"]
+    last = max(at for at, each in enumerate(found) if each["event"] == "turn.user_message")
+    times = in_files(found, log := tmp_path / "spread" / "log.jsonl", last)
+    bury(log)
+    rotated(log, times[last - 1]).write_text("no log\n")
+    [turn] = sselog.turns(log, since=times[last])
+    assert (turn.prompt, turn.model, turn.input_tokens) == ("Question 3", "gpt-4o", 1000)

@@ -6,7 +6,7 @@ two things: whether a line holds an id, and whether it is a delta, which is most
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from io import BytesIO
 from operator import attrgetter
 
@@ -16,24 +16,46 @@ from sselog.read.record import OWN_EVENTS, Record, parse_line
 _MOST_NEEDLES = 8  # more searches than these take longer than looking at every line
 _HELD_BYTES = 32 * 2**20
 
-# JSON has one other spelling of these characters, which starts with _ESCAPE.
-_PLAIN_RUN = re.compile(r"[A-Za-z0-9_.:@ -]+")
+# Some writers escape punctuation, so an id is searched for by a run of these characters. JSON has
+# one other spelling of them, which starts with _ESCAPE.
+_PLAIN_RUN = re.compile(r"[A-Za-z0-9_-]+")
+_PLAIN_RUN_OF_A_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _ESCAPE = b"\\u00"
-_OWN_STARTS = tuple(b'{"event":"' + prefix.encode() for prefix in OWN_EVENTS)
+_START = b'{"event":"'
+_OWN_STARTS = tuple(_START + prefix.encode() for prefix in OWN_EVENTS)
 _STREAM_KEY = b',"stream":"'
 _ENDINGS = (b'"}\n', b'"}\r\n')
 _origin = attrgetter("sid", "run", "turn_id", "user_msg_hash", "cwd")
 
 
+def id_needle(text: str) -> bytes:
+    """What each line holds that has this text in a value."""
+    return max(_PLAIN_RUN.findall(text), key=len, default="").encode()
+
+
+def flow_needle(flow_id: str) -> bytes:
+    """With the closing quote, or turn 1 would bring turns 10 to 19."""
+    run = _PLAIN_RUN.match(flow_id[::-1])
+    return run[0][::-1].encode() + b'"' if run else b""
+
+
+def event_needle(glob: str) -> bytes:
+    """It keeps the dots, because "turn" alone is in every line."""
+    literal = re.split(r"[*?[]", glob.lstrip("*"))[0]
+    return max(_PLAIN_RUN_OF_A_NAME.findall(literal), key=len, default="").encode()
+
+
 class Prefilter:
-    """For the records with any of these texts in a value, or without texts for all.
+    """For the lines with any of these needles, or without needles for all.
 
     With `deltas_of`, it leaves out the deltas of all streams but those.
     """
 
-    def __init__(self, texts: Collection[str] = (), deltas_of: Iterable[str] | None = None) -> None:
-        runs = {max(_PLAIN_RUN.findall(text), key=len, default="").encode() for text in texts}
-        self._needles = [] if b"" in runs or len(runs) > _MOST_NEEDLES else list(runs)
+    def __init__(
+        self, needles: Iterable[bytes] = (), deltas_of: Iterable[str] | None = None
+    ) -> None:
+        distinct = set(needles)
+        self._needles = [] if b"" in distinct or len(distinct) > _MOST_NEEDLES else list(distinct)
         self._streams: Container[bytes | None] | None = None
         if deltas_of is not None:
             self._streams = {None, *(stream.encode() for stream in deltas_of)}
@@ -46,14 +68,15 @@ class Prefilter:
 
 
 class WithoutDeltas(Prefilter):
-    """Leaves out the deltas that a `sselog.stream_end` sums up.
+    """Leaves out the deltas that a `sselog.stream_end` sums up, unless `keeps` their event's name.
 
     Whether one will come is not known yet, so they wait unparsed, and `completed` adds those that
     turn out to be needed to the parsed records.
     """
 
-    def __init__(self, texts: Collection[str] = ()) -> None:
-        super().__init__(texts)
+    def __init__(self, needles: Iterable[bytes], keeps: Callable[[str], object] | None) -> None:
+        super().__init__(needles)
+        self._keeps = keeps
         self._held: defaultdict[bytes, list[bytes]] = defaultdict(list)  # by stream, oldest first
         self._bytes_since_count = 0
 
@@ -61,9 +84,9 @@ class WithoutDeltas(Prefilter):
         self._bytes_since_count += len(block)
         if self._bytes_since_count > _HELD_BYTES // 4:
             yield from self._overflow()
-        held = self._held
+        held, keeps = self._held, self._keeps
         for line in super().lines(block):
-            if stream := _stream_of_delta(line):
+            if (stream := _stream_of_delta(line)) and not (keeps and _is_kept(line, keeps)):
                 held[stream].append(line)
             else:
                 yield line
@@ -73,11 +96,7 @@ class WithoutDeltas(Prefilter):
             is_end = record.event == fmt.STREAM_END
             follows_deltas = is_end or not record.event.startswith(fmt.RESERVED_PREFIX)
             if follows_deltas and (held := self._held.pop((record.stream or "").encode(), None)):
-                # A served stream can move on to another turn, and each has to know of it.
-                is_summed_up = is_end and all(
-                    _origin(first) == _origin(record) for first in _parsed(held[:1])
-                )
-                yield from () if is_summed_up else _parsed(held)
+                yield from () if is_end and _sums_up(record, held) else _parsed(held)
             yield record
         for held in self._held.values():
             yield from _parsed(held)
@@ -89,6 +108,18 @@ class WithoutDeltas(Prefilter):
         for stream in list(reversed(self._held)):
             if (room := room - sum(map(len, self._held[stream]))) < 0:
                 yield from self._held.pop(stream)
+
+
+def _sums_up(end: Record, deltas: list[bytes]) -> bool:
+    """An end does not tell when an error came, nor which turn a served stream has left."""
+    if end.payload.get("outcome") == "error":
+        return False
+    return all(_origin(first) == _origin(end) for first in _parsed(deltas[:1]))
+
+
+def _is_kept(delta: bytes, keeps: Callable[[str], object]) -> bool:
+    name = delta[len(_START) : delta.find(b'"', len(_START))].decode(errors="replace")
+    return "\\" in name or not delta.startswith(_START) or bool(keeps(name))
 
 
 def _parsed(lines: list[bytes]) -> Iterator[Record]:
@@ -105,9 +136,9 @@ def _stream_of_delta(line: bytes) -> bytes | None:
 
 
 def _lines_with(needles: list[bytes], block: bytes) -> list[bytes]:
-    # A writer that escapes letters does so in every record. To search all of each block for
-    # that would take longer than everything else.
-    if block.find(_ESCAPE, 0, block.find(b"\n")) >= 0:
+    # To search all of each block for escapes would take longer than everything else.
+    first, last = block[: block.find(b"\n") + 1], block[block.rfind(b"\n", 0, -1) + 1 :]
+    if not (_is_recorders_spelling(first) and _is_recorders_spelling(last)):
         needles = [*needles, _ESCAPE]
     ends = {}
     for needle in needles:
@@ -116,6 +147,11 @@ def _lines_with(needles: list[bytes], block: bytes) -> list[bytes]:
             end = block.find(b"\n", at) + 1 or len(block)
             ends[block.rfind(b"\n", 0, at) + 1] = end
     return [block[start : ends[start]] for start in sorted(ends)]
+
+
+def _is_recorders_spelling(line: bytes) -> bool:
+    has_envelope = line.startswith(_START) and b'","run":"' in line and line.endswith(b'"}\n')
+    return has_envelope and _ESCAPE not in line
 
 
 EVERY_LINE = Prefilter()

@@ -30,7 +30,10 @@ _ROWS = f"""
             count(*) filter (back) over (partition by sid order by began, filename) as pass
         from steps
     ),
-    ends as (select distinct stream, true as ended from {{events}} where event = '{fmt.STREAM_END}')
+    ends as (
+        select distinct stream, true as ended from {{events}}
+        where event = '{fmt.STREAM_END}' and not regexp_matches(data, '"outcome": ?"error"')
+    )
     select filename, file_row_number
     from {{events}} left join ends using (stream) join passes using (filename, sid)
     where ended is null
@@ -40,7 +43,7 @@ _ROWS = f"""
 
 
 def records_for_turns(engine: Engine, events: str) -> Iterator[Record]:
-    """Those of a view, each session's in order, without the deltas of streams that have ended."""
+    """Those of a view, each session's in order, without the deltas that an end sums up."""
     wanted = rows_of(engine.db.sql(_ROWS.format(events=events)), 2**14)
     for name, in_file in groupby(wanted, itemgetter(0)):
         with pq.ParquetFile(name) as file:

@@ -61,7 +61,8 @@ class AgentReports:
         self.error: str | None = None
         self.model: str | None = None
         self.first_token: datetime | None = None
-        self.leans_on_past = False  # an earlier report of the session would change its figures
+        self.uses_session = False  # its figures depend on the session's earlier reports
+        self.lacks_earlier = False  # and none of those was read
         self._max_gap: timedelta | None = None
         self._session = session
         self._last_delta: datetime | None = None
@@ -95,11 +96,12 @@ class AgentReports:
         if is_speech(event):
             self.first_token = self.first_token or time
         elif event == TOKEN_COUNT:
-            self.model = self.model or self._session.model
+            names_model, self.model = bool(self.model), self.model or self._session.model
             before = self._session.total
             if usage := self._session.added_by(payload):
                 self._counted.append(Charge(self.model, None, time, usage))
-            self.leans_on_past |= not self.model or bool(self._session.total and not before)
+            self.uses_session |= not names_model or bool(self._session.total)
+            self.lacks_earlier |= not self.model or bool(self._session.total and not before)
         elif event in ENDINGS:
             self.ending = ENDINGS[event]
             if usage := reported_usage(payload):

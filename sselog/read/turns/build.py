@@ -5,7 +5,7 @@ calls, and in the stream that it served. Each figure comes from the first of the
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,6 +36,7 @@ _ORIGIN = ("run", "pid", "cwd", "ver")  # a row has those of its turn's first re
 _NOT_BOOKKEEPING = (fmt.STREAM_START, fmt.STREAM_END)
 _CONFIGURED = "turn.session_configured"
 _FIRST_OF_A_RUN = (fmt.SESSION_START, _CONFIGURED)
+_UNINTERPRETED_BYTES = 8 * 2**20
 
 
 def is_bookkeeping(event: str) -> bool:
@@ -54,6 +55,7 @@ class BuiltTurn(NamedTuple):
     streams: dict[str, StreamDraft]  # all with a record in it; some go on into another turn
     records: int  # how many it has that are not deltas
     lacks_past: bool  # its row could change with records from before those that were read
+    uses_session: bool  # its row depends on the earlier turns of its session
 
     def stray_streams(self) -> list[str]:
         """The ids of those that may have their start or end in another session."""
@@ -66,13 +68,15 @@ class BuiltTurn(NamedTuple):
 
 
 class TurnBuilder:
-    """Feed it records in order. It needs a stream's deltas only if that stream has no end."""
+    """Feed it records in order. It needs only the deltas of streams with an error or no end."""
 
     def __init__(self) -> None:
         self._locator = Locator()
         self._turns: dict[TurnKey, _TurnDraft] = {}
         self._streams: dict[str, StreamDraft] = {}
         self._runs: defaultdict[RunKey, _Run] = defaultdict(_Run)
+        self._uninterpreted: set[StreamDraft] = set()
+        self._uninterpreted_bytes = 0
 
     def add(self, record: Record) -> TurnKey:
         """Returns the turn that the record is in."""
@@ -86,19 +90,29 @@ class TurnBuilder:
             draft.add(record, key)
             draft.streams_begun = len(self._streams)
             turn.streams[stream] = draft
+            self._limit_uninterpreted(draft, len(record.raw) + len(record.line))
         return key
 
-    def finish(self) -> list[BuiltTurn]:
+    def finish(self, wanted: Container[TurnKey] | None = None) -> list[BuiltTurn]:
         """Oldest first."""
         for stream in self._streams.values():
             stream.finish()
-        built = filter(None, (draft.finish() for draft in self._turns.values()))
+        drafts = (draft for key, draft in self._turns.items() if wanted is None or key in wanted)
+        built = filter(None, (draft.finish() for draft in drafts))
         return sorted(built, key=lambda turn: turn.row.time)
+
+    def _limit_uninterpreted(self, stream: StreamDraft, added_bytes: int) -> None:
+        self._uninterpreted.add(stream)
+        self._uninterpreted_bytes += added_bytes
+        if self._uninterpreted_bytes > _UNINTERPRETED_BYTES:
+            self._uninterpreted_bytes = 0
+            while self._uninterpreted:
+                self._uninterpreted.pop().interpret_events()
 
 
 class _Run:
     def __init__(self) -> None:
-        self.is_seen_from_start = False
+        self.is_seen = self.is_seen_from_start = False
         self.logged, self.streamed = RunningTotal(), RunningTotal()
 
 
@@ -107,7 +121,11 @@ class _TurnDraft:
         self.streams: dict[str, StreamDraft] = {}
         self._key, self._run = key, run
         self._origin: dict[str, Any] = {name: getattr(opening, name) for name in _ORIGIN}
-        self._lacks_start = opening.data_count != 0
+        if opening.data_count is None:  # a turn opens with its prompt, or follows another
+            opens = run.is_seen or opening.event in (fmt.USER_MESSAGE, *_FIRST_OF_A_RUN)
+        else:
+            opens = opening.data_count == 0
+        self._lacks_start, run.is_seen = not opens, True
         self._is_numbered = opening.turn_id is not None  # else its id counts the run's prompts
         if not opening.data_count and (opening.turn_id == "0" or opening.event in _FIRST_OF_A_RUN):
             run.is_seen_from_start = True
@@ -142,20 +160,28 @@ class _TurnDraft:
         times = [*(self._times or ()), *(stream.last for stream in own)]
         own.sort(key=lambda stream: (stream.row.time, stream.number))
         calls = calls_of(own)
-        leans = self._logged.leans_on_past or self._streamed.leans_on_past or not self._is_numbered
+        streams = [stream.row for stream in own]
+        models = [stream for stream in streams if is_from_a_model(stream)]
+        streams_tell_all = any(each.usage for each in models) and any(each.model for each in models)
+        used = () if streams_tell_all else (self._logged, self._streamed)
+        leans = any(reports.lacks_earlier for reports in used) or not self._is_numbered
+        uses_session = any(reports.uses_session for reports in used) or not self._is_numbered
         lacks_past = (
             self._lacks_start
             or (leans and not self._run.is_seen_from_start)
             or not all(stream.started for stream in own)
         )
-        row = self._row([stream.row for stream in own], calls, times)
-        return BuiltTurn(self._key, row, calls, self.streams, self._records, lacks_past)
+        row = self._row(streams, models, calls, times)
+        return BuiltTurn(
+            self._key, row, calls, self.streams, self._records, lacks_past, uses_session
+        )
 
-    def _row(self, streams: list[Stream], calls: list[Call], times: list[datetime]) -> Turn:
+    def _row(
+        self, streams: list[Stream], models: list[Stream], calls: list[Call], times: list[datetime]
+    ) -> Turn:
         start = times[0]
         if streams and self._prompt is None:
             start = min(start, streams[0].time)
-        models = [stream for stream in streams if is_from_a_model(stream)]
         served = [stream for stream in streams if stream.direction == "served"]
         answering = models or served or streams
         naming: list[Stream | AgentReports] = [

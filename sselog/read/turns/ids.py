@@ -5,20 +5,21 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from sselog.errors import UnknownIdError
-from sselog.read.files.prefilter import Prefilter
+from sselog.read.files.prefilter import Prefilter, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
+from sselog.read.record import Record
 
 Kind = Literal["session", "hash"]
 _HASH_DIGITS = 64
 
 
 class Id(NamedTuple):
-    """A whole id, and the session that it is of."""
+    """A whole id, and the first record that has it."""
 
     kind: Kind
     text: str
-    sid: str
+    first: Record
 
 
 def resolve(logs: Logs, filters: Filters) -> Filters:
@@ -35,13 +36,13 @@ def find_id(logs: Logs, short: str, since: datetime | None, *kinds: Kind) -> Id 
     logs.keep_piped_input()
     given = {kind: short.lower() if kind == "hash" else short for kind in kinds}
     fitting: dict[str, Id] = {}
-    for record in logs.records(Prefilter(set(given.values())), since):
+    for record in logs.records(Prefilter(map(id_needle, given.values())), since):
         for kind, part in given.items():
             whole = (record.sid if kind == "session" else record.user_msg_hash) or ""
             if whole == part:
-                return Id(kind, whole, record.sid)
+                return Id(kind, whole, record)
             if whole.startswith(part) or whole.endswith(part):
-                fitting.setdefault(whole, Id(kind, whole, record.sid))
+                fitting.setdefault(whole, Id(kind, whole, record))
     # It may be the whole id of a session that only the skipped files hold.
     if any(each.kind == "session" for each in fitting.values()) and logs.skipped_times(since):
         return find_id(logs, short, None, *kinds)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import translate
 
-from sselog.read.files.prefilter import Prefilter
+from sselog.read.files.prefilter import Prefilter, event_needle, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.record import Record
@@ -17,7 +17,7 @@ class RecordFilter:
     def __init__(self, filters: Filters) -> None:
         self._filters, self._passes_all = filters, filters == Filters()
         self._grep = Grep(filters.grep) if filters.grep else None
-        self._event = re.compile("|".join(map(translate, filters.events))).match
+        self.admits_event = re.compile("|".join(map(translate, filters.events))).match
 
     def __call__(self, records: Iterable[Record]) -> Iterator[Record]:
         return (found for record in records for found in self.feed(record))
@@ -33,7 +33,7 @@ class RecordFilter:
             found
             for found in (self._grep.feed(record) if self._grep else (record,))
             if filters.hash in (None, found.user_msg_hash)
-            and self._event(found.event)
+            and self.admits_event(found.event)
             and filters.admits_time(found.time)
         ]
 
@@ -46,8 +46,8 @@ def matching_records(logs: Logs, filters: Filters) -> Iterator[Record]:
 def prefilter_for(filters: Filters) -> Prefilter:
     """For the most telling of the filters. `--grep` has to see what comes before a match."""
     if filters.grep is None and filters.hash:
-        return Prefilter([filters.hash])
+        return Prefilter([id_needle(filters.hash)])
     if filters.sid:
-        return Prefilter([filters.sid])
+        return Prefilter([id_needle(filters.sid)])
     globs = () if filters.grep else filters.events
-    return Prefilter([re.split(r"[*?[]", glob.lstrip("*"))[0] for glob in globs])
+    return Prefilter(map(event_needle, globs))

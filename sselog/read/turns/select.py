@@ -1,22 +1,23 @@
 """Selects turns: first their rows, and then for those who need more, their records.
 
 A filter selects whole turns: `since` and `until` by a turn's start, the others by any of its
-records. Sessions are read whole, because a row can depend on its session's earlier turns.
+records. A row can depend on its session's earlier turns, so sessions are read whole, unless a
+hash names a turn that turns out not to.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
 from datetime import datetime
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from sselog.errors import UnknownIdError
 from sselog.format import STREAM_END
-from sselog.read.files.prefilter import Prefilter, WithoutDeltas
+from sselog.read.files.prefilter import Prefilter, WithoutDeltas, flow_needle, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.record import OWN_EVENTS, Record, is_delta
-from sselog.read.turns.build import BuiltTurn, TurnBuilder
+from sselog.read.record import Record, is_delta
+from sselog.read.turns.build import BuiltTurn, TurnBuilder, is_bookkeeping
 from sselog.read.turns.ids import find_id
 from sselog.read.turns.locate import Locator, TurnKey
 from sselog.read.turns.matching import RecordFilter, matching_records
@@ -25,12 +26,15 @@ from sselog.read.turns.transcript import Transcript, TranscriptBuilder
 
 T_co = TypeVar("T_co", covariant=True)
 
+_KEPT_BYTES = 8 * 2**20
+
 
 class Selection(NamedTuple):
     """Some turns, oldest first, and how far back the files were read for them."""
 
     turns: list[BuiltTurn]
     since: datetime | None
+    records: list[Record] | None = None  # all of theirs, if they were few enough to keep
 
 
 class TurnReader(Protocol[T_co]):
@@ -44,26 +48,11 @@ class TurnReader(Protocol[T_co]):
 def select(logs: Logs, filters: Filters, sids: Set[str] = frozenset()) -> Selection:
     """The filters' ids are whole. With `sids`, it looks only among those sessions."""
     logs.keep_piped_input()
-    if filters.sid:
-        sids = {filters.sid}
-    elif filters.hash:  # a hash covers its session's id, so its first record tells the session
-        first = next(matching_records(logs, Filters(hash=filters.hash, since=filters.since)), None)
-        if first is None:
-            return Selection([], None)
-        sids = {first.sid}
-    ids, since, further = set(sids), filters.since, 1
-    while True:
-        turns = [
-            each for each in _build(logs, filters, ids, since) if not sids or each.key.sid in sids
-        ]
-        # A served stream can begin in one session and go on in another.
-        strays = {stray for turn in turns for stray in turn.stray_streams()} - ids
-        if sids and strays:
-            ids |= strays
-        elif any(turn.lacks_past for turn in turns) and (skipped := logs.skipped_times(since)):
-            since, further = skipped[:further][-1], further * 4
-        else:
-            return Selection(turns, since)
+    if not filters.hash:
+        return _select_in_sessions(logs, filters, {filters.sid} if filters.sid else sids)
+    wanted = Filters(sid=filters.sid, hash=filters.hash, since=filters.since)
+    first = next(matching_records(logs, wanted), None)
+    return _select_by_hash(logs, filters, first) if first else Selection([], None)
 
 
 def select_turns(logs: Logs, filters: Filters) -> list[Turn]:
@@ -79,10 +68,15 @@ def select_by_id(logs: Logs, filters: Filters, given: str) -> Selection:
         where = "the log" if filters.since is None else "that part of the log"
         raise UnknownIdError(f"no hash or session in {where} starts or ends with {given!r}")
     digest = whole.text if whole.kind == "hash" else filters.hash
-    if filters.sid not in (None, whole.sid) or filters.hash not in (None, digest):
+    if filters.sid not in (None, whole.first.sid) or filters.hash not in (None, digest):
         return Selection([], None)
-    turns, since = select(logs, replace(filters, sid=whole.sid, hash=digest))
-    return Selection([each for each in turns if not of_flow or each.key.turn_id == turn_id], since)
+    filters = replace(filters, sid=whole.first.sid, hash=digest)
+    if whole.kind == "hash":
+        return _select_by_hash(logs, filters, whole.first)
+    found = select(logs, filters)
+    return found._replace(
+        turns=[each for each in found.turns if not of_flow or each.key.turn_id == turn_id]
+    )
 
 
 def transcripts(logs: Logs, selection: Selection) -> list[Transcript]:
@@ -100,9 +94,11 @@ def read_turns(
     for turn in selection.turns:
         for name in turn.streams:
             by_stream[name].append(turn.key)
-    prefilter = Prefilter({key.sid for key in waiting}, deltas_of=filter(None, by_stream))
+    prefilter = Prefilter((id_needle(key.sid) for key in waiting), filter(None, by_stream))
     locator = Locator()
-    for record in logs.records(prefilter, selection.since) if waiting else ():
+    for record in (
+        (selection.records or logs.records(prefilter, selection.since)) if waiting else ()
+    ):
         key, stream = locator.locate(record)
         if awaited := waiting.get(key):
             awaited.add(record, stream)
@@ -135,21 +131,93 @@ class _Awaited(Generic[T_co]):
         return self._records <= 0 and not self._streams
 
 
-def _build(logs: Logs, filters: Filters, ids: Set[str], since: datetime | None) -> list[BuiltTurn]:
+def _select_by_hash(logs: Logs, filters: Filters, first: Record) -> Selection:
+    """Tries the turn of the hash's `first` record alone, as its session may be all the log."""
+    streams: set[str] = set()
+    while records := _records_of_turn(logs, first, streams, filters.since):
+        turns = _build(records, filters)
+        drafts = [draft for turn in turns for draft in turn.streams.values()]
+        if (
+            strays := {
+                each.row.id for each in drafts if each.row.id and not (each.started and each.ended)
+            }
+            - streams
+        ):
+            streams |= strays
+            continue
+        flows = {(each.run, each.flow_id) for each in records if each.user_msg_hash == filters.hash}
+        if len(flows) == len(turns) == 1 and not (turns[0].lacks_past or turns[0].uses_session):
+            return Selection(turns, filters.since, records)
+        break
+    return _select_in_sessions(logs, filters, {first.sid})  # a hash covers its session's id
+
+
+def _records_of_turn(
+    logs: Logs, first: Record, streams: Set[str], since: datetime | None
+) -> list[Record]:
+    """With those of its hash and these streams. Empty if the envelope cannot tell, or too many."""
+    digest, flow, room = first.user_msg_hash, first.flow_id, _KEPT_BYTES
+    if not (first.run and digest and flow):
+        return []
+    needles = [flow_needle(flow), *map(id_needle, (digest, *streams))]
+    found = []
+    for record in logs.records(Prefilter(needles), since):
+        in_turn = record.flow_id == flow and record.run == first.run
+        if in_turn or record.user_msg_hash == digest or record.stream in streams:
+            if (room := room - len(record.raw)) < 0:
+                return []
+            found.append(record)
+    return found
+
+
+def _select_in_sessions(logs: Logs, filters: Filters, sids: Set[str]) -> Selection:
+    """Without `sids`, in all. It goes back in time only for the sessions that need it."""
+    ids, since, further = set(sids), filters.since, 1
+    settled: list[BuiltTurn] = []
+    places: dict[tuple[str, datetime], int] = {}  # for turns that began in the same millisecond
+    while True:
+        turns = _build(_records_for_rows(logs, filters, ids, since), filters)
+        turns = [each for each in turns if not sids or each.key.sid in sids]
+        for turn in turns:
+            places.setdefault((turn.key.sid, turn.row.time), len(places))
+        # A served stream can begin in one session and go on in another.
+        if sids and (strays := {stray for turn in turns for stray in turn.stray_streams()} - ids):
+            ids |= strays
+        elif any(turn.lacks_past for turn in turns) and (skipped := logs.skipped_times(since)):
+            since, further = skipped[:further][-1], further * 4
+            # The key of a turn that names no run depends on where reading starts.
+            sids = {turn.key.sid for turn in turns if turn.lacks_past or turn.row.run is None}
+            settled += [turn for turn in turns if turn.key.sid not in sids]
+            ids = sids | {
+                stray for turn in turns if turn.key.sid in sids for stray in turn.stray_streams()
+            }
+        else:
+            if settled:
+                turns += settled
+                turns.sort(key=lambda turn: (turn.row.time, places[turn.key.sid, turn.row.time]))
+            return Selection(turns, since)
+
+
+def _records_for_rows(
+    logs: Logs, filters: Filters, ids: Set[str], since: datetime | None
+) -> Iterator[Record]:
     """One pass over the records that hold any of these ids, or without ids over all."""
-    if filters.grep or not all(glob.startswith(OWN_EVENTS) for glob in filters.events):
-        records = logs.records(Prefilter(ids), since)
-    else:
-        prefilter = WithoutDeltas(ids)
-        records = prefilter.completed(logs.records(prefilter, since))
+    needles = map(id_needle, ids)
+    if filters.grep:
+        return logs.records(Prefilter(needles), since)
+    prefilter = WithoutDeltas(
+        needles, RecordFilter(filters).admits_event if filters.events else None
+    )
+    return prefilter.completed(logs.records(prefilter, since))
+
+
+def _build(records: Iterable[Record], filters: Filters) -> list[BuiltTurn]:
     builder, matches = TurnBuilder(), set[TurnKey]()
     timeless = RecordFilter(replace(filters, since=None, until=None))
+    # A session's end counts as of its last turn, though the session may have moved since.
+    skips_bookkeeping = filters.cwd and not (filters.events or filters.grep)
     for record in records:
         key = builder.add(record)
-        if timeless.feed(record):
+        if timeless.feed(record) and not (skips_bookkeeping and is_bookkeeping(record.event)):
             matches.add(key)
-    return [
-        turn
-        for turn in builder.finish()
-        if turn.key in matches and filters.admits_time(turn.row.time)
-    ]
+    return [turn for turn in builder.finish(matches) if filters.admits_time(turn.row.time)]

@@ -32,12 +32,16 @@ class StreamDraft:
         # `t` is too coarse to tell whether one stream was over when another began.
         self.number = number  # how many streams began before it
         self.streams_begun = number + 1  # and before its latest record
+        self.start_at: int | None = None  # the `data_count` of its start
+        self.error_at: int | None = None  # and of the event that reported an error
         self.request = UNKNOWN_REQUEST
         self.started = self.ended = False
-        self._summary: StreamSummary | None = None  # of its events, until an end sums them up
+        self._events: list[Record] = []  # not interpreted yet, because an end may sum them up
+        self._summary: StreamSummary | None = None
 
     def add(self, record: Record, turn: TurnKey) -> None:
         if record.event == fmt.STREAM_START:
+            self.start_at = record.data_count
             self._start(record.time, record.payload)
         elif self.ended:
             return
@@ -48,10 +52,16 @@ class StreamDraft:
             if record.time >= self.last:
                 self.turn, self.last = turn, record.time
             if not record.event.startswith(fmt.RESERVED_PREFIX):
-                self._add_event(record)
+                self._events.append(record)
+
+    def interpret_events(self) -> None:
+        for record in self._events:
+            self._add_event(record)
+        self._events.clear()
 
     def finish(self) -> None:
         """A stream with no end gets the figures that the writer would have given it so far."""
+        self.interpret_events()
         if summary := self._summary:
             so_far = summary.payload("left", None, summary.last_event)
             self._describe(so_far | {"outcome": UNFINISHED, "bytes": None})
@@ -72,9 +82,13 @@ class StreamDraft:
         # The writer's clock cannot be set back, but that of `t` can.
         arrived = max((record.time - self.row.time).total_seconds(), self._summary.last_event)
         self._summary.add(record.event, record.data, arrived)
+        if self.error_at is None and self._summary.interpreter.dialect.error:
+            self.error_at = record.data_count
 
     def _end(self, time: datetime, payload: Json) -> None:
-        self.ended, self._summary = True, None
+        if payload.get("outcome") == "error":
+            self.interpret_events()
+        self.ended, self._events, self._summary = True, [], None
         self._describe(payload)
         if not self.started:
             self.row.time = time
