@@ -1,4 +1,4 @@
-"""Sizes and durations as people write them."""
+"""Sizes, counts and durations as people write them."""
 
 import math
 import re
@@ -15,6 +15,10 @@ _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 8640
 def parse_size(value: object) -> int:
     """Bytes, from a number or text such as ``256M`` or ``2GiB``. Units are powers of 1024."""
     return int(_parse(value, dict(_BYTES), "a size such as 4096, 64K, 256M or 2G"))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
 
 
 def parse_duration(value: object) -> float:

@@ -7,8 +7,7 @@ from sselog.cli.render.terminal import note
 from sselog.read.report.contents import gather
 from sselog.read.report.output import checked_target, write_page
 from sselog.read.report.page import render
-from sselog.read.words import counted
-from sselog.units import format_size
+from sselog.units import counted, format_size
 
 
 @reads_logs

@@ -64,8 +64,7 @@ def _writer(note: Any) -> dict[str, Any]:
 def _print(status: dict[str, Any]) -> None:
     from sselog.cli.render.table import Column, print_table
     from sselog.cli.render.terminal import Screen, one_line
-    from sselog.read.words import counted
-    from sselog.units import format_size
+    from sselog.units import counted, format_size
 
     screen, writers = Screen(), status["writers"]
     size = format_size(status["bytes"]) if status["exists"] else "not written yet"

@@ -7,8 +7,7 @@ from sselog.cli.render.figures import count
 from sselog.cli.render.table import Column, print_table
 from sselog.cli.render.terminal import Screen, one_line
 from sselog.read.verify import Verifier
-from sselog.read.words import counted
-from sselog.units import format_size
+from sselog.units import counted, format_size
 
 _SHOWN_OF_A_KIND = 100
 _SHOWN_EVENTS = 10

@@ -127,6 +127,6 @@ def test_without_fingerprints_a_request_that_the_program_repeats_is_a_new_call(l
     with recording(log_path, content="none") as agent:
         chat = agent.session("a")
         chat.prompt("Hi")
-        chat.answer("Bro", tokens=None)
-        chat.answer("Whole")
+        chat.answer("Bro", retries=0, tokens=None)
+        chat.answer("Whole", retries=0)
     assert [turn.retries for turn in sselog.turns(log_path)] == [0]

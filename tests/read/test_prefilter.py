@@ -166,7 +166,7 @@ def test_an_id_is_found_however_its_punctuation_is_escaped(mark, agent, tmp_path
         assert len(list(sselog.read(path, **wanted))) == len(list(sselog.read(agent.log, **wanted)))
 
 
-@pytest.mark.parametrize("spell", SPELLINGS[1:5] + [lambda record: encode(as_codex(record))])
+@pytest.mark.parametrize("spell", [*SPELLINGS[1:5], lambda record: encode(as_codex(record))])
 def test_one_escaped_letter_is_found_in_a_log_that_another_program_wrote(spell, agent, tmp_path):
     fill(agent)
     for event in ("my.first", "my.rare", "my.last"):

@@ -7,7 +7,7 @@ from sselog.cli.render.flow import Flow
 from sselog.cli.render.terminal import Screen, one_line, safe
 from sselog.read.turns.model import Turn
 from sselog.read.turns.transcript import Step, ToolCall, Transcript
-from sselog.read.words import counted
+from sselog.units import counted
 
 # For each kind of step: what starts its lines, and its style.
 _LOOKS = {

@@ -8,7 +8,7 @@ from sselog.cli.render.terminal import Screen, note
 from sselog.read.turns.cost import has_prices
 from sselog.read.turns.model import Turn
 from sselog.read.turns.totals import Total
-from sselog.read.words import counted
+from sselog.units import counted
 
 
 def print_turns(screen: Screen, turns: list[Turn]) -> None:

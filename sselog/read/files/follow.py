@@ -18,8 +18,7 @@ from itertools import chain, takewhile
 
 from sselog.read.files.blocks import LineBlock, LineJoiner, file_blocks, line_blocks
 from sselog.read.files.decode import CHUNK_BYTES, chunks_between
-from sselog.read.files.discover import Log, Sibling, siblings
-from sselog.read.files.snapshot import Snapshot, open_rotated, take_snapshot
+from sselog.read.files.discover import Log, Sibling, Snapshot, open_rotated, siblings, take_snapshot
 
 _MARK_BYTES = 512
 

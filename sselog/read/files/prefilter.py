@@ -5,8 +5,7 @@ two things: whether a line holds an id, and whether it is a delta, which is most
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import BytesIO
 from operator import attrgetter
 
@@ -56,15 +55,16 @@ class Prefilter:
     ) -> None:
         distinct = set(needles)
         self._needles = [] if b"" in distinct or len(distinct) > _MOST_NEEDLES else list(distinct)
-        self._streams: Container[bytes | None] | None = None
-        if deltas_of is not None:
-            self._streams = {None, *(stream.encode() for stream in deltas_of)}
+        self._streams = None if deltas_of is None else {stream.encode() for stream in deltas_of}
 
     def lines(self, block: bytes) -> Iterable[bytes]:
-        lines = _lines_with(self._needles, block) if self._needles else BytesIO(block)
         if (wanted := self._streams) is None:
-            return lines
-        return (line for line in lines if _stream_of_delta(line) in wanted)
+            return self._found_in(block)
+        found = _with_streams(self._found_in(block))
+        return (line for line, stream in found if stream in wanted or not stream.isalnum())
+
+    def _found_in(self, block: bytes) -> list[bytes]:
+        return _lines_with(self._needles, block) if self._needles else BytesIO(block).readlines()
 
 
 class WithoutDeltas(Prefilter):
@@ -77,7 +77,7 @@ class WithoutDeltas(Prefilter):
     def __init__(self, needles: Iterable[bytes], keeps: Callable[[str], object] | None) -> None:
         super().__init__(needles)
         self._keeps = keeps
-        self._held: defaultdict[bytes, list[bytes]] = defaultdict(list)  # by stream, oldest first
+        self._held: dict[bytes, list[bytes]] = {}  # by stream, oldest first
         self._bytes_since_count = 0
 
     def lines(self, block: bytes) -> Iterator[bytes]:
@@ -85,9 +85,13 @@ class WithoutDeltas(Prefilter):
         if self._bytes_since_count > _HELD_BYTES // 4:
             yield from self._overflow()
         held, keeps = self._held, self._keeps
-        for line in super().lines(block):
-            if (stream := _stream_of_delta(line)) and not (keeps and _is_kept(line, keeps)):
+        for line, stream in _with_streams(self._found_in(block)):
+            if keeps and _is_kept(line, keeps):
+                yield line
+            elif stream in held:
                 held[stream].append(line)
+            elif stream.isalnum():
+                held[stream] = [line]
             else:
                 yield line
 
@@ -126,19 +130,26 @@ def _parsed(lines: list[bytes]) -> Iterator[Record]:
     return (record for line in lines for record in parse_line(line)[0])
 
 
-def _stream_of_delta(line: bytes) -> bytes | None:
-    """None unless it is a whole delta as sselog writes them, with no other record glued to it."""
-    if line.rfind(b'"event"') != 1 or line.startswith(_OWN_STARTS) or not line.endswith(_ENDINGS):
-        return None
-    _, found, rest = line.rpartition(_STREAM_KEY)
-    stream = rest.partition(b'"')[0]
-    return stream if found and stream.isalnum() else None
+def _with_streams(lines: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Each line with its stream's id, if it is a whole delta with no other record glued to it.
+
+    What any other line comes with is not alphanumeric, as the ids that sselog writes are.
+    """
+    streams = [
+        line.rpartition(_STREAM_KEY)[2].partition(b'"')[0]
+        if line.rfind(b'"event"') == 1
+        and line.endswith(_ENDINGS)
+        and not line.startswith(_OWN_STARTS)
+        else b""
+        for line in lines
+    ]
+    return zip(lines, streams, strict=True)
 
 
 def _lines_with(needles: list[bytes], block: bytes) -> list[bytes]:
     # To search all of each block for escapes would take longer than everything else.
-    first, last = block[: block.find(b"\n") + 1], block[block.rfind(b"\n", 0, -1) + 1 :]
-    if not (_is_recorders_spelling(first) and _is_recorders_spelling(last)):
+    first, last = block.find(b"\n") + 1, block.rfind(b"\n", 0, -1) + 1
+    if not (_is_recorders_spelling(block[:first]) and _is_recorders_spelling(block[last:])):
         needles = [*needles, _ESCAPE]
     ends = {}
     for needle in needles:
@@ -150,8 +161,8 @@ def _lines_with(needles: list[bytes], block: bytes) -> list[bytes]:
 
 
 def _is_recorders_spelling(line: bytes) -> bool:
-    has_envelope = line.startswith(_START) and b'","run":"' in line and line.endswith(b'"}\n')
-    return has_envelope and _ESCAPE not in line
+    has_ends = line.startswith(_START) and line.endswith(b'"}\n')
+    return has_ends and line.rfind(b'","run":"') > 0 and line.find(_ESCAPE) < 0
 
 
 EVERY_LINE = Prefilter()

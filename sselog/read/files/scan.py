@@ -15,19 +15,24 @@ from typing import IO, NamedTuple, Self
 from sselog.errors import UnreadableLogError
 from sselog.read.files.blocks import LineBlock, file_blocks, line_blocks
 from sselog.read.files.decode import CHUNK_BYTES, chunks_between, is_plain, line_start
-from sselog.read.files.discover import STDIN, Log, Paths, find_logs, given_paths, siblings
-from sselog.read.files.lines import Line, NotALogError, lines_of_a_log, parsed_lines
-from sselog.read.files.prefilter import EVERY_LINE, Prefilter
-from sselog.read.files.snapshot import (
+from sselog.read.files.discover import (
+    STDIN,
+    Log,
+    Paths,
     Snapshot,
+    find_logs,
+    given_paths,
     is_pipe,
     open_file,
     open_rotated,
+    siblings,
     size_of,
     take_snapshot,
 )
+from sselog.read.files.lines import Line, NotALogError, lines_of_a_log, parsed_lines
+from sselog.read.files.prefilter import EVERY_LINE, Prefilter
 from sselog.read.record import Record
-from sselog.read.words import counted
+from sselog.units import counted
 
 MOST_MERGED_LOGS = 100  # each holds files open
 

@@ -16,8 +16,7 @@ from sselog.read.turns.cost import has_prices
 from sselog.read.turns.model import Turn
 from sselog.read.turns.select import read_turns, select
 from sselog.read.turns.transcript import Step, TranscriptBuilder
-from sselog.read.words import counted
-from sselog.units import format_size
+from sselog.units import counted, format_size
 
 _LABEL_CHARACTERS = 200
 _MOST_NOTES_ON_FILES = 20

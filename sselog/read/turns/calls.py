@@ -1,12 +1,12 @@
 """Groups a turn's streams into calls: one request to a model, with its retries.
 
 A stream retries an earlier one that sent the same request and failed, whatever came between them.
-Where the log has no fingerprints, only an SDK's retries are known, and the model has to stand for
-the request.
+Where the log has no fingerprints, only a retry whose `attempt` says so is known, and the model has
+to stand for the request.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 
 from sselog.read.turns.model import COMPLETE, Stream
 from sselog.read.turns.streams import UNKNOWN_REQUEST, RequestKey, StreamDraft
@@ -17,36 +17,42 @@ _ANSWERED = (COMPLETE, "length", "refused")
 _MOST_CANDIDATES = 64
 
 
-def calls_of(oldest_first: Iterable[StreamDraft]) -> list[Call]:
-    calls: list[Call] = []
-    unanswered: defaultdict[RequestKey, list[Call]] = defaultdict(list)
-    for stream in oldest_first:
-        call = _take(unanswered[stream.request], stream) or _take(
-            unanswered[UNKNOWN_REQUEST], stream
-        )
-        if call is None:
-            calls.append(call := [])
-        call.append(stream)
-        if stream.row.outcome not in _ANSWERED:
-            unanswered[stream.request].append(call)
-    return calls
+def calls_of(oldest_first: Sequence[StreamDraft]) -> list[Call]:
+    retry_of: dict[StreamDraft, StreamDraft] = {}
+    # An SDK numbers its own retries, so they are certain and choose first. A request that the
+    # program sends again is a first attempt.
+    for by_sdk in (True, False):
+        unanswered: defaultdict[RequestKey, list[StreamDraft]] = defaultdict(list)
+        for stream in oldest_first:
+            if (stream.row.attempt > 1) == by_sdk:
+                same, unknown = unanswered[stream.request], unanswered[UNKNOWN_REQUEST]
+                if earlier := _take(same, stream) or _take(unknown, stream):
+                    retry_of[earlier] = stream
+            if stream.row.outcome not in _ANSWERED and stream not in retry_of:
+                unanswered[stream.request].append(stream)
+    retries = set(retry_of.values())
+    return [list(_attempts(first, retry_of)) for first in oldest_first if first not in retries]
 
 
-def _take(unanswered: list[Call], stream: StreamDraft) -> Call | None:
-    """The latest of these calls that the stream can be a retry of."""
-    latest_first = range(len(unanswered))[::-1][:_MOST_CANDIDATES]
-    attempt = stream.row.attempt
-    if attempt > 1:
-        earlier = [at for at in latest_first if unanswered[at][-1].row.attempt < attempt]
-        fitting = [at for at in earlier if _had_failed(unanswered[at][-1], stream)]
-        fitting = fitting or earlier  # the SDK's word counts, even if an end is lost
-    else:  # An SDK counts only its own retries. A request that the program sends again is a first.
-        fitting = [
-            at
-            for at in latest_first
-            if unanswered[at][-1].request.fingerprint and _had_failed(unanswered[at][-1], stream)
-        ]
-    return unanswered.pop(fitting[0]) if fitting else None
+def _attempts(
+    stream: StreamDraft | None, retry_of: dict[StreamDraft, StreamDraft]
+) -> Iterator[StreamDraft]:
+    while stream:
+        yield stream
+        stream = retry_of.get(stream)
+
+
+def _take(unanswered: list[StreamDraft], stream: StreamDraft) -> StreamDraft | None:
+    """The latest of these that the stream can be a retry of."""
+    latest = {at: unanswered[at] for at in range(len(unanswered))[-_MOST_CANDIDATES:]}
+    if (attempt := stream.row.attempt) > 1:
+        lower = [at for at, each in latest.items() if each.row.attempt < attempt]
+        # The SDK's word counts even where the log shows no failure, as when an end is lost.
+        fitting = [at for at in lower if _had_failed(latest[at], stream)] or lower
+    else:
+        known = (at for at, each in latest.items() if each.request.fingerprint)
+        fitting = [at for at in known if _had_failed(latest[at], stream)]
+    return unanswered.pop(fitting[-1]) if fitting else None
 
 
 def _had_failed(earlier: StreamDraft, stream: StreamDraft) -> bool:
