@@ -9,7 +9,7 @@ import pytest
 
 import sselog
 from read.agent import recording
-from read.logs import as_codex, encode, run_json, transcripts, write, write_sample_log
+from read.logs import Script, as_codex, encode, run_json, transcripts, write, write_sample_log
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.tail import last_records
@@ -213,3 +213,15 @@ def test_each_hash_of_one_long_session_gives_its_turn_as_the_whole_session_does(
     ]
     [shown] = run_json("show", whole[0].turn.user_msg_hash[:12], "--log", agent.log)
     assert shown["text"] == "Answer 1"
+
+
+def test_a_hash_gives_the_records_of_its_turn_that_do_not_carry_it(tmp_path):
+    script = Script()
+    chat = script.session("only")
+    for _ in range(3):
+        chat.log("turn.filler", text="x " * 2**15)
+    hashes = [chat.prompt("First"), chat.prompt("And then", same_turn=True)]
+    chat.answer("Both")
+    for digest in hashes:
+        [shown] = run_json("show", digest, "--log", script.save(tmp_path / "log"))
+        assert (shown["text"], shown["streams"]) == ("Both", 1)

@@ -35,7 +35,7 @@ def id_needle(text: str) -> bytes:
 def flow_needle(flow_id: str) -> bytes:
     """With the closing quote, or turn 1 would bring turns 10 to 19."""
     run = _PLAIN_RUN.match(flow_id[::-1])
-    return run[0][::-1].encode() + b'"' if run else b""
+    return (run[0][::-1].encode() if run else b"") + b'"'
 
 
 def event_needle(glob: str) -> bytes:
@@ -65,6 +65,21 @@ class Prefilter:
 
     def _found_in(self, block: bytes) -> list[bytes]:
         return _lines_with(self._needles, block) if self._needles else BytesIO(block).readlines()
+
+
+class Growing(Prefilter):
+    """Takes more needles during a pass. They count from the line after the last that it gave."""
+
+    def add(self, needles: Iterable[bytes]) -> None:
+        self._needles = [*self._needles, *needles]
+
+    def lines(self, block: bytes) -> Iterator[bytes]:
+        needles = self._needles
+        for line in self._found_in(block):
+            yield line
+            if self._needles is not needles:
+                yield from self.lines(block.partition(line)[2])
+                return
 
 
 class WithoutDeltas(Prefilter):

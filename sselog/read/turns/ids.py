@@ -8,25 +8,24 @@ from sselog.errors import UnknownIdError
 from sselog.read.files.prefilter import Prefilter, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.record import Record
 
 Kind = Literal["session", "hash"]
-_HASH_DIGITS = 64
+HASH_DIGITS = 64
 
 
 class Id(NamedTuple):
-    """A whole id, and the first record that has it."""
+    """A whole id, and the session that it is of."""
 
     kind: Kind
     text: str
-    first: Record
+    sid: str
 
 
 def resolve(logs: Logs, filters: Filters) -> Filters:
     """The filters with whole ids. An id that fits nothing stays, and so selects nothing."""
     if filters.sid and (found := find_id(logs, filters.sid, filters.since, "session")):
         filters = replace(filters, sid=found.text)
-    short = filters.hash if len(filters.hash or "") < _HASH_DIGITS else None
+    short = filters.hash if len(filters.hash or "") < HASH_DIGITS else None
     if short and (found := find_id(logs, short, filters.since, "hash")):
         filters = replace(filters, hash=found.text)
     return filters
@@ -40,9 +39,9 @@ def find_id(logs: Logs, short: str, since: datetime | None, *kinds: Kind) -> Id 
         for kind, part in given.items():
             whole = (record.sid if kind == "session" else record.user_msg_hash) or ""
             if whole == part:
-                return Id(kind, whole, record)
+                return Id(kind, whole, record.sid)
             if whole.startswith(part) or whole.endswith(part):
-                fitting.setdefault(whole, Id(kind, whole, record))
+                fitting.setdefault(whole, Id(kind, whole, record.sid))
     # It may be the whole id of a session that only the skipped files hold.
     if any(each.kind == "session" for each in fitting.values()) and logs.skipped_times(since):
         return find_id(logs, short, None, *kinds)

@@ -9,18 +9,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from sselog.errors import UnknownIdError
 from sselog.format import STREAM_END
-from sselog.read.files.prefilter import Prefilter, WithoutDeltas, flow_needle, id_needle
+from sselog.read.files.prefilter import Growing, Prefilter, WithoutDeltas, flow_needle, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.record import Record, is_delta
 from sselog.read.turns.build import BuiltTurn, TurnBuilder, is_bookkeeping
-from sselog.read.turns.ids import find_id
+from sselog.read.turns.ids import HASH_DIGITS, find_id
 from sselog.read.turns.locate import Locator, TurnKey
-from sselog.read.turns.matching import RecordFilter, matching_records
+from sselog.read.turns.matching import RecordFilter
 from sselog.read.turns.model import Turn
 from sselog.read.turns.transcript import Transcript, TranscriptBuilder
 
@@ -48,11 +49,9 @@ class TurnReader(Protocol[T_co]):
 def select(logs: Logs, filters: Filters, sids: Set[str] = frozenset()) -> Selection:
     """The filters' ids are whole. With `sids`, it looks only among those sessions."""
     logs.keep_piped_input()
-    if not filters.hash:
-        return _select_in_sessions(logs, filters, {filters.sid} if filters.sid else sids)
-    wanted = Filters(sid=filters.sid, hash=filters.hash, since=filters.since)
-    first = next(matching_records(logs, wanted), None)
-    return _select_by_hash(logs, filters, first) if first else Selection([], None)
+    if filters.hash:
+        return _select_by_hash(logs, filters, filters.hash)
+    return _select_in_sessions(logs, filters, {filters.sid} if filters.sid else sids)
 
 
 def select_turns(logs: Logs, filters: Filters) -> list[Turn]:
@@ -61,6 +60,9 @@ def select_turns(logs: Logs, filters: Filters) -> list[Turn]:
 
 def select_by_id(logs: Logs, filters: Filters, given: str) -> Selection:
     """The turns of a hash, a session or a flow, whose id may be shortened."""
+    may_be_a_whole_hash = len(given) == HASH_DIGITS and filters.hash in (None, given)
+    if may_be_a_whole_hash and (found := select(logs, replace(filters, hash=given))).turns:
+        return found
     short, _, turn_id = given.rpartition("__turn_")
     of_flow = find_id(logs, short, filters.since, "session") if short else None
     whole = of_flow or (find_id(logs, given, filters.since, "hash", "session") if given else None)
@@ -68,12 +70,9 @@ def select_by_id(logs: Logs, filters: Filters, given: str) -> Selection:
         where = "the log" if filters.since is None else "that part of the log"
         raise UnknownIdError(f"no hash or session in {where} starts or ends with {given!r}")
     digest = whole.text if whole.kind == "hash" else filters.hash
-    if filters.sid not in (None, whole.first.sid) or filters.hash not in (None, digest):
+    if filters.sid not in (None, whole.sid) or filters.hash not in (None, digest):
         return Selection([], None)
-    filters = replace(filters, sid=whole.first.sid, hash=digest)
-    if whole.kind == "hash":
-        return _select_by_hash(logs, filters, whole.first)
-    found = select(logs, filters)
+    found = select(logs, replace(filters, sid=whole.sid, hash=digest))
     return found._replace(
         turns=[each for each in found.turns if not of_flow or each.key.turn_id == turn_id]
     )
@@ -131,43 +130,45 @@ class _Awaited(Generic[T_co]):
         return self._records <= 0 and not self._streams
 
 
-def _select_by_hash(logs: Logs, filters: Filters, first: Record) -> Selection:
-    """Tries the turn of the hash's `first` record alone, as its session may be all the log."""
-    streams: set[str] = set()
-    while records := _records_of_turn(logs, first, streams, filters.since):
+def _select_by_hash(logs: Logs, filters: Filters, digest: str) -> Selection:
+    """Tries the hash's turn by itself first, because its session may be all the log."""
+    prefilter, streams = Growing([id_needle(digest)]), set[str]()
+    found = logs.records(prefilter, filters.since)
+    of_hash = (each for each in found if each.user_msg_hash == digest)
+    if (first := next((each for each in of_hash if filters.sid in (None, each.sid)), None)) is None:
+        return Selection([], None)
+    prefilter.add([flow_needle(first.flow_id or "")])
+    found = (
+        chain([first], found) if first.data_count == 0 else logs.records(prefilter, filters.since)
+    )
+    while first.run and first.flow_id and (records := _of_turn(found, first, streams)):
         turns = _build(records, filters)
-        drafts = [draft for turn in turns for draft in turn.streams.values()]
-        if (
-            strays := {
-                each.row.id for each in drafts if each.row.id and not (each.started and each.ended)
-            }
-            - streams
-        ):
+        drafts = (draft for turn in turns for draft in turn.streams.values())
+        partial = {
+            each.row.id for each in drafts if each.row.id and not (each.started and each.ended)
+        }
+        if strays := partial - streams:
             streams |= strays
+            prefilter.add(map(id_needle, strays))
+            found = logs.records(prefilter, filters.since)
             continue
-        flows = {(each.run, each.flow_id) for each in records if each.user_msg_hash == filters.hash}
+        flows = {(each.run, each.flow_id) for each in records if each.user_msg_hash == digest}
         if len(flows) == len(turns) == 1 and not (turns[0].lacks_past or turns[0].uses_session):
             return Selection(turns, filters.since, records)
         break
     return _select_in_sessions(logs, filters, {first.sid})  # a hash covers its session's id
 
 
-def _records_of_turn(
-    logs: Logs, first: Record, streams: Set[str], since: datetime | None
-) -> list[Record]:
-    """With those of its hash and these streams. Empty if the envelope cannot tell, or too many."""
-    digest, flow, room = first.user_msg_hash, first.flow_id, _KEPT_BYTES
-    if not (first.run and digest and flow):
-        return []
-    needles = [flow_needle(flow), *map(id_needle, (digest, *streams))]
-    found = []
-    for record in logs.records(Prefilter(needles), since):
-        in_turn = record.flow_id == flow and record.run == first.run
-        if in_turn or record.user_msg_hash == digest or record.stream in streams:
+def _of_turn(records: Iterable[Record], first: Record, streams: Set[str]) -> list[Record]:
+    """Those of its turn, of its hash and of these streams. Empty if they are too many to keep."""
+    kept, room = [], _KEPT_BYTES
+    for record in records:
+        in_turn = record.flow_id == first.flow_id and record.run == first.run
+        if in_turn or record.user_msg_hash == first.user_msg_hash or record.stream in streams:
             if (room := room - len(record.raw)) < 0:
                 return []
-            found.append(record)
-    return found
+            kept.append(record)
+    return kept
 
 
 def _select_in_sessions(logs: Logs, filters: Filters, sids: Set[str]) -> Selection:
