@@ -10,8 +10,7 @@ from sselog.errors import UnreadableLogError
 from sselog.read.files.decode import is_plain, line_start
 from sselog.read.files.discover import Log, Snapshot, find_logs, take_snapshot
 from sselog.read.files.follow import Watch
-from sselog.read.files.lines import parsed_lines
-from sselog.read.files.scan import LogFile, Logs, by_time, files_of
+from sselog.read.files.scan import LogFile, Logs, by_time, files_of, parsed_lines
 from sselog.read.filters import Filters
 from sselog.read.record import Record
 from sselog.read.turns.build import is_bookkeeping

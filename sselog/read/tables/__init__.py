@@ -4,14 +4,14 @@ Paths, filters and damaged lines are handled as in `sselog.read`. The libraries 
 extra are loaded only when a table is asked for.
 """
 
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal, Unpack
 
-from sselog.errors import SettingError
+from sselog.errors import MissingExtraError, SettingError
 from sselog.read.api import opened
 from sselog.read.files.discover import Paths
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
-from sselog.read.tables.extra import require
 
 if TYPE_CHECKING:
     import pandas
@@ -45,6 +45,12 @@ def to_pandas(
     if pandas.__version__.startswith("2."):  # or each string would become a Python object
         types[pyarrow.large_string()] = pandas.StringDtype("pyarrow")
     return found.to_pandas(types_mapper=types.get)
+
+
+def require(*libraries: str) -> None:
+    if missing := [name for name in libraries if find_spec(name) is None]:
+        remedy = 'in sselog\'s source folder, run: pip install ".[query]"'
+        raise MissingExtraError(f"this needs {' and '.join(missing)}; {remedy}")
 
 
 def _load(logs: Logs, table: str, filters: Filters) -> "pyarrow.Table":

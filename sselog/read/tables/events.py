@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sselog.read.files.blocks import LineBlock
-from sselog.read.files.lines import parsed_lines
-from sselog.read.files.scan import MOST_MERGED_LOGS, LogFile, Logs
+from sselog.read.files.scan import MOST_MERGED_LOGS, LogFile, Logs, parsed_lines
 from sselog.read.filters import Filters
 from sselog.read.record import Record
 from sselog.read.tables.bulk import parse_in_bulk
