@@ -1,47 +1,68 @@
 """Groups a turn's streams into calls: one request to a model, with its retries.
 
-A stream retries an earlier one that sent the same request and did not complete, whatever came
-between them. Where the log has no fingerprints, the model has to stand for the request.
+A stream retries an earlier one that sent the same request and failed, whatever came between them.
+Where the log has no fingerprints, only a retry whose `attempt` says so is known, and the model has
+to stand for the request.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 
-from sselog.read.turns.model import COMPLETE
+from sselog.read.turns.model import COMPLETE, Stream
 from sselog.read.turns.streams import UNKNOWN_REQUEST, RequestKey, StreamDraft
 
 Call = list[StreamDraft]  # its attempts, in order
 
-_BROKEN = ("error", "truncated", "abandoned")
+_ANSWERED = (COMPLETE, "length", "refused")
 _MOST_CANDIDATES = 64
 
 
-def calls_of(oldest_first: Iterable[StreamDraft]) -> list[Call]:
-    calls: list[Call] = []
-    unanswered: defaultdict[RequestKey, list[Call]] = defaultdict(list)
-    for stream in oldest_first:
-        call = _take(unanswered[stream.request], stream) or _take(
-            unanswered[UNKNOWN_REQUEST], stream
-        )
-        if call is None:
-            calls.append(call := [])
-        call.append(stream)
-        if stream.row.outcome != COMPLETE:
-            unanswered[stream.request].append(call)
-    return calls
+def calls_of(oldest_first: Sequence[StreamDraft]) -> list[Call]:
+    retry_of: dict[StreamDraft, StreamDraft] = {}
+    # An SDK numbers its own retries, so they are certain and choose first. A request that the
+    # program sends again is a first attempt.
+    for by_sdk in (True, False):
+        unanswered: defaultdict[RequestKey, list[StreamDraft]] = defaultdict(list)
+        for stream in oldest_first:
+            if (stream.row.attempt > 1) == by_sdk:
+                same, unknown = unanswered[stream.request], unanswered[UNKNOWN_REQUEST]
+                if earlier := _take(same, stream) or _take(unknown, stream):
+                    retry_of[earlier] = stream
+            if stream.row.outcome not in _ANSWERED and stream not in retry_of:
+                unanswered[stream.request].append(stream)
+    retries = set(retry_of.values())
+    return [list(_attempts(first, retry_of)) for first in oldest_first if first not in retries]
 
 
-def _take(unanswered: list[Call], stream: StreamDraft) -> Call | None:
-    """The latest of these calls that the stream can be a retry of."""
-    for at in reversed(range(len(unanswered))[-_MOST_CANDIDATES:]):
-        if _is_retry(stream, unanswered[at][-1]):
-            return unanswered.pop(at)
-    return None
+def _attempts(
+    stream: StreamDraft | None, retry_of: dict[StreamDraft, StreamDraft]
+) -> Iterator[StreamDraft]:
+    while stream:
+        yield stream
+        stream = retry_of.get(stream)
 
 
-def _is_retry(stream: StreamDraft, earlier: StreamDraft) -> bool:
-    if stream.row.attempt > 1:
-        return earlier.row.attempt < stream.row.attempt
-    # An SDK counts only its own retries. When the program sends a request again, that is a first.
-    had_failed = earlier.row.outcome in _BROKEN and earlier.streams_begun <= stream.number
-    return had_failed and bool(earlier.request.fingerprint)
+def _take(unanswered: list[StreamDraft], stream: StreamDraft) -> StreamDraft | None:
+    """The latest of these that the stream can be a retry of."""
+    latest = {at: unanswered[at] for at in range(len(unanswered))[-_MOST_CANDIDATES:]}
+    if (attempt := stream.row.attempt) > 1:
+        lower = [at for at, each in latest.items() if each.row.attempt < attempt]
+        # The SDK's word counts even where the log shows no failure, as when an end is lost.
+        fitting = [at for at in lower if _had_failed(latest[at], stream)] or lower
+    else:
+        known = (at for at, each in latest.items() if each.request.fingerprint)
+        fitting = [at for at in known if _had_failed(latest[at], stream)]
+    return unanswered.pop(fitting[-1]) if fitting else None
+
+
+def _had_failed(earlier: StreamDraft, stream: StreamDraft) -> bool:
+    """By the time that the stream began."""
+    if earlier.error_at is not None and earlier.error_at < (stream.start_at or 0):
+        return True  # though its response may have been closed later
+    return earlier.streams_begun <= stream.number and _is_failure(earlier.row)
+
+
+def _is_failure(row: Stream) -> bool:
+    if row.outcome == "abandoned":  # an answer that had begun may have been left on purpose
+        return not row.events or (bool(row.dialect) and row.first_token_ms is None)
+    return row.outcome in ("error", "truncated")

@@ -5,12 +5,12 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from sselog.errors import UnknownIdError
-from sselog.read.files.prefilter import Prefilter
+from sselog.read.files.prefilter import Prefilter, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 
 Kind = Literal["session", "hash"]
-_HASH_DIGITS = 64
+HASH_DIGITS = 64
 
 
 class Id(NamedTuple):
@@ -25,7 +25,7 @@ def resolve(logs: Logs, filters: Filters) -> Filters:
     """The filters with whole ids. An id that fits nothing stays, and so selects nothing."""
     if filters.sid and (found := find_id(logs, filters.sid, filters.since, "session")):
         filters = replace(filters, sid=found.text)
-    short = filters.hash if len(filters.hash or "") < _HASH_DIGITS else None
+    short = filters.hash if len(filters.hash or "") < HASH_DIGITS else None
     if short and (found := find_id(logs, short, filters.since, "hash")):
         filters = replace(filters, hash=found.text)
     return filters
@@ -35,7 +35,7 @@ def find_id(logs: Logs, short: str, since: datetime | None, *kinds: Kind) -> Id 
     logs.keep_piped_input()
     given = {kind: short.lower() if kind == "hash" else short for kind in kinds}
     fitting: dict[str, Id] = {}
-    for record in logs.records(Prefilter(set(given.values())), since):
+    for record in logs.records(Prefilter(map(id_needle, given.values())), since):
         for kind, part in given.items():
             whole = (record.sid if kind == "session" else record.user_msg_hash) or ""
             if whole == part:
