@@ -74,7 +74,7 @@ class RecordedIterator(_Recorded[Item], Iterator[Item]):
         try:
             if self._items is None:
                 self._items = iter(self._source)
-            item: Item = next(self._items)
+            item: Any = next(self._items)
         except StopIteration:
             self._finish("eof")
             raise
@@ -85,7 +85,7 @@ class RecordedIterator(_Recorded[Item], Iterator[Item]):
             self._stream.feed(item)
         else:
             self._take(item)
-        return item
+        return item  # type: ignore[no-any-return]
 
     def close(self) -> None:
         """Ends the recording, and closes the source if it can be closed."""
@@ -107,7 +107,7 @@ class RecordedAsyncIterator(_Recorded[Item], AsyncIterator[Item]):
         try:
             if self._items is None:
                 self._items = aiter(self._source)
-            item: Item = await anext(self._items)
+            item: Any = await anext(self._items)
         except StopAsyncIteration:
             self._finish("eof")
             raise
@@ -118,7 +118,7 @@ class RecordedAsyncIterator(_Recorded[Item], AsyncIterator[Item]):
             self._stream.feed(item)
         else:
             self._take(item)
-        return item
+        return item  # type: ignore[no-any-return]
 
     async def aclose(self) -> None:
         """Ends the recording, and closes the source if it can be closed."""

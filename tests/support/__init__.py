@@ -68,7 +68,11 @@ def wait_until(condition, seconds=20):
 
 def records(path, event=None):
     """A file's records, read without any of sselog's code."""
-    found = [json.loads(line) for line in Path(path).read_bytes().split(b"\n") if line]
+    for _ in range(100):  # a live writer may be in the middle of a line
+        if (content := Path(path).read_bytes())[-1:] in (b"\n", b""):
+            break
+        time.sleep(0.01)
+    found = [json.loads(line) for line in content.split(b"\n") if line]
     return [record for record in found if event in (None, record["event"])]
 
 
