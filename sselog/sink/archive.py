@@ -12,7 +12,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -95,7 +95,10 @@ class Archivist:
         self._notices = Notices()
         self._retains = bool(settings.retention_age or settings.retention_bytes)
         self.after_fork()
-        self._due = 0.0  # an earlier process may have left work
+        # An earlier process may have left work. Listing the folder takes a descriptor that cannot
+        # be guarded, so it is done here, before a daemon can close them all.
+        with suppress(OSError):
+            self._due = 0.0 if self._has_work() else self._due
 
     def after_fork(self) -> None:
         self._worker = Worker()

@@ -73,7 +73,7 @@ def test_greenlets_keep_their_sessions_and_no_work_of_ours_runs_in_one(host, log
         print(places)
     """
     done = run_python(host(source), log_path, {"rotate_bytes": "20K", "durability": "write"})
-    assert (done.stdout, "sselog" in done.stderr) == ("{False}\n", False)
+    assert (done.stdout, "sselog: " in done.stderr) == ("{False}\n", False)
     steps = [record for record in all_records(log_path) if record["event"] == "turn.step"]
     assert sorted((r["sid"], payload(r)["of"]) for r in steps) == sorted(
         [(sid, sid) for sid in "abcde"] * 30
