@@ -29,7 +29,7 @@ Step = Callable[..., object]
 class Inbox:
     """A queue of steps. `attend` is called after a `put` that passes `attention`."""
 
-    def __init__(self, limit: float, attend: Callable[[Kind, int], None], notices: Notices) -> None:
+    def __init__(self, limit: float, attend: Callable[[Kind, int], object], notices: Notices) -> None:
         self.accepted = self.taken = 0  # bytes, ever
         self.attention = -1
         self.keeps_context = False  # whether a step runs in a copy of its caller's context
@@ -116,5 +116,5 @@ class Inbox:
 
     def abandon(self) -> None:
         """From now on, whatever is put is forgotten."""
-        self._attend, self.attention = lambda kind, size: self._entries.clear(), -1
-        self._entries.clear()
+        self._attend, self.attention = lambda kind, size: self.discard(), -1
+        self.discard()
