@@ -29,7 +29,9 @@ Step = Callable[..., object]
 class Inbox:
     """A queue of steps. `attend` is called after a `put` that passes `attention`."""
 
-    def __init__(self, limit: float, attend: Callable[[Kind, int], object], notices: Notices) -> None:
+    def __init__(
+        self, limit: float, attend: Callable[[Kind, int], object], notices: Notices
+    ) -> None:
         self.accepted = self.taken = 0  # bytes, ever
         self.attention = -1
         self.keeps_context = False  # whether a step runs in a copy of its caller's context
