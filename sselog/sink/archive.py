@@ -98,7 +98,8 @@ class Archivist:
         # An earlier process may have left work. Listing the folder takes a descriptor that cannot
         # be guarded, so it is done here, before a daemon can close them all.
         with suppress(OSError):
-            self._due = 0.0 if self._has_work() else self._due
+            if self._has_work():
+                self._due = 0.0
 
     def after_fork(self) -> None:
         self._worker = Worker()
