@@ -33,8 +33,8 @@ def watch_this_process() -> None:
     # Process 1 ignores a default SIGTERM, so there is no exit to prepare for.
     if _wants_sigterm and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL and os.getpid() != 1:
         _set_sigterm(_on_sigterm)
-    if os._exit is _real_exit and _is_forked_child():
-        os._exit = _exit_after_writing
+    if not isinstance(os._exit, _ExitAfterWriting) and _is_forked_child():
+        os._exit = _ExitAfterWriting(os._exit)
 
 
 def leave(participant: Participant) -> None:
@@ -61,7 +61,6 @@ def server_is_stopping() -> bool:
 
 
 _forked = False
-_real_exit = os._exit
 _FORKED_WITHOUT_EXEC = 0x40  # among Linux's process flags
 
 
@@ -77,16 +76,22 @@ def _is_forked_child() -> bool:
         return hasattr(os, "fork")
 
 
-def _exit_after_writing(status: int) -> NoReturn:
-    try:
-        _at_exit()
-    finally:
-        _real_exit(status)
+class _ExitAfterWriting:
+    """Stands for `os._exit`, or for the wrapper that someone else has put there."""
+
+    def __init__(self, inner: Callable[[int], NoReturn]) -> None:
+        self.inner = inner
+
+    def __call__(self, status: int) -> NoReturn:
+        try:
+            _at_exit()
+        finally:
+            self.inner(status)
 
 
 def _restore_exit() -> None:
-    if os._exit is _exit_after_writing:
-        os._exit = _real_exit
+    if isinstance(os._exit, _ExitAfterWriting):
+        os._exit = os._exit.inner  # type: ignore[assignment]
 
 
 def _set_sigterm(handler: Callable[[int, FrameType | None], None] | signal.Handlers) -> None:

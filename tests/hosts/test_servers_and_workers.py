@@ -107,6 +107,21 @@ def test_a_forked_job_that_ends_in_os_exit_as_in_rq(log_path, installed):
     assert len(records(log_path, "sselog.session_end")) == 3
 
 
+def test_a_child_is_recorded_where_something_else_has_wrapped_os_exit(log_path):
+    source = """
+        import multiprocessing, os, sys, sselog
+        rec, real_exit = sselog.install(sys.argv[1]), os._exit
+        os._exit = lambda status: real_exit(7)  # as coverage tools do
+        work = lambda: list(rec.stream([b"data: 1\\n\\n"]))
+        child = multiprocessing.get_context("fork").Process(target=work)
+        child.start(); child.join()
+        print(child.exitcode)
+    """
+    assert run_python(source, log_path).stdout == "7\n"
+    assert outcomes(log_path) == ["complete"]
+    assert len(records(log_path, "sselog.session_end")) == 1
+
+
 def test_trio(log_path, server):
     server.reply(b"data: 1\n\n")
     source = """
