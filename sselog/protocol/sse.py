@@ -16,7 +16,7 @@ from sselog.format import line_of
 from sselog.protocol.oversize import OversizedBlock
 
 _CR = ord("\r")  # looking for a number is many times quicker than for bytes
-_new = tuple.__new__  # a third of the cost of calling a named tuple's class
+_new = tuple.__new__  # skips the Python-level constructor of a named tuple
 
 
 class Block(NamedTuple):
