@@ -135,6 +135,7 @@ class Settings:
     sid_key: str = _setting("sid", _name)
     passthrough: bool = _setting(False, _flag)
     envelope: Literal["sselog", "codex"] = _setting("sselog", _one_of("sselog", "codex"))
+    calls: Literal["all", "streams"] = _setting("all", _one_of("all", "streams"))
     requests: Literal["new", "full", "none"] = _setting("new", _one_of("new", "full", "none"))
     max_event_bytes: int = _setting(4 * 2**20, _at_least(512, parse_size))
     session_idle: float = _setting(86400.0, _at_least(0.001, parse_duration))
@@ -156,6 +157,7 @@ class Settings:
     redact: tuple[RedactionRule, ...] = _setting((), _rules)
     redact_patterns: tuple[re.Pattern[str], ...] = _setting((), _list_of(_pattern, commas=False))
     redact_identifiers: tuple[str, ...] = _setting((), _list_of(_text), secret=True)
+    tag_keys: tuple[str, ...] = _setting((), _list_of(_text))
     shape_log: Path | None = _setting(None, _or_off(_path))
     shape_log_max: int = _setting(2000, _at_least(1, _count))
 

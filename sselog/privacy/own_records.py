@@ -45,7 +45,8 @@ def _start(policy: PrivacyPolicy, payload: Payload) -> Payload:
 
 
 def _end(policy: PrivacyPolicy, payload: Payload) -> Payload:
-    allowed: Payload = {key: policy.word(payload[key]) for key in ("model", "stop_reason")}
+    words = ("model", "stop_reason", "response_id", "service_tier")
+    allowed: Payload = {key: policy.word(payload[key]) for key in words}
     usage = structure_of(payload["raw_usage"], from_provider=True)
     allowed["raw_usage"] = policy.clean_words(usage)
     if error := payload["error"]:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text, json_text
 
+EMBEDDINGS = "embeddings"
+
 _ENDPOINTS = {
     "/chat/completions": "openai-chat",
     "/responses": "openai-responses",
@@ -12,6 +14,7 @@ _ENDPOINTS = {
     ":streamRawPredict": "anthropic-messages",
     ":streamGenerateContent": "gemini",
     ":generateContent": "gemini",
+    "/embeddings": EMBEDDINGS,
 }
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
 MESSAGE_KEYS = ("messages", "input", "contents")
@@ -45,6 +48,11 @@ def endpoint_of(path: str) -> str:
 def model_of(path: str, body: Any) -> str | None:
     in_path = _MODEL_IN_PATH.search(path)
     return as_text(as_object(body).get("model")) or (in_path[1] if in_path else None)
+
+
+def is_model_call(path: str, body: Any) -> bool:
+    """For a path that has a dialect. Chat services and forms have `/messages` and `/responses`."""
+    return model_of(path, body) is not None and bool(messages_of(body))
 
 
 def messages_of(body: Any) -> list[Json]:

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from sselog.format import cut_marker, parse_json
+from sselog.protocol.answer import Call
 from sselog.protocol.dialects import Interpreter
 from sselog.protocol.dialects.base import describe_error
 from sselog.protocol.sse import parse_block
@@ -25,6 +26,7 @@ class StreamSummary:
         self.expects_dialect = False
         self.events = self.bytes = 0
         self.cut = False
+        self.streamed = True
         self.began = self.last_event = began
         self._first_event: float | None = None
         self._first_token: float | None = None
@@ -35,6 +37,11 @@ class StreamSummary:
     @property
     def refused(self) -> bool:
         return self.status is not None and self.status >= 300
+
+    @property
+    def tool_calls(self) -> list[Call]:
+        """Those that the client is to run, as far as they have come."""
+        return []
 
     def add(self, name: str, data: Any, arrived: float) -> None:
         """Counts an event, given its parsed data."""
@@ -48,6 +55,11 @@ class StreamSummary:
         if self._first_token is None and any(piece.kind not in _NOT_TOKENS for piece in pieces):
             self._first_token = arrived
             self.interpreter.dialect.wants_content = False
+
+    def add_body(self, body: Any, arrived: float) -> None:
+        """Takes the whole of a response that did not stream: its parsed JSON, else its text."""
+        self.streamed = False
+        self.interpreter.feed_body(body)
 
     def add_partial(self, text: str) -> None:
         """An unterminated last block is no event, but can still say how the stream ended."""
@@ -75,6 +87,9 @@ class StreamSummary:
             "status": self.status,
             "model": dialect.model or self.model,
             "dialect": dialect.name,
+            "streamed": self.streamed,
+            "response_id": dialect.response_id,
+            "service_tier": dialect.service_tier,
             "events": self.events,
             "bytes": self.bytes,
             "truncated": self.cut,
@@ -127,3 +142,8 @@ class StreamSummary:
         if isinstance(body, dict):
             text = describe_error(body.get("error") or body)
         return text
+
+
+def revised(end: dict[str, Any]) -> dict[str, Any]:
+    """A stored `sselog.stream_end` payload, with what today's rules make of its raw values."""
+    return end

@@ -12,12 +12,14 @@ from sselog.events.sessions import TurnRef, new_id
 from sselog.format import USER_MESSAGE, digested, line_of, parse_json
 from sselog.protocol.dialects import event_name
 from sselog.protocol.http import RawRequest, Request
+from sselog.protocol.requests import model_of
 from sselog.protocol.sse import Decoder, parse_block
 from sselog.protocol.summary import Ending, StreamSummary
 from sselog.recording import turn_rules
-from sselog.recording.request_info import describe, info_of
+from sselog.recording.request_info import info_of
 from sselog.recording.sequencer import Sequencer
 from sselog.recording.served import ServedRequest
+from sselog.recording.stored_request import write_start
 
 if TYPE_CHECKING:
     from sselog.privacy import Parts, PrivacyPolicy
@@ -77,15 +79,14 @@ class StreamRecorder:
         self._digest, self._digested_at = blake3(), 0
         self._undigested: list[str] = []
         self.open, sequencer.streams[self._id] = True, lambda: self.end("left", None, monotonic())
-        payload = {
+        facts = {
             "direction": "served" if follows else "received",
-            **describe(request, sequencer.settings.requests, sequencer.policies.of(self.sid)),
             "attempt": self._attempt,
             "context": parse_json(context),
         }
-        self._summary.model = payload["model"]
+        self._summary.model = model_of(request.path, request.body) if request else None
         self._summary.expects_dialect = bool(request and request.dialect)
-        self._write_own(format.STREAM_START, payload)
+        write_start(sequencer, request, facts, ref, self._id)
 
     def note_response(self, status: int, is_sse: bool) -> None:
         if self.open:

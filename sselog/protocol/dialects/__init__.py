@@ -57,6 +57,10 @@ class Interpreter:
         except RecursionError:  # a value too deep to write as text
             return []
 
+    def feed_body(self, body: Any) -> list[Piece]:
+        """The content of a response that did not stream."""
+        return self.feed_parsed("", body)
+
     def _has_error(self, data: dict[str, Any]) -> bool:
         """Outside the known dialects, an `error` key counts only in a chunk with no content."""
         return bool(data.get("error")) and (

@@ -32,6 +32,7 @@ class Dialect:
     def __init__(self) -> None:
         self.model: str | None = None
         self.response_id: str | None = None
+        self.service_tier: str | None = None
         self.stop_reason: str | None = None
         self.raw_usage: Json | None = None
         self.error: str | None = None

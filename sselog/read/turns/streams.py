@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, Usage, as_count, as_object, as_text
-from sselog.protocol.summary import StreamSummary
+from sselog.protocol.summary import StreamSummary, revised
 from sselog.read.record import Record
 from sselog.read.turns.locate import TurnKey
 from sselog.read.turns.model import TOKEN_KEYS, UNFINISHED, Stream
@@ -89,7 +89,7 @@ class StreamDraft:
         if payload.get("outcome") == "error":
             self.interpret_events()
         self.ended, self._events, self._summary = True, [], None
-        self._describe(payload)
+        self._describe(revised(payload))
         if not self.started:
             self.row.time = time
             with suppress(OverflowError):
