@@ -20,6 +20,9 @@ CODEX_KEYS = ("event", "t", "line", "metadata", "flow_id", "data_count", "sid")
 USER_MESSAGE = "turn.user_message"
 TURN_COMPLETED = "turn.response.completed"
 TURN_ABORTED = "turn.response.aborted"
+TASK_COMPLETE = "turn.task_complete"  # Codex's own names for the same two
+TASK_ABORTED = "turn.turn_aborted"
+TURN_ENDINGS = (TURN_COMPLETED, TURN_ABORTED, TASK_COMPLETE, TASK_ABORTED)
 SHUTDOWN = "turn.shutdown_complete"
 
 RESERVED_PREFIX = "sselog."

@@ -51,7 +51,7 @@ def _plain_summary(events: list[Any]) -> dict[str, Any]:
     if dialect.error:
         outcome = "error"
     elif dialect.ended:
-        outcome = "length" if dialect.hit_limit else "complete"
+        outcome = dialect.outcome
     else:
         outcome = "truncated" if dialect.name else "complete"
     summary = {"outcome": outcome, "dialect": dialect.name, "model": dialect.model}

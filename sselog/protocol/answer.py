@@ -7,6 +7,9 @@ from typing import Any
 from sselog.format import parse_json
 from sselog.protocol.dialects.base import Piece
 
+_MOST_CALLS = 256
+_MOST_OF_A_CALL = 2**16  # characters
+
 
 @dataclass
 class Call:
@@ -14,6 +17,19 @@ class Call:
     id: str | None = None
     result: str | None = None
     parts: list[str] = field(default_factory=list)
+    by_provider: bool = False
+
+    def add(self, piece: Piece) -> None:
+        self.id = piece.call_id or self.id
+        self.by_provider |= piece.by_provider
+        if piece.kind == "arguments":
+            self.parts.append(piece.text)
+        elif piece.kind == "result":
+            self.result = piece.text
+        elif piece.text.startswith(self.name):  # most servers that resend a name repeat it
+            self.name = piece.text
+        else:
+            self.name += piece.text
 
     @property
     def arguments_raw(self) -> str:
@@ -26,38 +42,70 @@ class Call:
 
 
 class Answer:
+    """Choice 0. Any further ones are answers of their own, in `choices`."""
+
     def __init__(self) -> None:
-        self._parts: dict[str, list[str]] = {"text": [], "reasoning": [], "refusal": []}
+        self.choices: dict[int, Answer] = {}
+        self._said: dict[str, list[Piece]] = {"text": [], "reasoning": [], "refusal": []}
+        self._withdrawn: set[int] = set()
         self._calls: dict[str, Call] = {}
 
     def add(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
-            if piece.kind in self._parts:
-                self._parts[piece.kind].append(piece.text)
-                continue
-            call = self._calls.setdefault(piece.call, Call())
-            call.id = piece.call_id or call.id
-            if piece.kind == "arguments":
-                call.parts.append(piece.text)
-            elif piece.kind == "result":
-                call.result = piece.text
-            elif piece.text.startswith(call.name):  # most servers that resend a name repeat it
-                call.name = piece.text
+            if piece.choice:
+                if piece.choice not in self.choices:
+                    self.choices[piece.choice] = Answer()
+                self.choices[piece.choice].add([piece._replace(choice=0)])
+            elif piece.kind in self._said:
+                self._said[piece.kind].append(piece)
+            elif piece.kind != "withdrawn":
+                self._calls.setdefault(piece.call, Call()).add(piece)
+            elif piece.block:
+                self._withdrawn.add(piece.block)
             else:
-                call.name += piece.text
+                self._calls.pop(piece.call, None)
 
     @property
     def text(self) -> str:
-        return "".join(self._parts["text"])
+        return self._joined("text")
 
     @property
     def reasoning(self) -> str:
-        return "".join(self._parts["reasoning"])
+        return self._joined("reasoning")
 
     @property
     def refusal(self) -> str:
-        return "".join(self._parts["refusal"])
+        return self._joined("refusal")
 
     @property
     def tool_calls(self) -> list[Call]:
-        return list(self._calls.values())
+        """Those that the client is to run."""
+        return [call for call in self._calls.values() if not call.by_provider]
+
+    @property
+    def provider_calls(self) -> list[Call]:
+        return [call for call in self._calls.values() if call.by_provider]
+
+    def _joined(self, kind: str) -> str:
+        return "".join(each.text for each in self._said[kind] if each.block not in self._withdrawn)
+
+
+class ClientCalls:
+    """Only the tool calls that the client is to run, in bounded memory."""
+
+    def __init__(self) -> None:
+        self.calls: dict[str, Call] = {}
+        self._sizes: dict[str, int] = {}
+
+    def add(self, pieces: Iterable[Piece]) -> None:
+        for piece in pieces:
+            key = piece.call
+            if piece.choice or piece.by_provider or piece.kind in ("result", "withdrawn"):
+                if not piece.choice:
+                    self.calls.pop(key, None)
+            elif piece.kind in ("call", "arguments"):
+                if key not in self._sizes and len(self._sizes) < _MOST_CALLS:
+                    self.calls[key], self._sizes[key] = Call(), 0
+                if key in self.calls and (room := _MOST_OF_A_CALL - self._sizes[key]) > 0:
+                    self._sizes[key] += len(piece.text)
+                    self.calls[key].add(piece._replace(text=piece.text[:room]))

@@ -10,20 +10,24 @@ import orjson
 from blake3 import blake3
 
 from sselog.protocol.markers import without_ids
-from sselog.protocol.requests import dialect_of, endpoint_of
+from sselog.protocol.requests import endpoint_of
 
 _OPERATIONAL = frozenset({
     "extra_headers", "labels", "metadata", "prompt_cache_key", "prompt_cache_retention",
     "request_id", "safety_identifier", "service_tier", "store", "stream", "stream_options",
     "timeout", "user",
 })  # fmt: skip
+# Any other request counts in full, also at a model's endpoint that sselog has learnt of since.
+_ENDPOINTS = (
+    "/chat/completions", "/responses", "/messages", ":streamRawPredict", ":streamGenerateContent",
+    ":generateContent",
+)  # fmt: skip
 _MAX_PARTS = 40
 
 
 def canonical_form(method: str, target: str, body: Any) -> bytes:
     """`target` is the path with its query; `body` is parsed JSON, else the text."""
-    path = target.partition("?")[0]
-    endpoint = endpoint_of(path) if dialect_of(path) else target
+    endpoint = endpoint_of(target.partition("?")[0]) if _is_reduced(target) else target
     return _json({"body": _significant(target, body), "endpoint": f"{method.upper()} {endpoint}"})
 
 
@@ -38,13 +42,17 @@ def parts_of(target: str, body: Any) -> dict[str, str]:
     return {key: blake3(_json(value)).hexdigest(4) for key, value in fields[:_MAX_PARTS]}
 
 
+def _is_reduced(target: str) -> bool:
+    return target.partition("?")[0].rstrip("/").endswith(_ENDPOINTS)
+
+
 def _json(value: Any) -> bytes:
     return without_ids(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
 
 
 def _significant(target: str, body: Any) -> Any:
     """Only for a model's own API is it known which fields make no difference."""
-    if not (isinstance(body, dict) and dialect_of(target.partition("?")[0])):
+    if not (isinstance(body, dict) and _is_reduced(target)):
         return body
     return _settings({key: value for key, value in body.items() if key not in _OPERATIONAL})
 

@@ -9,13 +9,28 @@ EMBEDDINGS = "embeddings"
 
 _ENDPOINTS = {
     "/chat/completions": "openai-chat",
+    "/completions": "openai-chat",
     "/responses": "openai-responses",
+    "/responses/compact": "openai-responses",
     "/messages": "anthropic-messages",
     ":streamRawPredict": "anthropic-messages",
+    ":rawPredict": "anthropic-messages",
     ":streamGenerateContent": "gemini",
     ":generateContent": "gemini",
+    "/interactions": "gemini-interactions",
+    "/v1/chat": "cohere",
+    "/v2/chat": "cohere",
     "/embeddings": EMBEDDINGS,
+    "/embed": EMBEDDINGS,
+    ":embedContent": EMBEDDINGS,
+    ":batchEmbedContents": EMBEDDINGS,
+    ":predict": EMBEDDINGS,
 }
+_ENDINGS = tuple(_ENDPOINTS)
+_EMBEDDING_MODEL = re.compile(r"/models/[^/]{0,64}embed")
+_EMBEDDED_KEYS = ("input", "inputs", "texts", "images", "prompt")
+_CONTENT_TYPES = ("text", "image", "audio", "video", "document")
+_OLD_COHERE_ROLES = {"USER": "user", "CHATBOT": "assistant", "SYSTEM": "system", "TOOL": "tool"}
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
 MESSAGE_KEYS = ("messages", "input", "contents")
 _ATTACHMENT = "[attachment]"
@@ -34,15 +49,23 @@ class Prompt(NamedTuple):
 
 
 def dialect_of(path: str) -> str | None:
-    return next((name for end, name in _ENDPOINTS.items() if path.rstrip("/").endswith(end)), None)
+    return _ENDPOINTS.get(_ending_of(path))
 
 
 def endpoint_of(path: str) -> str:
     """The part of a path that says what is asked for, without a gateway's or version's prefix."""
     path = path.rstrip("/")
-    ending = next((end for end in _ENDPOINTS if path.endswith(end)), None)
+    ending = _ending_of(path)
     model = _MODEL_IN_PATH.search(path)
-    return path if ending is None else (f"/models/{model[1]}" if model else "") + ending
+    return (f"/models/{model[1]}" if model else "") + ending if ending else path
+
+
+def _ending_of(path: str) -> str:
+    path = path.rstrip("/")
+    if not path.endswith(_ENDINGS) or path.endswith("/count-tokens:rawPredict"):
+        return ""
+    ending = next(end for end in _ENDINGS if path.endswith(end))
+    return "" if ending == ":predict" and not _EMBEDDING_MODEL.search(path) else ending
 
 
 def model_of(path: str, body: Any) -> str | None:
@@ -51,8 +74,32 @@ def model_of(path: str, body: Any) -> str | None:
 
 
 def is_model_call(path: str, body: Any) -> bool:
-    """For a path that has a dialect. Chat services and forms have `/messages` and `/responses`."""
-    return model_of(path, body) is not None and bool(messages_of(body))
+    """Chat services, forms and others use the same words in their paths, so the body decides."""
+    ending, given = _ending_of(path), as_object(body)
+    has_model = model_of(path, body) is not None
+    has_roles = any("role" in message for message in as_objects(given.get("messages")))
+    match ending:
+        case "/chat/completions":  # a local server needs no model
+            return has_roles or (has_model and "messages" in given)
+        case "/completions":
+            return "prompt" in given and (has_model or path.rstrip("/").endswith("/v1/completions"))
+        case "/responses" | "/responses/compact":
+            stored = as_text(as_object(given.get("prompt")).get("id"))
+            goes_on = as_text(given.get("previous_response_id"))
+            asks = not given.keys().isdisjoint(("input", "instructions", "conversation", "prompt"))
+            return (has_model and asks) or stored.startswith("pmpt_") or bool(goes_on)
+        case "/messages" | "/v2/chat":
+            return has_model and has_roles
+        case ":rawPredict" | ":streamRawPredict":  # also of models that are no language models
+            return has_roles
+        case "/v1/chat":
+            return _is_old_cohere(given)
+        case "/interactions":
+            asks = "input" in given or "previous_interaction_id" in given
+            return asks and (has_model or bool(as_text(given.get("agent"))))
+        case "/embeddings" | "/embed":
+            return has_model and not given.keys().isdisjoint(_EMBEDDED_KEYS)
+    return bool(ending)
 
 
 def messages_of(body: Any) -> list[Json]:
@@ -63,8 +110,37 @@ def messages_of(body: Any) -> list[Json]:
         if isinstance(given, str):
             return [{"role": "user", "content": given}]
         if given:
-            return [given] if isinstance(given, dict) else as_objects(given)
-    return []
+            items = [given] if isinstance(given, dict) else as_objects(given)
+            is_bare = key == "input" and items and all(map(_is_content, items))
+            return [{"role": "user", "content": items}] if is_bare else items
+    if _is_old_cohere(body):
+        return _old_cohere_messages(body)
+    prompt = body.get("prompt")
+    prompts = prompt if isinstance(prompt, list) else [prompt]
+    return [{"role": "user", "content": text} for text in prompts if as_text(text)]
+
+
+def _is_content(item: Json) -> bool:
+    return item.get("type") in _CONTENT_TYPES and "role" not in item
+
+
+def _is_old_cohere(body: Json) -> bool:
+    has_sign = not body.keys().isdisjoint(("model", "chat_history", "preamble"))
+    return has_sign and isinstance(body.get("message"), str)
+
+
+def _old_cohere_messages(body: Json) -> list[Json]:
+    """Version 1 of Cohere's chat spreads a conversation over three keys."""
+    messages: list[Json] = []
+    for entry in [*as_objects(body.get("chat_history")), body | {"role": "USER"}]:
+        role = _OLD_COHERE_ROLES.get(as_text(entry.get("role")))
+        if entry.get("message") or role == "assistant":
+            calls = {"tool_calls": entry["tool_calls"]} if entry.get("tool_calls") else {}
+            messages.append({"role": role, "content": entry.get("message")} | calls)
+        for result in as_objects(entry.get("tool_results")):
+            name = as_object(result.get("call")).get("name")
+            messages.append({"role": "tool", "name": name, "content": result.get("outputs")})
+    return messages
 
 
 def params_of(body: Any) -> Json:
@@ -86,7 +162,8 @@ def latest_prompt(messages: list[Json]) -> Prompt | None:
     first_new = len(messages) - len(new_messages(messages))
     for position in reversed(range(len(messages))):
         message = messages[position]
-        role = message.get("role", "user" if "parts" in message else None)
+        is_users = "parts" in message or message.get("type") == "user_input"
+        role = message.get("role", "user" if is_users else None)
         if role == "user" and not tool_results([message]):
             text = _text_of(message.get("content", message.get("parts")))
             return Prompt(text or _ATTACHMENT, position, position >= first_new)
@@ -101,10 +178,12 @@ def tool_results(messages: list[Json]) -> list[ToolResult]:
             found.append(_result(call_id, message.get("name"), message.get("content")))
         elif as_text(message.get("type")).endswith("_call_output"):
             found.append(_result(message.get("call_id"), None, message.get("output")))
-        for part in as_objects(message.get("content", message.get("parts"))):
+        for part in [message, *as_objects(message.get("content", message.get("parts")))]:
             reply = as_object(part.get("functionResponse", part.get("function_response")))
             if reply:
                 found.append(_result(reply.get("id"), reply.get("name"), reply.get("response")))
+            elif part.get("type") == "function_result":
+                found.append(_result(part.get("call_id"), part.get("name"), part.get("result")))
             elif part.get("type") == "tool_result":
                 found.append(_result(part.get("tool_use_id"), None, part.get("content")))
     return found
@@ -123,7 +202,7 @@ def _text_of(content: Any) -> str:
 def _is_from_model(message: Json) -> bool:
     kind = as_text(message.get("type"))
     return message.get("role") in ("assistant", "model") or (
-        kind.endswith("_call") or kind in ("reasoning", "item_reference")
+        kind.endswith("_call") or kind in ("reasoning", "item_reference", "model_output", "thought")
     )
 
 

@@ -3,15 +3,19 @@
 from typing import Any, Literal
 
 from sselog.format import cut_marker, parse_json
-from sselog.protocol.answer import Call
-from sselog.protocol.dialects import Interpreter
-from sselog.protocol.dialects.base import describe_error
+from sselog.protocol.answer import Call, ClientCalls
+from sselog.protocol.dialects import DIALECTS, Interpreter
+from sselog.protocol.dialects.base import DECLINED, Piece, as_object, as_text, describe_error
+from sselog.protocol.dialects.gemini import BLOCKED
+from sselog.protocol.dialects.openai_responses import INCOMPLETE
+from sselog.protocol.dialects.stop_reasons import OUTCOMES
 from sselog.protocol.sse import parse_block
 
 # How the bytes stopped: the sender finished or broke off, the receiver left, or something failed.
 Ending = Literal["eof", "broke off", "left", "failed"]
 
-_NOT_TOKENS = ("call", "result")
+_DIALECTS = {dialect.name: dialect for dialect in DIALECTS}
+_TOKENS = ("text", "reasoning", "refusal", "arguments")
 _ERROR_BODY_KEPT = 64 * 2**10
 _ERROR_TEXT_KEPT = 2000
 
@@ -33,15 +37,17 @@ class StreamSummary:
         self._max_gap = 0.0
         self._error_body = b""
         self._stopped_mid_event = False
+        self._is_no_json = False
+        self._calls = ClientCalls()
 
     @property
-    def refused(self) -> bool:
+    def _is_rejected(self) -> bool:
         return self.status is not None and self.status >= 300
 
     @property
     def tool_calls(self) -> list[Call]:
         """Those that the client is to run, as far as they have come."""
-        return []
+        return list(self._calls.calls.values())
 
     def add(self, name: str, data: Any, arrived: float) -> None:
         """Counts an event, given its parsed data."""
@@ -52,14 +58,23 @@ class StreamSummary:
             self._max_gap = arrived - self.last_event
         self.last_event = arrived
         self.events += 1
-        if self._first_token is None and any(piece.kind not in _NOT_TOKENS for piece in pieces):
-            self._first_token = arrived
-            self.interpreter.dialect.wants_content = False
+        if pieces:
+            self._take(pieces, arrived)
 
     def add_body(self, body: Any, arrived: float) -> None:
         """Takes the whole of a response that did not stream: its parsed JSON, else its text."""
-        self.streamed = False
-        self.interpreter.feed_body(body)
+        self.streamed, self.last_event = False, arrived
+        self._take(self.interpreter.feed_body(body), arrived)
+        if not isinstance(body, dict | list):
+            self._stopped_mid_event = True
+            self._is_no_json = as_text(body).lstrip()[:1] not in ("", "{", "[")
+
+    def add_control(self, text: str) -> None:
+        """Takes a block without data. llama.cpp reports a failure in a field named `error`."""
+        for line in text.split("\n"):
+            if line.startswith("error:"):
+                said = line.removeprefix("error:").strip()
+                self.interpreter.feed("error", said)
 
     def add_partial(self, text: str) -> None:
         """An unterminated last block is no event, but can still say how the stream ended."""
@@ -69,6 +84,8 @@ class StreamSummary:
             self.interpreter.feed(block.name, block.data)
         elif isinstance(body := parse_json(text), dict):  # or answer with an error in plain JSON
             self.interpreter.feed_parsed("", body)
+        else:
+            self.add_control(text)
 
     def add_error_body(self, chunk: bytes) -> None:
         self.bytes += len(chunk)
@@ -103,24 +120,38 @@ class StreamSummary:
             "error": error,
             "ending": ending,
             "digest": digest,
-        } | ({"error_body": self._error_body_text()} if self.refused and not self.events else {})
+        } | (
+            {"error_body": self._error_body_text()} if self._is_rejected and not self.events else {}
+        )
+
+    def _take(self, pieces: list[Piece], arrived: float) -> None:
+        self._calls.add(pieces)
+        if self._first_token is None and any(
+            piece.kind in _TOKENS and not piece.by_provider for piece in pieces
+        ):
+            self._first_token = arrived
+            self.interpreter.dialect.wants_content = False
 
     def _since_request(self, moment: float | None) -> float | None:
         return None if moment is None else round((moment - self.began) * 1000, 1)
 
     def _outcome(self, ending: Ending, cause: str | None) -> tuple[str, str | None]:
         dialect = self.interpreter.dialect
-        if self.refused:
+        if self._is_rejected:
             detail = dialect.error or self._error_in_body()
             return "error", f"HTTP {self.status}" + (f": {detail}" if detail else "")
         if dialect.error:
             return "error", dialect.error
         if dialect.ended:  # clients stop reading at the last event, so how is no matter
-            return "length" if dialect.hit_limit else "complete", None
+            if dialect.outcome != "complete":
+                return dialect.outcome, dialect.why
+            return ("refused", DECLINED) if dialect.declined else ("complete", None)
         if ending == "failed":
             return "error", cause
         if ending == "left":
             return "abandoned", None
+        if self._is_no_json:
+            return "error", "the response is not JSON"
         expects_ending = dialect.name or (self.expects_dialect and not self.events)
         return (
             "truncated"
@@ -146,4 +177,18 @@ class StreamSummary:
 
 def revised(end: dict[str, Any]) -> dict[str, Any]:
     """A stored `sselog.stream_end` payload, with what today's rules make of its raw values."""
+    if "streamed" in end or (known := _DIALECTS.get(as_text(end.get("dialect")))) is None:
+        return end
+    dialect, end = known(), dict(end)
+    dialect.model = as_text(end.get("model"))
+    if (raw := as_object(end.get("raw_usage"))) and (usage := dialect.usage(raw)):
+        counted = {key: count for key, count in usage.items() if count is not None}
+        end["usage"] = as_object(end.get("usage")) | counted
+    outcome, error = end.get("outcome"), as_text(end.get("error"))
+    reason = error.removeprefix(INCOMPLETE) if error else as_text(end.get("stop_reason"))
+    if outcome == "error" and error.startswith(BLOCKED):
+        end["outcome"] = "refused"
+    elif reason in OUTCOMES and (outcome == "complete" or error.startswith(INCOMPLETE)):
+        dialect.stop(reason)
+        end |= {"outcome": dialect.outcome, "error": dialect.error or dialect.why}
     return end

@@ -83,7 +83,7 @@ def test_a_chat_ends_with_done_or_a_finish_reason(events, ended, stop_reason):
 
 @pytest.mark.parametrize("reason", ["length", "model_length", "model_context_window_exceeded"])
 def test_a_chat_can_hit_a_limit(reason):
-    assert Heard(chunk(reason)).dialect.hit_limit
+    assert Heard(chunk(reason)).dialect.outcome == "length"
 
 
 @pytest.mark.parametrize(
@@ -332,7 +332,7 @@ def test_a_message_ends_only_with_message_stop():
     events = [message_start(), message_delta("max_tokens")]
     assert not Heard(*events).dialect.ended
     dialect = Heard(*events, MESSAGE_STOP).dialect
-    assert (dialect.ended, dialect.hit_limit, dialect.stop_reason) == (True, True, "max_tokens")
+    assert (dialect.ended, dialect.outcome, dialect.stop_reason) == (True, "length", "max_tokens")
 
 
 def test_a_message_can_fail_in_mid_stream():
@@ -397,7 +397,7 @@ def test_a_response_has_reasoning(kind):
         (
             ending("incomplete", incomplete_details={"reason": "content_filter"}),
             False,
-            "incomplete: content_filter",
+            None,
         ),
         (ending("failed", error={"code": "quota", "message": "Spent"}), False, "quota: Spent"),
         ({"type": "error", "code": "quota", "message": "Spent"}, False, "quota: Spent"),
@@ -405,7 +405,7 @@ def test_a_response_has_reasoning(kind):
 )
 def test_a_response_can_stop_short(last, hit_limit, error):
     dialect = Heard(TEXT_DELTA, last).dialect
-    assert (dialect.hit_limit, dialect.error) == (hit_limit, error)
+    assert (dialect.outcome == "length", dialect.error) == (hit_limit, error)
 
 
 @pytest.mark.parametrize(("total", "made"), [(15, 5), (18, 8)], ids=["within", "beside"])
@@ -440,7 +440,7 @@ def test_geminis_usage_is_cumulative_and_its_output_leaves_out_thoughts():
 
 def test_gemini_can_spend_its_limit_on_thoughts():
     heard = Heard(candidate(finish="MAX_TOKENS", promptTokenCount=10, thoughtsTokenCount=30))
-    assert (heard.usage, heard.dialect.hit_limit) == (tokens(10, 30, reasoning=30), True)
+    assert (heard.usage, heard.dialect.outcome) == (tokens(10, 30, reasoning=30), "length")
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
@@ -478,7 +478,6 @@ def test_a_finish_reason_in_mid_answer_is_not_the_end():
     [
         (candidate(finish="MALFORMED_FUNCTION_CALL"), "MALFORMED_FUNCTION_CALL"),
         (candidate(finish="TOO_MANY_TOOL_CALLS"), "TOO_MANY_TOOL_CALLS"),
-        ({"promptFeedback": {"blockReason": "SAFETY"}}, "the prompt was blocked: SAFETY"),
         ({"error": {"code": 503, "status": "UNAVAILABLE", "message": "Busy"}}, "UNAVAILABLE: Busy"),
     ],
 )

@@ -11,6 +11,8 @@ PROVIDER_FIELDS = {
     "openai-responses": ("input_tokens", "output_tokens"),
     "gemini": ("promptTokenCount", "candidatesTokenCount"),
     "ag-ui": (None, None),
+    "cohere": ("input_tokens", "output_tokens"),
+    "gemini-interactions": ("total_input_tokens", "total_output_tokens"),
 }
 
 
@@ -26,7 +28,7 @@ def interpret(path):
 def test_a_recording_gives_its_expected_answer_or_no_guess_at_all(path):
     dialect, answer = interpret(path)
     expected = expected_of(path)
-    if path.parent.name == "other" and not path.name.startswith("ag-ui"):
+    if path.parent.name == "other" and path.name.startswith("mcp"):
         assert (dialect.name, dialect.raw_usage, dialect.stop_reason) == (None, None, None)
         assert (answer.text, answer.tool_calls) == ("", [])
         return
@@ -37,7 +39,8 @@ def test_a_recording_gives_its_expected_answer_or_no_guess_at_all(path):
         | ({"arguments_raw": call.arguments_raw} if call.arguments is None else {})
         for call in answer.tool_calls
     ] == expected["tool_calls"]
-    assert [(dialect.raw_usage or {}).get(field) for field in PROVIDER_FIELDS[dialect.name]] == [
+    raw = dialect.raw_usage or {}
+    assert [raw.get("tokens", raw).get(field) for field in PROVIDER_FIELDS[dialect.name]] == [
         expected["input_tokens"],
         expected["output_tokens"],
     ]

@@ -3,14 +3,22 @@
 from typing import Any
 
 from sselog.format import TURN_COMPLETED, parse_json
+from sselog.protocol.dialects.a2a import A2A
 from sselog.protocol.dialects.ag_ui import AgUi
 from sselog.protocol.dialects.anthropic import AnthropicMessages
-from sselog.protocol.dialects.base import Dialect, Piece, Usage, as_text, describe_error
+from sselog.protocol.dialects.base import Dialect, Piece, Usage, as_objects, as_text, describe_error
+from sselog.protocol.dialects.cohere import Cohere
+from sselog.protocol.dialects.embeddings import Embeddings
 from sselog.protocol.dialects.gemini import Gemini
+from sselog.protocol.dialects.gemini_interactions import GeminiInteractions
 from sselog.protocol.dialects.openai_chat import OpenAIChat
 from sselog.protocol.dialects.openai_responses import OpenAIResponses
+from sselog.protocol.dialects.vercel import VercelAi
 
-_DIALECTS = (OpenAIChat, AnthropicMessages, OpenAIResponses, Gemini, AgUi)
+DIALECTS: tuple[type[Dialect], ...] = (
+    OpenAIChat, AnthropicMessages, OpenAIResponses, Embeddings, Gemini, Cohere,
+    GeminiInteractions, AgUi, VercelAi, A2A,
+)  # fmt: skip
 _DETECTION_TRIES = 256
 _ERROR_CHUNK_KEYS = frozenset({"error", "error_type", "id", "request_id"})
 
@@ -43,7 +51,7 @@ class Interpreter:
         dialect = self.dialect
         if not isinstance(data, dict):
             if isinstance(data, str) and data.strip() == "[DONE]":
-                dialect.ended |= dialect.name in (None, OpenAIChat.name)
+                dialect.ended |= dialect.name is None or dialect.ends_with_done
             elif event == "error":
                 dialect.error = dialect.error or describe_error(data)
             return []
@@ -58,8 +66,21 @@ class Interpreter:
             return []
 
     def feed_body(self, body: Any) -> list[Piece]:
-        """The content of a response that did not stream."""
-        return self.feed_parsed("", body)
+        """The content of a response that did not stream, from its parsed JSON. No input raises."""
+        if isinstance(body, list):  # Gemini's chunks, where SSE was not asked for
+            return [piece for chunk in as_objects(body) for piece in self.feed_parsed("", chunk)]
+        if not isinstance(body, dict):
+            return []
+        events = [body]
+        for candidate in DIALECTS:
+            if own := candidate.events_of(body):
+                self.dialect, events = candidate(), own
+                break
+        if body.get("error"):
+            self.dialect.error = describe_error(body["error"])
+        found = [piece for event in events for piece in self.feed_parsed("", event)]
+        self.dialect.ended = True
+        return found
 
     def _has_error(self, data: dict[str, Any]) -> bool:
         """Outside the known dialects, an `error` key counts only in a chunk with no content."""
@@ -69,7 +90,7 @@ class Interpreter:
 
     def _detect(self, event: str, data: dict[str, Any]) -> Dialect:
         self._tries_left -= 1
-        for candidate in _DIALECTS if self._tries_left >= 0 else ():
+        for candidate in DIALECTS if self._tries_left >= 0 else ():
             if candidate.recognises(event, data):
                 found = candidate()
                 found.error = self.dialect.error

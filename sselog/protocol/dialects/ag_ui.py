@@ -5,11 +5,12 @@ from sselog.protocol.dialects.base import (
     Json,
     Piece,
     Usage,
-    as_count,
+    as_object,
     as_objects,
     as_text,
     describe_error,
     json_text,
+    known_sum,
     pieces,
 )
 
@@ -33,7 +34,7 @@ class AgUi(Dialect):
 
     def feed(self, event: str, data: Json) -> list[Piece]:
         kind, delta = as_text(data.get("type")), data.get("delta")
-        if not (self.wants_content or kind.startswith("RUN_")):
+        if not (self.wants_content or kind.startswith(("RUN_", "TOOL_CALL_"))):
             return []
         if kind.startswith("TEXT_MESSAGE_"):
             if kind.endswith("START") or data.get("role"):
@@ -50,6 +51,10 @@ class AgUi(Dialect):
             return named + pieces("arguments", delta, call)
         if kind.startswith("RUN_"):
             self.ended = kind != "RUN_STARTED"
+            self.response_id = as_text(data.get("runId")) or self.response_id
+            outcome = data.get("outcome")
+            if reason := as_text(as_object(outcome).get("type", outcome)):
+                self.stop(reason)
             if kind == "RUN_ERROR":
                 self.error = describe_error({**data, "type": None})
             self._note_usage(as_objects(data.get("usage")))
@@ -57,9 +62,7 @@ class AgUi(Dialect):
 
     def usage(self, raw: Json) -> Usage:
         def summed(key: str) -> int | None:
-            counts = [as_count(entry.get(key)) for entry in as_objects(raw.get("usage"))]
-            known = [count for count in counts if count is not None]
-            return as_count(sum(known)) if known else None
+            return known_sum(entry.get(key) for entry in as_objects(raw.get("usage")))
 
         return Usage(
             input_tokens=summed("inputTokens"),

@@ -1,5 +1,7 @@
 """Anthropic Messages. Ends with `message_stop`. Usage is cumulative, field by field."""
 
+from typing import Any
+
 from sselog.protocol.dialects.base import (
     Dialect,
     Json,
@@ -9,13 +11,17 @@ from sselog.protocol.dialects.base import (
     as_object,
     as_objects,
     as_text,
+    call_pieces,
     json_text,
-    pieces,
+    known_sum,
+    merged,
+    remember,
     total,
 )
 
 _EVENTS = ("message_start", "message_delta", "content_block_start", "content_block_delta")
-_LIMITS = ("max_tokens", "model_context_window_exceeded")
+_INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_ANSWERING = ("message", "fallback_message")  # the iterations that the top-level counts may cover
 _BEDROCK_METRICS = {
     "input_tokens": "inputTokenCount",
     "output_tokens": "outputTokenCount",
@@ -29,7 +35,8 @@ class AnthropicMessages(Dialect):
 
     def __init__(self) -> None:
         super().__init__()
-        self._calls: dict[str, str] = {}  # by block index; server-side tools are left out
+        self._calls: dict[str, tuple[str, bool]] = {}  # (call, by the provider) by block index
+        self._block = 1
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
@@ -37,29 +44,43 @@ class AnthropicMessages(Dialect):
             isinstance(data.get(key), dict) for key in ("message", "delta", "content_block")
         )
 
+    @staticmethod
+    def events_of(body: Json) -> list[Json]:
+        is_one = body.get("type") == "message" or ("stop_reason" in body and "content" in body)
+        return [{"type": "message_start", "message": body}] if is_one else []
+
     def feed(self, event: str, data: Json) -> list[Piece]:
         kind = data.get("type", event)
-        if kind == "content_block_delta" and not self.wants_content:
+        if kind == "content_block_delta" and not (self.wants_content or self._calls):
             return []
         index = str(data.get("index"))
         match kind:
             case "content_block_delta":
                 delta = as_object(data.get("delta"))
-                if index in self._calls:
-                    return pieces("arguments", delta.get("partial_json"), self._calls[index])
-                return _content(delta)
+                if index not in self._calls:
+                    return self._content(delta)
+                call, by_provider = self._calls[index]
+                part = as_text(delta.get("partial_json"))
+                return call_pieces(call, None, None, part, by_provider=by_provider)
             case "content_block_start":
                 return self._start_block(index, as_object(data.get("content_block")))
+            case "content_block_stop":
+                call, _ = self._calls.pop(index, ("", False))
+                if data.get("incomplete") is True:
+                    return [Piece("withdrawn", "", call, block=0 if call else self._block)]
             case "message_start":
                 message = as_object(data.get("message"))
                 self.ended = False
-                self.model = as_text(message.get("model")) or None
+                self.note(message)
                 self._update(message, message.get("usage"))
                 blocks = enumerate(as_objects(message.get("content")))
                 return [
                     piece for at, block in blocks for piece in self._start_block(str(at), block)
                 ]
             case "message_delta":
+                made = as_count(as_object(data.get("usage")).get("output_tokens"))
+                if made == 0 and self.raw_usage and self.raw_usage.get("output_tokens") == 1:
+                    self.raw_usage["output_tokens"] = 0  # a message starts with a nominal token
                 self._update(as_object(data.get("delta")), data.get("usage"))
             case "message_stop":
                 self.ended = True
@@ -68,33 +89,57 @@ class AnthropicMessages(Dialect):
         return []
 
     def usage(self, raw: Json) -> Usage:
-        read, written = raw.get("cache_read_input_tokens"), raw.get("cache_creation_input_tokens")
+        given, read, written = (_with_iterations(raw, key) for key in _INPUTS)
         details = as_object(raw.get("output_tokens_details"))
         return Usage(
-            input_tokens=total(raw.get("input_tokens"), read, written),
-            output_tokens=as_count(raw.get("output_tokens")),
-            cache_read_tokens=as_count(read),
-            cache_write_tokens=as_count(written),
+            input_tokens=total(given, read, written),
+            output_tokens=_with_iterations(raw, "output_tokens"),
+            cache_read_tokens=read,
+            cache_write_tokens=written,
             reasoning_tokens=as_count(details.get("thinking_tokens")),
         )
 
     def _start_block(self, index: str, block: Json) -> list[Piece]:
-        if block.get("type") != "tool_use":
-            self._calls.pop(index, None)
-            return _content(block)
-        call_id = as_text(block.get("id")) or None
-        call = self._calls[index] = f"{index}:{call_id}"
-        given = json_text(block["input"]) if block.get("input") else ""
-        return [
-            Piece("call", as_text(block.get("name")), call, call_id),
-            *pieces("arguments", given, call),
-        ]
+        kind = as_text(block.get("type"))
+        self._block += 1
+        self._calls.pop(index, None)
+        if kind.endswith("tool_use"):
+            call_id, by_provider = as_text(block.get("id")) or None, kind != "tool_use"
+            call = str(call_id) if by_provider else f"{index}:{call_id}"  # results name the id
+            remember(self._calls, index, (call, by_provider))
+            named = Piece("call", as_text(block.get("name")), call, call_id, by_provider)
+            given = block.get("input") or None
+            return [named, *call_pieces(call, None, None, given, by_provider=by_provider)]
+        if kind.endswith("_tool_result") and self.wants_content:
+            call = as_text(block.get("tool_use_id"))
+            return [Piece("result", json_text(_legible(block.get("content"))), call, call, True)]
+        if kind == "fallback":
+            self.model = as_text(as_object(block.get("to")).get("model")) or self.model
+        return self._content(block)
 
-    def _update(self, message: Json, usage: object) -> None:
-        self.stop_reason = as_text(message.get("stop_reason")) or self.stop_reason
-        self.hit_limit = self.stop_reason in _LIMITS
-        if known := {key: value for key, value in as_object(usage).items() if value is not None}:
-            self.raw_usage = (self.raw_usage or {}) | known
+    def _content(self, part: Json) -> list[Piece]:
+        if text := as_text(part.get("text")):
+            return [Piece("text", text, block=self._block)]
+        thought = as_text(part.get("thinking"))
+        return [Piece("reasoning", thought, block=self._block)] if thought else []
+
+    def _update(self, message: Json, reported: object) -> None:
+        if reason := as_text(message.get("stop_reason")):
+            details = as_object(message.get("stop_details"))
+            said = (as_text(details.get(key)) for key in ("category", "explanation"))
+            self.stop(reason, ": ".join(filter(None, said)))
+        usage, earlier = as_object(reported), self.raw_usage or {}
+        inputs = {key: usage[key] for key in _INPUTS if usage.get(key) is not None}
+        # Where the input is counted anew, as after a compaction, its zeros are meant.
+        if any(count and count != earlier.get(key) for key, count in inputs.items()):
+            earlier = earlier | inputs
+            if inputs.get("cache_creation_input_tokens") == 0:
+                earlier.pop("cache_creation", None)
+        self.raw_usage = merged(earlier, usage) or None
+        self.service_tier = as_text(usage.get("service_tier")) or self.service_tier
+        for iteration in as_objects(usage.get("iterations")):
+            if iteration.get("type") == "fallback_message":
+                self.model = as_text(iteration.get("model")) or self.model
 
     def _fill_in(self, metrics: Json) -> None:
         """Bedrock reports some counts only in its own closing metrics."""
@@ -102,5 +147,19 @@ class AnthropicMessages(Dialect):
         self._update({}, counts | (self.raw_usage or {}))
 
 
-def _content(part: Json) -> list[Piece]:
-    return pieces("text", part.get("text")) or pieces("reasoning", part.get("thinking"))
+def _with_iterations(raw: Json, key: str) -> int | None:
+    """The top level leaves out compaction, advisors, and a model that declined and fell back."""
+    iterations = as_objects(raw.get("iterations"))
+    answering = known_sum(each.get(key) for each in iterations if each.get("type") in _ANSWERING)
+    besides = (each.get(key) for each in iterations if each.get("type") not in _ANSWERING)
+    main = as_count(raw.get(key))
+    return known_sum([max(main or 0, answering) if answering else main, *besides])
+
+
+def _legible(content: Any) -> Any:
+    """A search result also holds its whole page, encrypted."""
+    if isinstance(content, list):
+        return list(map(_legible, content))
+    if isinstance(content, dict):
+        return {key: value for key, value in content.items() if not key.startswith("encrypted_")}
+    return content

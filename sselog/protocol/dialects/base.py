@@ -1,19 +1,33 @@
 """What every dialect reports, and tolerant access to JSON of any shape."""
 
 import json
-from typing import Any, ClassVar, Literal, NamedTuple, TypedDict
+from collections.abc import Iterable
+from typing import Any, ClassVar, Literal, NamedTuple, TypedDict, TypeVar
+
+from sselog.protocol.dialects.stop_reasons import OUTCOMES
 
 Json = dict[str, Any]
-Kind = Literal["text", "reasoning", "refusal", "call", "arguments", "result"]
+Kind = Literal["text", "reasoning", "refusal", "call", "arguments", "result", "withdrawn"]
+T = TypeVar("T")
+
+DECLINED = "the model declined"
+_REMEMBERED = 1024
 
 
 class Piece(NamedTuple):
-    """A bit of the answer. A "call" piece names a tool; "arguments" pieces follow it."""
+    """A bit of the answer.
+
+    A "call" piece names a tool; "arguments" pieces follow it. A "withdrawn" piece takes back
+    its `call`, or the text of its `block`.
+    """
 
     kind: Kind
     text: str
     call: str = ""  # ties together the pieces of one tool call
     call_id: str | None = None  # the provider's id for it
+    by_provider: bool = False  # the provider runs this tool itself
+    choice: int = 0
+    block: int = 0  # from 1, in dialects that can withdraw one
 
 
 class Usage(TypedDict):
@@ -28,6 +42,7 @@ class Dialect:
     """The state of one stream. This base class stands for a dialect that sselog does not know."""
 
     name: ClassVar[str | None] = None
+    ends_with_done: ClassVar[bool] = False
 
     def __init__(self) -> None:
         self.model: str | None = None
@@ -36,19 +51,52 @@ class Dialect:
         self.stop_reason: str | None = None
         self.raw_usage: Json | None = None
         self.error: str | None = None
-        self.wants_content = True  # if not, `feed` may leave out pieces
+        self.wants_content = True  # if not, `feed` may leave out all but the client's tool calls
         self.ended = False
-        self.hit_limit = False
+        self.outcome = "complete"  # if it has ended
+        self.why: str | None = None  # it is not complete
+        self.declined = False
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
         return False
+
+    @staticmethod
+    def events_of(body: Json) -> list[Json]:
+        """The events that say the same as a whole response, or none if it is in another dialect."""
+        return []
 
     def feed(self, event: str, data: Json) -> list[Piece]:
         return []
 
     def usage(self, raw: Json) -> Usage | None:
         return None
+
+    def note(self, response: Json) -> None:
+        """Takes the facts that most providers give under the same keys."""
+        self.model = as_text(response.get("model")) or self.model
+        self.response_id = as_text(response.get("id")) or self.response_id
+        self.service_tier = as_text(response.get("service_tier")) or self.service_tier
+
+    def stop(self, reason: str, detail: str = "") -> None:
+        """Takes the provider's stop reason, and its explanation."""
+        self.stop_reason, self.outcome = reason, OUTCOMES.get(reason, "complete")
+        if self.outcome == "error":
+            self.error = self.error or detail or reason
+        is_odd = detail or self.outcome == "refused"
+        self.why = f"{reason}: {detail}".removesuffix(": ") if is_odd else None
+
+    def end(self, reason: Any, detail: str = "") -> None:
+        self.ended = True
+        if as_text(reason):
+            self.stop(reason, detail)
+
+
+def remember(known: dict[str, T], key: str, value: T) -> None:
+    """Forgets the oldest entry when there are many, since a stream may have no end."""
+    known[key] = value
+    if len(known) > _REMEMBERED:
+        del known[next(iter(known))]
 
 
 def as_object(value: Any) -> Json:
@@ -79,11 +127,27 @@ def total(main: Any, *parts: Any) -> int | None:
     return None if count is None else as_count(count + sum(as_count(part) or 0 for part in parts))
 
 
+def known_sum(values: Iterable[Any]) -> int | None:
+    counts = [count for count in map(as_count, values) if count is not None]
+    return as_count(sum(counts)) if counts else None
+
+
+def merged(earlier: Json | None, later: Json) -> Json:
+    """Usage that is reported again. A null or a zero does not erase what was counted before."""
+    usage = dict(earlier or {})
+    for key, value in later.items():
+        if isinstance(value, dict) and isinstance(usage.get(key), dict):
+            usage[key] = merged(usage[key], value)
+        elif value or (value is not None and not usage.get(key)):
+            usage[key] = value
+    return usage
+
+
 def with_reasoning(
     given: int | None, output: int | None, reasoning: int | None, stated_total: Any
 ) -> int | None:
     """xAI, Vertex AI and others count reasoning beside the output. Their figures show it."""
-    if not reasoning:
+    if not reasoning or (given is not None and output and stated_total == given + output):
         return output
     both = (output or 0) + reasoning
     adds_up = given is not None and stated_total == given + both
@@ -98,11 +162,23 @@ def pieces(kind: Kind, text: Any, call: str = "") -> list[Piece]:
     return [Piece(kind, text, call)] if text and isinstance(text, str) else []
 
 
+def call_pieces(
+    call: str, name: Any, call_id: Any, arguments: Any, *, by_provider: bool = False
+) -> list[Piece]:
+    """What an event has of a tool call: its name, some of its arguments, or both."""
+    found = []
+    if as_text(name):
+        found.append(Piece("call", name, call, as_text(call_id) or None, by_provider))
+    if arguments not in (None, ""):
+        found.append(Piece("arguments", json_text(arguments), call, None, by_provider))
+    return found
+
+
 def describe_error(error: Any) -> str:
     """One line from any provider's error object."""
     if not isinstance(error, dict):
         return json_text(error) or "error"
-    message = as_text(error.get("message"))
+    message = as_text(error.get("message") or error.get("errorText"))
     kind = error.get("type") if error.get("type") != "error" else None
     kind = kind or error.get("status") or error.get("code")
     if not message:

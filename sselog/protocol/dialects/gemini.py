@@ -16,17 +16,18 @@ from sselog.protocol.dialects.base import (
     as_object,
     as_objects,
     as_text,
+    call_pieces,
     json_text,
+    merged,
     pieces,
+    remember,
     total,
 )
 
-_FAILURES = (
-    "MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "MISSING_THOUGHT_SIGNATURE",
-    "TOO_MANY_TOOL_CALLS", "UNEXPECTED_TOOL_CALL",
-)  # fmt: skip
+BLOCKED = "the prompt was blocked: "
 _PATH_STEP = re.compile(r"\.([^.\[]+)|\[(\d{1,6})\]|\['([^']*)'\]")
 _MAX_PATH_STEPS = 64
+_MOST_UNREAD = 2**20  # of the events of one call, where only the calls are wanted
 
 
 class Gemini(Dialect):
@@ -36,6 +37,9 @@ class Gemini(Dialect):
         super().__init__()
         self._call_count = 0
         self._arguments: Json = {}
+        self._size = self._provider_calls = 0
+        self._has_searched = False
+        self._others: dict[str, Gemini] = {}
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
@@ -52,18 +56,30 @@ class Gemini(Dialect):
     def feed(self, event: str, data: Json) -> list[Piece]:
         if "response" in data:  # Code Assist wraps each chunk
             data = as_object(data["response"]) or data
-        self.model = as_text(data.get("modelVersion")) or self.model
-        usage = as_object(data.get("usageMetadata"))
-        if "promptTokenCount" in usage or any(key.endswith("TokenCount") for key in usage):
-            self.raw_usage = usage
+        if data.get("responseId") != self.response_id:
+            self.response_id = as_text(data.get("responseId")) or self.response_id
+        if data.get("modelVersion") != self.model:
+            self.model = as_text(data.get("modelVersion")) or self.model
+        if isinstance(usage := data.get("usageMetadata"), dict):
+            if usage.get("promptTokenCount"):
+                self.raw_usage = usage
+            elif any(key.endswith("TokenCount") for key in usage):
+                self.raw_usage = merged(self.raw_usage, usage)
+            if tier := usage.get("serviceTier") or usage.get("trafficType"):
+                self.service_tier = as_text(tier) or self.service_tier
         feedback = data.get("promptFeedback")
         if feedback and (blocked := as_text(as_object(feedback).get("blockReason"))):
             self.stop_reason, self.ended = blocked, True
-            self.error = f"the prompt was blocked: {blocked}"
+            self.outcome, self.why = "refused", f"{BLOCKED}{blocked}"
         found: list[Piece] = []
-        for candidate in as_objects(data.get("candidates")):
+        candidates = data.get("candidates")
+        for candidate in candidates if isinstance(candidates, list) else ():
+            if not isinstance(candidate, dict):
+                continue
             if not candidate.get("index"):
                 found += self._candidate(candidate)
+            elif self.wants_content and (choice := as_count(candidate["index"])):
+                found += (piece._replace(choice=choice) for piece in self._other(choice, candidate))
         return found
 
     def usage(self, raw: Json) -> Usage:
@@ -79,31 +95,64 @@ class Gemini(Dialect):
 
     def _candidate(self, candidate: Json) -> list[Piece]:
         found: list[Piece] = []
-        content = candidate.get("content") if self.wants_content or self.ended else None
-        for part in as_objects(as_object(content).get("parts")) if content else ():
-            found += pieces("reasoning" if part.get("thought") else "text", part.get("text"))
-            if isinstance(part.get("functionCall"), dict):
-                found += self._call(part["functionCall"])
-            if part.get("text") != "":
-                self.ended = False
-        reason = as_text(candidate.get("finishReason"))
-        if reason and reason != "FINISH_REASON_UNSPECIFIED":
-            self.stop_reason, self.ended, self.hit_limit = reason, True, reason == "MAX_TOKENS"
-            if reason in _FAILURES:
-                self.error = as_text(candidate.get("finishMessage")) or reason
+        content, is_wanted = candidate.get("content"), self.wants_content or self.ended
+        parts = content.get("parts") if isinstance(content, dict) else None
+        for part in parts if isinstance(parts, list) else ():
+            if isinstance(part, dict) and (is_wanted or "functionCall" in part):
+                found += self._part(part)
+                if part.get("text") != "":
+                    self.ended = False
+        reason = candidate.get("finishReason")
+        if reason and as_text(reason) and reason != "FINISH_REASON_UNSPECIFIED":
+            self.end(reason, as_text(candidate.get("finishMessage")))
+        if "groundingMetadata" in candidate and self.wants_content:
+            found += self._search(as_object(candidate["groundingMetadata"]))
+        return found
+
+    def _other(self, choice: int, candidate: Json) -> list[Piece]:
+        """A further choice has calls of its own, and no say in how the stream ends."""
+        reader = self._others.get(str(choice)) or Gemini()
+        remember(self._others, str(choice), reader)
+        return reader._candidate(candidate)
+
+    def _part(self, part: Json) -> list[Piece]:
+        found = pieces("reasoning" if part.get("thought") else "text", part.get("text"))
+        if isinstance(part.get("functionCall"), dict):
+            found += self._call(part["functionCall"])
+        call = as_object(part.get("toolCall"))
+        if code := part.get("executableCode"):
+            call = {"toolType": "code_execution", "args": code}
+        self._provider_calls += bool(call)
+        key = f"provider {self._provider_calls}"
+        name, arguments = call.get("toolType"), call.get("args")
+        found += call_pieces(key, name, call.get("id"), arguments, by_provider=True)
+        result = as_object(part.get("toolResponse")).get("response")
+        if result := result or part.get("codeExecutionResult"):
+            found.append(Piece("result", json_text(result), key, by_provider=True))
+        return found
+
+    def _search(self, grounding: Json) -> list[Piece]:
+        if self._has_searched or not (queries := grounding.get("webSearchQueries")):
+            return []
+        self._has_searched = True
+        found = call_pieces("search", "google_search", None, {"queries": queries}, by_provider=True)
+        if sources := grounding.get("groundingChunks"):
+            found.append(Piece("result", json_text(sources), "search", by_provider=True))
         return found
 
     def _call(self, call: Json) -> list[Piece]:
         found = []
         if name := as_text(call.get("name")):
             self._call_count += 1
-            self._arguments = {}
+            self._arguments, self._size = {}, 0
             found.append(
                 Piece("call", name, str(self._call_count), as_text(call.get("id")) or None)
             )
-        self._arguments |= as_object(call.get("args"))
-        for partial in as_objects(call.get("partialArgs")):
-            _merge(self._arguments, partial)
+        if self.wants_content or self._size <= _MOST_UNREAD:
+            self._size += len(json_text(call)) if call.get("willContinue") else 0
+            self._arguments |= as_object(call.get("args"))
+            for partial in as_objects(call.get("partialArgs")):
+                _merge(self._arguments, partial)
         if (name or self._arguments) and not call.get("willContinue"):
             found += pieces("arguments", json_text(self._arguments), str(self._call_count))
             self._arguments = {}

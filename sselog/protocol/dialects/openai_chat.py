@@ -1,7 +1,7 @@
 """OpenAI Chat Completions, and the servers that imitate it.
 
 Ends with `[DONE]`, or once every choice has a finish reason: some servers send only one of
-the two. The answer is choice 0.
+the two. The answer is choice 0; the pieces of any other name their choice.
 """
 
 from typing import Any
@@ -18,22 +18,22 @@ from sselog.protocol.dialects.base import (
     as_text,
     first_count,
     json_text,
+    merged,
     pieces,
+    remember,
     with_reasoning,
 )
-
-_LIMITS = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
-_FAILURES = ("error", "abort", "insufficient_system_resource", "network_error")
+from sselog.protocol.dialects.stop_reasons import OUTCOMES
 
 
 class OpenAIChat(Dialect):
     name = "openai-chat"
+    ends_with_done = True
 
     def __init__(self) -> None:
         super().__init__()
         self._unfinished: set[int] = set()
-        self._calls = _ToolCalls()
-        self._in_thought = False
+        self._choices: dict[str, _Choice] = {}
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
@@ -41,22 +41,46 @@ class OpenAIChat(Dialect):
             return True
         return any("delta" in choice for choice in as_objects(data.get("choices")))
 
+    @staticmethod
+    def events_of(body: Json) -> list[Json]:
+        choices = as_objects(body.get("choices"))
+        if not choices and body.get("object") not in ("chat.completion", "text_completion"):
+            return []
+        deltas = [
+            {"index": at} | each | {"delta": _as_delta(each)} for at, each in enumerate(choices)
+        ]
+        return [body | {"choices": deltas}]
+
     def feed(self, event: str, data: Json) -> list[Piece]:
-        if data.get("model") != self.model:
-            self.model = as_text(data.get("model")) or self.model
-        if usage := data.get("usage") or (
-            "x_groq" in data and as_object(data["x_groq"]).get("usage")
+        get = data.get
+        if (
+            get("id") != self.response_id
+            or get("model") != self.model
+            or get("service_tier") != self.service_tier
         ):
+            self.note(data)
+        if usage := get("usage") or ("x_groq" in data and as_object(data["x_groq"]).get("usage")):
             self._note_usage(usage)
         found: list[Piece] = []
-        for choice in as_objects(data.get("choices")):
+        choices = get("choices")
+        for choice in choices if isinstance(choices, list) else ():
+            if not isinstance(choice, dict):
+                continue
             index = (as_count(given) or 0) if (given := choice.get("index")) else 0
             if "usage" in choice:
                 self._note_usage(choice["usage"])
-            content = (
-                self._content(choice) if not index and (self.wants_content or self.ended) else []
-            )
-            found += content
+            delta, content = choice.get("delta"), None
+            if (
+                self.wants_content
+                or self.ended
+                or (
+                    isinstance(delta, dict)
+                    and (
+                        delta.get("tool_calls") or "function_call" in delta or delta.get("refusal")
+                    )
+                )
+            ):
+                found += (content := self._content(index, choice))
             if (reason := choice.get("finish_reason")) and isinstance(reason, str):
                 self._finish(index, reason, choice.get("error"))
             elif content or not self.ended:  # filter reports trail the finish, and add nothing
@@ -90,18 +114,46 @@ class OpenAIChat(Dialect):
             reasoning_tokens=reasoning,
         )
 
-    def _note_usage(self, usage: Any) -> None:
-        self.raw_usage = as_object(usage) or self.raw_usage
+    def _note_usage(self, reported: Any) -> None:
+        usage = as_object(reported)
+        is_whole = usage.get("prompt_tokens") and usage.get("completion_tokens")
+        if usage:
+            self.raw_usage = (
+                merged(self.raw_usage, usage) if self.raw_usage and not is_whole else usage
+            )
 
     def _finish(self, index: int, reason: str, error: Any) -> None:
         self._unfinished.discard(index)
         self.ended = not self._unfinished
+        message = as_text(as_object(error).get("message"))
         if index == 0:
-            self.stop_reason, self.hit_limit = reason, reason in _LIMITS
-        if reason in _FAILURES:
-            self.error = self.error or as_text(as_object(error).get("message")) or reason
+            self.stop(reason, message)
+        elif OUTCOMES.get(reason) == "error":
+            self.error = self.error or message or reason
 
-    def _content(self, choice: Json) -> list[Piece]:
+    def _content(self, index: int, choice: Json) -> list[Piece]:
+        if (reader := self._choices.get(str(index))) is None:
+            remember(self._choices, str(index), reader := _Choice())
+        found = reader.content(choice)
+        if index:
+            return [piece._replace(choice=index) for piece in found]
+        self.declined |= any(piece.kind == "refusal" for piece in found)
+        return found
+
+
+def _as_delta(choice: Json) -> Json:
+    message = as_object(choice.get("message"))
+    if calls := as_objects(message.get("tool_calls")):
+        return message | {"tool_calls": [call | {"index": at} for at, call in enumerate(calls)]}
+    return message
+
+
+class _Choice:
+    def __init__(self) -> None:
+        self._calls = _ToolCalls()
+        self._in_thought = False
+
+    def content(self, choice: Json) -> list[Piece]:
         delta = as_object(choice.get("delta"))
         reasoning = as_text(delta.get("reasoning_content")) or as_text(delta.get("reasoning"))
         reasoning = reasoning or "".join(
@@ -113,6 +165,8 @@ class OpenAIChat(Dialect):
             found += self._marked_content(delta)
         else:
             found += _parts(delta.get("content") if delta else choice.get("text"))
+        if "audio" in delta:
+            found += pieces("text", as_object(delta["audio"]).get("transcript"))
         found += pieces("refusal", delta.get("refusal"))
         for call in as_objects(delta.get("tool_calls")):
             found += self._calls.add(call)
@@ -124,8 +178,9 @@ class OpenAIChat(Dialect):
         """Gemini's endpoint marks thoughts, and closes their tag in the answer's first delta."""
         text = as_text(delta.get("content"))
         if as_object(as_object(delta.get("extra_content")).get("google")).get("thought"):
-            self._in_thought = True
-            return pieces("reasoning", text.removeprefix("<thought>"))
+            thought, closed, answer = text.removeprefix("<thought>").partition("</thought>")
+            self._in_thought = not closed
+            return pieces("reasoning", thought) + pieces("text", answer)
         if self._in_thought and text:
             self._in_thought = False
             return pieces("text", text.removeprefix("</thought>"))
@@ -163,10 +218,10 @@ class _ToolCalls:
             call = ""
         if not call:
             self._count += 1
-            call = self._by_id[f"{index}:{call_id}"] = str(self._count)
+            remember(self._by_id, f"{index}:{call_id}", call := str(self._count))
             if not call_id and isinstance(parse_json(arguments), dict):
                 self._came_whole = call
-        self._at_index[index] = (call, call_id or known_id)
+        remember(self._at_index, index, (call, call_id or known_id))
         return call
 
 

@@ -14,14 +14,17 @@ from sselog.protocol.dialects.base import (
     as_object,
     as_objects,
     as_text,
+    call_pieces,
     describe_error,
     json_text,
     pieces,
     with_reasoning,
 )
+from sselog.protocol.dialects.stop_reasons import OUTCOMES
 
 _DELTAS: dict[str, Kind] = {
     "response.output_text.delta": "text",
+    "response.audio.transcript.delta": "text",
     "response.refusal.delta": "refusal",
     "response.reasoning.delta": "reasoning",
     "response.reasoning_text.delta": "reasoning",
@@ -29,6 +32,7 @@ _DELTAS: dict[str, Kind] = {
     "response.function_call_arguments.delta": "arguments",
     "response.custom_tool_call_input.delta": "arguments",
 }
+_SPEECH = frozenset(name for name, kind in _DELTAS.items() if kind in ("text", "reasoning"))
 _ITEM_KINDS: dict[str, Kind] = {"message": "text", "reasoning": "reasoning"}
 _ENDINGS = (
     "response.completed", "response.incomplete", "response.failed", "response.cancelled",
@@ -38,6 +42,9 @@ _CLIENT_CALLS = (
     "function_call", "custom_tool_call", "computer_call", "local_shell_call", "shell_call",
     "apply_patch_call",
 )  # fmt: skip
+_PROVIDER_ARGUMENTS = ("action", "code", "queries", "revised_prompt")
+_PROVIDER_RESULTS = ("error", "output", "outputs", "results")
+INCOMPLETE = "incomplete: "
 
 
 class OpenAIResponses(Dialect):
@@ -48,7 +55,7 @@ class OpenAIResponses(Dialect):
         self._items: dict[str, str] = {}  # an item's id, or its position, to one key for it
         self._latest = ""
         self._streamed: set[str] = set()
-        self._kinds_seen: set[Kind] = set()
+        self._kinds_seen: set[str] = set()
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
@@ -57,9 +64,14 @@ class OpenAIResponses(Dialect):
             kind.startswith("response.") and ("response" in data or "item" in data)
         )
 
+    @staticmethod
+    def events_of(body: Json) -> list[Json]:
+        is_one = body.get("object") == "response" or isinstance(body.get("output"), list)
+        return [{"type": "response.completed", "response": body}] if is_one else []
+
     def feed(self, event: str, data: Json) -> list[Piece]:
         kind = as_text(data.get("type")) or event
-        if kind in _DELTAS and not self.wants_content:
+        if kind in _SPEECH and not self.wants_content:
             return []
         if kind in _DELTAS:
             return self._content(_DELTAS[kind], data.get("delta"), self._key(data, {}))
@@ -71,8 +83,7 @@ class OpenAIResponses(Dialect):
             item = as_object(data.get("item"))
             return self._item(item, self._key(data, item), done=kind.endswith("done"))
         response = as_object(data.get("response"))
-        self.model = as_text(response.get("model")) or self.model
-        self.response_id = as_text(response.get("id")) or self.response_id
+        self.note(response)
         self.raw_usage = as_object(response.get("usage")) or self.raw_usage
         return self._end(kind, response) if kind in _ENDINGS else []
 
@@ -106,6 +117,7 @@ class OpenAIResponses(Dialect):
     def _content(self, kind: Kind, text: object, key: str) -> list[Piece]:
         if found := pieces(kind, text, key if kind == "arguments" else ""):
             self._streamed.add(key)
+            self.declined |= kind == "refusal"
             self._kinds_seen.add("text" if kind == "refusal" else kind)
         return found
 
@@ -119,21 +131,25 @@ class OpenAIResponses(Dialect):
             given = [item[k] for k in ("arguments", "input", "action", "operation") if item.get(k)]
             if wanted and given:
                 found += self._content("arguments", json_text(given[0]), key)
+        elif wanted and _is_providers_call(item):
+            self._streamed.add(key)
+            self._kinds_seen.add("provider")
+            found += _providers_call(item, key)
         elif wanted and (kind := _ITEM_KINDS.get(as_text(item.get("type")))):
             for part in as_objects(item.get("content")) or as_objects(item.get("summary")):
-                found += self._content(kind, part.get("text"), key)
+                found += self._content(kind, part.get("text") or part.get("transcript"), key)
                 found += self._content("refusal", part.get("refusal"), key)
         return found
 
     def _end(self, kind: str, response: Json) -> list[Piece]:
-        self.ended = True
-        self.stop_reason = as_text(response.get("status")) or kind.removeprefix("response.")
-        reason = as_object(response.get("incomplete_details")).get("reason")
-        self.hit_limit = reason in ("max_output_tokens", "max_tokens")
-        if response.get("error") or self.stop_reason in ("failed", "cancelled"):
-            self.error = self.error or describe_error(response.get("error") or self.stop_reason)
-        elif self.stop_reason == "incomplete" and not self.hit_limit:
-            self.error = self.error or f"incomplete: {reason or 'no reason given'}"
+        status = as_text(response.get("status")) or kind.removeprefix("response.")
+        reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
+        if response.get("error") or status in ("failed", "cancelled"):
+            self.error = self.error or describe_error(response.get("error") or status)
+        elif status == "incomplete" and reason not in OUTCOMES:
+            self.error = self.error or INCOMPLETE + (reason or "no reason given")
+        self.end(reason if reason in OUTCOMES else status)
+        self.stop_reason = status
         return self._not_streamed(as_objects(response.get("output")))
 
     def _not_streamed(self, output: list[Json]) -> list[Piece]:
@@ -141,8 +157,22 @@ class OpenAIResponses(Dialect):
         seen, found = set(self._kinds_seen), []
         for at, item in enumerate(output):
             kind = _ITEM_KINDS.get(as_text(item.get("type")), "arguments")
-            if kind not in seen:
+            if ("provider" if _is_providers_call(item) else kind) not in seen:
                 announced = kind == "arguments" and "call" in seen
                 key = self._items.get(as_text(item.get("id")), self._items.get(f"#{at}"))
                 found += self._item(item, key if announced and key else f"final {at}", done=True)
         return found
+
+
+def _is_providers_call(item: Json) -> bool:
+    kind = as_text(item.get("type"))
+    is_clients = kind in _CLIENT_CALLS or item.get("execution") == "client"
+    return kind.endswith("_call") and not is_clients
+
+
+def _providers_call(item: Json, key: str) -> list[Piece]:
+    name = as_text(item.get("name")) or item["type"].removesuffix("_call")
+    given = item.get("arguments") or {k: item[k] for k in _PROVIDER_ARGUMENTS if item.get(k)}
+    found = call_pieces(key, name, item.get("id"), given, by_provider=True)
+    results = [json_text(item[k]) for k in _PROVIDER_RESULTS if item.get(k)]
+    return found + [Piece("result", text, key, by_provider=True) for text in results[:1]]

@@ -41,6 +41,9 @@ class Content:
             data = as_object(payload.get("data"))
             keys = as_object(data.get("payload")) or data
             return self._logged_event(location, as_text(payload["of"]), keys, deferred=True)
+        if event == fmt.RESPONSE:
+            whole = Interpreter()
+            return _from_provider(whole, whole.feed_body(record.payload.get("body")))
         if event.startswith(fmt.RESERVED_PREFIX):
             if event == fmt.STREAM_END and stream:
                 self._streams.pop(stream, None)
@@ -48,9 +51,7 @@ class Content:
         # A provider's events that were logged with `sse=` read as one stream per turn.
         if (interpreter := self._streams.get(stream or turn)) is None:
             interpreter = self._streams[stream or turn] = Interpreter()
-        found = interpreter.feed_parsed(event, record.data)
-        visible = [piece for piece in found if not is_hidden(piece.text)]
-        return Addition(visible, in_dialect=interpreter.dialect.name is not None)
+        return _from_provider(interpreter, interpreter.feed_parsed(event, record.data))
 
     def _logged_event(
         self, location: Location, event: str, payload: Json, *, deferred: bool = False
@@ -61,6 +62,11 @@ class Content:
             payload = {key: value for key, value in payload.items() if not is_hidden(value)}
         part, found = logged.feed(event, payload, deferred=deferred)
         return Addition(found, part)
+
+
+def _from_provider(interpreter: Interpreter, found: list[Piece]) -> Addition:
+    visible = [piece for piece in found if not is_hidden(piece.text)]
+    return Addition(visible, in_dialect=interpreter.dialect.name is not None)
 
 
 def is_hidden(value: Any) -> bool:
