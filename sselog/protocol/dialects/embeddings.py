@@ -16,7 +16,6 @@ from sselog.protocol.dialects.base import (
     first_count,
     known_sum,
 )
-from sselog.protocol.requests import EMBEDDINGS
 
 _HOLDERS = frozenset({
     "embedding", "embeddings", "imageEmbedding", "textEmbedding", "videoEmbeddings",
@@ -28,7 +27,7 @@ _DEEPEST = 8
 
 
 class Embeddings(Dialect):
-    name = EMBEDDINGS
+    name = "embeddings"
 
     @staticmethod
     def events_of(body: Json) -> list[Json]:
