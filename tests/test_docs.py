@@ -127,6 +127,8 @@ def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):
             body = {"stream": True, "messages": HELLO, "user": session.tag("context")}
             for _ in range(2):
                 httpx2.post(f"{server.url}/chat/completions", json=body)
+            server.reply(b'{"choices": []}', content_type="application/json", x_request_id="r1")
+            httpx2.post(f"{server.url}/chat/completions", json={"model": "m", "messages": HELLO})
             session.emit("progress", sse="text", step=1)
     with sselog.Recorder(log_path, max_queue_bytes=1) as rec, stalled(log_path):
         rec.session("s").emit("turn.dropped")

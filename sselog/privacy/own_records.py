@@ -52,6 +52,13 @@ def _end(policy: PrivacyPolicy, payload: Payload) -> Payload:
     if error := payload["error"]:
         kind = match[0] if (match := _ERROR_KIND.match(error)) else ""
         allowed["error"] = kind + policy.value(error[len(kind) :])
+    if headers := payload["headers"]:
+        allowed["headers"] = {name: _header(policy, name, value) for name, value in headers.items()}
     if "error_body" in payload:
         allowed["error_body"] = policy.value(payload["error_body"])
     return allowed
+
+
+def _header(policy: PrivacyPolicy, name: str, value: str) -> Any:
+    """Of a response. Only a redirect's target can hold more than a provider's ids and figures."""
+    return policy.value(value) if name == "location" else policy.word(value.partition(";")[0])

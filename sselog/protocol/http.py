@@ -6,7 +6,8 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 
 from sselog.format import parse_json
-from sselog.protocol.requests import dialect_of
+from sselog.protocol.compression import CannotUnpackError, Unpacker
+from sselog.protocol.requests import dialect_of, is_model_call
 
 EVENT_STREAM = "text/event-stream"
 
@@ -16,6 +17,11 @@ _HEADERS = frozenset({
     "mcp-protocol-version", "openai-beta", "traceparent", "user-agent", "x-request-id",
     "x-stainless-retry-count",
 })  # fmt: skip
+_RESPONSE_HEADERS = re.compile(
+    r"content-type|location|retry-after(?:-ms)?|(?:x-|apim-|x-amzn-|x-goog-)?request-?id"
+    r"|(?:x-|anthropic-)?ratelimit[\w-]{0,48}|anthropic-(?:priority|fast)-[\w-]{1,40}"
+)
+_LONGEST_HEADER = 2048
 _QUERY_KEYS = frozenset({"alt", "api-version", "beta", "starting_after", "stream"})
 _CREDENTIALS = (
     "access_token",
@@ -65,7 +71,13 @@ class Request:
         self.method, self.url = method, _public_url(url)
         self.path, query = urlsplit(self.url).path, parse_qsl(urlsplit(self.url).query)
         self.target = _target(url)  # for digests only
-        self.headers = {name.lower(): value for name, value in headers if name.lower() in _HEADERS}
+        given = {name.lower(): value for name, value in headers}
+        self.headers = {name: value for name, value in given.items() if name in _HEADERS}
+        if content and (encoding := encoding_of(given)):
+            try:
+                content = Unpacker(encoding).feed(content)
+            except CannotUnpackError:
+                content = None
         self.is_whole = content is not None
         self.body = parse_json(content) if content else None
         if content and self.body is None:
@@ -79,6 +91,10 @@ class Request:
         )
 
     @property
+    def is_model_call(self) -> bool:
+        return bool(self.dialect) and self.method == "POST" and is_model_call(self.path, self.body)
+
+    @property
     def attempt(self) -> int | None:
         retries = self.headers.get("x-stainless-retry-count", "")
         return int(retries) + 1 if retries.isdecimal() and len(retries) < 9 else None
@@ -88,8 +104,18 @@ def is_event_stream(headers: Mapping[str, str]) -> bool:
     return headers.get("content-type", "").lower().startswith(EVENT_STREAM)
 
 
-def is_compressed(headers: Mapping[str, str]) -> bool:
-    return headers.get("content-encoding", "identity") != "identity"
+def encoding_of(headers: Mapping[str, str]) -> str | None:
+    """How a body is compressed, if it is."""
+    encoding = headers.get("content-encoding", "")
+    return None if encoding.lower() in ("", "identity") else encoding
+
+
+def public_headers(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Of a response's: its type, a redirect's target, the request's id and the rate limits."""
+    given = {name.lower(): value[:_LONGEST_HEADER] for name, value in pairs}
+    if "location" in given:
+        given["location"] = _public_url(given["location"])
+    return {name: value for name, value in given.items() if _RESPONSE_HEADERS.fullmatch(name)}
 
 
 def without_credentials(text: str) -> str:

@@ -21,10 +21,10 @@ class OversizedBlock:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._intact: bytes | None = b""  # the block, for as long as it may yet fit
-        self._data = _JsonShortener(limit)
+        self._data = JsonShortener(limit)
         self._data_lines = 0
         self._wire = _Head(limit // 8)
-        self._target: _Head | _JsonShortener | None = None
+        self._target: _Head | JsonShortener | None = None
         self._line_start = b""
 
     def feed(self, part: bytes) -> None:
@@ -90,7 +90,9 @@ class _Head:
         return text + cut_marker(self.size - used)
 
 
-class _JsonShortener:
+class JsonShortener:
+    """Holds about `limit` bytes of some data, however much it is fed."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._plain = _Head(limit)

@@ -12,7 +12,7 @@ from sselog.protocol.http import RawRequest, Request, without_credentials
 from sselog.protocol.summary import Ending
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.stream_recorder import Origin, StreamRecorder
-from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE
+from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE, Kind
 
 _SLICE = 2**16  # so that the writer can write, and others get turns, within one large chunk
 
@@ -38,12 +38,15 @@ class StreamHandle:
         context = dict(self._context)
         turn_id = None if (given := context.pop("turn_id", None)) is None else as_id(given)
         cwd = self._pipeline.folder_for(self.recorder.sid)
+        kind: Kind = ESSENTIAL
         if request and self._inbox.is_full:
-            request, only_if = request._replace(content=None), None
+            if only_if and not request.may_ask_to_stream():  # only its body says if it is a call
+                kind = EVENT
+            else:
+                request, only_if = request._replace(content=None), None
         size = len(request.content or b"") if request and not self.open else 0
-        self.open = True
-        begin = self.recorder.begin
-        self._inbox.put(ESSENTIAL, size, begin, to_json(context), turn_id, cwd, request, only_if)
+        self.open, facts = True, (to_json(context), turn_id, cwd, request, only_if)
+        self.open = self._inbox.put(kind, size, self.recorder.begin, *facts)
 
     def feed(self, chunk: bytes) -> None:
         if (size := len(chunk)) > _SLICE:

@@ -1,4 +1,4 @@
-"""Turns one stream's bytes into records: a start, its events, and exactly one end."""
+"""Turns one stream's bytes into records: a start, its events or its body, and exactly one end."""
 
 from collections.abc import Callable
 from time import monotonic
@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any, Literal
 from blake3 import blake3
 
 from sselog import format
-from sselog.events.event import Event, public_name
+from sselog.events.event import Event, public_name, wrap
 from sselog.events.sessions import TurnRef, new_id
 from sselog.format import USER_MESSAGE, digested, line_of, parse_json
+from sselog.protocol.body import BodyReader
+from sselog.protocol.compression import CannotUnpackError
 from sselog.protocol.dialects import event_name
-from sselog.protocol.http import RawRequest, Request
+from sselog.protocol.http import RawRequest, Request, public_headers
 from sselog.protocol.requests import model_of
-from sselog.protocol.sse import Decoder, parse_block
+from sselog.protocol.sse import parse_block
 from sselog.protocol.summary import Ending, StreamSummary
 from sselog.recording import turn_rules
 from sselog.recording.request_info import info_of
@@ -37,12 +39,13 @@ class StreamRecorder:
         self, sequencer: Sequencer, origin: Origin, sid: str, served: ServedRequest | None
     ) -> None:
         self.sid = sid
-        self.open = self.ended = self._is_error_body = False
+        self.open = self.ended = False
         self._sequencer, self._origin, self._served = sequencer, origin, served
         self._follows = served if origin == "server" else None
         self._began = monotonic()
         self._pinned: TurnRef | None = None
         self._parts: Parts | None = None
+        self._headers: dict[str, str] | None = None
         self._timeout: tuple[int, tuple[Ending, str, float]] | None = None
 
     def pin(self, earlier: "StreamRecorder | None" = None) -> None:
@@ -74,13 +77,16 @@ class StreamRecorder:
         if follows:
             follows.ref, follows.started = ref, True
         self._id, self._ref = new_id("s"), ref
-        self._decoder = Decoder(sequencer.settings.max_event_bytes)
         self._summary = StreamSummary(self._began)
+        # One that was begun on no condition is known to be a stream.
+        self._summary.streamed = not (only_if and request) or request.asks_to_stream
+        self._body = BodyReader(self._summary, sequencer.settings.max_event_bytes)
         self._digest, self._digested_at = blake3(), 0
         self._undigested: list[str] = []
         self.open, sequencer.streams[self._id] = True, lambda: self.end("left", None, monotonic())
         facts = {
             "direction": "served" if follows else "received",
+            "streamed": self._summary.streamed,
             "attempt": self._attempt,
             "context": parse_json(context),
         }
@@ -88,19 +94,26 @@ class StreamRecorder:
         self._summary.expects_dialect = bool(request and request.dialect)
         write_start(sequencer, request, facts, ref, self._id)
 
-    def note_response(self, status: int, is_sse: bool) -> None:
+    def note_response(self, status: int, headers: list[tuple[str, str]]) -> None:
         if self.open:
-            self._summary.status, self._is_error_body = status, status >= 300 and not is_sse
+            self._headers = public_headers(headers)
+            self._body.note_response(status, self._headers)
+
+    def note_encoding(self, encoding: str) -> None:
+        """Its chunks come compressed."""
+        if self.open:
+            self._body.note_encoding(encoding)
 
     def take(self, chunk: bytes, arrived: float) -> None:
-        if self._is_error_body:
-            self._summary.add_error_body(chunk)
-        elif self.open:
-            self._summary.bytes += len(chunk)
-            for text in self._decoder.feed(chunk):
+        if not self.open:
+            return
+        try:
+            for text in self._body.feed(chunk):
                 self._write_block(text, arrived)
-            if self._summary.bytes > self._digested_at + _DIGEST_EVERY:
-                self._update_digest()
+        except CannotUnpackError as error:
+            self._sequencer.notices.once("unreadable", f"a response could not be read: {error}")
+        if self._summary.bytes > self._digested_at + _DIGEST_EVERY:
+            self._update_digest()
 
     def note_timeout(self, ending: Ending, cause: str, at: float) -> None:
         """How it ended, if it is left with no further byte."""
@@ -110,8 +123,7 @@ class StreamRecorder:
     def note_gap(self) -> None:
         """Some of its bytes will never come."""
         if self.open:
-            self._summary.expects_dialect, self._summary.cut = False, True
-            self._decoder = Decoder(self._sequencer.settings.max_event_bytes)
+            self._body.note_gap()
 
     def lose(self) -> None:
         if self.open:
@@ -126,13 +138,14 @@ class StreamRecorder:
         self._follow()
         if ending == "left" and self._timeout and self._timeout[0] == summary.bytes:
             ending, cause, at = self._timeout[1]
-        if partial := self._decoder.close():
+        if partial := self._body.take_partial():
             summary.add_partial(partial)
             self._write_own(format.PARTIAL, {"text": partial})
-        summary.cut |= self._decoder.shortened
+        if (body := self._body.take_whole()) is not None:
+            self._write_body(body, ending, at)
         payload = summary.payload(ending, cause, at, self._update_digest().hexdigest())
         self._write_held_text()
-        self._write_own(format.STREAM_END, payload)
+        self._write_own(format.STREAM_END, payload | {"headers": self._headers})
         sequencer.sessions.touch(self._ref.session, sequencer.inbox.now)
         if self._info:
             failed = self._attempt if payload["outcome"] in ("error", "truncated") else None
@@ -171,11 +184,24 @@ class StreamRecorder:
                 )
             elif not self._sequencer.write(event, self._ref, False, self._parts_under):
                 return
-            self._summary.cut |= event.cut
-            self._undigested.append(digested(event.name, line_of(event.data)))
+            self._note_stored(event)
         except BaseException as error:  # the chunk's other blocks are still good
             self._sequencer.notices.fault(error)
             self.lose()
+
+    def _write_body(self, body: Any, ending: Ending, arrived: float) -> None:
+        if ending == "eof" or not isinstance(body, str):  # else it was cut short on its way
+            self._summary.add_body(body, arrived)
+        payload = {"body": body}
+        if policy := self._sequencer.policies.of(self.sid):
+            payload = {"body": policy.value(body)}
+        event = Event(format.RESPONSE, wrap(format.RESPONSE, payload), self.sid, self._id)
+        if self._sequencer.write(event, self._ref):
+            self._note_stored(event)
+
+    def _note_stored(self, event: Event) -> None:
+        self._summary.cut |= event.cut
+        self._undigested.append(digested(event.name, line_of(event.data)))
 
     def _update_digest(self) -> blake3:
         text, self._undigested = "".join(self._undigested), []

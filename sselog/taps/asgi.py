@@ -43,7 +43,7 @@ async def run_recorded(
             if not isinstance(message.get("headers", []), list | tuple):
                 message["headers"] = list(message["headers"])  # reading would use it up
             if wanted := exchange.response(message["status"], _headers(message)):
-                exchange.comes_undecoded("it is compressed; put the middleware inside that step")
+                exchange.comes_undecoded()
             if left:
                 exchange.end("left")
         elif message["type"] == "http.response.body" and wanted:

@@ -1,7 +1,8 @@
 """One HTTP request and its response, from any library. It alone decides what is recorded.
 
 - A response of type `text/event-stream` is recorded.
-- A client's request that asks a model to stream is recorded from the moment it is sent.
+- A client's call to a model is recorded from the moment it is sent. With `calls="streams"`, it
+  must ask to stream.
 - Any other request of a client's that wants a stream is recorded if it fails or is refused.
 
 It runs on the host's threads, so it only guesses from the raw request. The drain confirms.
@@ -9,7 +10,7 @@ It runs on the host's threads, so it only guesses from the raw request. The drai
 
 from collections.abc import Callable, Mapping
 
-from sselog.protocol.http import EVENT_STREAM, RawRequest, Request, is_compressed, is_event_stream
+from sselog.protocol.http import EVENT_STREAM, RawRequest, Request, encoding_of, is_event_stream
 from sselog.protocol.summary import Ending
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.served import ServedRequest
@@ -30,36 +31,39 @@ class Exchange:
         sid = served.own_sid if served else pipeline.current_sid()
         self._stream = StreamHandle(pipeline, "server" if served else "client", sid)
         self._status: int | None = None
-        self._is_sse = self._is_compressed = self._is_unreadable = False
+        self._headers: list[tuple[str, str]] = []
+        self._encoding: str | None = None
+        self._is_sse = self._is_packed = False
         self._is_waiting = False  # for a served stream's first bytes
-        if not served and (sent := request()).dialect and sent.may_ask_to_stream():
-            self._stream.start(sent, only_if=_asks_to_stream)
+        if not served and (sent := request()).dialect:
+            if pipeline.settings.calls == "all" and sent.method == "POST":
+                self._stream.start(sent, only_if=_is_a_call)
+            elif sent.may_ask_to_stream():
+                self._stream.start(sent, only_if=_asks_to_stream)
 
     def response(self, status: int, headers: Mapping[str, str]) -> bool:
         """Returns whether the body is wanted."""
         self._status = status
-        self._is_sse, self._is_compressed = is_event_stream(headers), is_compressed(headers)
+        self._is_sse, self._encoding = is_event_stream(headers), encoding_of(headers)
+        if self._is_sse or self._stream.open or status >= 300:
+            self._headers = [*headers.items()]
         if self._served:  # by its first bytes, an endpoint's generator has logged its prompt
             self._is_waiting = self._is_sse
             return self._is_sse
         self._start(answered=True)
         return self._stream.open
 
-    def comes_undecoded(self, why: str) -> None:
-        """The chunks will be as they were on the wire. `why` says so to the user, if it matters."""
-        if self._is_compressed:
-            self._is_unreadable = True
-            self._pipeline.notices.once(
-                "unreadable", f"a stream's events cannot be recorded: {why}"
-            )
+    def comes_undecoded(self, why: str = "") -> None:
+        """The chunks will be as they were on the wire, so perhaps compressed."""
+        self._is_packed = self._encoding is not None
 
     def data(self, chunk: bytes) -> None:
         if self._is_waiting:
             self._start(answered=True)
-        if self._is_unreadable:
-            self._stream.note_gap()
-        else:
-            self._stream.feed(chunk)
+        if self._is_packed:
+            self._is_packed = False
+            self._pipeline.inbox.put(NOTE, 0, self._stream.recorder.note_encoding, self._encoding)
+        self._stream.feed(chunk)
 
     def end(self, how: Ending, cause: str | None = None, at: float | None = None) -> None:
         """`at` is when the last byte passed, by the monotonic clock, if that was earlier."""
@@ -88,7 +92,7 @@ class Exchange:
         elif went_wrong and request.may_ask_to_stream():
             stream.start(request, only_if=_asks_to_stream)
         if stream.open and self._status is not None:
-            pipeline.inbox.put(NOTE, 0, stream.recorder.note_response, self._status, self._is_sse)
+            pipeline.inbox.put(NOTE, 0, stream.recorder.note_response, self._status, self._headers)
         if request.content and not pipeline.inbox.is_full:
             pipeline.inbox.put(NOTE, len(request.content), self._tell_observers, request, answered)
 
@@ -99,3 +103,7 @@ class Exchange:
 
 def _asks_to_stream(request: Request) -> bool:
     return request.asks_to_stream
+
+
+def _is_a_call(request: Request) -> bool:
+    return request.asks_to_stream or request.is_model_call

@@ -122,7 +122,7 @@ def test_other_traffic_is_left_alone(rec, server, client):
 
     server.reply(b'{"choices": []}', content_type="application/json")
     server.refuse(404)
-    client.chat.completions.create(model="m", messages=HELLO)
+    client.moderations.create(model="m", input="Hello")
     with pytest.raises(openai.NotFoundError):
         client.models.list()
     assert written(rec) == []

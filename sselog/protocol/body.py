@@ -1,0 +1,92 @@
+"""Reads a response's body as what it turns out to be: events, a refusal, or one whole answer.
+
+Some servers give their events another type, and some ignore the wish for a stream. So where a
+stream was asked for, only a body that is called JSON and starts like it is taken for a whole one.
+"""
+
+from typing import Any, Literal
+
+from sselog.format import parse_json
+from sselog.protocol.compression import CannotUnpackError, Unpacker
+from sselog.protocol.http import is_event_stream
+from sselog.protocol.oversize import JsonShortener
+from sselog.protocol.sse import Decoder
+from sselog.protocol.summary import StreamSummary
+
+MAX_WHOLE = 64 * 2**20  # past this, only the start of each long string is kept
+
+_Form = Literal["events", "refusal", "whole", "events or whole", "unreadable"]
+
+
+class BodyReader:
+    """It notes sizes, cuts and a refusal's text in `summary`."""
+
+    def __init__(self, summary: StreamSummary, max_block: int) -> None:
+        self._summary, self._max_block = summary, max_block
+        self._form: _Form = "events"
+        self._decoder = Decoder(max_block)
+        self._unpacker: Unpacker | None = None
+        self._whole = bytearray()
+        self._shortener: JsonShortener | None = None
+
+    def note_response(self, status: int, headers: dict[str, str]) -> None:
+        self._summary.status = status
+        if is_event_stream(headers):
+            self._summary.streamed = True
+        elif status >= 300:
+            self._form = "refusal"
+        elif not self._summary.streamed:
+            self._form = "whole"
+        elif "/json" in headers.get("content-type", ""):
+            self._form = "events or whole"
+
+    def note_encoding(self, encoding: str) -> None:
+        self._unpacker = Unpacker(encoding)
+
+    def note_gap(self) -> None:
+        self._summary.expects_dialect, self._summary.cut = False, True
+        self._decoder = Decoder(self._max_block)
+        if self._unpacker:
+            self._form, self._unpacker = "unreadable", None
+
+    def feed(self, chunk: bytes) -> list[str]:
+        """The SSE blocks that a chunk completes. Raises `CannotUnpackError` at most once."""
+        if self._unpacker:
+            try:
+                chunk = self._unpacker.feed(chunk)
+            except CannotUnpackError:
+                self.note_gap()
+                raise
+        if self._form == "events or whole" and (start := chunk.lstrip()[:1]):
+            self._summary.streamed = start not in b"{["
+            self._form = "events" if self._summary.streamed else "whole"
+        if self._form == "refusal":
+            self._summary.add_error_body(chunk)
+            return []
+        self._summary.bytes += len(chunk)
+        if self._form == "events":
+            return self._decoder.feed(chunk)
+        if self._form == "whole":
+            self._hold(chunk)
+        return []
+
+    def take_partial(self) -> str | None:
+        """At the end: the text of an unterminated last block."""
+        partial = self._decoder.close()
+        self._summary.cut |= self._decoder.shortened
+        return partial
+
+    def take_whole(self) -> Any:
+        """At the end: a whole body's JSON value, else its text. None if there was none."""
+        held, self._whole = self._whole, bytearray()
+        text = self._shortener.text() if self._shortener else held.decode("utf-8-sig", "replace")
+        return parse_json(text, text) if text else None
+
+    def _hold(self, chunk: bytes) -> None:
+        self._whole += chunk
+        if len(self._whole) > MAX_WHOLE:
+            self._summary.expects_dialect, self._summary.cut = False, True
+            self._shortener = JsonShortener(min(self._max_block, MAX_WHOLE))
+        if self._shortener:
+            self._shortener.feed(bytes(self._whole))
+            self._whole.clear()
