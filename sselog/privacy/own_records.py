@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 from sselog import format
-from sselog.privacy.policy import PrivacyPolicy
+from sselog.privacy.policy import Parts, PrivacyPolicy
 from sselog.privacy.structure import hidden, structure_of
+from sselog.protocol.dialects import DIALECTS, event_name
 from sselog.protocol.requests import dialect_of, endpoint_of
 
 Payload = dict[str, Any]
@@ -26,6 +27,20 @@ def allowed_payload(policy: PrivacyPolicy, name: str, payload: Payload) -> Paylo
         case format.PARTIAL:
             return {"text": hidden(payload["text"])}
     return payload
+
+
+def allowed_body(policy: PrivacyPolicy, body: Any, parts: Parts) -> Any:
+    """As with a stream's events, only its structure stays. Its text moves to `parts`."""
+    if not isinstance(body, dict | list):
+        return policy.value(body)
+    events = body if isinstance(body, list) else [body]
+    for dialect in DIALECTS if isinstance(body, dict) else ():
+        if own := dialect.events_of(body):
+            events = own
+            break
+    for data in events if policy.keeps_text else ():
+        parts.text.add(event_name("", data), data)
+    return policy.clean_words(structure_of(body, from_provider=True))
 
 
 def _start(policy: PrivacyPolicy, payload: Payload) -> Payload:

@@ -9,12 +9,13 @@ from blake3 import blake3
 from sselog import format
 from sselog.events.event import Event, public_name, wrap
 from sselog.events.sessions import TurnRef, new_id
-from sselog.format import USER_MESSAGE, digested, line_of, parse_json
+from sselog.format import RESPONSE, USER_MESSAGE, digested, line_of, parse_json
 from sselog.protocol.body import BodyReader
 from sselog.protocol.compression import CannotUnpackError
 from sselog.protocol.dialects import event_name
+from sselog.protocol.dialects.embeddings import without_vectors
 from sselog.protocol.http import RawRequest, Request, public_headers
-from sselog.protocol.requests import model_of
+from sselog.protocol.requests import EMBEDDINGS, model_of
 from sselog.protocol.sse import parse_block
 from sselog.protocol.summary import Ending, StreamSummary
 from sselog.recording import turn_rules
@@ -141,8 +142,7 @@ class StreamRecorder:
         if partial := self._body.take_partial():
             summary.add_partial(partial)
             self._write_own(format.PARTIAL, {"text": partial})
-        if (body := self._body.take_whole()) is not None:
-            self._write_body(body, ending, at)
+        self._write_body(ending, at)
         payload = summary.payload(ending, cause, at, self._update_digest().hexdigest())
         self._write_held_text()
         self._write_own(format.STREAM_END, payload | {"headers": self._headers})
@@ -171,6 +171,7 @@ class StreamRecorder:
                 self._follow()
             name, data, wire, _ = parse_block(text)
             if data is None:
+                self._summary.add_control(text)
                 self._write_own(format.CONTROL, {"text": text}, essential=False)
                 return
             parsed = parse_json(data, data)
@@ -189,15 +190,30 @@ class StreamRecorder:
             self._sequencer.notices.fault(error)
             self.lose()
 
-    def _write_body(self, body: Any, ending: Ending, arrived: float) -> None:
-        if ending == "eof" or not isinstance(body, str):  # else it was cut short on its way
-            self._summary.add_body(body, arrived)
-        payload = {"body": body}
-        if policy := self._sequencer.policies.of(self.sid):
-            payload = {"body": policy.value(body)}
-        event = Event(format.RESPONSE, wrap(format.RESPONSE, payload), self.sid, self._id)
-        if self._sequencer.write(event, self._ref):
-            self._note_stored(event)
+    def _write_body(self, ending: Ending, arrived: float) -> None:
+        try:
+            if (body := self._body.take_whole()) is None:
+                return
+            if ending == "eof" or not isinstance(body, str):  # else it was cut short on its way
+                self._summary.add_body(body, arrived)
+            event = Event(RESPONSE, wrap(RESPONSE, self._stored_form(body)), self.sid, self._id)
+            if self._sequencer.write(event, self._ref):
+                self._note_stored(event)
+        except BaseException as error:  # its end is still due
+            self._sequencer.notices.fault(error)
+            self._sequencer.losses.add(self._ref, "error")
+
+    def _stored_form(self, body: Any) -> dict[str, Any]:
+        payload, policy = {"body": body}, self._sequencer.policies.of(self.sid)
+        if self._summary.interpreter.dialect.name == EMBEDDINGS:
+            keeps_vectors = self._sequencer.settings.requests == "full" and policy is None
+            bare, sizes = without_vectors(body)
+            payload = {"body": body if keeps_vectors else bare, **sizes}
+        if policy:
+            from sselog.privacy import allowed_body
+
+            payload["body"] = allowed_body(policy, payload["body"], self._parts_under(policy))
+        return payload
 
     def _note_stored(self, event: Event) -> None:
         self._summary.cut |= event.cut
