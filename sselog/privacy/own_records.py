@@ -33,11 +33,9 @@ def allowed_body(policy: PrivacyPolicy, body: Any, parts: Parts) -> Any:
     """As with a stream's events, only its structure stays. Its text moves to `parts`."""
     if not isinstance(body, dict | list):
         return policy.value(body)
-    events = body if isinstance(body, list) else [body]
-    for dialect in DIALECTS if isinstance(body, dict) else ():
-        if own := dialect.events_of(body):
-            events = own
-            break
+    events = body
+    if isinstance(body, dict):
+        events = next(filter(None, (dialect.events_of(body) for dialect in DIALECTS)), [body])
     for data in events if policy.keeps_text else ():
         parts.text.add(event_name("", data), data)
     return policy.clean_words(structure_of(body, from_provider=True))
