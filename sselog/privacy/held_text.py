@@ -13,12 +13,12 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, count, groupby, repeat
 from typing import Any, NamedTuple
 
-from sselog.format import cut_marker, parse_json
+from sselog.format import RESPONSE, cut_marker, parse_json
 from sselog.privacy.redactor import Redactor, without
 from sselog.privacy.rules import Span
 from sselog.privacy.snapshots import Run, Sent, sent_as, spans_of_beginnings
 from sselog.privacy.structure import DELTA_KEYS, structure_of
-from sselog.protocol.answer import Answer
+from sselog.protocol.answer import Answer, Call
 from sselog.protocol.dialects import Interpreter
 from sselog.protocol.dialects.base import Piece
 
@@ -74,6 +74,7 @@ class HeldText:
         self._runs: dict[Path, list[Run]] = defaultdict(list)  # the latest first
         self._ids_seen: set[tuple[Path, Any]] = set()
         self._examples: dict[str, Any] = {}
+        self._withdrawn: set[str | int] = set()  # calls and blocks
 
     def add(self, event: str, data: Any) -> Any:
         """Holds an event's text, and returns its data with sizes in the text's place."""
@@ -85,15 +86,33 @@ class HeldText:
         structure = structure_of(data, event, from_provider=dialect is not None)
         if self._is_discarding:
             return structure
-        for piece in pieces:
-            path = (-1, piece.kind, piece.call)  # a place that no event's data has
-            self._append(_Part(event, path, frozenset(), piece.text, piece, self._block))
+        self._hold_pieces(event, pieces)
         if not pieces:
             is_echo = dialect in _ECHOES and _ECHOES[dialect].fullmatch(event)
             self._block += not is_echo or event.endswith(("_stop", ".done"))
             if not is_echo:
                 self._hold_strings(event, {"chunk": news} if is_wrapped else data, structure)
         return structure
+
+    def add_body(self, body: Any) -> Any:
+        """The same for a whole response, of which only the answer is held."""
+        self._hold_pieces(RESPONSE, self._interpreter.feed_body(body))
+        return structure_of(body, from_provider=self._interpreter.dialect.name is not None)
+
+    def _hold_pieces(self, event: str, pieces: list[Piece]) -> None:
+        for piece in pieces:
+            if piece.kind != "withdrawn":
+                self._append(
+                    _Part(event, _path_of(piece), frozenset(), piece.text, piece, self._block)
+                )
+            elif len(self._withdrawn) <= len(self._parts):
+                self._withdrawn.add(piece.block or piece.call)
+
+    def _unless_withdrawn(self, part: _Part) -> _Part:
+        """What the provider took back is kept, but apart from the answer."""
+        if part.piece and (part.piece.block or part.piece.call) in self._withdrawn:
+            return part._replace(piece=None, path=("withdrawn", part.piece.kind))
+        return part
 
     def _hold_strings(self, event: str, data: Any, structure: Any) -> None:
         leaves, stored = list(_leaves(data, ())), set(_leaves(structure, ()))
@@ -182,7 +201,8 @@ class HeldText:
                 self._keep_latest(run)
             else:
                 self._hold_repeats(run)
-        held, examples, cut = list(self._parts.values()), self._examples, list(self._cut_parts)
+        held = list(map(self._unless_withdrawn, self._parts.values()))
+        examples, cut = self._examples, list(self._cut_parts)
         note = {"cut": cut_marker(self._left_out)} if self._left_out else {}
         parts = [part for part in held if part.piece is None]
         self._parts = {
@@ -191,7 +211,7 @@ class HeldText:
         self._restart()
         answer = Answer()
         answer.add(part.piece for part in held if part.piece)
-        said = [answer.text, answer.reasoning, *(call.arguments_raw for call in answer.tool_calls)]
+        said = [text for each in (answer, *answer.choices.values()) for text in _texts_of(each)]
         payloads = [
             *_whole_answer([part for part in held if part.piece], cut, redactor),
             *_whole_events(parts, examples, said + [part.text for part in cut], redactor),
@@ -203,6 +223,29 @@ class HeldText:
         self._is_discarding = True
         for held in (self._parts, self._runs, self._ids_seen, self._cut_parts):
             held.clear()
+
+
+def has_split_secret(body: Any, redactor: Redactor) -> bool:
+    """Whether a whole response has something to take out that none of its strings has alone."""
+    if isinstance(body, list):  # the chunks of a stream
+        return True
+    texts = defaultdict(list)
+    for piece in Interpreter().feed_body(body):
+        texts[_path_of(piece)].append(piece.text)
+    return any(
+        len(parts) > 1 and redactor.text("".join(parts)) != "".join(map(redactor.text, parts))
+        for parts in texts.values()
+    )
+
+
+def _path_of(piece: Piece) -> Path:
+    """A place that no event's data has."""
+    return -1, piece.kind, piece.call, piece.choice
+
+
+def _texts_of(answer: Answer) -> list[str]:
+    calls = answer.tool_calls + answer.provider_calls
+    return [answer.text, answer.reasoning, *(call.arguments_raw for call in calls)]
 
 
 def _is_same_text(one: _Part, other: _Part) -> bool:
@@ -253,13 +296,30 @@ def _whole_answer(
             text = _joined_pieces(members, [p.text for p in cut if p.path == path], redactor)
             pieces = [each._replace(text="" if at else text) for at, each in enumerate(pieces)]
         answer.add(pieces)
-    calls = [
-        {"id": call.id, "name": call.name, "arguments": call.arguments_raw, "result": call.result}
-        for call in answer.tool_calls
-    ]
-    texts = {"text": answer.text, "reasoning": answer.reasoning, "refusal": answer.refusal}
-    if calls or any(texts.values()):
-        yield {**texts, "tool_calls": calls}
+    if any((stored := _stored_answer(answer)).values()):
+        yield stored
+
+
+def _stored_answer(answer: Answer) -> dict[str, Any]:
+    rare = {
+        "provider_tool_calls": list(map(_stored_call, answer.provider_calls)),
+        "choices": [{"index": at} | _stored_answer(each) for at, each in answer.choices.items()],
+    }
+    return {
+        "text": answer.text,
+        "reasoning": answer.reasoning,
+        "refusal": answer.refusal,
+        "tool_calls": list(map(_stored_call, answer.tool_calls)),
+    } | {key: value for key, value in rare.items() if value}
+
+
+def _stored_call(call: Call) -> dict[str, Any]:
+    return {
+        "id": call.id,
+        "name": call.name,
+        "arguments": call.arguments_raw,
+        "result": call.result,
+    }
 
 
 def _joined_pieces(parts: list[_Part], cut: list[str], redactor: Redactor) -> str:

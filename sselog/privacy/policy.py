@@ -12,7 +12,7 @@ from sselog import format
 from sselog.events.event import Event
 from sselog.events.values import to_json
 from sselog.interrupts import reraise_interrupt
-from sselog.privacy.held_text import HeldText
+from sselog.privacy.held_text import HeldText, has_split_secret
 from sselog.privacy.redactor import Redactor
 from sselog.privacy.structure import (
     DELTA_KEYS,
@@ -21,7 +21,9 @@ from sselog.privacy.structure import (
     is_delta,
     is_token,
     structure_of,
+    without_tokens,
 )
+from sselog.protocol.dialects.a2a import A2A
 from sselog.settings import Settings
 
 _PLAIN_WIRE = re.compile(r"(?:id|retry): ?\d{0,7}|:? ?(?:ping|keep-?alive)?")
@@ -29,11 +31,12 @@ _A2A_KEYS = frozenset({"append", "artifactUpdate", "kind", "statusUpdate"})
 _TEXT_KEYS = DELTA_KEYS | {"content", "message", "text"}
 _WHOLE_EVENTS = re.compile(
     r"turn\.(?:agent_message|raw_response_item|response\.\w+|shutdown_complete|token_count"
+    r"|task_complete|turn_aborted"
     r"|[\w.]+[._](?:begin|end))"
 )
 # What sselog and its readers go by, whatever a rule makes of it.
 _KNOWN_NAMES = (
-    format.USER_MESSAGE, format.TURN_COMPLETED, format.TURN_ABORTED, format.SHUTDOWN,
+    format.USER_MESSAGE, *format.TURN_ENDINGS, format.SHUTDOWN,
     "turn.agent_message", "turn.agent_message.delta",
 )  # fmt: skip
 
@@ -104,6 +107,19 @@ class PrivacyPolicy:
             return self.clean_words(structure_of(value, name))
         except Exception as error:
             return self._failed(error, value)
+
+    def body(self, body: Any, parts: Callable[["PrivacyPolicy"], Parts]) -> Any:
+        """Of a whole response. Where it splits a secret, its text moves to `parts`."""
+        try:
+            if self.keeps_text and not has_split_secret(body, self._redactor):
+                return self._redactor.value(without_tokens(body))
+            held = parts(self).text
+            structure = held.add_body(body)
+            if not self.keeps_text:
+                held.discard()
+            return self.clean_words(structure)
+        except Exception as error:
+            return self._failed(error, body)
 
     def wire(self, lines: str, name: str) -> str:
         return "\n".join(self._wire_line(line, name) for line in lines.split("\n"))
@@ -193,7 +209,8 @@ def _is_part(event: Event, data: Any) -> bool:
         return True
     result = data.get("result", data.get("error"))
     if "jsonrpc" in data and result is not None:  # whole in MCP, but A2A streams its results
-        return isinstance(result, dict) and not _A2A_KEYS.isdisjoint(result)
+        is_update = isinstance(result, dict) and not _A2A_KEYS.isdisjoint(result)
+        return is_update or A2A.recognises("", data)
     return not _WHOLE_EVENTS.fullmatch(event.name) or is_delta(event.name, data)
 
 

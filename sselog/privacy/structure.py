@@ -19,6 +19,7 @@ _ENUM_KEYS = frozenset({
     "finishReason", "finish_reason", "level", "native_finish_reason", "object", "reason", "role",
     "service_tier", "serviceTier", "status", "stop_reason", "type",
     "inference_geo", "modality", "search_context_size", "trafficType",
+    "blockReason", "currency", "event_type", "kind", "speed", "state", "toolType",
 })  # fmt: skip
 _ID_KEYS = frozenset({
     "call_id", "item_id", "messageId", "model", "modelVersion", "responseId", "tool_call_id",
@@ -31,8 +32,9 @@ _OPAQUE_KEYS = frozenset({
     "partialArgs", "result", "properties", "snapshot", "structuredContent", "token", "tokens",
     "object", "parsed", "parsed_arguments", "partial",
 })  # fmt: skip
+_TOKENS_KEY = re.compile(r"logprobs(?:Result)?$|token_ids$|^tokens$")
 _TOKEN_NUMBER = re.compile(r"(?:^|_)(?:id|token|byte|char)$")
-_LARGE_NUMBER = re.compile(r"created|_at$|time|tokens$|Count$|nanos|_[mn]s$|bytes|size")
+_LARGE_NUMBER = re.compile(r"created|_at$|time|tokens$|Count$|nanos|_[mn]s$|bytes|size|usd_ticks$")
 _DELTA_NAME = re.compile(
     r"delta|(?:chunk|partial|fragment|snapshot|token|stdout|stderr|stream|text)$", re.IGNORECASE
 )
@@ -98,12 +100,17 @@ class _Hider:
                 if small and not (_TOKEN_NUMBER.search(key) or is_secret_key(key))
                 else _as_size(value)
             )
-        is_callers = key in ("data", "output") and isinstance(value, dict)
-        if (
+        is_callers = key in ("data", "output") and (
+            isinstance(value, dict) or "toolCallId" in parent
+        )
+        is_providers = self._from_provider and (
+            (key == "result" and "jsonrpc" in parent) or (key == "tokens" and _is_usage(value))
+        )
+        if not is_providers and (
             key in _OPAQUE_KEYS
             or is_callers
             or is_secret_key(key)
-            or (parent_key, key) == ("functionResponse", "response")
+            or (key == "response" and parent_key in ("functionResponse", "toolResponse"))
         ):
             return _as_size(value)
         if isinstance(value, list):
@@ -121,12 +128,34 @@ class _Hider:
             return is_known or (self._from_provider and _is_name(text))
         kind = parent.get("type")
         is_tool = parent_key in _TOOL_PARENTS or (
-            isinstance(kind, str) and kind in ("tool_use", "function", "function_call")
+            isinstance(kind, str)
+            and kind in ("tool_use", "server_tool_use", "function", "function_call")
         )
-        if key == "toolCallName" or (key == "name" and is_tool):
+        if key in ("toolCallName", "toolName") or (key == "name" and is_tool):
             return _is_name(text)
         is_id = key in _ID_KEYS or (key == "id" and (is_tool or self._from_provider))
         return is_token(text) if is_id else text == "[DONE]"
+
+
+def _is_usage(value: Any) -> bool:
+    return isinstance(value, dict) and all(key.endswith("_tokens") for key in value)
+
+
+def without_tokens(value: Any) -> Any:
+    """A whole response can spell its text once more, token by token, where no rule finds it."""
+    if isinstance(value, list):
+        return list(map(without_tokens, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _as_size(item)
+        if item
+        and isinstance(item, dict | list)
+        and _TOKENS_KEY.search(key)
+        and not _is_usage(item)
+        else without_tokens(item)
+        for key, item in value.items()
+    }
 
 
 def _as_size(value: Any) -> str:

@@ -146,6 +146,7 @@ def test_a_recording_has_its_outcome_and_its_lines_however_it_is_chunked(rec, pa
     )
     limited = expected["stop_reason"] in ("length", "max_tokens", "MAX_TOKENS", "incomplete")
     outcome = "error" if "error" in expected else "length" if limited else "complete"
+    outcome = "refused" if path.stem == "refusal" else outcome
     assert [end["outcome"] for end in ends(rec)] == [outcome] * 2
 
 

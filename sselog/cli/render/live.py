@@ -9,6 +9,7 @@ from sselog import format as fmt
 from sselog.cli.render import figures
 from sselog.cli.render.terminal import Screen
 from sselog.cli.render.tracks import Track, Tracks
+from sselog.cli.render.transcripts import BY_PROVIDER
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects.base import Piece, as_objects, as_text, describe_error, json_text
 from sselog.protocol.requests import tool_results
@@ -19,9 +20,11 @@ from sselog.read.turns.content import Addition, Content, Prompts, prompt_of
 from sselog.read.turns.locate import Location, Locator, Recent, TurnKey
 from sselog.read.turns.logged import is_speech
 from sselog.read.turns.streams import StreamDraft
+from sselog.read.turns.transcript import choice_step, note_on, reason_of
 
 _BATCH = 5000
 _REMEMBERED = 5000
+_UNREAD = "The content was not read: unknown dialect."
 _STYLES = {"text": "", "reasoning": "dim italic", "refusal": "yellow"}
 
 
@@ -34,6 +37,9 @@ class _Voice:
     part: int = 0
     model: str | None = None  # as shown at its start
     calls: Answer = field(default_factory=Answer)  # tool calls whose arguments may still grow
+    others: Answer = field(default_factory=Answer)  # further choices, which wait for the end
+    is_unread: bool = False
+    has_spoken: bool = False
 
 
 @dataclass
@@ -103,7 +109,9 @@ class LiveView:
             return
         voice = self._voice(turn, stream, record)
         if added.replaces:
-            voice.calls = Answer()
+            voice.calls, voice.others = Answer(), Answer()
+        voice.is_unread |= added.is_unread
+        voice.has_spoken |= bool(added.pieces)
         if added.part != voice.part:
             self._tracks.finish(voice.track)
             voice.part = added.part
@@ -125,7 +133,7 @@ class LiveView:
         event = record.event
         if event == fmt.STREAM_START:  # it would open a turn before its prompt
             return record.payload.get("direction") == "served"
-        if event in (fmt.DROPPED, fmt.PARTIAL):
+        if event in (fmt.DROPPED, fmt.PARTIAL) or (event == fmt.RESPONSE and added.is_unread):
             return False
         return added.in_dialect or is_speech(event) or is_bookkeeping(event) or event == "ping"
 
@@ -151,7 +159,15 @@ class LiveView:
         self, turn: _Turn, voice: _Voice, pieces: Sequence[Piece], *, is_received: bool
     ) -> None:
         for piece in pieces:
-            if piece.kind == "result":
+            if piece.choice:
+                voice.others.add([piece])
+            elif piece.kind == "withdrawn":
+                voice.calls.add([piece])
+                what = "the text above" if piece.block else "a tool call"
+                self._tracks.add_line(
+                    voice.track, voice.time, f"? Withdrawn: {what}", "yellow", whole=False
+                )
+            elif piece.kind == "result":
                 self._show_calls(turn, voice)
                 self._show_tool(turn, voice, "←", piece.call_id, piece.text)
             elif piece.kind not in _STYLES:
@@ -161,8 +177,9 @@ class LiveView:
                 self._tracks.add_text(voice.track, voice.time, piece.text, _STYLES[piece.kind])
 
     def _show_calls(self, turn: _Turn, voice: _Voice) -> None:
-        for call in voice.calls.tool_calls:
-            self._show_tool(turn, voice, "→", call.id, f"{call.name} {call.arguments_raw}")
+        for call in voice.calls.provider_calls + voice.calls.tool_calls:
+            name = call.name + BY_PROVIDER * call.by_provider
+            self._show_tool(turn, voice, "→", call.id, f"{name} {call.arguments_raw}")
         voice.calls = Answer()
 
     def _show_tool(self, turn: _Turn, voice: _Voice, mark: str, id: str | None, text: str) -> None:
@@ -184,12 +201,20 @@ class LiveView:
 
     def _show_end(self, turn: _Turn, voice: _Voice, record: Record, key: TurnKey) -> None:
         self._show_calls(turn, voice)
+        for index in sorted(voice.others.choices):
+            text = choice_step(index, voice.others.choices[index]).text
+            self._tracks.add_line(voice.track, record.time, text, "dim", whole=True)
         draft = StreamDraft(record, key)
         draft.add(record, key)
         row, usage = draft.row, draft.row.usage
         row.model = None if row.model == voice.model else row.model
         tokens = (usage["input_tokens"], usage["output_tokens"]) if usage else (None, None)
-        items = [_ending(row.outcome, row.error), *figures.closing_figures(row, tokens)]
+        is_unread = voice.is_unread and not (
+            row.dialect or voice.has_spoken or self._served.get(record.stream or "")
+        )
+        if note := _UNREAD if is_unread else note_on(row):
+            self._tracks.add_line(voice.track, record.time, f"? {note}", "yellow", whole=True)
+        items = [_ending(row.outcome, reason_of(row)), *figures.closing_figures(row, tokens)]
         self._tracks.add_items(voice.track, record.time, items, figures.outcome_style(row.outcome))
 
     def _show_event(self, track: Track, record: Record, key: TurnKey) -> None:

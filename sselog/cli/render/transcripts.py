@@ -9,14 +9,18 @@ from sselog.read.turns.model import Turn
 from sselog.read.turns.transcript import Step, ToolCall, Transcript
 from sselog.units import counted
 
+BY_PROVIDER = " (run by the provider)"
 # For each kind of step: what starts its lines, and its style.
 _LOOKS = {
     "prompt": ("> ", "bold"),
     "reasoning": ("~ ", "dim italic"),
     "text": ("", ""),
     "refusal": ("! ", "yellow"),
+    "choice": ("", "dim"),
     "failure": ("✗ ", "red"),
+    "note": ("? ", "yellow"),
 }
+_TITLES = {"text": "Answer", "choice": "Further answer"}
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})(.*)")
 _TAG_OR_CODE = re.compile(r"(`[^`]*`)|(\\?)<(?=[A-Za-z/!?])")
 
@@ -29,7 +33,8 @@ def print_plain(screen: Screen, transcripts: list[Transcript]) -> None:
         for step in transcript.steps:
             screen.print()
             if step.call:
-                _print_block(screen, "→ ", f"{step.call.name} {_arguments(step.call)}", "magenta")
+                call = f"{step.call.name} {_arguments(step.call)}{_runner(step)}"
+                _print_block(screen, "→ ", call, "magenta")
                 if step.call.result is not None:
                     _print_block(screen, "← ", step.call.result, "dim")
             else:
@@ -46,12 +51,13 @@ def print_markdown(screen: Screen, transcripts: list[Transcript]) -> None:
         blocks += [f"## {time}", " · ".join(map(_code, ids))]
         for step in transcript.steps:
             if step.call:
-                blocks += [f"**Tool call** {_code(step.call.name)}", _fenced(_arguments(step.call))]
+                title = f"**Tool call** {_code(step.call.name)}{_runner(step)}"
+                blocks += [title, _fenced(_arguments(step.call))]
                 if step.call.result is not None:
                     blocks += ["**Result**", _fenced(step.call.result)]
             else:
                 text = _contained(step.text)
-                title = "Answer" if step.kind == "text" else step.kind.capitalize()
+                title = _TITLES.get(step.kind, step.kind.capitalize())
                 quoted = text if step.kind == "text" else re.sub(r"(?m)^", "> ", text)
                 blocks += [f"**{title}**" + " (retried)" * step.retried, quoted]
         blocks.append(_contained(" · ".join(_closing(transcript))))
@@ -75,6 +81,10 @@ def _closing(transcript: Transcript) -> list[str]:
 
 def _text(step: Step) -> str:
     return step.text + " (retried)" * (step.retried and step.kind == "failure")
+
+
+def _runner(step: Step) -> str:
+    return BY_PROVIDER if step.kind == "provider_call" else ""
 
 
 def _arguments(call: ToolCall) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sselog.format import TURN_COMPLETED, parse_json
+from sselog.format import TASK_COMPLETE, TURN_COMPLETED, parse_json
 from sselog.protocol.dialects.a2a import A2A
 from sselog.protocol.dialects.ag_ui import AgUi
 from sselog.protocol.dialects.anthropic import AnthropicMessages
@@ -97,7 +97,7 @@ class Interpreter:
                 return found
         # An MCP client stops reading at its JSON-RPC response, which is no early exit.
         answered = "jsonrpc" in data and ("result" in data or "error" in data)
-        self.dialect.ended = answered or event == TURN_COMPLETED or self.dialect.ended
+        self.dialect.ended |= answered or event in (TURN_COMPLETED, TASK_COMPLETE)
         if answered and data.get("error"):
             self.dialect.error = describe_error(data["error"])
         return self.dialect

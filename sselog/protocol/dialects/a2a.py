@@ -11,6 +11,7 @@ from sselog.protocol.dialects.base import (
     as_object,
     as_objects,
     as_text,
+    json_text,
     pieces,
     remember,
 )
@@ -85,4 +86,7 @@ def _update_in(data: Json) -> Json:
 def _said_in(message: Json) -> str:
     if message.get("role") in ("user", "ROLE_USER"):
         return ""
-    return "".join(as_text(part.get("text")) for part in as_objects(message.get("parts")))
+    return "".join(
+        json_text(part["data"]) if part.get("data") else as_text(part.get("text"))
+        for part in as_objects(message.get("parts"))
+    )

@@ -6,6 +6,7 @@ An answer is a list of steps. Each starts with what is known of it, and deltas a
 from sselog.protocol.dialects.base import (
     Dialect,
     Json,
+    Kind,
     Piece,
     Usage,
     as_count,
@@ -109,5 +110,5 @@ class GeminiInteractions(Dialect):
             return []
         inner = given.get("content") or given.get("summary")
         parts = [given, as_object(inner), *as_objects(inner)]
-        text = "".join(as_text(part.get("text")) for part in parts)
-        return pieces("reasoning" if kind.startswith("thought") else "text", text)
+        said: Kind = "reasoning" if kind.startswith("thought") else "text"
+        return [piece for part in parts for piece in pieces(said, part.get("text"))]

@@ -18,7 +18,12 @@ from sselog.read.turns.model import COMPLETE, TOKEN_KEYS, Charge, milliseconds
 from sselog.read.turns.streams import usage_in
 
 TOKEN_COUNT = "turn.token_count"
-ENDINGS = {fmt.TURN_COMPLETED: COMPLETE, fmt.TURN_ABORTED: "aborted"}
+ENDINGS = {
+    fmt.TURN_COMPLETED: COMPLETE,
+    fmt.TASK_COMPLETE: COMPLETE,
+    fmt.TURN_ABORTED: "aborted",
+    fmt.TASK_ABORTED: "aborted",
+}
 
 _SPELLINGS = {
     "input_tokens": ("prompt_tokens",),
@@ -103,7 +108,8 @@ class AgentReports:
             self.uses_session |= not names_model or bool(self._session.total)
             self.lacks_earlier |= not self.model or bool(self._session.total and not before)
         elif event in ENDINGS:
-            self.ending = ENDINGS[event]
+            if event != fmt.TASK_COMPLETE or not self.ending:  # Codex also sends it after an abort
+                self.ending = ENDINGS[event]
             if usage := reported_usage(payload):
                 self._in_ending.append(Charge(self.model, None, time, usage))
         elif event.endswith("error"):

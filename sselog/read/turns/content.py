@@ -1,16 +1,26 @@
 """What each record adds to the conversation. Transcripts, `tail` and `--grep` all start here."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sselog import format as fmt
 from sselog.protocol.dialects import Interpreter
-from sselog.protocol.dialects.base import Json, Piece, as_object, as_objects, as_text, pieces
+from sselog.protocol.dialects.base import (
+    Json,
+    Piece,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    pieces,
+)
 from sselog.read.record import Record
 from sselog.read.turns.locate import Location, Recent, TurnKey
 from sselog.read.turns.logged import LoggedEvents, is_speech
 
 _REMEMBERED = 20_000  # turns and streams in progress
+_ONLY_MARKERS = re.compile(f"(?:{fmt.HIDDEN_MARKER.pattern})+")
 
 
 class Addition(NamedTuple):
@@ -20,6 +30,7 @@ class Addition(NamedTuple):
     part: int = 0  # tells the messages of one stream, or of one turn's log calls, apart
     replaces: bool = False  # everything that the stream has added so far
     in_dialect: bool = False  # the event is a known provider's, even if it adds nothing
+    is_unread: bool = False  # it may say something, in a dialect that is not known
 
 
 class Content:
@@ -65,12 +76,19 @@ class Content:
 
 
 def _from_provider(interpreter: Interpreter, found: list[Piece]) -> Addition:
-    visible = [piece for piece in found if not is_hidden(piece.text)]
-    return Addition(visible, in_dialect=interpreter.dialect.name is not None)
+    visible = [
+        piece
+        for piece in found
+        if not (fmt.HIDDEN_MARKER.search if piece.by_provider else is_hidden)(piece.text)
+    ]
+    is_known = interpreter.dialect.name is not None
+    return Addition(
+        visible, in_dialect=is_known, is_unread=not (is_known or interpreter.dialect.error)
+    )
 
 
 def is_hidden(value: Any) -> bool:
-    return type(value) is str and value[:1] == "[" and bool(fmt.HIDDEN_MARKER.fullmatch(value))
+    return type(value) is str and value[:1] == "[" and bool(_ONLY_MARKERS.fullmatch(value))
 
 
 class Prompts:
@@ -102,11 +120,26 @@ def prompt_of(record: Record) -> str:
 
 
 def _whole_answer(payload: Json) -> list[Piece]:
+    found = _whole_choice(payload)
+    for choice in as_objects(payload.get("choices")):
+        if index := as_count(choice.get("index")):
+            found += (piece._replace(choice=index) for piece in _whole_choice(choice))
+    return found
+
+
+def _whole_choice(payload: Json) -> list[Piece]:
     found = pieces("reasoning", payload.get("reasoning"))
+    found += _whole_calls(payload.get("provider_tool_calls"), by_provider=True)
     found += pieces("text", payload.get("text")) + pieces("refusal", payload.get("refusal"))
-    for number, call in enumerate(as_objects(payload.get("tool_calls"))):
-        key, call_id = f"whole {number}", as_text(call.get("id")) or None
-        found.append(Piece("call", as_text(call.get("name")), key, call_id))
+    return found + _whole_calls(payload.get("tool_calls"), by_provider=False)
+
+
+def _whole_calls(calls: Any, *, by_provider: bool) -> list[Piece]:
+    found = []
+    for number, call in enumerate(as_objects(calls)):
+        key, call_id = f"whole {by_provider} {number}", as_text(call.get("id")) or None
+        found.append(Piece("call", as_text(call.get("name")), key, call_id, by_provider))
         found += pieces("arguments", call.get("arguments"), key)
-        found += pieces("result", call.get("result"), key)
+        if isinstance(result := call.get("result"), str):
+            found.append(Piece("result", result, key, call_id, by_provider))
     return found

@@ -6,11 +6,13 @@ from typing import Any, Literal
 from sselog import format as fmt
 from sselog.protocol.answer import Answer, Call
 from sselog.protocol.dialects.base import Json, as_objects
+from sselog.protocol.dialects.stop_reasons import OUTCOMES
 from sselog.protocol.requests import ToolResult, tool_results
 from sselog.read.record import Record
 from sselog.read.turns.build import BuiltTurn
-from sselog.read.turns.content import Content, Prompts, prompt_of
+from sselog.read.turns.content import Content, Prompts, is_hidden, prompt_of
 from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream, Turn, is_from_a_model
+from sselog.units import counted
 
 
 @dataclass
@@ -26,12 +28,19 @@ class ToolCall:
 
 @dataclass
 class Step:
-    """One thing that was said. A "failure" tells how a stream went wrong."""
+    """One thing that was said. A "failure" tells how a stream went wrong.
 
-    kind: Literal["prompt", "reasoning", "text", "refusal", "tool_call", "failure"]
+    A "choice" is a further answer to the same request, and a "note" is a remark of sselog's.
+    """
+
+    kind: Literal[
+        "prompt", "reasoning", "text", "refusal", "tool_call", "provider_call", "choice",
+        "failure", "note",
+    ]  # fmt: skip
     text: str = ""
     call: ToolCall | None = None
     retried: bool = False  # part of an attempt that failed and was made again
+    choice: Json | None = None
 
 
 @dataclass
@@ -43,15 +52,22 @@ class Transcript:
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        return [step.call for step in self.steps if step.call and not step.retried]
+        """Those that the program ran, or was asked to run."""
+        return [step.call for step in self._of("tool_call") if step.call]
 
     def joined(self, kind: str) -> str:
-        texts = (step.text for step in self.steps if step.kind == kind and not step.retried)
-        return "\n\n".join(texts)
+        return "\n\n".join(step.text for step in self._of(kind))
 
     def as_dict(self) -> Json:
-        said = {kind: self.joined(kind) for kind in ("text", "reasoning", "refusal")}
-        return self.turn.as_dict() | said | {"tool_calls": list(map(vars, self.tool_calls))}
+        said: Json = {kind: self.joined(kind) for kind in ("text", "reasoning", "refusal")}
+        said["tool_calls"] = list(map(vars, self.tool_calls))
+        said["provider_tool_calls"] = [vars(step.call) for step in self._of("provider_call")]
+        said["choices"] = [step.choice for step in self._of("choice")]
+        said["notes"] = [step.text for step in self._of("note")]
+        return self.turn.as_dict() | said
+
+    def _of(self, kind: str) -> list[Step]:
+        return [step for step in self.steps if step.kind == kind and not step.retried]
 
 
 @dataclass
@@ -70,6 +86,8 @@ class TranscriptBuilder:
     def __init__(self, turn: BuiltTurn) -> None:
         self._turn, self._content, self._prompts = turn, Content(), Prompts()
         self._parts: dict[object, _Part] = {}
+        self._unread: set[str] = set()  # streams
+        self._read: set[str] = set()
 
     def add(self, record: Record, stream: str | None) -> None:
         parts = self._parts
@@ -77,6 +95,8 @@ class TranscriptBuilder:
             parts[len(parts)] = _Part(prompt=prompt_of(record))
             return
         added = self._content.added_by(record, (self._turn.key, stream))
+        if stream and (added.pieces or added.is_unread):
+            (self._read if added.pieces else self._unread).add(stream)
         if added.replaces:
             for earlier in parts.values():
                 if earlier.stream == stream:
@@ -107,17 +127,29 @@ class TranscriptBuilder:
         kept: list[Step] = []
         for part, stream, rank, steps in zip(parts, streams, ranks, said, strict=True):
             calls.answer(part.results)
-            failed = stream and stream.outcome not in (COMPLETE, UNFINISHED)
-            if stream and failed and last_parts[part.stream] is part:
-                steps.append(Step("failure", failure_of(stream.outcome, stream.error)))
+            if stream and last_parts[part.stream] is part:
+                if stream.outcome not in (COMPLETE, UNFINISHED):
+                    steps.append(Step("failure", failure_of(stream.outcome, reason_of(stream))))
+                if note := note_on(stream):
+                    steps.append(Step("note", note))
             for step in steps:
                 step.retried = id(stream) in retried
                 is_best = rank == best.get(step.kind, rank)
-                if step.call and not step.retried:
+                if step.call and step.kind == "tool_call" and not step.retried:
                     is_best = calls.add(step.call, is_best=is_best)
                 if is_best:
                     kept.append(step)
+        if unread := self._count_unread(has_answer="text" in best):
+            note = f"The content of {counted(unread, 'stream')} was not read: unknown dialect."
+            kept.append(Step("note", note))
         return Transcript(self._turn.row, kept)
+
+    def _count_unread(self, *, has_answer: bool) -> int:
+        """What the program served only repeats an answer that the turn has from elsewhere."""
+        return sum(
+            not row.dialect and not (has_answer and row.direction == "served")
+            for row in (self._turn.streams[name].row for name in self._unread - self._read)
+        )
 
 
 class _ToolCalls:
@@ -157,6 +189,24 @@ def failure_of(outcome: str, error: str | None) -> str:
     return f"{outcome}: {error}" if error else outcome
 
 
+def reason_of(stream: Stream) -> str | None:
+    """Why it is not complete. A log without text still has the stop reason."""
+    if stream.outcome == "refused" and (not stream.error or is_hidden(stream.error)):
+        is_telling = OUTCOMES.get(stream.stop_reason or "") == "refused"
+        return stream.stop_reason if is_telling else None
+    return stream.error
+
+
+def note_on(stream: Stream) -> str | None:
+    """What its stop reason says that its outcome does not."""
+    reason = stream.stop_reason
+    if stream.outcome == UNFINISHED and OUTCOMES.get(reason or "") == UNFINISHED:
+        return f"The provider goes on in the background: {reason}"
+    if reason and reason not in OUTCOMES and stream.outcome == COMPLETE:
+        return f"Unknown stop reason: {reason}"
+    return None
+
+
 def _rank(stream: Stream | None) -> int:
     """The order of trust in `build.py`."""
     return 1 if stream is None else 0 if is_from_a_model(stream) else 2
@@ -166,13 +216,23 @@ def _steps(part: _Part) -> list[Step]:
     if part.prompt is not None:
         return [Step("prompt", part.prompt)]
     answer = part.answer
-    said = [
+    steps = [
         Step("reasoning", answer.reasoning),
+        *(Step("provider_call", call=_tool_call(call)) for call in answer.provider_calls),
         Step("text", answer.text),
         Step("refusal", answer.refusal),
+        *(Step("tool_call", call=_tool_call(call)) for call in answer.tool_calls),
+        *(choice_step(index, answer.choices[index]) for index in sorted(answer.choices)),
     ]
-    calls = [Step("tool_call", call=_tool_call(call)) for call in answer.tool_calls]
-    return [step for step in said if step.text] + calls
+    return [step for step in steps if step.text or step.call]
+
+
+def choice_step(index: int, answer: Answer) -> Step:
+    calls = [f"→ {call.name} {call.arguments_raw}" for call in answer.tool_calls]
+    text = "\n".join(filter(None, [answer.text, answer.refusal, *calls]))
+    said = {"text": answer.text, "reasoning": answer.reasoning, "refusal": answer.refusal}
+    whole = {"index": index, **said, "tool_calls": [vars(_tool_call(c)) for c in answer.tool_calls]}
+    return Step("choice", f"Choice {index}: {text}", choice=whole)
 
 
 def _tool_call(call: Call) -> ToolCall:

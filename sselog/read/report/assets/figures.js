@@ -60,6 +60,7 @@ const OUTCOME_LOOKS = new Map([
   ["complete", ["✓", "good"]],
   ["unfinished", ["…", "warning"]],
   ["length", ["▲", "warning"]],
+  ["refused", ["⊘", "warning"]],
   ["aborted", ["■", "warning"]],
   ["abandoned", ["□", "warning"]],
   ["truncated", ["◆", "bad"]],

@@ -6,6 +6,8 @@ const STEP_TITLES = {
   text: "Answer",
   refusal: "Refusal",
   tool_call: "Tool call",
+  provider_call: "Tool run by the provider",
+  choice: "Further answer",
   failure: "Failure",
 };
 
@@ -43,7 +45,7 @@ function passage(selector, text, query) {
 }
 
 function stepView(step, query) {
-  if (step.kind === "gap") return make("p.gap", step.text);
+  if (step.kind === "gap" || step.kind === "note") return make("p.gap", step.text);
   const title = make(
     "h3",
     STEP_TITLES[step.kind],
@@ -51,7 +53,7 @@ function stepView(step, query) {
     step.retried && make("span", "in an attempt that was retried"),
   );
   const body =
-    step.kind === "tool_call"
+    step.kind.endsWith("_call")
       ? [
           step.text && passage("pre", step.text, query),
           step.result != null && [make("h3", "Result"), passage("pre", step.result || "(empty)", query)],
