@@ -42,6 +42,42 @@ _AGENT_EVENTS = [
     ("", {"type": "TEXT_MESSAGE_CONTENT", "delta": "Hi"}),
     ("", {"type": "RUN_FINISHED", "usage": [{"model": "m", "inputTokens": 3, "outputTokens": 1}]}),
 ]
+_CALL = {"id": "c", "function": {"name": "f", "arguments": "{}"}}
+_PARTS = {"artifactId": "a", "parts": [{"text": "Hi"}, {"data": {"a": 1}}]}
+_NEWER_DIALECTS = [
+    [
+        {"type": "content-delta", "delta": {"message": {"content": {"text": "Hi"}}}},
+        {"type": "tool-call-start", "index": 0, "delta": {"message": {"tool_calls": _CALL}}},
+        {"type": "message-end", "delta": {"finish_reason": "ERROR", "usage": {"tokens": {}}}},
+    ],
+    [
+        {"event_type": "step.start", "index": 0, "step": {"type": "function_call", "id": "c"}},
+        {"event_type": "step.delta", "index": 0, "delta": {"arguments": "{}"}},
+        {"event_type": "step.delta", "index": 1, "delta": {"type": "text", "text": "Hi"}},
+        {"event_type": "interaction.completed", "interaction": {"status": "failed", "usage": {}}},
+    ],
+    [
+        {"type": "text-delta", "id": "t", "delta": "Hi"},
+        {"type": "tool-input-available", "toolCallId": "c", "toolName": "f", "input": {}},
+        {"type": "tool-output-available", "toolCallId": "c", "output": [1]},
+        {"type": "finish", "finishReason": "content-filter"},
+    ],
+    [
+        {"jsonrpc": "2.0", "result": {"task": {"id": "t", "status": {"state": "working"}}}},
+        {"jsonrpc": "2.0", "result": {"kind": "artifact-update", "artifact": _PARTS}},
+        {"statusUpdate": {"status": {"state": "TASK_STATE_FAILED", "message": _PARTS}}},
+    ],
+    # Whole responses
+    [
+        {"choices": [{"message": {"content": "Hi", "tool_calls": [_CALL]}}, {"text": "Ho"}]},
+        {"type": "message", "content": [{"type": "mcp_tool_use"}], "usage": {"iterations": [{}]}},
+        {"output": [{"type": "web_search_call", "action": {"type": "search"}}], "status": "queued"},
+        {"finish_reason": "COMPLETE", "message": {"content": [{"text": "Hi"}]}},
+        {"status": "completed", "steps": [{"type": "thought", "summary": [{"text": "Hm"}]}]},
+        {"data": [{"embedding": [0.5]}, {"embedding": "AAAA"}], "usage": {"prompt_tokens": 1}},
+        {"embeddings": {"float": [[0.5]]}, "texts": ["a"], "meta": {"billed_units": {}}},
+    ],
+]  # fmt: skip
 _CONVERSATION = [
     {"role": "user", "content": [{"type": "text", "text": "Which tests fail?"}]},
     {"role": "assistant", "tool_calls": [{"id": "call_1"}]},
@@ -49,6 +85,7 @@ _CONVERSATION = [
     {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "x"}]},
     {"role": "user", "parts": [{"functionResponse": {"name": "f", "response": {"a": 1}}}]},
     {"type": "function_call_output", "call_id": "call_1", "output": "x"},
+    {"type": "function_result", "call_id": "call_1", "result": [{"type": "text", "text": "x"}]},
 ]
 
 STREAMS = [
@@ -57,8 +94,11 @@ STREAMS = [
         *(list(write(reply, "gemini-like")) for write in _WRITERS for reply in _REPLIES),
         _STREAMED_ARGUMENTS,
         _AGENT_EVENTS,
+        *([("", data) for data in events] for events in _NEWER_DIALECTS),
         *map(_events_in, _recorded("*.sse")),
     )
 ]
 REQUESTS = [json.dumps({key: _CONVERSATION}) for key in ("messages", "input", "contents")]
+REQUESTS += ['{"message": "Hi", "chat_history": [{"role": "TOOL", "tool_results": [{}]}]}']
+REQUESTS += ['{"model": "m", "prompt": ["Hi"]}']
 REQUESTS += [raw.decode() for raw in _recorded("*.request.json") if len(raw) < 20_000]

@@ -4,22 +4,41 @@ import json
 
 from mutation import Choices, bent_events, bent_request
 
+from sselog.format import parse_json
 from sselog.protocol import requests
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects import Interpreter
+from sselog.protocol.dialects.embeddings import without_vectors
+from sselog.protocol.summary import StreamSummary, revised
 
 
 def check(choices: Choices) -> None:
     if choices.ConsumeIntInRange(0, 4) == 4:
         _check_request(bent_request(choices))
         return
-    interpreter, answer = Interpreter(), Answer()
-    for name, data in bent_events(choices):
-        answer.add(interpreter.feed(name, data if isinstance(data, str) else json.dumps(data)))
+    interpreter, events = Interpreter(), bent_events(choices)
+    answer, summary = Answer(), StreamSummary(0.0)
+    for name, data in events:
+        text = data if isinstance(data, str) else json.dumps(data)
+        answer.add(interpreter.feed(name, text))
+        summary.add(name, parsed := parse_json(text, text), 0.0)
+        whole, its_answer = Interpreter(), Answer()  # any event could also be a whole response
+        its_answer.add(whole.feed_body(parsed))
+        _check_answer(whole, its_answer)
+        without_vectors(parsed)
+    _check_answer(interpreter, answer)
+    assert all(isinstance(call.arguments_raw, str) for call in summary.tool_calls)
+    end = summary.payload("eof", None, 0.0)
+    del end["streamed"]  # as the first release wrote it
+    assert revised(end)["usage"] == end["usage"]
+
+
+def _check_answer(interpreter: Interpreter, answer: Answer) -> None:
     dialect = interpreter.dialect
     texts = [answer.text, answer.reasoning, answer.refusal]
     texts += [dialect.model, dialect.response_id, dialect.stop_reason, dialect.error]
-    for call in answer.tool_calls:
+    texts += [dialect.service_tier, dialect.why]
+    for call in answer.tool_calls + answer.provider_calls:
         texts += [call.name, call.id, call.result, call.arguments_raw]
         assert call.arguments == {} or call.arguments_raw
     for text in texts:
@@ -38,4 +57,6 @@ def _check_request(body: object) -> None:
         assert prompt.is_new == any(message is messages[prompt.position] for message in new)
     assert all(isinstance(result.text, str) for result in requests.tool_results(messages))
     assert isinstance(requests.model_of("/v1/messages", body), str | None)
+    for path in ("/v1/chat", "/completions", "/responses", "/interactions", "/embed"):
+        assert isinstance(requests.is_model_call(path, body), bool)
     assert isinstance(requests.params_of(body), dict)

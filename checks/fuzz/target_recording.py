@@ -10,6 +10,7 @@ from scripted import encode
 
 from sselog import format
 from sselog.protocol.dialects import Interpreter, event_name
+from sselog.protocol.dialects.base import DECLINED
 from sselog.protocol.sse import Decoder, parse_block
 from sselog.recorder import Recorder
 
@@ -36,6 +37,8 @@ def check(choices: Choices) -> None:
     events = [block for block in map(parse_block, Decoder().feed(raw)) if block.data is not None]
     stored = [each["line"] for each in records if not each["event"].startswith("sselog.")]
     assert stored == [format.line_of(block.data) for block in events]
+    if b"error:" in raw:  # a field of that name counts too, although it makes no event
+        return
     expected = _plain_summary(events) | {"events": len(events), "bytes": len(raw)}
     differing = {
         key: (summary[key], want) for key, want in expected.items() if summary[key] != want
@@ -48,17 +51,18 @@ def _plain_summary(events: list[Any]) -> dict[str, Any]:
     for block in events:
         interpreter.feed(event_name(block.name, format.parse_json(block.data)), block.data)
     dialect = interpreter.dialect
+    outcome, error = "truncated" if dialect.name else "complete", None
     if dialect.error:
-        outcome = "error"
+        outcome, error = "error", dialect.error
+    elif dialect.ended and dialect.outcome != "complete":
+        outcome, error = dialect.outcome, dialect.why
     elif dialect.ended:
-        outcome = dialect.outcome
-    else:
-        outcome = "truncated" if dialect.name else "complete"
+        outcome, error = ("refused", DECLINED) if dialect.declined else ("complete", None)
     summary = {"outcome": outcome, "dialect": dialect.name, "model": dialect.model}
     summary |= {"stop_reason": dialect.stop_reason, "usage": interpreter.usage}
     # The log cuts long text and deep values.
-    if len(dialect.error or "") < 1000:
-        summary["error"] = dialect.error
-    if json.dumps(dialect.raw_usage).count("{") < 50:
+    if len(error or "") < 1000:
+        summary["error"] = error
+    if json.dumps(dialect.raw_usage).count("{") < 50 and not any(dialect.billed_tools.values()):
         summary["raw_usage"] = dialect.raw_usage
     return summary

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, count, groupby, repeat
 from typing import Any, NamedTuple
 
-from sselog.format import RESPONSE, cut_marker, parse_json
+from sselog.format import cut_marker, parse_json
 from sselog.privacy.redactor import Redactor, without
 from sselog.privacy.rules import Span
 from sselog.privacy.snapshots import Run, Sent, sent_as, spans_of_beginnings
@@ -94,17 +94,11 @@ class HeldText:
                 self._hold_strings(event, {"chunk": news} if is_wrapped else data, structure)
         return structure
 
-    def add_body(self, body: Any) -> Any:
-        """The same for a whole response, of which only the answer is held."""
-        self._hold_pieces(RESPONSE, self._interpreter.feed_body(body))
-        return structure_of(body, from_provider=self._interpreter.dialect.name is not None)
-
     def _hold_pieces(self, event: str, pieces: list[Piece]) -> None:
         for piece in pieces:
             if piece.kind != "withdrawn":
-                self._append(
-                    _Part(event, _path_of(piece), frozenset(), piece.text, piece, self._block)
-                )
+                path = (-1, piece.kind, piece.call, piece.choice)  # no event's data has this place
+                self._append(_Part(event, path, frozenset(), piece.text, piece, self._block))
             elif len(self._withdrawn) <= len(self._parts):
                 self._withdrawn.add(piece.block or piece.call)
 
@@ -223,24 +217,6 @@ class HeldText:
         self._is_discarding = True
         for held in (self._parts, self._runs, self._ids_seen, self._cut_parts):
             held.clear()
-
-
-def has_split_secret(body: Any, redactor: Redactor) -> bool:
-    """Whether a whole response has something to take out that none of its strings has alone."""
-    if isinstance(body, list):  # the chunks of a stream
-        return True
-    texts = defaultdict(list)
-    for piece in Interpreter().feed_body(body):
-        texts[_path_of(piece)].append(piece.text)
-    return any(
-        len(parts) > 1 and redactor.text("".join(parts)) != "".join(map(redactor.text, parts))
-        for parts in texts.values()
-    )
-
-
-def _path_of(piece: Piece) -> Path:
-    """A place that no event's data has."""
-    return -1, piece.kind, piece.call, piece.choice
 
 
 def _texts_of(answer: Answer) -> list[str]:

@@ -12,7 +12,7 @@ from sselog import format
 from sselog.events.event import Event
 from sselog.events.values import to_json
 from sselog.interrupts import reraise_interrupt
-from sselog.privacy.held_text import HeldText, has_split_secret
+from sselog.privacy.held_text import HeldText
 from sselog.privacy.redactor import Redactor
 from sselog.privacy.structure import (
     DELTA_KEYS,
@@ -21,7 +21,6 @@ from sselog.privacy.structure import (
     is_delta,
     is_token,
     structure_of,
-    without_tokens,
 )
 from sselog.protocol.dialects.a2a import A2A
 from sselog.settings import Settings
@@ -107,19 +106,6 @@ class PrivacyPolicy:
             return self.clean_words(structure_of(value, name))
         except Exception as error:
             return self._failed(error, value)
-
-    def body(self, body: Any, parts: Callable[["PrivacyPolicy"], Parts]) -> Any:
-        """Of a whole response. Where it splits a secret, its text moves to `parts`."""
-        try:
-            if self.keeps_text and not has_split_secret(body, self._redactor):
-                return self._redactor.value(without_tokens(body))
-            held = parts(self).text
-            structure = held.add_body(body)
-            if not self.keeps_text:
-                held.discard()
-            return self.clean_words(structure)
-        except Exception as error:
-            return self._failed(error, body)
 
     def wire(self, lines: str, name: str) -> str:
         return "\n".join(self._wire_line(line, name) for line in lines.split("\n"))

@@ -32,7 +32,6 @@ _OPAQUE_KEYS = frozenset({
     "partialArgs", "result", "properties", "snapshot", "structuredContent", "token", "tokens",
     "object", "parsed", "parsed_arguments", "partial",
 })  # fmt: skip
-_TOKENS_KEY = re.compile(r"logprobs(?:Result)?$|token_ids$|^tokens$")
 _TOKEN_NUMBER = re.compile(r"(?:^|_)(?:id|token|byte|char)$")
 _LARGE_NUMBER = re.compile(r"created|_at$|time|tokens$|Count$|nanos|_[mn]s$|bytes|size|usd_ticks$")
 _DELTA_NAME = re.compile(
@@ -139,23 +138,6 @@ class _Hider:
 
 def _is_usage(value: Any) -> bool:
     return isinstance(value, dict) and all(key.endswith("_tokens") for key in value)
-
-
-def without_tokens(value: Any) -> Any:
-    """A whole response can spell its text once more, token by token, where no rule finds it."""
-    if isinstance(value, list):
-        return list(map(without_tokens, value))
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: _as_size(item)
-        if item
-        and isinstance(item, dict | list)
-        and _TOKENS_KEY.search(key)
-        and not _is_usage(item)
-        else without_tokens(item)
-        for key, item in value.items()
-    }
 
 
 def _as_size(value: Any) -> str:

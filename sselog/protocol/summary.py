@@ -116,7 +116,7 @@ class StreamSummary:
             "duration_ms": self._since_request(ended),
             "stop_reason": dialect.stop_reason,
             "usage": self.interpreter.usage,
-            "raw_usage": dialect.raw_usage,
+            "raw_usage": self._raw_usage(),
             "error": error,
             "ending": ending,
             "digest": digest,
@@ -131,6 +131,14 @@ class StreamSummary:
         ):
             self._first_token = arrived
             self.interpreter.dialect.wants_content = False
+
+    def _raw_usage(self) -> dict[str, Any] | None:
+        """Searches that are reported apart from it join it, under Anthropic's keys for them."""
+        dialect = self.interpreter.dialect
+        billed = {tool: count for tool, count in dialect.billed_tools.items() if count}
+        if billed and dialect.raw_usage:
+            return {"server_tool_use": billed} | dialect.raw_usage
+        return dialect.raw_usage
 
     def _since_request(self, moment: float | None) -> float | None:
         return None if moment is None else round((moment - self.began) * 1000, 1)

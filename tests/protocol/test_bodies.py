@@ -135,6 +135,11 @@ def test_a_body_that_is_no_answer_is_not_complete(body, ending, outcome, error):
     assert (end["outcome"], end["error"]) == (outcome, error)
 
 
+def test_embedded_texts_that_come_back_are_hidden_too():
+    stored, _ = without_vectors({"embeddings": [[0.5]], "texts": ["Hi"]})
+    assert stored["texts"] == ["[sselog hid 2 bytes]"]
+
+
 VECTOR = [0.25, -0.5, 0.125]
 PACKED = base64.b64encode(struct.pack("3f", *VECTOR)).decode()
 

@@ -131,7 +131,8 @@ class AnthropicMessages(Dialect):
         usage, earlier = as_object(reported), self.raw_usage or {}
         inputs = {key: usage[key] for key in _INPUTS if usage.get(key) is not None}
         # Where the input is counted anew, as after a compaction, its zeros are meant.
-        if any(count and count != earlier.get(key) for key, count in inputs.items()):
+        changed = (count != earlier.get(key) for key, count in inputs.items() if count)
+        if any(changed) or (usage.get("iterations") and any(inputs.values())):
             earlier = earlier | inputs
             if inputs.get("cache_creation_input_tokens") == 0:
                 earlier.pop("cache_creation", None)

@@ -56,6 +56,7 @@ class Dialect:
         self.outcome = "complete"  # if it has ended
         self.why: str | None = None  # it is not complete
         self.declined = False
+        self.billed_tools: dict[str, int] = {}  # that the provider reports outside its usage
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:

@@ -36,19 +36,30 @@ class Cohere(Dialect):
     def events_of(body: Json) -> list[Json]:
         if "text" in body and "generation_id" in body:
             return [
-                body | {"event_type": "text-generation"},
-                body | {"event_type": "tool-calls-generation"},
-                body | {"event_type": "stream-end", "response": body},
+                {"event_type": "text-generation", "is_finished": False, "text": body["text"]},
+                {"event_type": "tool-calls-generation", "tool_calls": body.get("tool_calls")},
+                {
+                    "event_type": "stream-end",
+                    "finish_reason": body.get("finish_reason"),
+                    "response": body,
+                },
             ]
         message = as_object(body.get("message"))
         if not (message and "finish_reason" in body):
             return []
-        parts: list[Json] = [{"tool_plan": message.get("tool_plan")}]
-        parts += ({"content": part} for part in as_objects(message.get("content")))
-        parts += ({"tool_calls": call} for call in as_objects(message.get("tool_calls")))
+        parts = [("tool-plan-delta", {"tool_plan": message.get("tool_plan")})]
+        parts += (
+            ("content-start", {"content": each}) for each in as_objects(message.get("content"))
+        )
+        calls = as_objects(message.get("tool_calls"))
+        parts += (("tool-call-start", {"tool_calls": call}) for call in calls)
+        ending = {key: value for key, value in body.items() if key != "message"}
         return [
-            *({"index": at, "delta": {"message": part}} for at, part in enumerate(parts)),
-            {"type": "message-end", "id": body.get("id"), "delta": body},
+            *(
+                {"type": kind, "index": at, "delta": {"message": part}}
+                for at, (kind, part) in enumerate(parts)
+            ),
+            {"type": "message-end", "id": body.get("id"), "delta": ending},
         ]
 
     def feed(self, event: str, data: Json) -> list[Piece]:

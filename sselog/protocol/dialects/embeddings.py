@@ -13,6 +13,7 @@ from sselog.protocol.dialects.base import (
     as_count,
     as_object,
     as_objects,
+    as_text,
     first_count,
     known_sum,
 )
@@ -63,13 +64,15 @@ class Embeddings(Dialect):
 
 
 def without_vectors(body: Any) -> tuple[Any, Json]:
-    """The body with a marker for each vector; how many there were, and the longest's dimensions."""
+    """The body with markers for its vectors and texts; how many vectors, and how long at most."""
     lengths: list[int] = []
 
     def hide(value: Any, key: str, is_held: bool, depth: int) -> Any:
         if is_held and isinstance(value, str) and key in _BASE64_KEYS:
             lengths.append(len(value.rstrip("=")) * 3 // 4 // 4)  # of 32-bit floats
             return hidden_marker(len(value))
+        if depth == 1 and key == "texts" and isinstance(value, list):  # Cohere sends them back
+            return [hidden_marker(len(as_text(text).encode())) for text in value]
         if depth > _DEEPEST or not value:
             return value
         if isinstance(value, dict):

@@ -38,7 +38,6 @@ class Gemini(Dialect):
         self._call_count = 0
         self._arguments: Json = {}
         self._size = self._provider_calls = 0
-        self._has_searched = False
         self._others: dict[str, Gemini] = {}
 
     @staticmethod
@@ -105,7 +104,7 @@ class Gemini(Dialect):
         reason = candidate.get("finishReason")
         if reason and as_text(reason) and reason != "FINISH_REASON_UNSPECIFIED":
             self.end(reason, as_text(candidate.get("finishMessage")))
-        if "groundingMetadata" in candidate and self.wants_content:
+        if "groundingMetadata" in candidate:
             found += self._search(as_object(candidate["groundingMetadata"]))
         return found
 
@@ -132,9 +131,12 @@ class Gemini(Dialect):
         return found
 
     def _search(self, grounding: Json) -> list[Piece]:
-        if self._has_searched or not (queries := grounding.get("webSearchQueries")):
+        queries, is_first = grounding.get("webSearchQueries"), not self.billed_tools
+        if not (queries and isinstance(queries, list)):
             return []
-        self._has_searched = True
+        self.billed_tools = billed_searches(self.model, len(queries))
+        if not is_first:
+            return []
         found = call_pieces("search", "google_search", None, {"queries": queries}, by_provider=True)
         if sources := grounding.get("groundingChunks"):
             found.append(Piece("result", json_text(sources), "search", by_provider=True))
@@ -157,6 +159,12 @@ class Gemini(Dialect):
             found += pieces("arguments", json_text(self._arguments), str(self._call_count))
             self._arguments = {}
         return found
+
+
+def billed_searches(model: str | None, queries: int) -> dict[str, int]:
+    """Before Gemini 3, a prompt was billed once, however many queries it led to."""
+    is_old = "gemini-1" in (model or "") or "gemini-2" in (model or "")
+    return {"web_search_requests": min(queries, 1) if is_old else queries}
 
 
 def _merge(arguments: Json, partial: Json) -> None:

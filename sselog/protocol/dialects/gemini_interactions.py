@@ -21,6 +21,7 @@ from sselog.protocol.dialects.base import (
     remember,
     total,
 )
+from sselog.protocol.dialects.gemini import billed_searches
 
 _RUNNING = ("", "queued", "in_progress")
 
@@ -85,6 +86,9 @@ class GeminiInteractions(Dialect):
 
     def _note_usage(self, usage: object) -> None:
         self.raw_usage = merged(self.raw_usage, as_object(usage)) or None
+        for tool in as_objects(as_object(usage).get("grounding_tool_count")):
+            if tool.get("type") == "google_search":
+                self.billed_tools = billed_searches(self.model, as_count(tool.get("count")) or 0)
 
     def _start(self, index: str, step: Json) -> list[Piece]:
         remember(self._steps, index, {key: step.get(key) for key in ("type", "id", "call_id")})

@@ -150,7 +150,22 @@ class OpenAIResponses(Dialect):
             self.error = self.error or INCOMPLETE + (reason or "no reason given")
         self.end(reason if reason in OUTCOMES else status)
         self.stop_reason = status
-        return self._not_streamed(as_objects(response.get("output")))
+        output = as_objects(response.get("output"))
+        self._count_searches(output, as_object(response.get("tool_usage")))
+        return self._not_streamed(output)
+
+    def _count_searches(self, output: list[Json], reported: Json) -> None:
+        searches = [
+            item.get("type")
+            for item in output
+            if item.get("status") != "failed"
+            and as_object(item.get("action")).get("type", "search") == "search"
+        ]
+        billed = as_count(as_object(reported.get("web_search")).get("num_requests"))
+        self.billed_tools = {
+            "web_search_requests": searches.count("web_search_call") if billed is None else billed,
+            "file_search_requests": searches.count("file_search_call"),
+        }
 
     def _not_streamed(self, output: list[Json]) -> list[Piece]:
         """Goes by kind, since the final list may have other ids and positions than the events."""
