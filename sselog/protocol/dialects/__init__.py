@@ -58,8 +58,12 @@ class Interpreter:
         if dialect.name is None:
             dialect = self.dialect = self._detect(event, data)
         try:
-            is_error = "error" in (event, data.get("type"), data.get("object"))
-            if is_error or ("error" in data and self._has_error(data)):
+            if (
+                event == "error"
+                or data.get("type") == "error"
+                or ("object" in data and data["object"] == "error")
+                or ("error" in data and self._has_error(data))
+            ):
                 dialect.error = dialect.error or describe_error(data.get("error") or data)
             return dialect.feed(event, data)
         except RecursionError:  # a value too deep to write as text
