@@ -9,7 +9,7 @@ import pytest
 
 import sselog
 from read.agent import recording
-from read.logs import Script, as_codex, encode, run_json, transcripts, write, write_sample_log
+from read.logs import as_codex, encode, run_json, transcripts, write, write_sample_log
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.tail import last_records
@@ -215,13 +215,39 @@ def test_each_hash_of_one_long_session_gives_its_turn_as_the_whole_session_does(
     assert shown["text"] == "Answer 1"
 
 
-def test_a_hash_gives_the_records_of_its_turn_that_do_not_carry_it(tmp_path):
-    script = Script()
-    chat = script.session("only")
-    for _ in range(3):
-        chat.log("turn.filler", text="x " * 2**15)
-    hashes = [chat.prompt("First"), chat.prompt("And then", same_turn=True)]
+def test_a_hash_gives_the_records_of_its_turn_that_do_not_carry_it(agent):
+    fill(agent)
+    chat = agent.session("only")
+    hashes = [chat.prompt(text, turn_id="1") for text in ("First", "And then")]
     chat.answer("Both")
     for digest in hashes:
-        [shown] = run_json("show", digest, "--log", script.save(tmp_path / "log"))
+        [shown] = run_json("show", digest, "--log", agent.log)
         assert (shown["text"], shown["streams"]) == ("Both", 1)
+
+
+@pytest.mark.parametrize("at", range(5))
+def test_one_escaped_record_is_found_among_the_recorders_own(at, agent, tmp_path):
+    fill(agent)
+    chat = agent.session("chat")
+    digests = [chat.prompt("Answered")]
+    chat.answer("Yes")
+    digests.append(chat.prompt("Alone in its turn"))
+    agent.session("last").prompt("Bye")
+    lines = agent.log.read_text("utf-8").splitlines(keepends=True)
+    number = len(lines) - 7 + at
+
+    def with_escaped(*ids):
+        line = lines[number]
+        for each in ids:
+            line = line.replace(each, f"\\u{ord(each[0]):04x}{each[1:]}")
+        assert line != lines[number]
+        (tmp_path / "escaped").write_text("".join([*lines[:number], line, *lines[number + 1 :]]))
+        return tmp_path / "escaped"
+
+    def places(path, **wanted):
+        return [(record.flow_id, record.data_count) for record in sselog.read(path, **wanted)]
+
+    for wanted in ({"sid": "chat"}, *({"hash": digest} for digest in digests)):
+        assert places(with_escaped("chat", *digests), **wanted) == places(agent.log, **wanted)
+        for ids in (["chat"], digests):
+            assert transcripts(with_escaped(*ids), **wanted) == transcripts(agent.log, **wanted)

@@ -16,10 +16,10 @@ _MOST_NEEDLES = 8  # more searches than these take longer than looking at every 
 _HELD_BYTES = 32 * 2**20
 
 # Some writers escape punctuation, so an id is searched for by a run of these characters. JSON has
-# one other spelling of them, which starts with _ESCAPE.
+# one other spelling of them, _ESCAPED_PLAIN.
 _PLAIN_RUN = re.compile(r"[A-Za-z0-9_-]+")
 _PLAIN_RUN_OF_A_NAME = re.compile(r"[A-Za-z0-9_.-]+")
-_ESCAPE = b"\\u00"
+_ESCAPED_PLAIN = re.compile(rb"\\u00(?i:2[de]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5f)")
 _START = b'{"event":"'
 _OWN_STARTS = tuple(_START + prefix.encode() for prefix in OWN_EVENTS)
 _STREAM_KEY = b',"stream":"'
@@ -64,7 +64,13 @@ class Prefilter:
         return (line for line, stream in found if stream in wanted or not stream.isalnum())
 
     def _found_in(self, block: bytes) -> list[bytes]:
-        return _lines_with(self._needles, block) if self._needles else BytesIO(block).readlines()
+        if not self._needles:
+            return BytesIO(block).readlines()
+        escapes = [b"\\u00"] if self._hides_needles(block) else []
+        return _lines_with([*self._needles, *escapes], block)
+
+    def _hides_needles(self, block: bytes) -> bool:
+        return bool(_ESCAPED_PLAIN.search(block))
 
 
 class Growing(Prefilter):
@@ -80,6 +86,12 @@ class Growing(Prefilter):
             if self._needles is not needles:
                 yield from self.lines(block.partition(line)[2])
                 return
+
+    def _hides_needles(self, block: bytes) -> bool:
+        """It trusts the Recorder's blocks: escapes take four times as long to find as a hash."""
+        first, last = block[: block.find(b"\n") + 1], block[block.rfind(b"\n", 0, -1) + 1 :]
+        is_trusted = _is_recorders_spelling(first) and _is_recorders_spelling(last)
+        return not is_trusted and super()._hides_needles(block)
 
 
 class WithoutDeltas(Prefilter):
@@ -162,10 +174,6 @@ def _with_streams(lines: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _lines_with(needles: list[bytes], block: bytes) -> list[bytes]:
-    # To search all of each block for escapes would take longer than everything else.
-    first, last = block.find(b"\n") + 1, block.rfind(b"\n", 0, -1) + 1
-    if not (_is_recorders_spelling(block[:first]) and _is_recorders_spelling(block[last:])):
-        needles = [*needles, _ESCAPE]
     ends = {}
     for needle in needles:
         end = 0
@@ -177,7 +185,7 @@ def _lines_with(needles: list[bytes], block: bytes) -> list[bytes]:
 
 def _is_recorders_spelling(line: bytes) -> bool:
     has_ends = line.startswith(_START) and line.endswith(b'"}\n')
-    return has_ends and line.rfind(b'","run":"') > 0 and line.find(_ESCAPE) < 0
+    return has_ends and line.rfind(b'","run":"') > 0 and not _ESCAPED_PLAIN.search(line)
 
 
 EVERY_LINE = Prefilter()

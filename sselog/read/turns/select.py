@@ -136,7 +136,8 @@ def _select_by_hash(logs: Logs, filters: Filters, digest: str) -> Selection:
     found = logs.records(prefilter, filters.since)
     of_hash = (each for each in found if each.user_msg_hash == digest)
     if (first := next((each for each in of_hash if filters.sid in (None, each.sid)), None)) is None:
-        return Selection([], None)
+        escaped = find_id(logs, digest, filters.since, "hash")  # which `Growing` can pass over
+        return _select_in_sessions(logs, filters, {escaped.sid}) if escaped else Selection([], None)
     prefilter.add([flow_needle(first.flow_id or "")])
     found = (
         chain([first], found) if first.data_count == 0 else logs.records(prefilter, filters.since)
