@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from read.agent import recording
-from read.logs import Script, chunk, conversation, run, run_json
+from read.agent import amend, recording
+from read.logs import chunk, conversation, run, run_json, write
 from sselog.cli.render.terminal import safe
 from support import SSELOG
 
@@ -70,12 +70,15 @@ def test_the_last_turn_is_the_one_that_began_last(log_path):
     "command", [["show"], ["show", "--markdown"], ["show", "--json"], ["tail"], ["tail", "--raw"]]
 )
 def test_logged_text_cannot_control_the_terminal(command, log_path):
-    script = Script()
-    session = script.session(HOSTILE)
-    session.prompt(HOSTILE)
-    session.answer(HOSTILE, chunk(call=("1", HOSTILE, HOSTILE)), outcome=HOSTILE, model=HOSTILE)
-    session.log(f"turn.{HOSTILE}", text=HOSTILE)
-    output = on_a_terminal(*command, "--log", script.save(log_path))
+    with recording(log_path) as agent:
+        session = agent.session(HOSTILE)
+        session.prompt(HOSTILE)
+        call = chunk(call=("1", HOSTILE, HOSTILE)) | {"model": HOSTILE}
+        session.answer(HOSTILE, call, model=HOSTILE)
+        session.log(f"turn.{HOSTILE}", text=HOSTILE)
+        found = agent.timed()
+    amend(found[-2], outcome=HOSTILE)  # as only a forged log has it
+    output = on_a_terminal(*command, "--log", write(log_path, found))
     uncoloured = re.sub(r"\x1b\[[\d;]*m", "", output)
     assert safe(uncoloured) == uncoloured
     assert "[red]x[/red]" in output

@@ -6,9 +6,10 @@ Run as a script, it records `conversation.jsonl` anew: PYTHONPATH=tests python t
 import asyncio
 import json
 import tempfile
-from collections import deque
+from collections import Counter, deque
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 
 import httpx2
@@ -38,12 +39,20 @@ def finished(said, tokens=(1000, 100)):
 
 class Agent:
     def __init__(self, recorder):
-        self.recorder = recorder
+        self.recorder, self._pauses = recorder, Counter()
 
     @property
     def log(self):
         assert self.recorder.flush(30)
         return self.recorder.settings.path
+
+    def pause(self, milliseconds):
+        """Puts off the next record by this much more, on the clock of `timed`."""
+        self._pauses[len(records(self.log))] += milliseconds
+
+    def timed(self, start=START):
+        """What is recorded so far, as if each record had taken a tenth of a second."""
+        return with_measured_ends(retimed(records(self.log), start, self._pauses))
 
     def session(self, sid, **options):
         return Chat(self.recorder, self.recorder.session(sid, **options))
@@ -139,31 +148,87 @@ def converse(agent):
     second.answer("Autumn moon", ask=ask, tokens=None)
 
 
-def with_fixed_clock(recorded):
-    """A tenth of a second between records, and ids that are the same each time."""
-    opening_first = sorted(recorded, key=lambda record: record["event"] != fmt.SESSION_START)
-    streams, hashes, waits = {}, {}, iter([100.0, 100.0, None, 850.0, 100.0])
-    for number, record in enumerate(opening_first):
-        time = START + timedelta(milliseconds=100 * number)
-        sid, about = record["sid"], record["metadata"]
+def relay(agent):
+    """A served stream that begins in the process's session, and goes on in the user's."""
+
+    def endpoint():
+        yield b": waiting\n\n"
+        user = agent.session("web-7")
+        user.prompt("Relay this")
+        user.answer("Re", "layed")
+        yield from ("Re", finished("layed"))
+
+    agent.serve(None, endpoint())
+
+
+def recorded(play, start=START):
+    """The `timed` records of what `play` does with an agent."""
+    with tempfile.TemporaryDirectory() as folder, recording(Path(folder, "log.jsonl")) as agent:
+        play(agent)
+        return agent.timed(start)
+
+
+def retimed(found, start, pauses):
+    """A tenth of a second between records, and the hashes that their new times give."""
+    hashes, paused = {}, 0
+    for number, record in enumerate(found):
+        paused += pauses[number]
+        time = start + timedelta(milliseconds=100 * number + paused)
         record["t"] = time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        record["run"], about["pid"] = f"r{sid}", 4242 if sid == "chat-42" else 77
-        if record["stream"]:
-            record["stream"] = streams.setdefault(record["stream"], f"s{len(streams) + 1}x")
-        content = data(record)
+        about = record["metadata"]
         if record["event"] == fmt.USER_MESSAGE:
-            digest = fmt.user_msg_hash(fmt.message_of(content), record["t"], about["pid"], sid)
-            hashes[about["user_msg_hash"]] = digest
-        elif record["event"] == fmt.SESSION_START:
-            content["payload"]["host"] = "elsewhere"
-        elif record["event"] == fmt.STREAM_END:
-            wait = next(waits)
-            content["payload"] |= {"first_event_ms": wait, "first_token_ms": wait}
-            content["payload"] |= {"max_gap_ms": 100.0, "duration_ms": 400.0}
-        record["line"] = fmt.line_of(encode(content))
+            parts = (fmt.message_of(data(record)), record["t"], about["pid"], record["sid"])
+            hashes.setdefault(about["user_msg_hash"], fmt.user_msg_hash(*parts))
         if "user_msg_hash" in about:
             about["user_msg_hash"] = hashes[about["user_msg_hash"]]
-    return opening_first
+    return found
+
+
+def with_measured_ends(found):
+    """Each stream's figures, from the times of its records."""
+    for end in (record for record in found if record["event"] == fmt.STREAM_END):
+        start, *rest = (record for record in found if record["stream"] == end["stream"])
+        began = datetime.fromisoformat(start["t"])
+        at = [(datetime.fromisoformat(r["t"]) - began) / timedelta(milliseconds=1) for r in rest]
+        chunks = [(ms, data(r)) for ms, r in zip(at, rest, strict=True) if "choices" in r["line"]]
+        deltas = {ms: each["choices"][0]["delta"] for ms, each in chunks}
+        spoken = (ms for ms, delta in deltas.items() if delta.keys() - {"role"})
+        amend(
+            end,
+            first_event_ms=min(deltas, default=None),
+            first_token_ms=min(spoken, default=None),
+            max_gap_ms=max((after - before for before, after in pairwise(deltas)), default=None),
+            duration_ms=at[-1],
+        )
+    return found
+
+
+def amend(record, **keys):
+    content = data(record)
+    content["payload"] |= keys
+    record["line"] = fmt.line_of(encode(content))
+
+
+def with_pid(found, pid):
+    return [record | {"metadata": record["metadata"] | {"pid": pid}} for record in found]
+
+
+def with_fixed_clock(found):
+    """With times and ids that are the same each time."""
+    opening_first = sorted(found, key=lambda record: record["event"] != fmt.SESSION_START)
+    streams, waits = {}, iter([100.0, 100.0, None, 850.0, 100.0])
+    for record in opening_first:
+        sid = record["sid"]
+        record["run"], record["metadata"]["pid"] = f"r{sid}", 4242 if sid == "chat-42" else 77
+        if record["stream"]:
+            record["stream"] = streams.setdefault(record["stream"], f"s{len(streams) + 1}x")
+        if record["event"] == fmt.SESSION_START:
+            amend(record, host="elsewhere")
+        elif record["event"] == fmt.STREAM_END:
+            wait = next(waits)
+            amend(record, first_event_ms=wait, first_token_ms=wait)
+            amend(record, max_gap_ms=100.0, duration_ms=400.0)
+    return retimed(opening_first, START, Counter())
 
 
 def record_conversation(path):

@@ -1,7 +1,7 @@
 """Logs for the readers' tests, with fixed times and ids.
 
-`conversation` is a recording by the real Recorder, and `read.agent` makes others. `Script` is for
-what no Recorder writes on demand: exact pauses, other hosts, forged and hostile records.
+`conversation` is a recording by the real Recorder, and `read.agent` makes others. `Script` writes
+records by hand, so it is only for what no Recorder writes.
 """
 
 import json

@@ -54,14 +54,3 @@ def views_of(path, **filters):
             ";".join(f"from {name}" for name in SCHEMAS)
         )
         return {name: bag(r.to_arrow_table()) for name, r in zip(SCHEMAS, results, strict=True)}
-
-
-def relay(script):
-    """A served stream that begins in the process's session, and goes on in the user's."""
-    process, user = script.session("process-1"), script.session("web-7")
-    served = process.start("served", model=None)
-    user.prompt("Relay this")
-    user.answer("Re", "layed")
-    user.say(served, "Re", "layed")
-    user.end(served)
-    return script

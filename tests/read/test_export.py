@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 import sselog
-from read.agent import recording
-from read.logs import Script, as_codex, conversation, write
-from read.tabular import export, exported, relay, sql, tables_of
+from read.agent import recorded, recording, relay
+from read.logs import START, as_codex, conversation, write
+from read.tabular import export, exported, sql, tables_of
 from support import records, run_python, shared
 from support.servers import sse
 
 LOG = Path("logs/log.jsonl")
-RECORDS = relay(conversation()).records
+RECORDS = conversation().records + recorded(relay, START + timedelta(minutes=1))
 
 
 def whole(found):
@@ -48,18 +48,18 @@ def test_turns_that_were_running_are_brought_up_to_date(form, retention):
         start = end - 1 if retention else 0
 
 
-def test_a_turn_that_lost_its_beginning_days_ago_stays_whole():
-    script = Script(datetime(2026, 3, 1, 23, 59, 59, 700_000, tzinfo=UTC))
-    session = script.session("slow")
+def test_a_turn_that_lost_its_beginning_days_ago_stays_whole(agent):
+    session = agent.session("slow")
     session.prompt("Take your time")
     session.answer("Soon")
-    export(script.save(LOG))
-    known = len(script.records)
-    script.now += timedelta(days=3)
+    known = len(records(agent.log))
+    agent.pause(3 * 86_400_000)
     session.answer("Done")
-    changes = export(write(LOG, script.records[known:]))
+    found = agent.timed(datetime(2026, 3, 1, 23, 59, 59, 700_000, tzinfo=UTC))
+    export(write(LOG, found[:known]))
+    changes = export(write(LOG, found[known:]))
     assert (changes.written["turns"], changes.removed["turns"]) == (1, 1)
-    assert exported("out") == whole(script.records)
+    assert exported("out") == whole(found)
     days = sorted(folder.name for folder in Path("out/events").iterdir())
     assert days == ["day=2026-03-01", "day=2026-03-02", "day=2026-03-05"]
 
@@ -96,15 +96,12 @@ def test_the_next_export_completes_one_that_failed(renames):
 
 @pytest.mark.parametrize("sees_all", [True, False])
 def test_hosts_with_the_same_session_pid_and_times_do_not_collide(sees_all):
-    logs = []
-    for host in "ab":
-        script = Script()
-        session = script.session("chat", run=f"r{host}")
+    def greet(agent):
+        session = agent.session("chat")
         session.prompt("hello")
         session.answer("Hi")
-        text = script.save(Path(f"{host}.jsonl")).read_text().replace("s1x", f"s{host}")
-        logs.append(Path(f"{host}.jsonl"))
-        logs[-1].write_text(text)
+
+    logs = [write(Path(f"{host}.jsonl"), recorded(greet)) for host in "ab"]
     for log in [*logs, logs[0]]:
         export(log, "it's [out]*", log.stem, sees_all=sees_all)
     assert exported("it's [out]*") == tables_of(logs)

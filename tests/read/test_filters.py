@@ -6,12 +6,9 @@ from hypothesis import strategies as st
 
 import sselog
 from read.agent import recording
-from read.logs import Script, conversation, encode, run
+from read.logs import conversation, run
 from sselog.errors import SselogError
-from sselog.read.filters import Filters
-from sselog.read.record import parse_line
 from sselog.read.times import parse_moment
-from sselog.read.turns.matching import RecordFilter
 
 
 @pytest.fixture
@@ -92,17 +89,19 @@ def test_times_as_people_write_them():
 
 @settings(max_examples=150)
 @given(st.lists(st.text("ab", min_size=1, max_size=3), max_size=8), st.text("ab", min_size=3))
-def test_grep_gives_exactly_the_deltas_that_a_match_touches(deltas, wanted):
-    script = Script()
-    mine, other = script.session("mine"), script.session("other")
+def test_grep_gives_exactly_the_deltas_that_a_match_touches(agent, deltas, wanted):
+    agent.log.write_bytes(b"")  # the examples share one recorder
+    mine, other = agent.session("mine").start(), agent.session("other").start()
     for delta in deltas:
-        mine.say("s1", delta)
-        other.say("s2", "-")
-    records = [parse_line(encode(record).encode())[0][0] for record in script.records]
-    owners = [number + 1 for number, delta in enumerate(deltas) for _ in delta]
+        mine.say(delta)
+        other.say("-")
+    mine.end()
+    other.end()
+    said = list(sselog.read(agent.log, sid="mine", event="chat.*"))
+    owners = [number for number, delta in enumerate(deltas) for _ in delta]
     starts = [at for at in range(len(owners)) if "".join(deltas).startswith(wanted, at)]
     touched = sorted({owner for at in starts for owner in owners[at : at + len(wanted)]})
-    assert [record.data_count for record in RecordFilter(Filters(grep=wanted))(records)] == touched
+    assert list(sselog.read(agent.log, grep=wanted, event="chat.*")) == [said[n] for n in touched]
 
 
 def test_a_folder_that_a_session_moves_to_afterwards_does_not_select_its_last_turn(log_path):

@@ -4,12 +4,14 @@ import os
 import random
 import shutil
 import subprocess
+from functools import cache
 from itertools import islice
 
 import pytest
 
 import sselog
-from read.logs import Script, encode
+from read.agent import recorded
+from read.logs import encode
 from sselog.errors import SselogError
 from sselog.logfiles import next_rotated_path, rotated_files
 from sselog.read.files.scan import Logs
@@ -18,17 +20,27 @@ from sselog.read.tail import Follower
 from support import program, python_command, sselog_cli, wait_until
 
 
+@cache
+def lines_of(sid):
+    """Numbered records, for a `Stage` to append when it chooses."""
+
+    def count(agent):
+        session = agent.session(sid)
+        for number in range(1000):
+            session.log("turn.n" if sid == "kept" else "turn.other", n=number)
+
+    return [encode(record).encode() + b"\n" for record in recorded(count)[1:]]
+
+
 class Stage:
     """A log, and what writers and their tools do to it."""
 
     def __init__(self, path):
-        self.path, self.script, self.written = path, Script(), []
-        self.sessions = [self.script.session(sid) for sid in ("kept", "erased")]
+        self.path, self.written, self._others = path, [], iter(lines_of("erased"))
 
     def line(self):
         self.written.append(len(self.written))
-        self.sessions[0].log("turn.n", n=self.written[-1])
-        return encode(self.script.records[-1]).encode() + b"\n"
+        return lines_of("kept")[self.written[-1]]
 
     def append(self, data):
         with self.path.open("ab") as file:
@@ -38,8 +50,7 @@ class Stage:
         self.append(self.line())
 
     def write_other(self):
-        self.sessions[1].log("turn.other")
-        self.append(encode(self.script.records[-1]).encode() + b"\n")
+        self.append(next(self._others))
 
     def rotate(self):
         if self.path.exists() and self.path.stat().st_size:

@@ -7,6 +7,7 @@ import lzma
 import random
 import subprocess
 import tracemalloc
+from datetime import timedelta
 
 import pytest
 import zstandard
@@ -14,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sselog
-from read.logs import Script, conversation, encode, findings, write, write_sample_log
+from read.agent import recording
+from read.logs import START, conversation, encode, findings, write, write_sample_log
 from sselog.errors import SselogError, UnreadableLogError
 from sselog.read.record import parse_line
 from support import program, run_python
@@ -205,15 +207,17 @@ def test_a_file_that_is_compressed_after_it_was_listed_is_still_read(tmp_path):
 
 
 def test_several_hosts_merge_by_time_and_other_files_are_noted(tmp_path):
-    script = Script()
-    sessions = [script.session("same", run=run) for run in ("ra", "rb")]
-    for number in range(4):
-        sessions[number % 2].prompt(str(number))
-    for run in ("ra", "rb"):
-        write(tmp_path / "fleet" / run / "l.jsonl", [r for r in script.records if r["run"] == run])
+    times = []
+    for host in (0, 1):
+        with recording(tmp_path / f"host-{host}.jsonl") as agent:
+            for number in (host, host + 2):
+                agent.session("same").prompt(str(number))
+            found = agent.timed(START + timedelta(milliseconds=50 * host))
+        write(tmp_path / "fleet" / f"r{host}" / "l.jsonl", found)
+        times += [record["t"] for record in found]
     (tmp_path / "fleet" / "notes.jsonl").write_text('{"a":1}\n')
     with pytest.warns(UserWarning, match=r"skipped fleet/notes\.jsonl: it is not an SSE log"):
-        assert [record.t for record in sselog.read("fleet")] == [r["t"] for r in script.records]
+        assert [record.t for record in sselog.read("fleet")] == sorted(times)
     assert [turn.prompt for turn in sselog.turns("fleet/r*")] == ["0", "1", "2", "3"]
 
 

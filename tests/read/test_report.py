@@ -6,13 +6,13 @@ import re
 import shlex
 import stat
 import tracemalloc
-from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+import sselog
+from read.agent import finished, recording
 from read.logs import (
-    Script,
     as_codex,
     chunk,
     conversation,
@@ -27,13 +27,16 @@ from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.report.contents import Limits, gather
 from sselog.read.report.output import checked_target, write_page
-from support import ROOT, run_python, shared
+from support import ROOT, records, run_python, shared
+from support.logs import stalled
 
 FIGURES = {
     "sid": "sid", "turn": "turn_id", "hash": "user_msg_hash", "outcome": "outcome",
     "first": "first_token_ms", "stall": "max_gap_ms", "took": "duration_ms",
     "input": "input_tokens", "output": "output_tokens", "cost": "cost", "model": "model",
 }  # fmt: skip
+
+TIMED = Path("timed.jsonl")
 
 
 def report(path, limits=None, **filters):
@@ -70,18 +73,21 @@ def chat(agent, turns, answer):
     return agent.log
 
 
-def serving():
+def serving(agent):
     """Each response starts before its prompt is logged, and the last never ends."""
-    script = Script()
-    session = script.session("web")
-    for number in range(3):
-        served = session.start("served", model=None)
+    session = agent.session("web")
+
+    def endpoint(number):
+        yield b": waiting\n\n"
         session.prompt(f"request {number}")
         session.answer("upstream")
-        session.say(served, "relayed")
-        if number < 2:
-            session.end(served)
-    return script
+        yield finished("relayed")
+
+    for number in range(3):
+        agent.serve("web", endpoint(number))
+    *found, end = agent.timed()
+    assert end["event"] == fmt.STREAM_END
+    return found
 
 
 @pytest.mark.parametrize("logged", [False, True])
@@ -97,10 +103,12 @@ def test_the_latest_turns_are_those_of_turns_and_show(tmp_path, logged, most):
 
 @pytest.mark.parametrize("most", [10, 2])
 @pytest.mark.parametrize("envelope", [dict, as_codex])
-@pytest.mark.parametrize("script", [conversation, serving])
-def test_retries_and_served_streams_agree_in_both_envelopes(log_path, script, envelope, most):
-    write(log_path, map(envelope, script().records))
-    assert_agrees(report(log_path, {"turns": most})[0], transcripts(log_path)[-most:])
+@pytest.mark.parametrize(
+    "play", [lambda _: conversation().records, serving], ids=["retry", "served"]
+)
+def test_retries_and_served_streams_agree_in_both_envelopes(agent, play, envelope, most):
+    log = write(TIMED, map(envelope, play(agent)))
+    assert_agrees(report(log, {"turns": most})[0], transcripts(log)[-most:])
 
 
 @pytest.mark.parametrize(
@@ -122,15 +130,16 @@ def test_filters_select_whole_turns(log_path, filters):
     assert_agrees(report(log_path, **filters)[0], transcripts(log_path, **filters))
 
 
-def test_turns_that_start_together_keep_the_logs_order(log_path):
-    script = Script()
-    slow, quick = script.session("slow"), script.session("quick")
+def test_turns_that_start_together_keep_the_logs_order(agent):
+    slow, quick = agent.session("slow"), agent.session("quick")
     slow.prompt("first")
-    script.now -= timedelta(milliseconds=100)
+    agent.pause(-200)
     quick.prompt("second")
     quick.answer("done")
     slow.answer("done")
-    assert [turn["sid"] for turn in report(script.save(log_path))[0]] == ["slow", "quick"]
+    write(TIMED, agent.timed())
+    assert len({turn.time for turn in sselog.turns(TIMED)}) == 1
+    assert [turn["sid"] for turn in report(TIMED)[0]] == ["slow", "quick"]
 
 
 def test_a_running_total_counts_from_turns_that_are_left_out():
@@ -140,62 +149,59 @@ def test_a_running_total_counts_from_turns_that_are_left_out():
     assert (turns[0]["input"], turns[0]["output"]) == (1500, 20)
 
 
-def test_a_stream_has_its_wait_and_its_stalls(log_path):
-    script = Script()
-    session = script.session("s")
+def test_a_stream_has_its_wait_and_its_stalls(agent):
+    session = agent.session("s")
     session.prompt("go")
     stream = session.start()
-    for said in (chunk(role="assistant"), "a", "b"):
-        session.say(stream, said)
-        script.now += timedelta(seconds=2)
-    session.end(stream, first_token_ms=2200, duration_ms=4300)
-    [turn], _ = report(script.save(log_path))
-    assert spans(turn) == [("stream", 100, 2300, 4400)]
+    for said in (chunk(role="assistant"), "a"):
+        stream.say(said)
+        agent.pause(2000)
+    stream.say(finished("b"))
+    stream.end()
+    [turn], _ = report(write(TIMED, agent.timed()))
+    assert spans(turn) == [("stream", 100, 2300, 4500)]
     assert turn["phases"][0]["stalls"] == [[2300, 4400]]
 
 
-def test_the_pause_before_a_tool_result_is_tool_time_and_before_a_retry_is_not(log_path):
-    (with_tool, retried, _), _ = report(conversation().save(log_path))
+def test_the_pause_before_a_tool_result_is_tool_time_and_before_a_retry_is_not(agent):
+    (with_tool, retried, _), _ = report(conversation().save(TIMED))
     assert spans(with_tool) == [("stream", 100, 200, 500), ("stream", 500, 600, 900)]
     assert [(p["outcome"], p["attempt"]) for p in retried["phases"]] == [
         ("error", 1),
         ("complete", 2),
     ]
-    script = Script()
-    session = script.session("s")
+    session = agent.session("s")
     session.prompt("go")
-    session.answer(outcome="error", first_token_ms=None, duration_ms=100)
-    script.now += timedelta(seconds=1)
-    session.answer(chunk(call=("c1", "shell", "{}")), attempt=2, duration_ms=200)
-    script.now += timedelta(seconds=3)
+    session.answer(retries=0, status=529)
+    agent.pause(1000)
+    session.answer(chunk(call=("c1", "shell", "{}")), retries=1)
+    agent.pause(3000)
     session.answer("done", messages=[{"role": "tool", "tool_call_id": "c1", "content": "ok"}])
-    [turn], _ = report(script.save(log_path))
+    [turn], _ = report(write(TIMED, agent.timed()))
     assert [span for span in spans(turn) if span[0] == "tool"] == [("tool", 1500, None, 4600)]
 
 
-def test_a_logged_result_alone_times_the_tool_that_the_model_named(log_path):
-    script = Script()
-    session = script.session("s")
+def test_a_logged_result_alone_times_the_tool_that_the_model_named(agent):
+    session = agent.session("s")
     session.prompt("go")
-    session.answer(chunk(call=("c1", "run_tests", "{}")), stop_reason="tool_calls", duration_ms=200)
-    script.now += timedelta(seconds=1)
+    session.answer(chunk(call=("c1", "run_tests", "{}")))
+    agent.pause(1000)
     session.log("turn.exec.end", call_id="c1", stdout="ok")
     session.answer("done")
-    [turn], _ = report(script.save(log_path))
+    [turn], _ = report(write(TIMED, agent.timed()))
     tools = [phase for phase in turn["phases"] if phase["kind"] == "tool"]
     assert tools == [{"kind": "tool", "name": "run_tests", "start": 300, "end": 1400}]
 
 
-def test_logged_events_alone_make_a_timeline(log_path):
-    script = Script()
-    session = script.session("s")
+def test_logged_events_alone_make_a_timeline(agent):
+    session = agent.session("s")
     session.prompt("go")
     session.log("turn.exec.begin", call_id="c1", command="ls")
     session.log("turn.exec.end", call_id="c1", stdout="a.txt")
     session.log("turn.agent_message.delta", delta="One ")
-    script.now += timedelta(seconds=5)
+    agent.pause(5000)
     session.log("turn.agent_message.delta", delta="file.")
-    [turn], _ = report(write(log_path, map(as_codex, script.records)))
+    [turn], _ = report(write(TIMED, map(as_codex, agent.timed())))
     assert spans(turn) == [
         ("speech", 0, 100, 100),
         ("tool", 100, None, 200),
@@ -262,15 +268,20 @@ def test_memory_does_not_grow_with_the_text_of_the_turns(agent):
 
 
 def test_losses_are_told(log_path):
-    script = Script()
-    session = script.session("s")
-    session.prompt("go")
-    session.log(fmt.DROPPED, count=7)
-    session.answer("ok", model="home-made")
-    with open(script.save(log_path), "a") as file:
+    with recording(log_path, max_queue_bytes=20_000) as agent:
+        session = agent.session("s")
+        session.prompt("go")
+        session.answer(chunk("ok") | {"model": "home-made"})
+        with stalled(agent.log):
+            sent = 0
+            while agent.recorder.stats().dropped < 2:
+                session.log("turn.note", text="x" * 10_000)
+                sent += 1
+    lost = sent - len(records(log_path, "turn.note"))
+    with open(log_path, "a") as file:
         file.write('{"event":"torn')
     dropped, unpriced, damaged = report(log_path)[1]
-    assert dropped == "the recorder dropped 7 records of these turns"
+    assert dropped == f"the recorder dropped {lost} records of these turns"
     assert unpriced == "the cost leaves out 1 turn of unknown price or usage"
     assert damaged.startswith("skipped 1 damaged line")
 

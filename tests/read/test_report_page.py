@@ -1,12 +1,12 @@
 """The page in real Chromium. Every test also fails on a request, an error or a policy violation."""
 
 import runpy
-from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from read.logs import Script, chunk, conversation
+from read.agent import amend, finished
+from read.logs import chunk, conversation, write
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.report.contents import Limits, gather
@@ -39,7 +39,7 @@ def complaints():
 
 @pytest.fixture
 def show(tab, tmp_path, complaints):
-    """Opens the report of a script or a log."""
+    """Opens the report of some records or a log."""
     page, requests = tmp_path / "report.html", []
     listeners = {
         "request": lambda request: requests.append(request.url),
@@ -50,7 +50,7 @@ def show(tab, tmp_path, complaints):
         tab.on(event, listener)
 
     def open_report(log, width=1280, **limits):
-        with Logs(log.save(tmp_path / "log.jsonl") if isinstance(log, Script) else log) as logs:
+        with Logs(write(tmp_path / "log.jsonl", log) if isinstance(log, list) else log) as logs:
             write_page(page, render(gather(logs, Filters(), Limits(**limits))))
         tab.set_viewport_size({"width": width, "height": 800})
         tab.goto(page.as_uri())
@@ -68,7 +68,7 @@ def texts(page, selector):
 
 
 def test_totals_charts_timeline_and_list_tell_the_log(show):
-    page = show(conversation())
+    page = show(conversation().records)
     assert texts(page, "#totals strong") == ["3", "1", "100 ms", "3.5K", "143", "$0.0102"]
     assert texts(page, ".session h3") == ["chat-57", "chat-42"]
     assert texts(page, "td.by-outcome") == ["◆truncated", "✓complete ↻1", "✓complete"]
@@ -80,24 +80,23 @@ def test_totals_charts_timeline_and_list_tell_the_log(show):
     assert texts(page, PROMPTS)[0] == "Fix it"
 
 
-def test_bars_are_as_long_as_what_they_show(show):
-    script = Script()
-    session = script.session("s")
+def test_bars_are_as_long_as_what_they_show(show, agent):
+    session = agent.session("s")
     session.prompt("go")
     stream = session.start()
-    session.say(stream, "a")
-    script.now += timedelta(milliseconds=1900)
-    session.say(stream, "b")
-    script.now += timedelta(milliseconds=700)
-    session.end(stream, duration_ms=2900)
-    page = show(script)
+    stream.say("a")
+    agent.pause(1900)
+    stream.say(finished("b"))
+    agent.pause(700)
+    stream.end()
+    page = show(agent.timed())
     track, stall = (page.locator(f".turn {part}").bounding_box() for part in (".track", ".stall"))
     assert stall["width"] / track["width"] == pytest.approx(2000 / 3000, abs=0.01)
     assert (stall["x"] - track["x"]) / track["width"] == pytest.approx(200 / 3000, abs=0.01)
 
 
 def test_a_click_opens_the_transcript(show):
-    page = show(conversation())
+    page = show(conversation().records)
     page.locator(".turn", has_text="Why does").click()
     assert texts(page, "dialog :is(.said, pre)") == [
         "Why does the build fail?",
@@ -114,7 +113,7 @@ def test_a_click_opens_the_transcript(show):
 
 
 def test_search_finds_answers_and_results_and_narrows_everything(show):
-    page = show(conversation())
+    page = show(conversation().records)
     page.fill("#search", 'HEADER "foo.h: not"')
     expect(page.locator("#matches")).to_have_text("1 of 3 turns")
     assert texts(page, PROMPTS) == texts(page, ".turn .clip") == ["Why does the build fail?"]
@@ -128,7 +127,7 @@ def test_search_finds_answers_and_results_and_narrows_everything(show):
 
 
 def test_the_keyboard_reaches_a_transcript_and_comes_back(show):
-    page = show(conversation())
+    page = show(conversation().records)
     for key in ("/", "4", "2", "Enter", "ArrowDown", "Enter"):
         page.keyboard.press(key)
     assert texts(page, ".is-prompt .said") == ["Why does the build fail?"]
@@ -136,13 +135,14 @@ def test_the_keyboard_reaches_a_transcript_and_comes_back(show):
     expect(page.locator(PROMPTS).nth(1)).to_be_focused()
 
 
-def test_logged_text_stays_text_and_fits_a_phone(show):
-    script = Script()
-    session = script.session(HOSTILE)
+def test_logged_text_stays_text_and_fits_a_phone(show, agent):
+    session = agent.session(HOSTILE)
     session.prompt(HOSTILE)
     call = chunk(call=("c1", HOSTILE, HOSTILE))
-    session.answer("\x1b[2J\u202e" + "w" * 500, call, model=HOSTILE, outcome=HOSTILE, error=HOSTILE)
-    page = show(script, width=360)
+    session.answer("\x1b[2J\u202e" + "w" * 500, call)
+    found = agent.timed()
+    amend(found[-1], model=HOSTILE, outcome=HOSTILE, error=HOSTILE)  # as a forged log may have it
+    page = show(found, width=360)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.locator(ROWS).click()
     assert texts(page, "dialog :is(.said, pre)") == [
@@ -157,7 +157,7 @@ def test_logged_text_stays_text_and_fits_a_phone(show):
 
 
 def test_the_policy_refuses_markup_and_styles_that_are_not_the_pages_own(show, complaints):
-    page = show(conversation())
+    page = show(conversation().records)
     refused = page.evaluate("""() => {
         document.body.setAttribute("style", "display: none");
         try { document.body.innerHTML = "<b>markup</b>"; } catch (error) { return error.name; }
@@ -172,7 +172,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(show):
         colour = page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
         return int(colour[4:].split(",")[0]) < 128
 
-    page = show(conversation())
+    page = show(conversation().records)
     assert not is_dark()
     page.emulate_media(color_scheme="dark")
     assert is_dark()
@@ -181,7 +181,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(show):
 
 
 def test_an_empty_log_says_so(show):
-    page = show(Script())
+    page = show([])
     assert page.locator("main").inner_text().strip() == "The log has no turns yet."
 
 
@@ -193,7 +193,7 @@ def test_a_codex_style_log(show):
 
 
 def test_what_is_left_out_is_said_at_the_top_and_in_its_place(show):
-    page = show(conversation(), turns=2, all_transcripts_bytes=200, text_characters=8)
+    page = show(conversation().records, turns=2, all_transcripts_bytes=200, text_characters=8)
     earlier, without, shortened = texts(page, "#left-out li")
     assert earlier.startswith("Left out the earliest 1 turn,")
     assert without.startswith("Left out the transcripts of the earliest 1 turn ")
@@ -204,14 +204,13 @@ def test_what_is_left_out_is_said_at_the_top_and_in_its_place(show):
     assert texts(page, "dialog .gap")[0].startswith("The transcript is left out")
 
 
-def test_ten_thousand_turns_are_all_there_and_few_are_drawn(show):
-    script = Script()
-    sessions = [script.session(f"chat-{number}") for number in range(20)]
+def test_ten_thousand_turns_are_all_there_and_few_are_drawn(show, agent):
+    sessions = [agent.session(f"chat-{number}") for number in range(20)]
     for number in range(10_000):
         sessions[number % 20].prompt(f"question {number}.")
         if number < 100:
             sessions[number % 20].log("turn.agent_message", message=f"reply {number}.")
-    page = show(script)
+    page = show(agent.timed())
     assert texts(page, "#totals strong")[0] == "10,000"
     assert page.locator("body *").count() < 5000
     page.locator("#turns").get_by_label("Next page").click()

@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sselog
-from read.logs import START, Script, as_codex, conversation, encode, write, write_sample_log
-from read.tabular import export, exported, relay, sql, tables_of, views_of
+from read.agent import relay, with_pid
+from read.logs import START, as_codex, conversation, encode, write, write_sample_log
+from read.tabular import export, exported, sql, tables_of, views_of
 from sselog.errors import SselogError
 from sselog.format import data_of
 from sselog.read.record import parse_line, utc_text
@@ -147,10 +148,10 @@ def test_turns_and_streams_are_the_readers(tmp_path):
     ]
 
 
-def test_ids_that_look_like_numbers_stay_text(tmp_path):
-    script = Script()
-    script.session("12345e678901", run="30", pid=None).prompt("hi")
-    frame = sselog.to_pandas(script.save(tmp_path / "log.jsonl"))
+def test_ids_that_look_like_numbers_stay_text(agent, tmp_path):
+    agent.session("12345e678901").prompt("hi")
+    found = [record | {"run": "30"} for record in with_pid(agent.timed(), None)]
+    frame = sselog.to_pandas(write(tmp_path / "log.jsonl", found))
     assert list(frame.iloc[1][["sid", "run", "turn_id", "t"]]) == [
         "12345e678901", "30", "1", START + timedelta(milliseconds=100),
     ]  # fmt: skip
@@ -159,13 +160,16 @@ def test_ids_that_look_like_numbers_stay_text(tmp_path):
 
 
 @pytest.mark.parametrize(("form", "filters"), [(dict, {}), (as_codex, {}), (dict, {"pid": 77})])
-def test_sql_and_an_export_give_the_readers_turns(form, filters, tmp_path):
-    script = relay(relay(conversation()))
-    twice = script.session("twice")
-    twice.prompt("first")
-    twice.prompt("second", same_turn=True)
-    twice.say(twice.start(), "still ", "running")
-    log = write(tmp_path / "log.jsonl", map(form, script.records))
+def test_sql_and_an_export_give_the_readers_turns(form, filters, agent, tmp_path):
+    relay(agent)
+    relay(agent)
+    twice = agent.session("twice")
+    twice.prompt("first", turn_id="1")
+    twice.prompt("second", turn_id="1")
+    running = twice.start()
+    running.say("still ", "running")
+    found = RECORDS + agent.timed(START + timedelta(seconds=2))
+    log = write(tmp_path / "log.jsonl", map(form, found))
     export(log)
     assert exported("out") == tables_of(log)
     assert views_of(log, **filters) == tables_of(log, **filters)

@@ -10,8 +10,8 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 import sselog
-from read.agent import finished, record_conversation, recording
-from read.logs import START, Script, as_codex, chunk, conversation, findings, transcripts, write
+from read.agent import finished, record_conversation, recording, with_pid
+from read.logs import START, as_codex, chunk, conversation, findings, transcripts, write
 from sselog import format as fmt
 from sselog.read.api import Stream
 from sselog.read.turns.totals import totals
@@ -21,11 +21,6 @@ from support.servers import sse
 
 def pick(turns, *names):
     return [tuple(getattr(turn, name) for name in names) for turn in turns]
-
-
-@pytest.fixture
-def script():
-    return Script()
 
 
 def test_the_stored_conversation_reads_like_one_that_is_recorded_now(log_path, tmp_path):
@@ -43,11 +38,11 @@ def test_a_row_sums_up_its_streams_and_counts_retries(log_path):
     assert pick(turns, "cost", "duration_ms") == [(0.0069, 900), (0.00328, 500), (None, 300)]
 
 
-def test_the_codex_envelope_gives_the_same_transcripts(log_path, tmp_path):
-    script = conversation()
-    script.session("chat-42", run="again").prompt("The same session, turn and pid")
-    own = transcripts(script.save(log_path))
-    codex = transcripts(write(tmp_path / "codex", map(as_codex, script.records)))
+def test_the_codex_envelope_gives_the_same_transcripts(agent, tmp_path):
+    agent.session("chat-42").prompt("The same session, turn and pid")
+    found = conversation().records + with_pid(agent.timed(START + timedelta(minutes=1)), 4242)
+    own = transcripts(write(tmp_path / "own", found))
+    codex = transcripts(write(tmp_path / "codex", map(as_codex, found)))
     assert len(own) == 4
     assert [each.as_dict() for each in codex] == [each.as_dict() | {"run": None} for each in own]
 
@@ -86,15 +81,16 @@ def test_recorded_provider_streams_give_their_expected_answers(envelope, log_pat
         assert pick(transcript.tool_calls, "name", "arguments") == calls
 
 
-def test_a_stream_without_an_end_is_described_from_its_events(script, log_path):
-    session = script.session("a")
+def test_a_stream_without_an_end_is_described_from_its_events(agent, tmp_path):
+    session = agent.session("a")
     session.prompt("Hi")
     stream = session.start()
-    session.say(stream, chunk(role="assistant"), "Hel")
-    script.now += timedelta(seconds=2)
-    session.say(stream, "lo")
+    stream.say(chunk(role="assistant"), "Hel")
+    agent.pause(2000)
+    stream.say("lo")
+    turns = sselog.turns(write(tmp_path / "timed", agent.timed()))
     names = ("outcome", "first_token_ms", "max_gap_ms", "duration_ms")
-    assert pick(sselog.turns(script.save(log_path)), *names) == [("unfinished", 200, 2100, 2400)]
+    assert pick(turns, *names) == [("unfinished", 200, 2100, 2400)]
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 import socket
-from datetime import UTC, datetime
 
 import pytest
 
 import sselog
-from read.logs import Script, as_codex, conversation, findings, write
+from read.agent import amend, recording, with_pid
+from read.logs import as_codex, conversation, findings, write
 from sselog import format as fmt
-from support import run_python, shared
+from support import payload, records, run_python, shared
+from support.logs import stalled
+from support.servers import sse
 
 
 def changed(change):
@@ -59,25 +61,30 @@ def test_filters_choose_among_findings_and_cause_none(log_path):
 
 
 def test_a_drop_explains_its_gap_and_its_lost_message(log_path):
-    script = Script()
-    session = script.session("a")
-    digest = session.prompt("Lost")
-    script.records.pop()
-    session.log(fmt.DROPPED, count=1, reason="queue_full", user_msg_hashes=[digest])
-    assert findings(script.save(log_path)) == [("dropped", 2)]
+    with recording(log_path, max_queue_bytes=20_000) as agent:
+        session = agent.session("a")
+        session.log("turn.before")
+        with stalled(agent.log):
+            digests = set()
+            while not agent.recorder.stats().dropped:
+                digests.add(session.prompt(f"{len(digests)} " * 10_000, turn_id="1"))
+    drops = records(log_path, fmt.DROPPED)
+    assert digests & {each for drop in drops for each in payload(drop)["user_msg_hashes"]}
+    assert [kind for kind, _ in findings(log_path)] == ["dropped"] * len(drops)
 
 
-def test_a_message_in_a_stream_is_a_finding_only_with_a_new_wrong_hash(log_path):
-    script = Script()
-    session = script.session("a")
-    stream = session.start()
-    session.log(fmt.USER_MESSAGE, stream, message="received, with no hash yet")
-    session.prompt("Real", stream)
-    session.log(fmt.USER_MESSAGE, stream, message="an echo")
-    session.hash = "0" * 64
-    session.log(fmt.USER_MESSAGE, stream, message="forged")
-    session.end(stream)
-    assert findings(script.save(log_path)) == [("bad_hash", 6)]
+def test_a_message_in_a_stream_is_a_finding_only_with_a_new_wrong_hash(agent, tmp_path):
+    def message(text):
+        return sse({"type": fmt.USER_MESSAGE, "payload": {"message": text}})
+
+    list(agent.recorder.session("a").stream([message("received, with no hash yet")]))
+    agent.serve("a", map(message, ["Real"]))
+    list(agent.recorder.session("a").stream([message("an echo"), message("forged")]))
+    assert findings(agent.log) == []
+    found = records(agent.log)
+    for record in found[-2:]:
+        record["metadata"]["user_msg_hash"] = "0" * 64
+    assert findings(write(tmp_path / "forged", found)) == [("bad_hash", len(found) - 1)]
 
 
 def test_a_stream_is_running_while_its_process_lives(log_path, tmp_path):
@@ -99,10 +106,13 @@ def test_a_stream_is_running_while_its_process_lives(log_path, tmp_path):
     assert findings(tmp_path / "crashed") == [("unfinished", 2)]
 
 
-def test_a_recent_stream_of_another_host_may_be_running(log_path):
-    script = Script(datetime.now(UTC))
-    script.session("a", host=socket.gethostname() + "-2", pid=2**30).start()
-    assert findings(script.save(log_path)) == []
+def test_a_recent_stream_of_another_host_may_be_running(agent, tmp_path):
+    running = agent.recorder.session("a").stream([b"data: 1\n\n"] * 2)
+    next(running)
+    found = with_pid(records(agent.log), 2**30)
+    assert findings(write(tmp_path / "here", found)) == [("unfinished", 2)]
+    amend(found[0], host=socket.gethostname() + "-2")
+    assert findings(write(tmp_path / "elsewhere", found)) == []
 
 
 def test_the_codex_style_log_has_one_inversion():
