@@ -55,12 +55,10 @@ class LogInput:
                 sys.stdout.flush()
                 for each in logs.take_notes():
                     note(each)
-        except SselogError as error:  # it may quote the log
-            raise SselogError(one_line(str(error), 1000)) from None
         except BrokenPipeError:  # `| head` has had enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit from None
-        except OSError as error:
+        except (SselogError, OSError) as error:  # it may quote the log
             raise SselogError(one_line(str(error), 1000)) from None
         finally:
             PROGRESS.clear()

@@ -1,10 +1,18 @@
+import json
+import pkgutil
+import re
+import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from sselog.cli._options import AsJson
+from sselog.cli.render.terminal import Screen, note, one_line
 from sselog.errors import SettingError, SselogError
+from sselog.textfiles import read_text
 
 command = typer.Typer(
     help="Test redaction against the shapes of real requests.", no_args_is_help=True
@@ -20,10 +28,9 @@ def replay(
         list[str] | None,
         typer.Option(metavar="MODULE:NAME", help="Add a callable rule from your code. Repeats."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Fill each shape with invented people, redact it, and report what is left or damaged."""
-    from sselog.cli.render.terminal import Screen, note, one_line
     from sselog.features.shapes.people import PEOPLE
     from sselog.features.shapes.replay import UnusableShapeError
     from sselog.features.shapes.replay import replay as replay_shape
@@ -56,11 +63,6 @@ def replay(
 
 
 def _settings_with(rules: list[str]) -> Any:
-    import pkgutil
-    import sys
-    from dataclasses import replace
-
-    from sselog.cli.render.terminal import note
     from sselog.settings import BUILT_IN_RULES, Settings
 
     settings = replace(Settings.load(), content="full")
@@ -76,11 +78,6 @@ def _settings_with(rules: list[str]) -> Any:
 
 def _read_shapes(file: Path) -> list[tuple[str, Any]]:
     """JSON Lines, or what `jq .` and `jq -s .` make of them."""
-    import json
-    import re
-
-    from sselog.textfiles import read_text
-
     try:
         text = read_text(file, limit=256 * 2**20)
     except (OSError, ValueError) as error:

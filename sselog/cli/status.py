@@ -5,8 +5,14 @@ from typing import Annotated, Any
 import typer
 
 from sselog.cli._options import AsJson
+from sselog.cli.render.table import Column, print_table
+from sselog.cli.render.terminal import Screen, note, one_line
 from sselog.errors import SettingError, SselogError
+from sselog.logfiles import active_file, rotated_files
+from sselog.read.files.discover import size_of
+from sselog.units import counted, format_size
 
+_SHOWN = ("pid", "host", "cwd", "ver", "sessions", "dropped", "config_hash")
 _STYLES = {"current": "green", "restart required": "yellow", "invalid": "red"}
 
 
@@ -15,9 +21,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show the log's size and its live writers, and which of them need a restart."""
-    from sselog.cli.render.terminal import Screen, note
     from sselog.features.drift.status_file import live_notes, read_note
-    from sselog.logfiles import active_file, rotated_files
+    from sselog.features.drift.verdict import judge
     from sselog.settings import Settings, default_path
 
     problem = None
@@ -28,18 +33,21 @@ def command(
         note(problem)
     path = active_file(log)
     try:
-        rotated = [_size(each.path) for each in rotated_files(path)]
-        writers = [_writer(each) for each in map(read_note, live_notes(path)) if each]
+        rotated = [size_of(each.path) for each in rotated_files(path)]
+        writers = [
+            {key: getattr(each, key) for key in _SHOWN} | judge(each)._asdict()
+            for each in filter(None, map(read_note, live_notes(path)))
+        ]
+        status = {
+            "path": str(path),
+            "exists": path.exists(),
+            "bytes": size_of(path),
+            "rotated_files": len(rotated),
+            "rotated_bytes": sum(rotated),
+            "writers": sorted(writers, key=lambda writer: writer["pid"]),
+        }
     except OSError as error:
         raise SselogError(f"cannot look at {path}: {error.strerror}") from None
-    status = {
-        "path": str(path),
-        "exists": path.exists(),
-        "bytes": _size(path),
-        "rotated_files": len(rotated),
-        "rotated_bytes": sum(rotated),
-        "writers": sorted(writers, key=lambda writer: writer["pid"]),
-    }
     if as_json:
         Screen().print_json([status])
     else:
@@ -47,25 +55,7 @@ def command(
     raise typer.Exit(bool(problem) or any(writer["state"] != "current" for writer in writers))
 
 
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0
-
-
-def _writer(note: Any) -> dict[str, Any]:
-    from sselog.features.drift.verdict import judge
-
-    shown = ("pid", "host", "cwd", "ver", "sessions", "dropped", "config_hash")
-    return {key: getattr(note, key) for key in shown} | judge(note)._asdict()
-
-
 def _print(status: dict[str, Any]) -> None:
-    from sselog.cli.render.table import Column, print_table
-    from sselog.cli.render.terminal import Screen, one_line
-    from sselog.units import counted, format_size
-
     screen, writers = Screen(), status["writers"]
     size = format_size(status["bytes"]) if status["exists"] else "not written yet"
     if status["rotated_files"]:

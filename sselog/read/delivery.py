@@ -70,9 +70,7 @@ def deliveries(
         if stream.request.get("direction") == "served":
             matches += _candidates(stream, len(rows), arrivals)
             rows.append(_undelivered(stream, forms, unclear))
-            finished.append(
-                stream.summary.get("outcome") not in (None, "abandoned") and _ran_to_its_end(stream)
-            )
+            finished.append(_ran_to_its_end(stream))
     taken: set[str] = set()
     for match in sorted(matches):
         row = rows[match.served]
@@ -113,9 +111,9 @@ def _candidates(
 
 
 def _ran_to_its_end(stream: RecordedStream) -> bool:
-    return stream.summary.get("ending") == "eof" or stream.summary.get("outcome") in (
-        "complete",
-        "length",
+    outcome, ending = stream.summary.get("outcome"), stream.summary.get("ending")
+    return outcome in ("complete", "length") or (
+        ending == "eof" and outcome not in (None, "abandoned")
     )
 
 

@@ -10,7 +10,7 @@ A run whose start has been rotated away may lack the beginnings of the turns tha
 import os
 import socket
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -89,31 +89,28 @@ class Verifier:
         self.hashes = self.running = 0
         self._logs = logs
         self._passing = RecordFilter(filters)
-        self._runs: dict[RunKey, _Run] = {}
+        self._runs: defaultdict[RunKey, _Run] = defaultdict(_Run)
         self._turns: dict[TurnKey, _Turn] = {}
         self._streams: dict[str, _Stream] = {}
 
     def findings(self) -> Iterator[Finding]:
         """In file order, and then those that only the end of the log settles."""
         locator = Locator()
-        sources = chain.from_iterable(self._logs.walk())
-        for path, line in (
-            (each.path, line) for each in sources for line in self._logs.lines(each)
-        ):
-            file = name_of(path)
-            if line.problem:
-                rescued = f"; {len(line.records)} glued to it recovered" if line.records else ""
-                yield Finding("damaged", file, line.number, line.problem + rescued)
-            for record in line.records:
-                turn, stream = locator.locate(record)
-                selected = bool(self._passing.feed(record))
-                yield from self._check(record, stream, _Spot(file, line.number, turn, selected))
+        for source in chain.from_iterable(self._logs.walk()):
+            file = name_of(source.path)
+            for number, records, problem in self._logs.lines(source):
+                if problem:
+                    rescued = f"; {len(records)} glued to it recovered" if records else ""
+                    yield Finding("damaged", file, number, problem + rescued)
+                for record in records:
+                    turn, stream = locator.locate(record)
+                    selected = bool(self._passing.feed(record))
+                    yield from self._check(record, stream, _Spot(file, number, turn, selected))
         yield from sorted(self._left_open(), key=lambda finding: (finding.file, finding.line))
 
     def _check(self, record: Record, stream: str | None, spot: _Spot) -> Iterator[Finding]:
         key, event = spot.turn, record.event
-        if (run := self._runs.get(key[:2])) is None:
-            run = self._runs[key[:2]] = _Run()
+        run = self._runs[key[:2]]
         if event == fmt.SESSION_START:
             run.host = as_text(record.payload.get("host"))
         elif event == fmt.SESSION_END:

@@ -22,11 +22,7 @@ class Flow:
             if number:
                 self._put("", "")
                 self.end_line()
-            if self._room is None:
-                if line:
-                    self._put(line, style)
-                continue
-            for word in _WORDS.findall(line.expandtabs(4)):
+            for word in _WORDS.findall(line.expandtabs(4)) if self._room else [line]:
                 self._add_word(word, style)
 
     def add_items(self, items: list[str], style: str) -> None:

@@ -49,10 +49,6 @@ class Line(NamedTuple):
     problem: str | None
 
 
-class NotALogError(Exception):
-    """No line near the start of a file is a record."""
-
-
 def parsed_lines(blocks: Iterable[LineBlock], prefilter: Prefilter = EVERY_LINE) -> Iterator[Line]:
     """The start is never filtered, because it shows whether the file is a log at all."""
     number, seen, found = 0, 0, False
@@ -70,18 +66,6 @@ def parsed_lines(blocks: Iterable[LineBlock], prefilter: Prefilter = EVERY_LINE)
             if records or problem:
                 found = found or bool(records)
                 yield Line(number, records, problem)
-
-
-def lines_of_a_log(lines: Iterator[Line]) -> Iterator[Line]:
-    """The same lines, once one of them has shown that they are a log's."""
-    held: list[Line] = []
-    for line in lines:
-        held.append(line)
-        if line.records or len(held) > _MOST_LINES_BEFORE_A_RECORD:
-            break
-    if held and not held[-1].records and held[0].problem != CUT_OFF:
-        raise NotALogError(f"it is not an SSE log (line {held[0].number}: {held[0].problem})")
-    return chain(held, lines)
 
 
 class LogFile(NamedTuple):
@@ -172,13 +156,18 @@ class Logs:
 
     def lines(self, source: LogFile, prefilter: Prefilter = EVERY_LINE) -> Iterator[Line]:
         """There are none if the file is no log, which its first lines show at the call."""
-        try:
-            return lines_of_a_log(parsed_lines(self.blocks(source), prefilter))
-        except NotALogError as why:
-            if source.named:
-                raise UnreadableLogError(f"cannot read {name_of(source.path)}: {why}") from None
-            self.not_logs[source.path] = str(why)
-            return iter(())
+        lines, held = parsed_lines(self.blocks(source), prefilter), []
+        for line in lines:
+            held.append(line)
+            if line.records or len(held) > _MOST_LINES_BEFORE_A_RECORD:
+                break
+        if not held or held[-1].records or held[0].problem == CUT_OFF:
+            return chain(held, lines)
+        why = f"it is not an SSE log (line {held[0].number}: {held[0].problem})"
+        if source.named:
+            raise UnreadableLogError(f"cannot read {name_of(source.path)}: {why}")
+        self.not_logs[source.path] = why
+        return iter(())
 
     def is_a_log(self, source: LogFile) -> bool:
         """For a stored file that is about to be read in another way than by `lines`."""

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from sselog.read.files.blocks import LineBlock
 from sselog.read.files.scan import MOST_MERGED_LOGS, LogFile, Logs, parsed_lines
 from sselog.read.filters import Filters
-from sselog.read.record import Record
 from sselog.read.tables.bulk import parse_in_bulk
 from sselog.read.tables.columns import EVENTS, TIME, records_table
 from sselog.read.turns.matching import matching_records
@@ -86,11 +85,9 @@ def _parse_apart(blocks: list[LineBlock]) -> tuple[pa.Table, int]:
     tables, damaged = [], 0
     for group in _grouped(blocks, lambda block: 16 * len(block.text)):
         if (table := _parse_together(group)[1]) is None:
-            records: list[Record] = []
-            for line in parsed_lines(group):
-                records += line.records
-                damaged += line.problem is not None
-            table = records_table(records)
+            lines = list(parsed_lines(group))
+            damaged += sum(line.problem is not None for line in lines)
+            table = records_table([record for line in lines for record in line.records])
         tables.append(table)
     return _joined(tables).combine_chunks(), damaged
 

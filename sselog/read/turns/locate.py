@@ -10,7 +10,7 @@ name its turn, so those follow from the records before it:
 """
 
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from sselog import format as fmt
 from sselog.read.record import Record
@@ -34,7 +34,7 @@ Location = tuple[TurnKey, str | None]  # with the stream's id, or a stand-in for
 _OF_A_STREAM = (fmt.STREAM_START, fmt.CONTROL, fmt.PARTIAL, fmt.STREAM_END)
 
 
-class Recent(dict[K, V], Generic[K, V]):
+class Recent(dict[K, V]):
     """Forgets its older half when it is full, so that following needs bounded memory."""
 
     def __init__(self, most: int = 100_000) -> None:
