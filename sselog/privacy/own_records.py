@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 from sselog import format
-from sselog.privacy.policy import PrivacyPolicy
+from sselog.privacy.policy import Parts, PrivacyPolicy
 from sselog.privacy.structure import hidden, structure_of
+from sselog.protocol.dialects import DIALECTS, event_name
 from sselog.protocol.requests import dialect_of, endpoint_of
 
 Payload = dict[str, Any]
@@ -26,6 +27,18 @@ def allowed_payload(policy: PrivacyPolicy, name: str, payload: Payload) -> Paylo
         case format.PARTIAL:
             return {"text": hidden(payload["text"])}
     return payload
+
+
+def allowed_body(policy: PrivacyPolicy, body: Any, parts: Parts) -> Any:
+    """As with a stream's events, only its structure stays. Its text moves to `parts`."""
+    if not isinstance(body, dict | list):
+        return policy.value(body)
+    events = body
+    if isinstance(body, dict):
+        events = next(filter(None, (dialect.events_of(body) for dialect in DIALECTS)), [body])
+    for data in events if policy.keeps_text else ():
+        parts.text.add(event_name("", data), data)
+    return policy.clean_words(structure_of(body, from_provider=True))
 
 
 def _start(policy: PrivacyPolicy, payload: Payload) -> Payload:
@@ -52,6 +65,13 @@ def _end(policy: PrivacyPolicy, payload: Payload) -> Payload:
     if error := payload["error"]:
         kind = match[0] if (match := _ERROR_KIND.match(error)) else ""
         allowed["error"] = kind + policy.value(error[len(kind) :])
+    if headers := payload["headers"]:
+        allowed["headers"] = {name: _header(policy, name, value) for name, value in headers.items()}
     if "error_body" in payload:
         allowed["error_body"] = policy.value(payload["error_body"])
     return allowed
+
+
+def _header(policy: PrivacyPolicy, name: str, value: str) -> Any:
+    """Of a response. Only a redirect's target can hold more than a provider's ids and figures."""
+    return policy.value(value) if name == "location" else policy.word(value.partition(";")[0])
