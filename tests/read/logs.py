@@ -6,7 +6,6 @@ records by hand, so it is only for what no Recorder writes.
 
 import json
 import os
-import runpy
 from datetime import UTC, datetime, timedelta
 
 from sselog import format as fmt
@@ -17,7 +16,6 @@ from sselog.read.turns.select import transcripts as transcripts_of
 from sselog.read.verify import Verifier
 from support import ROOT, records, sselog_cli
 
-write_sample_log = runpy.run_path(str(ROOT / "benchmarks" / "sample_log.py"))["write_sample_log"]
 CONVERSATION = ROOT / "tests" / "read" / "conversation.jsonl"
 START = datetime(2026, 3, 1, 9, tzinfo=UTC)
 
@@ -30,6 +28,15 @@ def write(path, found, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(encode(each, **options) + "\n" for each in found), encoding="utf-8")
     return path
+
+
+def write_sample_log(path, size, *, seed=0, logged=False):
+    """Writes so many records of a `crowd`, and returns the hashes of the prompts among them."""
+    from read.crowd import crowd  # which imports this module
+
+    is_usual = seed == 0 and not logged  # most tests share one recording
+    write(path, found := crowd(max(size, 12_000 * is_usual), seed, logged)[:size])
+    return [r["metadata"]["user_msg_hash"] for r in found if r["event"] == fmt.USER_MESSAGE]
 
 
 def as_codex(record):
