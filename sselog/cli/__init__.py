@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.main import get_command
+from typer.core import TyperGroup
 
 from sselog.errors import SselogError
 
@@ -23,7 +23,9 @@ _PANELS = {
 
 def main() -> None:
     panels = {name: panel for panel, names in _PANELS.items() for name in names}
-    app = typer.Typer(add_completion=False, no_args_is_help=True)
+    app = typer.Typer(
+        cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    )
     app.callback()(_root)
     for name in panels.keys() & sys.argv[1:2] or panels:
         command = import_module(f"{__name__}.{name}").command
@@ -33,12 +35,17 @@ def main() -> None:
             # What follows the program in `sselog run` is the program's.
             context = {"allow_interspersed_args": name != "run"}
             app.command(name, rich_help_panel=panels[name], context_settings=context)(command)
-    _hide_types_of_flags(group := get_command(app))
     try:
-        group(prog_name="sselog")
+        app(prog_name="sselog")
     except SselogError as error:
         print(f"sselog: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+class _Commands(TyperGroup):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        _hide_types_of_flags(self)
+        return super().main(*arguments, **options)
 
 
 def _hide_types_of_flags(command: Any) -> None:
