@@ -29,8 +29,7 @@ from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE
 from sselog.sink.writer import Owner, Writer
 
 _RECORDS_REMEMBERED = 1024
-_TURN_ENDINGS = (format.TURN_COMPLETED, format.TURN_ABORTED)
-_ENDINGS = frozenset({*_TURN_ENDINGS, format.SHUTDOWN})
+_ENDINGS = frozenset({*format.TURN_ENDINGS, format.SHUTDOWN})
 
 
 class Pipeline(Owner):
@@ -180,7 +179,7 @@ class Pipeline(Owner):
         sequencer.write(event, ref, name == format.SHUTDOWN)
         if name == format.SHUTDOWN:
             sequencer.sessions.end(event.sid, "shutdown")
-        elif name in _TURN_ENDINGS:
+        elif name in format.TURN_ENDINGS:
             for observer in self.observers:
                 observer.turn_ended()
 
