@@ -1,11 +1,13 @@
 """Every setting, its default and its check, and the order in which sources win."""
 
 import difflib
+import json
 import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from numbers import Number
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +20,10 @@ from sselog.units import parse_duration, parse_size
 
 STDOUT = Path("-")
 BUILT_IN_RULES = ("secrets", "emails", "phones", "cards")
+RATE_NAMES = (
+    "input", "output", "cache_read", "cache_write", "cache_write_1h", "input_audio", "output_audio",
+    "input_image", "output_image", "web_search", "request",
+)  # fmt: skip
 
 Check = Callable[[Any], Any]
 RedactionRule = str | re.Pattern[str] | Callable[[str], str]
@@ -116,6 +122,33 @@ def _rules(value: object) -> object:
     return () if value in (False, "off", "none", "false", "0") else _list_of(_rule)(value)
 
 
+def checked_prices(value: object) -> dict[str, dict[str, float]]:
+    if isinstance(value, str):
+        try:
+            value = {} if value == "off" else json.loads(value)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"not JSON: {error}") from None
+    if not isinstance(value, Mapping) or not all(key and isinstance(key, str) for key in value):
+        raise ValueError('expected rates by model, as {"my-model": {"input": 1, "output": 4}}')
+    return {model: _rates(model, rates) for model, rates in value.items()}
+
+
+def _rates(model: str, rates: object) -> dict[str, float]:
+    if not isinstance(rates, Mapping):
+        raise ValueError(f"{model} needs a table of rates, with input and output")
+    for name, rate in rates.items():
+        if isinstance(rate, Mapping):  # TOML reads [prices.gpt-4.1] as a table within a table
+            raise ValueError(f'a name with a dot needs quotes, as in [prices."{model}.{name}"]')
+        if name not in RATE_NAMES:
+            raise ValueError(f"{model} has the rate {name!r}; expected {', '.join(RATE_NAMES)}")
+        is_number = isinstance(rate, Number) and not isinstance(rate, bool | complex)
+        if not (is_number and rate == rate and 0 <= rate < 10**9):
+            raise ValueError(f"{name} of {model} is not a number of dollars from 0 to a billion")
+    if missing := [name for name in ("input", "output") if name not in rates]:
+        raise ValueError(f"{model} needs {' and '.join(missing)}, in dollars per million tokens")
+    return {name: float(rate) for name, rate in rates.items()}
+
+
 def _setting(default: Any, check: Check, *, secret: bool = False) -> Any:
     make = default if callable(default) else lambda: default
     return field(default_factory=make, repr=not secret, metadata={"check": check})
@@ -140,6 +173,7 @@ class Settings:
     max_event_bytes: int = _setting(4 * 2**20, _at_least(512, parse_size))
     session_idle: float = _setting(86400.0, _at_least(0.001, parse_duration))
     max_sessions: int = _setting(10_000, _at_least(1, _count))
+    prices: Mapping[str, Mapping[str, float]] = _setting(dict, checked_prices)
 
     durability: Literal["queue", "write", "fsync"] = _setting(
         "queue", _one_of("queue", "write", "fsync")
@@ -182,7 +216,7 @@ class Settings:
 
 
 _CHECKS: dict[str, Check] = {each.name: each.metadata["check"] for each in fields(Settings)}
-_PRIVATE = ("config", "redact", "redact_identifiers")
+_NOT_QUOTED = ("config", "redact", "redact_identifiers", "prices")  # in errors: secret, or long
 
 
 class Resolved(NamedTuple):
@@ -197,11 +231,10 @@ def resolve(
     arguments: Mapping[str, Any], environ: Mapping[str, str], cwd: Path = Path()
 ) -> Resolved:
     """The settings that a process with these arguments, variables and folder runs with."""
-    named = environ.get("SSELOG_CONFIG")
-    file = _anchored(Path(os.path.expanduser(named or "sselog.toml")), cwd)
+    file, named = _file_of(environ, cwd)
     stored = {
         name: _anchored(_checked(name, value, f"{name} in {file}"), file.parent)
-        for name, value in _read_file(file, required=bool(named)).items()
+        for name, value in _read_file(file, required=named).items()
         if value != ""
     }
     pinned: dict[str, Any] = {}
@@ -211,9 +244,22 @@ def resolve(
     for name, value in arguments.items():
         if value is not None or name not in _CHECKS or name == "rotate_bytes":
             pinned[name] = _anchored(_checked(name, value, name), cwd)
-    return Resolved(
-        Settings(**stored | pinned), file, bool(named), frozenset(stored), frozenset(pinned)
-    )
+    return Resolved(Settings(**stored | pinned), file, named, frozenset(stored), frozenset(pinned))
+
+
+def load_prices() -> Mapping[str, Mapping[str, float]]:
+    """That setting alone, so that a mistake in one for recording stops no reader."""
+    if value := os.environ.get(origin := "SSELOG_PRICES"):
+        return _checked("prices", value, origin)  # type: ignore[no-any-return]
+    file, named = _file_of(os.environ, Path())
+    value = _read_file(file, required=named).get("prices", "")
+    return {} if value == "" else _checked("prices", value, f"prices in {file}")
+
+
+def _file_of(environ: Mapping[str, str], cwd: Path) -> tuple[Path, bool]:
+    """The settings file, and whether the user has named it."""
+    named = environ.get("SSELOG_CONFIG")
+    return _anchored(Path(os.path.expanduser(named or "sselog.toml")), cwd), bool(named)
 
 
 def _checked(name: str, value: object, origin: str) -> Any:
@@ -223,7 +269,7 @@ def _checked(name: str, value: object, origin: str) -> Any:
     try:
         return _CHECKS[name](value)
     except ValueError as error:
-        shown = "" if name in _PRIVATE else f", got {value!r}"
+        shown = "" if name in _NOT_QUOTED else f", got {value!r}"
         raise SettingError(f"bad setting {origin}: {error}{shown}") from None
 
 

@@ -7,6 +7,7 @@ from sselog.cli._options import AsJson, LogInput, reads_logs
 from sselog.cli.render import turn_tables
 from sselog.cli.render.terminal import Screen, note
 from sselog.errors import SettingError
+from sselog.read.turns.model import cost_in
 from sselog.read.turns.select import select_turns
 from sselog.read.turns.totals import totals
 
@@ -19,6 +20,7 @@ _SORTS = {
     "output": ("output_tokens",),
     "tokens": ("input_tokens", "output_tokens"),
     "cost": ("cost",),
+    "cached": ("cache_share",),
     "retries": ("retries",),
 }
 
@@ -51,10 +53,13 @@ def command(
         elif by:
             sums = _ordered(totals(turns, by.value), keys, limit)
             turn_tables.print_totals(screen, sums, by.value, as_json=as_json)
+            if not as_json:
+                turn_tables.note_unpriced(total.priced for total in sums)
         elif as_json:
             screen.print_json(turn.as_dict() for turn in _ordered(turns, keys, limit))
         else:
-            turn_tables.print_turns(screen, _ordered(turns, keys, limit))
+            turn_tables.print_turns(screen, shown := _ordered(turns, keys, limit))
+            turn_tables.note_unpriced(map(cost_in, shown))
 
 
 def _sort_keys(name: str) -> tuple[str, ...]:

@@ -271,7 +271,7 @@ def test_losses_are_told(log_path):
         file.write('{"event":"torn')
     dropped, unpriced, damaged = report(log_path)[1]
     assert dropped == "the recorder dropped 7 records of these turns"
-    assert unpriced == "the cost leaves out 1 turn of unknown price or usage"
+    assert unpriced == "the cost leaves out 1 call to a model with no known price (set `prices`)"
     assert damaged.startswith("skipped 1 damaged line")
 
 
@@ -281,7 +281,7 @@ def test_the_page_is_private_even_where_an_older_one_was_not(log_path, tmp_path)
     page.chmod(0o644)
     done = run("report", "--log", "-", input=conversation().save(log_path).read_text())
     assert (done.returncode, done.stdout) == (0, "")
-    assert done.stderr.startswith("sselog: wrote report.html: 3 turns")
+    assert "sselog: wrote report.html: 3 turns" in done.stderr
     assert "Why does the build fail?" in page.read_text()
     assert stat.S_IMODE(page.stat().st_mode) == 0o600
 
@@ -338,7 +338,7 @@ def test_without_the_query_extra_only_the_cost_is_missing(log_path, tmp_path):
     """
     done = run_python(source, "report", "--log", conversation().save(log_path))
     assert done.returncode == 0
-    assert "2 turns of unknown price or usage; for prices, install sselog[query]" in done.stderr
+    assert "3 calls for lack of genai-prices (install sselog[query])" in done.stderr
     page = (tmp_path / "report.html").read_text()
     assert '"input":2200' in page
     assert '"cost":' not in page

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream, Turn
+from sselog.units import counted
 
 _WHOLE_ID = 14
 
@@ -23,6 +24,10 @@ def count(number: int | None) -> str:
     if number is None:
         return ""
     return f"{number:,}" if number < 10**7 else f"{number / 1e6:,.1f}M"
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
 
 
 def dollars(cost: float | None) -> str:
@@ -54,7 +59,11 @@ def closing_figures(of: Stream | Turn, tokens: tuple[int | None, int | None]) ->
         "took {}": duration(of.duration_ms),
         "{} in": count(tokens[0]),
         "{} out": count(tokens[1]),
+        "{} cached": percent(of.cache_share or None),
     }
+    if isinstance(of, Turn) and tokens != (None, None):
+        silent = sum(charge.usage is None for charge in of.charges)
+        labelled["{} reported no usage"] = counted(silent, "call") if silent else ""
     return [label.format(value) for label, value in labelled.items() if value]
 
 

@@ -1,14 +1,13 @@
 """The tables of `sselog turns`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sselog.cli.render import figures
 from sselog.cli.render.table import Column, print_table
 from sselog.cli.render.terminal import Screen, note
-from sselog.read.turns.cost import has_prices
+from sselog.read.turns.cost import Cost, left_out_note
 from sselog.read.turns.model import Turn
 from sselog.read.turns.totals import Total
-from sselog.units import counted
 
 
 def print_turns(screen: Screen, turns: list[Turn]) -> None:
@@ -30,16 +29,13 @@ def print_turns(screen: Screen, turns: list[Turn]) -> None:
         Column("outcome", [turn.outcome for turn in turns], style=figures.outcome_style),
         *_figure_columns(turns, "first"),
     ]
-    _print(screen, columns, turns)
+    _print(screen, columns)
 
 
 def print_totals(screen: Screen, totals: list[Total], by: str, *, as_json: bool) -> None:
     if as_json:
         name = "sid" if by == "session" else by
-        screen.print_json(
-            {name if key == "key" else key: value for key, value in vars(total).items()}
-            for total in totals
-        )
+        screen.print_json(total.as_dict(name) for total in totals)
         return
     keys = [total.key or "" for total in totals]
     short = figures.short_sids(keys) if by == "session" else {}
@@ -49,9 +45,12 @@ def print_totals(screen: Screen, totals: list[Total], by: str, *, as_json: bool)
         Column("incomplete", [figures.count(each.incomplete) for each in totals], right=True),
         *_figure_columns(totals, "median first"),
     ]
-    _print(screen, columns, totals)
-    if has_prices() and (unpriced := sum(total.unpriced for total in totals)):
-        note(f"the cost leaves out {counted(unpriced, 'turn')} with no known price")
+    _print(screen, columns)
+
+
+def note_unpriced(costs: Iterable[Cost]) -> None:
+    if left_out := left_out_note(costs):
+        note(left_out)
 
 
 def _figure_columns(rows: Sequence[Turn | Total], first_token: str) -> list[Column]:
@@ -61,14 +60,13 @@ def _figure_columns(rows: Sequence[Turn | Total], first_token: str) -> list[Colu
         ("stall", 8): [figures.duration(row.max_gap_ms) for row in rows],
         ("took", 5): [figures.duration(row.duration_ms) for row in rows],
         ("in", 2): [figures.count(row.input_tokens) for row in rows],
+        ("cached", 4): [figures.percent(row.cache_share) for row in rows],
         ("out", 1): [figures.count(row.output_tokens) for row in rows],
         ("cost", 1): [figures.dollars(row.cost) for row in rows],
     }
     return [Column(title, each, right=True, spare=spare) for (title, spare), each in cells.items()]
 
 
-def _print(screen: Screen, columns: list[Column], rows: Sequence[Turn | Total]) -> None:
+def _print(screen: Screen, columns: list[Column]) -> None:
     if left_out := print_table(screen, columns):
         note(f"no room for {', '.join(left_out)}; try --json")
-    if not has_prices() and any(row.input_tokens for row in rows):
-        note("for costs: pip install 'sselog[query]'")

@@ -38,6 +38,8 @@ def describe(settings: Settings) -> Described:
 def in_effect(described: Described) -> Described:
     """Without the settings of features that are off."""
     idle: set[str] = set()
+    if not described.get("prices"):
+        idle |= {"prices"}
     if described["shape_log"] is None:
         idle |= {"shape_log_max"}
     if described["rotate_bytes"] is None or described["path"] == "-":

@@ -12,8 +12,8 @@ from sselog.read.filters import Filters
 from sselog.read.record import Record, utc_text
 from sselog.read.report.phases import STALL_MS, PhaseBuilder
 from sselog.read.turns.build import BuiltTurn
-from sselog.read.turns.cost import has_prices
-from sselog.read.turns.model import Turn
+from sselog.read.turns.cost import has_prices, left_out_note
+from sselog.read.turns.model import Turn, cost_in
 from sselog.read.turns.select import read_turns, select
 from sselog.read.turns.transcript import Step, TranscriptBuilder
 from sselog.units import counted, format_size
@@ -65,12 +65,12 @@ def gather(logs: Logs, filters: Filters, limits: Limits = Limits()) -> Contents:
     counts = Counter(
         earlier=len(selection.turns) - len(rows),
         dropped=sum(row.dropped for row in rows),
-        unpriced=sum(bool(row.charges) and row.cost is None for row in rows),
         no_transcript=len(rows) - len(transcripts.texts),
         no_phases=len(rows) - len(phases.texts),
         shortened=len(shortened & transcripts.texts.keys()),
     )
-    left_out = _notes(counts, limits) + _notes_on_files(logs)
+    unpriced = left_out_note(map(cost_in, rows))
+    left_out = _notes(counts, limits) + ([unpriced] if unpriced else []) + _notes_on_files(logs)
     about = {
         "source": _source(logs),
         "filters": _filter_labels(filters),
@@ -155,6 +155,7 @@ class _Latest:
 
 
 def _row(turn: Turn) -> Json:
+    cost = cost_in(turn)
     row = {
         "time": round(turn.time.timestamp() * 1000),
         "sid": turn.sid,
@@ -172,6 +173,9 @@ def _row(turn: Turn) -> Json:
         "input": turn.input_tokens,
         "output": turn.output_tokens,
         "cost": turn.cost,
+        "partCost": cost.dollars if cost.lacks_a_price else None,
+        "source": cost.source,
+        "unpriced": Counter(cost.unpriced) or None,
     }
     return {key: _label(value) for key, value in row.items() if value is not None}
 
@@ -231,8 +235,6 @@ def _notes(counts: Counter[str], limits: Limits) -> list[str]:
         "shortened": f"shortened {counted(counts['shortened'], 'long transcript')}, with a mark"
         " at each cut; `sselog show` prints them whole",
         "dropped": f"the recorder dropped {counted(counts['dropped'], 'record')} of these turns",
-        "unpriced": f"the cost leaves out {turns('unpriced')} of unknown price or usage"
-        + ("" if has_prices() else "; for prices, install sselog[query]"),
     }
     return [note for name, note in notes.items() if counts[name]]
 

@@ -18,6 +18,7 @@ _TURN_IDS = {"sid": TEXT, "run": TEXT, "turn_id": TEXT, "user_msg_hash": TEXT, "
 _TIMING = dict.fromkeys(("first_token_ms", "max_gap_ms", "duration_ms"), REAL)
 _TOKENS = dict.fromkeys(TOKEN_KEYS, INTEGER)
 
+# New columns go last. `earlier` adds them to the files of earlier releases.
 EVENTS = pa.schema({
     "event": TEXT, "t": TIME, "sid": TEXT, "run": TEXT, "turn_id": TEXT, "flow_id": TEXT,
     "data_count": INTEGER, "stream": TEXT, "user_msg_hash": TEXT, "pid": INTEGER, "cwd": TEXT,
@@ -27,12 +28,14 @@ STREAMS = pa.schema({
     "t": TIME, "stream": TEXT, **_TURN_IDS, "direction": TEXT, "url": TEXT, "model": TEXT,
     "dialect": TEXT, "attempt": INTEGER, "outcome": TEXT, "status": INTEGER, "error": TEXT,
     "stop_reason": TEXT, "events": INTEGER, "bytes": INTEGER, "truncated": pa.bool_(),
-    "first_event_ms": REAL, **_TIMING, **_TOKENS, "cost": REAL,
+    "first_event_ms": REAL, **_TIMING, **_TOKENS, "cost": REAL, "cost_source": TEXT,
+    "unpriced_reason": TEXT, "cache_share": REAL, "streamed": pa.bool_(),
 })  # fmt: skip
 TURNS = pa.schema({
     "t": TIME, **_TURN_IDS, "cwd": TEXT, "ver": TEXT, "prompt": TEXT, "model": TEXT,
     "outcome": TEXT, "error": TEXT, "stop_reason": TEXT, "retries": INTEGER, "dropped": INTEGER,
-    **_TIMING, **_TOKENS, "cost": REAL, "streams": INTEGER,
+    **_TIMING, **_TOKENS, "cost": REAL, "streams": INTEGER, "cost_source": TEXT,
+    "unpriced_calls": INTEGER, "unpriced_reason": TEXT, "cache_share": REAL,
 })  # fmt: skip
 SCHEMAS = {"events": EVENTS, "streams": STREAMS, "turns": TURNS}
 

@@ -7,7 +7,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -41,6 +41,11 @@ class Destination:
             if self._is_seen(name)
         ]
 
+    def own_files(self, table: str) -> Iterator[Path]:
+        """Those of this name, newest first."""
+        for day in reversed(self.days(table)):
+            yield from (p.path for p in self.parts(table, [day])[::-1] if self._is_own(p.path.name))
+
     def add(self, table: str, part: Part) -> None:
         folder = self._day_folder(table, part.day)
         folder.mkdir(parents=True, exist_ok=True)
@@ -70,6 +75,9 @@ class Destination:
     def _is_seen(self, name: str) -> bool:
         if self._sees_all:  # also files that a cluster has compacted and named anew
             return name.endswith(".parquet") and name[0] not in "._"
+        return self._is_own(name)
+
+    def _is_own(self, name: str) -> bool:
         return bool((own := _OWN_FILE.fullmatch(name)) and own["name"] == self._name)
 
 

@@ -25,9 +25,10 @@ from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.tables.columns import SCHEMAS, streams_table, turns_table
 from sselog.read.tables.destination import Destination
+from sselog.read.tables.earlier import completed_groups, completed_view, missing_columns
 from sselog.read.tables.engine import Engine
 from sselog.read.tables.events import event_pieces
-from sselog.read.tables.parts import Part, PartFile, row_count, row_groups, write_parts
+from sselog.read.tables.parts import Part, PartFile, row_count, write_parts
 from sselog.read.tables.records import records_for_turns
 from sselog.read.turns.build import TurnBuilder
 
@@ -91,6 +92,8 @@ class Export:
         self._changes = Changes()
 
     def run(self, logs: Logs) -> Changes:
+        for table in SCHEMAS:
+            self._add_new_columns(table)
         added = logged = self._staged(event_pieces(logs, Filters()))
         if exported := self._destination.parts("events", {part.day for part in logged}):
             self._compare("events", logged, exported)
@@ -101,6 +104,19 @@ class Export:
             self._destination.add("events", part)
             self._changes.written["events"] += row_count(part.path)
         return self._changes
+
+    def _add_new_columns(self, table: str) -> None:
+        """To this host's files, since engines expect one schema. Another host may be writing its.
+
+        The newest file is done last, so it tells whether any is left to do.
+        """
+        schema, newest_first = SCHEMAS[table], self._destination.own_files(table)
+        if (newest := next(newest_first, None)) and missing_columns(newest, schema):
+            for path in [*newest_first, newest]:
+                if missing_columns(path, schema):
+                    completed = self._written(table, completed_groups(path, schema))
+                    self._destination.replace(path, completed)
+                    completed.unlink()
 
     def _update_summaries(self, logged: list[Part], added: list[Part]) -> None:
         self._view("logged", "events", logged)
@@ -146,7 +162,7 @@ class Export:
             gone = self._rows_in("only_theirs", part)
             joining = [each for each in fresh if each.day == part.day and last[part.day] == part]
             pieces = [_picked(table, part, gone, keep=False)]
-            pieces += [row_groups(each.path, SCHEMAS[table]) for each in joining]
+            pieces += [completed_groups(each.path, SCHEMAS[table]) for each in joining]
             self._destination.replace(part.path, self._written(table, *pieces))
             self._changes.removed[table] += len(gone)
         for part in fresh:
@@ -203,13 +219,13 @@ class Export:
         return self._destination.parts(table, days)
 
     def _view(self, name: str, table: str, parts: list[Part]) -> None:
-        self._engine.view(name, [part.path for part in parts], SCHEMAS[table])
+        completed_view(self._engine, name, [part.path for part in parts], SCHEMAS[table])
 
 
 def _picked(table: str, part: Part, rows: RowNumbers, *, keep: bool = True) -> Iterator[pa.Table]:
     """These rows of a file, or all but these."""
     is_wanted = np.full(row_count(part.path), not keep)
     is_wanted[rows] = keep
-    for group in row_groups(part.path, SCHEMAS[table]):
+    for group in completed_groups(part.path, SCHEMAS[table]):
         yield group.filter(is_wanted[: group.num_rows])
         is_wanted = is_wanted[group.num_rows :]

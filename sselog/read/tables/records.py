@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from sselog import format as fmt
 from sselog.read.record import Record, utc_text
 from sselog.read.tables.columns import EVENTS
+from sselog.read.tables.earlier import completed_group
 from sselog.read.tables.engine import Engine, rows_of
 
 # Which rows, in what order. The data stays out of it: DuckDB cannot sort very long strings in
@@ -50,7 +51,7 @@ def records_for_turns(engine: Engine, events: str) -> Iterator[Record]:
             sizes = (file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))
             starts = [0, *accumulate(sizes)]
             for after, rows in groupby(map(itemgetter(1), in_file), partial(bisect_right, starts)):
-                group = file.read_row_group(after - 1, EVENTS.names)
+                group = completed_group(file, after - 1, EVENTS)
                 taken = group.take([row - starts[after - 1] for row in rows])
                 yield from map(_record, taken.to_pylist())
 

@@ -14,19 +14,19 @@ from sselog.protocol.dialects.base import as_count
 from sselog.read.record import Record, is_delta
 from sselog.read.turns.agent_reports import AgentReports, RunningTotal
 from sselog.read.turns.calls import Call, calls_of
+from sselog.read.turns.charges import Charge, ReadersPrices
 from sselog.read.turns.content import Prompts, prompt_of
 from sselog.read.turns.locate import Locator, RunKey, TurnKey
 from sselog.read.turns.model import (
     COMPLETE,
-    TOKEN_KEYS,
     UNFINISHED,
-    Charge,
     Stream,
     Turn,
+    charge_of,
     is_from_a_model,
     known_max,
-    known_sum,
     ms_between,
+    token_sums,
 )
 from sselog.read.turns.streams import StreamDraft
 
@@ -77,6 +77,7 @@ class TurnBuilder:
         self._runs: defaultdict[RunKey, _Run] = defaultdict(_Run)
         self._uninterpreted: set[StreamDraft] = set()
         self._uninterpreted_bytes = 0
+        self._prices = ReadersPrices()
 
     def add(self, record: Record) -> TurnKey:
         """Returns the turn that the record is in."""
@@ -86,7 +87,8 @@ class TurnBuilder:
         turn.add(record, in_stream=stream is not None)
         if stream is not None:
             if (draft := self._streams.get(stream)) is None:
-                draft = self._streams[stream] = StreamDraft(record, key, len(self._streams))
+                draft = StreamDraft(record, key, len(self._streams), self._prices)
+                self._streams[stream] = draft
             draft.add(record, key)
             draft.streams_begun = len(self._streams)
             turn.streams[stream] = draft
@@ -98,7 +100,7 @@ class TurnBuilder:
         for stream in self._streams.values():
             stream.finish()
         drafts = (draft for key, draft in self._turns.items() if wanted is None or key in wanted)
-        built = filter(None, (draft.finish() for draft in drafts))
+        built = filter(None, (draft.finish(self._prices) for draft in drafts))
         return sorted(built, key=lambda turn: turn.row.time)
 
     def _limit_uninterpreted(self, stream: StreamDraft, added_bytes: int) -> None:
@@ -152,7 +154,7 @@ class _TurnDraft:
             first, last = self._times or (time, time)
             self._times = (first, time) if time >= last else (min(first, time), last)
 
-    def finish(self) -> BuiltTurn | None:
+    def finish(self, prices: ReadersPrices) -> BuiltTurn | None:
         """None if there was nothing but bookkeeping."""
         own = [stream for stream in self.streams.values() if stream.turn == self._key]
         if not (own or self._times):
@@ -171,13 +173,18 @@ class _TurnDraft:
             or (leans and not self._run.is_seen_from_start)
             or not all(stream.started for stream in own)
         )
-        row = self._row(streams, models, calls, times)
+        row = self._row(streams, models, calls, times, prices)
         return BuiltTurn(
             self._key, row, calls, self.streams, self._records, lacks_past, uses_session
         )
 
     def _row(
-        self, streams: list[Stream], models: list[Stream], calls: list[Call], times: list[datetime]
+        self,
+        streams: list[Stream],
+        models: list[Stream],
+        calls: list[Call],
+        times: list[datetime],
+        prices: ReadersPrices,
     ) -> Turn:
         start = times[0]
         if streams and self._prompt is None:
@@ -192,11 +199,7 @@ class _TurnDraft:
         ]
         outcome, error = self._outcome(answering, served)
         first_token_ms, max_gap_ms = self._timing(start, models, answering)
-        charges = _charges(models) or self._logged.charges or self._streamed.charges
-        charges = charges or _charges(answering)
-        tokens: dict[str, Any] = {
-            key: known_sum([charge.usage.get(key) for charge in charges]) for key in TOKEN_KEYS
-        }
+        charges = self._charges(models, answering)
         return Turn(
             time=start,
             sid=self._key.sid,
@@ -214,9 +217,17 @@ class _TurnDraft:
             duration_ms=ms_between(start, max(times)),
             streams=streams,
             charges=charges,
+            _own=prices,
             **self._origin,
-            **tokens,
+            **token_sums(charges),
         )
+
+    def _charges(self, models: list[Stream], answering: list[Stream]) -> list[Charge]:
+        """From the first to report any usage. If none does, the calls that should have."""
+        received = _charges_of(models)
+        if any(charge.usage or charge.billing.raw_usage for charge in received):
+            return received
+        return self._logged.charges or self._streamed.charges or _charges_of(answering)
 
     def _outcome(self, answering: list[Stream], served: list[Stream]) -> tuple[str, str | None]:
         """The agent's word counts first, then the last attempt, then what it served of that."""
@@ -240,8 +251,8 @@ class _TurnDraft:
         return first, known_max(stream.max_gap_ms for stream in answering)
 
 
-def _charges(streams: list[Stream]) -> list[Charge]:
-    return [Charge(each.model, each.url, each.time, each.usage) for each in streams if each.usage]
+def _charges_of(streams: list[Stream]) -> list[Charge]:
+    return [charge for stream in streams if (charge := charge_of(stream))]
 
 
 def _first(values: Iterable[T | None]) -> T | None:

@@ -1,18 +1,70 @@
-"""Prices tokens from the table in genai-prices, offline.
+"""What calls cost: the amount billed, else at the user's rates, else at list prices.
 
-Its `calc_price` checks a model's prices anew on each call, and that would take longer than
-reading the log. So the rates are looked up there and multiplied here.
+A call that cannot be priced is never taken for free. It is counted, with the reason.
 """
 
-from datetime import datetime
-from functools import cache, lru_cache
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from sselog.protocol.dialects.base import Usage
+from sselog.protocol.prices import Prices, Rates, rates_of
+from sselog.read.turns.charges import (
+    TOKEN_UNITS,
+    Charge,
+    Work,
+    billed_amount,
+    with_details,
+    work_of,
+)
+from sselog.units import counted
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+    from sselog.read.turns.list_prices import Listing
+
+BILLED, CUSTOM, LIST = "billed", "custom", "list"
+NO_USAGE, UNKNOWN_MODEL, NO_LIBRARY = "no usage", "unknown model", "no genai-prices"
+
+_LEAST_CERTAIN_FIRST = (LIST, CUSTOM, BILLED)
+_EXPLAINED = {
+    NO_USAGE: "with no usage reported",
+    UNKNOWN_MODEL: "to a model with no known price (set `prices`)",
+    NO_LIBRARY: "for lack of genai-prices (install sselog[query])",
+}
+# For each of the user's rates for tokens: its unit, and the rates that apply where it is not given.
+_TOKEN_RATES = {
+    "input": ("input_tokens", ()),
+    "output": ("output_tokens", ()),
+    "cache_read": ("cache_read_tokens", ("input",)),
+    "cache_write": ("cache_write_tokens", ("input",)),
+    "cache_write_1h": ("cache_write_1h_tokens", ("cache_write", "input")),
+    "input_audio": ("input_audio_tokens", ("input",)),
+    "output_audio": ("output_audio_tokens", ("output",)),
+    "input_image": ("input_image_tokens", ("input",)),
+    "output_image": ("output_image_tokens", ("output",)),
+}
+_PLAIN_RATES = {
+    "request",
+    *(name for name, (unit, _) in _TOKEN_RATES.items() if unit in TOKEN_UNITS),
+}
+
+
+class Cost(NamedTuple):
+    """Of one call or many."""
+
+    dollars: float | None = None  # of those that have a price
+    source: str | None = None  # the least certain of theirs
+    unpriced: tuple[str, ...] = ()  # for each of the others, why
+
+    @property
+    def lacks_a_price(self) -> bool:
+        """Whether some usage is known that is not in the sum."""
+        return bool(self.unpriced) and any(reason != NO_USAGE for reason in self.unpriced)
+
+    @property
+    def reason(self) -> str | None:
+        return ", ".join(each for each in _EXPLAINED if each in self.unpriced) or None
 
 
 @cache
@@ -20,45 +72,74 @@ def has_prices() -> bool:
     return find_spec("genai_prices") is not None
 
 
-def cost_of(model: str | None, url: str | None, time: datetime, usage: Usage) -> float | None:
-    """US dollars, at the list price of that time. None for an unknown model or usage."""
-    given, made = usage["input_tokens"], usage["output_tokens"]
-    if given is None or made is None or not model or (known := _find(model, url)) is None:
-        return None
-    # Not getattr: a missing price sends that on a slow search.
-    prices = vars(known.get_prices(time))
-    read, written = usage["cache_read_tokens"] or 0, usage["cache_write_tokens"] or 0
-    plain = _rate(prices.get("input_mtok"), given, 0)
-    millionths = (
-        max(0, given - read - written) * plain
-        + read * _rate(prices.get("cache_read_mtok"), given, plain)
-        + written * _rate(prices.get("cache_write_mtok"), given, plain)
-        + made * _rate(prices.get("output_mtok"), given, 0)
-        + 1000 * _rate(prices.get("requests_kcount"), given, 0)
+def cost_of(charge: Charge, readers_prices: Prices) -> Cost:
+    if (amount := billed_amount(charge.billing.raw_usage)) is not None:
+        return Cost(round(amount, 10), BILLED)
+    if not (works := work_of(charge)):
+        return Cost(unpriced=(NO_USAGE,))
+    stored = charge.billing.stored_prices
+    dollars, source = 0.0, CUSTOM
+    for work in works:
+        if not (model := work.model):
+            return Cost(unpriced=(UNKNOWN_MODEL,))
+        rates = rates_of(model, readers_prices) or (stored and rates_of(model, _checked(stored)))
+        if not (has_prices() or (rates and rates.keys() <= _PLAIN_RATES)):
+            return Cost(unpriced=(NO_LIBRARY,))
+        if rates:
+            dollars += _at_own_rates(work, rates)
+        elif listing := _listings()(model, charge.url):
+            dollars, source = dollars + listing.dollars(charge, work), LIST
+        else:
+            return Cost(unpriced=(UNKNOWN_MODEL,))
+    return Cost(round(max(0.0, dollars), 10), source)
+
+
+def sum_of(costs: Sequence[Cost]) -> Cost:
+    if len(costs) == 1:
+        return costs[0]
+    amounts = [cost.dollars for cost in costs if cost.dollars is not None]
+    sources = [cost.source for cost in costs if cost.source]
+    return Cost(
+        round(sum(amounts), 10) if amounts else None,
+        min(sources, key=_LEAST_CERTAIN_FIRST.index) if sources else None,
+        tuple([reason for cost in costs for reason in cost.unpriced]),
     )
-    return round(millionths / 1e6, 10)
 
 
-def _rate(price: Any, input_tokens: int, default: float) -> float:
-    """A long input moves all of a request's tokens to a dearer tier."""
-    if price is None:
-        return default
-    if not hasattr(price, "tiers"):
-        return float(price)
-    reached = [tier.price for tier in price.tiers if input_tokens > tier.start]
-    return float(reached[-1] if reached else price.base)
+def left_out_note(costs: Iterable[Cost]) -> str | None:
+    reasons = Counter(reason for cost in costs for reason in cost.unpriced)
+    parts = [
+        f"{counted(reasons[reason], 'call')} {words}"
+        for reason, words in _EXPLAINED.items()
+        if reasons[reason]
+    ]
+    return f"the cost leaves out {', and '.join(parts)}" if parts else None
 
 
-@lru_cache(maxsize=1024)
-def _find(model: str, url: str | None) -> "ModelInfo | None":
-    """At the provider that the URL names, else at the model's maker."""
-    if not has_prices():
-        return None
-    from genai_prices import Usage, calc_price
+def _at_own_rates(work: Work, rates: Rates) -> float:
+    counts = work.counts if rates.keys() <= _PLAIN_RATES else with_details(work)
+    millionths = 0.0
+    for name, (unit, wholes) in _TOKEN_RATES.items():
+        if name in rates:
+            as_a_part = next((rates[whole] for whole in wholes if whole in rates), 0)
+            millionths += counts.get(unit, 0) * (rates[name] - as_a_part)
+    searches = counts.get("web_searches", 0) * rates.get("web_search", 0)
+    return millionths / 1e6 + searches + rates.get("request", 0)
 
-    for provider_url in dict.fromkeys([url, None]):
-        try:
-            return calc_price(Usage(), model, provider_api_url=provider_url).model
-        except (LookupError, ValueError):
-            continue
-    return None
+
+def _checked(stored: object) -> Prices:
+    """Anyone can have written a log."""
+    from sselog.settings import checked_prices
+
+    try:
+        return checked_prices(stored)
+    except ValueError:
+        return {}
+
+
+@cache
+def _listings() -> Callable[[str, str | None], "Listing | None"]:
+    """Loading genai-prices takes a third of a second, so it waits until a list price is needed."""
+    from sselog.read.turns.list_prices import listing_of
+
+    return listing_of

@@ -1,14 +1,17 @@
 """The summaries that readers give: of a stream, and of a turn."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from sselog.protocol.dialects.base import Json, Usage
 from sselog.read.record import utc_text
-from sselog.read.turns.cost import cost_of
+from sselog.read.turns.charges import Billing, ReadersPrices
+from sselog.read.turns.charges import Charge as Charge
+from sselog.read.turns.cost import Cost, cost_of, sum_of
 
 COMPLETE = "complete"
 UNFINISHED = "unfinished"
@@ -16,14 +19,7 @@ TOKEN_KEYS = tuple(Usage.__annotations__)
 
 N = TypeVar("N", int, float)
 
-
-class Charge(NamedTuple):
-    """Tokens that one request used."""
-
-    model: str | None
-    url: str | None
-    time: datetime
-    usage: Usage
+_NEVER_SENT = re.compile(r"\w*(Connect(Error|Timeout|or|ionRefused)|PoolTimeout)")
 
 
 @dataclass(kw_only=True)
@@ -49,10 +45,35 @@ class Stream:
     max_gap_ms: float | None = None
     duration_ms: float | None = None
     usage: Usage | None = None
+    streamed: bool = True
+    _billing: Billing = field(default=Billing(), repr=False)
+    _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
 
     @property
     def cost(self) -> float | None:
-        return cost_of(self.model, self.url, self.time, self.usage) if self.usage else None
+        """US dollars."""
+        return self._cost.dollars
+
+    @property
+    def cost_source(self) -> str | None:
+        """`billed`, `custom` or `list`."""
+        return self._cost.source
+
+    @property
+    def unpriced_reason(self) -> str | None:
+        """Why it has no cost, though it may have cost something."""
+        return self._cost.reason
+
+    @property
+    def cache_share(self) -> float | None:
+        """How much of the input was read from the cache, from 0 to 1."""
+        usage = self.usage
+        return share(usage["cache_read_tokens"], usage["input_tokens"]) if usage else None
+
+    @cached_property
+    def _cost(self) -> Cost:
+        charge = charge_of(self)
+        return cost_of(charge, self._own.prices) if charge else Cost()
 
 
 @dataclass(kw_only=True)
@@ -84,20 +105,73 @@ class Turn:
     reasoning_tokens: int | None
     streams: list[Stream] = field(repr=False)
     charges: list[Charge] = field(repr=False)
+    _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
+
+    @property
+    def cost(self) -> float | None:
+        """US dollars. None if some usage has no price; a call with no usage adds nothing."""
+        return None if self._cost.lacks_a_price else self._cost.dollars
+
+    @property
+    def cost_source(self) -> str | None:
+        """The least certain of its calls' sources: `list`, then `custom`, then `billed`."""
+        return None if self._cost.lacks_a_price else self._cost.source
+
+    @property
+    def unpriced_calls(self) -> int:
+        """How many requests may have cost something that is not known."""
+        return len(self._cost.unpriced)
+
+    @property
+    def unpriced_reason(self) -> str | None:
+        """`no usage`, `unknown model` or `no genai-prices`, or several with commas between."""
+        return self._cost.reason
+
+    @property
+    def cache_share(self) -> float | None:
+        """How much of the input was read from the cache, from 0 to 1."""
+        return share(self.cache_read_tokens, self.input_tokens)
 
     @cached_property
-    def cost(self) -> float | None:
-        """US dollars. Loading the prices takes a moment, so it waits until this is asked for."""
-        costs = [cost_of(*charge) for charge in self.charges]
-        return None if None in costs else known_sum(costs)
+    def _cost(self) -> Cost:
+        """Loading the prices takes a moment, so it waits until this is asked for."""
+        return sum_of([cost_of(charge, self._own.prices) for charge in self.charges])
 
     def as_dict(self) -> Json:
         """One flat object, with `t` for the time and the number of `streams`."""
         plain = {name: getattr(self, name) for name in _PLAIN_FIELDS}
-        return {"t": utc_text(self.time), **plain, "cost": self.cost, "streams": len(self.streams)}
+        derived = {name: getattr(self, name) for name in _DERIVED}
+        return {"t": utc_text(self.time), **plain, "streams": len(self.streams), **derived}
 
 
-_PLAIN_FIELDS = [f.name for f in fields(Turn) if f.name not in ("time", "streams", "charges")]
+_NOT_PLAIN = ("time", "streams", "charges", "_own")
+_PLAIN_FIELDS = [*(f.name for f in fields(Turn) if f.name not in _NOT_PLAIN), "cost"]
+_DERIVED = ("cost_source", "unpriced_calls", "unpriced_reason", "cache_share")
+
+
+def charge_of(stream: Stream) -> Charge | None:
+    """None for what costs nothing: a request that was refused or never sent, or not to a model."""
+    if not (stream.usage or stream._billing.raw_usage):
+        never_sent = stream.status is None and _NEVER_SENT.match(stream.error or "")
+        if never_sent or (stream.status or 0) >= 300 or not is_from_a_model(stream):
+            return None
+    return Charge(stream.model, stream.url, stream.time, stream.usage, stream._billing)
+
+
+def cost_in(turn: Turn, charges: list[Charge] | None = None) -> Cost:
+    """Of all its charges, or of these."""
+    if charges is None or len(charges) == len(turn.charges):
+        return turn._cost
+    return sum_of([cost_of(charge, turn._own.prices) for charge in charges])
+
+
+def token_sums(charges: Iterable[Charge]) -> dict[str, Any]:
+    usages = [charge.usage for charge in charges if charge.usage]
+    return {key: known_sum([usage.get(key) for usage in usages]) for key in TOKEN_KEYS}
+
+
+def share(part: int | None, whole: int | None) -> float | None:
+    return round(min(1.0, part / whole), 4) if whole and part is not None else None
 
 
 def known_sum(values: Iterable[N | None]) -> N | None:

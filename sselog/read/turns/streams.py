@@ -8,6 +8,7 @@ from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, Usage, as_count, as_object, as_text
 from sselog.protocol.summary import StreamSummary, revised
 from sselog.read.record import Record
+from sselog.read.turns.charges import Billing, ReadersPrices
 from sselog.read.turns.locate import TurnKey
 from sselog.read.turns.model import TOKEN_KEYS, UNFINISHED, Stream
 
@@ -26,8 +27,10 @@ UNKNOWN_REQUEST = RequestKey(None, None, "")
 class StreamDraft:
     """A stream belongs to the turn of its last record: a served one starts before its prompt."""
 
-    def __init__(self, record: Record, turn: TurnKey, number: int = 0) -> None:
-        self.row = Stream(time=record.time, id=record.stream)
+    def __init__(
+        self, record: Record, turn: TurnKey, number: int = 0, prices: ReadersPrices | None = None
+    ) -> None:
+        self.row = Stream(time=record.time, id=record.stream, _own=prices or ReadersPrices())
         self.turn, self.last = turn, record.time
         # `t` is too coarse to tell whether one stream was over when another began.
         self.number = number  # how many streams began before it
@@ -53,6 +56,8 @@ class StreamDraft:
                 self.turn, self.last = turn, record.time
             if not record.event.startswith(fmt.RESERVED_PREFIX):
                 self._events.append(record)
+            elif record.event == fmt.RESPONSE:
+                self.row.streamed = False
 
     def interpret_events(self) -> None:
         for record in self._events:
@@ -73,6 +78,7 @@ class StreamDraft:
         row.direction = as_text(payload.get("direction")) or None
         row.url = as_text(payload.get("url")) or None
         row.attempt = as_count(payload.get("attempt")) or 1
+        row.streamed &= payload.get("streamed") is not False
         self.request = RequestKey(row.direction, model, as_text(payload.get("fingerprint")))
 
     def _add_event(self, record: Record) -> None:
@@ -110,6 +116,9 @@ class StreamDraft:
         row.max_gap_ms = _milliseconds(get("max_gap_ms"))
         row.duration_ms = _milliseconds(get("duration_ms"))
         row.usage = usage_in(as_object(get("usage")))
+        row.streamed &= get("streamed") is not False
+        raw_usage, tier = as_object(get("raw_usage")), as_text(get("service_tier"))
+        row._billing = Billing(raw_usage, tier, get("prices"))
 
 
 def usage_in(counts: Json) -> Usage | None:

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
-from typing import Any, Literal
+from typing import Literal
 
-from sselog.read.turns.cost import cost_of
-from sselog.read.turns.model import COMPLETE, TOKEN_KEYS, Charge, Turn, known_max, known_sum
+from sselog.protocol.dialects.base import Json
+from sselog.read.turns.charges import Charge
+from sselog.read.turns.cost import Cost, sum_of
+from sselog.read.turns.model import COMPLETE, Turn, cost_in, known_max, share, token_sums
 
 Grouping = Literal["session", "model", "day"]
 
@@ -30,6 +32,15 @@ class Total:
     reasoning_tokens: int | None
     cost: float | None  # of what has a price
     unpriced: int  # turns with tokens that have none
+    cost_source: str | None
+    unpriced_calls: int
+    unpriced_reason: str | None
+    cache_share: float | None
+    priced: Cost
+
+    def as_dict(self, key_name: str) -> Json:
+        figures = {name: value for name, value in vars(self).items() if name != "priced"}
+        return {key_name: figures.pop("key"), **figures}
 
 
 def totals(turns: Iterable[Turn], by: Grouping) -> list[Total]:
@@ -47,12 +58,10 @@ def totals(turns: Iterable[Turn], by: Grouping) -> list[Total]:
 
 def _total(key: str | None, shares: list[tuple[Turn, list[Charge]]]) -> Total:
     turns = [turn for turn, _ in shares]
-    costs = [[cost_of(*charge) for charge in charges] for _, charges in shares]
+    costs = [cost_in(turn, charges) for turn, charges in shares]
+    cost = sum_of(costs)
     firsts = [turn.first_token_ms for turn in turns if turn.first_token_ms is not None]
-    usages = [charge.usage for _, charges in shares for charge in charges]
-    tokens: dict[str, Any] = {
-        name: known_sum([usage.get(name) for usage in usages]) for name in TOKEN_KEYS
-    }
+    tokens = token_sums(charge for _, charges in shares for charge in charges)
     return Total(
         key=key,
         turns=len(turns),
@@ -61,7 +70,12 @@ def _total(key: str | None, shares: list[tuple[Turn, list[Charge]]]) -> Total:
         first_token_ms=round(median(firsts), 3) if firsts else None,
         max_gap_ms=known_max(turn.max_gap_ms for turn in turns),
         duration_ms=round(sum(turn.duration_ms for turn in turns), 3),
-        cost=known_sum(cost for each in costs for cost in each),
-        unpriced=sum(None in each for each in costs),
+        cost=cost.dollars,
+        unpriced=sum(each.lacks_a_price for each in costs),
+        cost_source=cost.source,
+        unpriced_calls=len(cost.unpriced),
+        unpriced_reason=cost.reason,
+        cache_share=share(tokens["cache_read_tokens"], tokens["input_tokens"]),
+        priced=cost,
         **tokens,
     )

@@ -8,12 +8,27 @@ const TIME_STEPS = [
   [1, 2, 3, 6, 12].map((n) => n * HOUR),
 ].flat();
 
+const SOURCES = { billed: "as billed", custom: "your prices", list: "list prices" };
+
+/** With the priced calls of a turn whose whole cost is unknown. */
+const knownCost = (turns) => total(turns.map(({ cost, partCost }) => ({ cost: cost ?? partCost })), "cost");
+
+function sourcesOf(turns) {
+  const used = new Set(known(turns, "source"));
+  return Object.keys(SOURCES).filter((name) => used.has(name)).map((name) => SOURCES[name]).join(", ") || "unknown";
+}
+
+function unpricedNote(turns) {
+  const tallies = known(turns, "unpriced");
+  const reasons = [...new Set(tallies.flatMap(Object.keys))].sort();
+  const parts = reasons.map((reason) => `${counted(total(tallies, reason), "call")} (${reason})`);
+  return parts.length ? `without ${parts.join(", ")}` : null;
+}
+
 function drawTotals(turns) {
   const firsts = ascending(known(turns, "first"));
   const failed = turns.filter((turn) => turn.outcome !== "complete").length;
   const sessions = new Set(known(turns, "sid")).size;
-  const priced = known(turns, "cost").length;
-  const unpriced = priced ? `${counted(turns.length - priced, "turn")} unknown` : "unknown";
   const figure = (name, value, note) => fact(name, make("strong", value), make("span.quiet", note));
   const tokens = (name, key) => {
     const [sum, { length }] = [total(turns, key), known(turns, key)];
@@ -27,7 +42,7 @@ function drawTotals(turns) {
     figure("First token", duration(quantile(firsts, 0.5)), "median"),
     tokens("Tokens in", "input"),
     tokens("Tokens out", "output"),
-    figure("Cost", dollars(total(turns, "cost")), priced < turns.length ? unpriced : "list prices"),
+    figure("Cost", dollars(knownCost(turns)), unpricedNote(turns) ?? sourcesOf(turns)),
   );
 }
 
@@ -124,14 +139,14 @@ function drawTokens(turns, { groups, label, per, ticks }) {
 
 function drawCost(turns, { groups, label, per, ticks }, hasPrices) {
   const section = find("#cost");
-  if (!hasPrices) return drawNoChart(section, "Unknown: prices come with sselog[query].");
-  const all = total(turns, "cost");
+  const all = knownCost(turns);
+  if (all == null && !hasPrices) return drawNoChart(section, "Unknown: prices come with sselog[query].");
   if (!all) return drawNoChart(section, all === 0 ? "These turns were free." : "No turn has a known cost.");
   const bars = groups.map((group, n) => {
-    const cost = group.length ? total(group, "cost") : 0;
-    return { parts: { main: cost ?? 0 }, text: `${label(n)}: ${dollars(cost)}` };
+    const cost = group.length ? knownCost(group) : 0;
+    return { parts: { main: cost ?? 0 }, text: `${label(n)}: ${dollars(cost)} ${unpricedNote(group) ?? ""}`.trim() };
   });
-  drawChart(section, { bars, caption: `US dollars at list prices, ${per}`, top: dollars, ticks });
+  drawChart(section, { bars, caption: `US dollars (${sourcesOf(turns)}), ${per}`, top: dollars, ticks });
 }
 
 function drawCharts(turns, hasPrices) {

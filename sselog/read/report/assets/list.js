@@ -23,6 +23,10 @@ function cellOf(turn, { key, format }, query) {
     const opener = button(".clip", null, highlighted(promptOf(turn), query));
     return [opener, found && make("p.clip.quiet", found)];
   }
+  if (key === "cost" && turn.unpriced) {
+    const text = dollars(turn.cost) + (turn.cost == null ? "" : "+");
+    return Object.assign(make("span", text), { title: unpricedNote([turn]) });
+  }
   if (key !== "outcome") return format(turn[key]);
   const retries = turn.retries && make("span.quiet", ` ↻${turn.retries}`);
   if (retries) retries.title = counted(turn.retries, "retry", "retries");

@@ -1,0 +1,38 @@
+"""Which of the user's `prices` apply to a call. The writer and the readers choose alike."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
+
+Rates = Mapping[str, float]
+Prices = Mapping[str, Rates]  # by a model's name, or a pattern of names
+
+_DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
+
+
+def rates_of(model: str, prices: Prices) -> Rates | None:
+    """Under its name, with or without its date and a gateway's prefix; else the first pattern's."""
+    if not prices:
+        return None
+    by_name = {name.lower(): rates for name, rates in prices.items()}
+    whole = model.lower()
+    bare = whole.rpartition("/")[2]
+    names = (whole, _DATE.sub("", whole), bare, _DATE.sub("", bare))
+    fitting = [name for name in names if name in by_name] or [
+        pattern for pattern in by_name if fnmatchcase(whole, pattern) or fnmatchcase(bare, pattern)
+    ]
+    return by_name[fitting[0]] if fitting else None
+
+
+def prices_to_store(end: Json, prices: Prices) -> Json:
+    """What to add to a `sselog.stream_end`, so that a reader without the setting knows it too."""
+    if not prices:
+        return {}
+    iterations = as_objects(as_object(end.get("raw_usage")).get("iterations"))
+    models = [as_text(each.get("model")) for each in (end, *iterations)]
+    used = [rates for model in models if model and (rates := rates_of(model, prices))]
+    # The keys are the user's own words, so that nothing gets past privacy in a model's name.
+    kept = {name: dict(rates) for name, rates in prices.items() if any(rates is r for r in used)}
+    return {"prices": kept} if kept else {}

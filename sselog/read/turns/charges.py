@@ -1,0 +1,197 @@
+"""What a call used, in the units that have prices, and what its provider says that it billed."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from sselog.protocol.dialects.base import (
+    Json,
+    Usage,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    total,
+)
+from sselog.protocol.prices import Prices
+
+Counts = dict[str, int]  # by genai-prices' names of units; a whole includes its parts
+
+_TICKS_PER_DOLLAR = 10**10
+_MOST_DOLLARS = 1e9  # of one call; more is no amount, and sums of such would overflow
+# The units of `Usage`, which the dialects have worked out already.
+TOKEN_UNITS = {
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cache_read_tokens": "cache_read_tokens",
+    "cache_write_tokens": "cache_write_tokens",
+    "output_reasoning_tokens": "reasoning_tokens",
+}
+# Gateways mix these formats, and no field means two things in them, so all are looked for.
+_EXTRACTORS = {
+    "anthropic": ("default",),
+    "google": ("default",),
+    "openai": ("chat", "images", "realtime"),
+    "perplexity": ("default", "responses"),
+}
+
+
+@dataclass
+class ReadersPrices:
+    """The reader's own `prices` setting, which is loaded when a cost is first asked for."""
+
+    @cached_property
+    def prices(self) -> Prices:
+        from sselog.settings import load_prices
+
+        return load_prices()
+
+
+class Billing(NamedTuple):
+    """What a stream's end holds for its cost, besides its tokens."""
+
+    raw_usage: Json = {}  # noqa: RUF012 - never changed
+    service_tier: str = ""
+    stored_prices: Any = None  # the writer's setting
+
+
+class Charge(NamedTuple):
+    """What one request used. `usage` is None where the provider did not say."""
+
+    model: str | None
+    url: str | None
+    time: datetime
+    usage: Usage | None
+    billing: Billing = Billing()
+
+
+class Work(NamedTuple):
+    """What one model did in one pass. A call can take several."""
+
+    model: str | None
+    counts: Counts
+    raw_usage: Json
+
+
+def billed_amount(raw: Json) -> float | None:
+    """US dollars, as xAI, Perplexity and OpenRouter report them."""
+    if (ticks := as_count(raw.get("cost_in_usd_ticks"))) is not None:
+        return ticks / _TICKS_PER_DOLLAR
+    if (cost := raw.get("cost")) is None:
+        return None
+    if isinstance(cost, dict):
+        return _dollars(cost.get("total_cost"))
+    if (amount := _dollars(cost)) is None or raw.get("is_byok") is not True:
+        return amount
+    # With the user's own key, that is only OpenRouter's fee, and the provider bills the rest.
+    rest = _dollars(as_object(raw.get("cost_details")).get("upstream_inference_cost"))
+    return None if rest is None else amount + rest
+
+
+def _dollars(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and 0 <= value < _MOST_DOLLARS else None
+
+
+def work_of(charge: Charge) -> list[Work]:
+    """Empty if too little is known. Each of Anthropic's iterations has its own model and tier."""
+    usage: Any = charge.usage
+    if not usage or usage["input_tokens"] is None:
+        return []
+    raw = charge.billing.raw_usage
+    if "iterations" in raw and (iterations := as_objects(raw["iterations"])):
+        return _iterated(charge.model, raw, iterations)
+    # Embeddings and blocked prompts have no output. An agent that reports none has not counted.
+    if usage["output_tokens"] is None and not raw:
+        return []
+    counts = {unit: count for unit, key in TOKEN_UNITS.items() if (count := usage.get(key))}
+    cached = counts.get("cache_read_tokens", 0) + counts.get("cache_write_tokens", 0)
+    if cached > usage["input_tokens"]:  # some gateways leave them out of the input
+        counts["input_tokens"] = cached + usage["input_tokens"]
+    if "billed_units" in raw:  # Cohere's template adds tokens that are free
+        billed = as_object(raw["billed_units"])
+        counts = {key: as_count(billed.get(key)) or 0 for key in ("input_tokens", "output_tokens")}
+    return [Work(charge.model, counts, raw)]
+
+
+def _iterated(model: str | None, raw: Json, iterations: list[Json]) -> list[Work]:
+    kinds = [each.get("type") for each in iterations]
+    if "fallback_message" in kinds:  # an attempt that declined before any output is mostly free
+        iterations = [
+            each
+            for each in iterations
+            if each.get("type") != "message" or each.get("output_tokens")
+        ]
+    # Only the top level counts searches. Its tokens repeat those of the messages.
+    searches = {"server_tool_use": raw.get("server_tool_use")}
+    if "message" in kinds or "fallback_message" in kinds:
+        parts = [*iterations[:-1], iterations[-1] | searches]
+    else:
+        parts = [*iterations, raw]
+    return [Work(as_text(each.get("model")) or model, _tokens_in(each), each) for each in parts]
+
+
+def _tokens_in(iteration: Json) -> Counts:
+    read = as_count(iteration.get("cache_read_input_tokens")) or 0
+    written = as_count(iteration.get("cache_creation_input_tokens")) or 0
+    return {
+        "input_tokens": total(iteration.get("input_tokens"), read, written) or 0,
+        "output_tokens": as_count(iteration.get("output_tokens")) or 0,
+        "cache_read_tokens": read,
+        "cache_write_tokens": written,
+    }
+
+
+def with_details(work: Work) -> Counts:
+    """With the units beyond `TOKEN_UNITS`, read where genai-prices knows them to be."""
+    counts, paths = dict(work.counts), detail_paths()
+    for key, value in work.raw_usage.items():
+        if value and key in paths:
+            for steps, unit in paths[key]:
+                if count := _count_at(steps, value):
+                    counts[unit] = counts.get(unit, 0) + count
+    if cited := counts.get("output_citation_tokens"):  # Perplexity's output leaves them out
+        counts["output_tokens"] = counts.get("output_tokens", 0) + cited
+    return counts
+
+
+def _count_at(steps: list[Any], value: Any) -> int | None:
+    for step in steps:
+        if isinstance(step, str):
+            value = as_object(value).get(step)
+        else:
+            items = as_objects(value)
+            value = next((x for x in items if step.match.is_match(as_text(x.get(step.field)))), 0)
+    return as_count(value)
+
+
+@cache
+def detail_paths() -> dict[str, list[tuple[list[Any], str]]]:
+    """For a key of a provider's usage: the further steps to each count below it, and its unit."""
+    from genai_prices.data import providers
+    from genai_prices.types import ArrayMatch, ClauseEquals
+
+    known: list[tuple[Any, str]] = [
+        (mapping.path, mapping.dest)
+        for provider in providers
+        for extractor in provider.extractors or ()
+        if extractor.api_flavor in _EXTRACTORS.get(provider.id, ())
+        for mapping in extractor.mappings
+    ]
+    # It has prices for these, but no paths: gateways' images, and Gemini's Interactions.
+    known.append((["prompt_tokens_details", "image_tokens"], "input_image_tokens"))
+    known.append((["completion_tokens_details", "image_tokens"], "output_image_tokens"))
+    for kind in ("audio", "image", "video"):
+        of_kind = ArrayMatch("array-match", "modality", ClauseEquals(kind))
+        known += [
+            (["input_tokens_by_modality", of_kind, "tokens"], f"input_{kind}_tokens"),
+            (["output_tokens_by_modality", of_kind, "tokens"], f"output_{kind}_tokens"),
+            (["cached_tokens_by_modality", of_kind, "tokens"], f"cache_{kind}_read_tokens"),
+        ]
+    paths = defaultdict(list)
+    for path, unit in known:
+        if unit not in TOKEN_UNITS:
+            key, *steps = [path] if isinstance(path, str) else path
+            paths[key].append((steps, unit))
+    return dict(paths)

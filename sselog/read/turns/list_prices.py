@@ -1,0 +1,173 @@
+"""List prices, from the table that comes with genai-prices. Nothing is fetched.
+
+Its `calc_price` takes a quarter of a millisecond, which for every call would be longer than reading
+the log. But at one time, tier and length of input, a price is a sum of counts times rates. So it is
+asked once what each unit adds, and a `Tariff` keeps the answers.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from functools import cache, lru_cache
+from typing import Any
+
+from genai_prices import Usage
+from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+from genai_prices.types import ModelInfo, Provider
+
+from sselog.protocol.dialects.base import as_text
+from sselog.read.turns.charges import TOKEN_UNITS, Charge, Counts, Work, detail_paths, with_details
+
+_LONGEST_NAME = 300
+_LOCAL_SERVER = re.compile(r"\w+://[^/]*:(11434|1234)(/|$)")  # Ollama and LM Studio
+# A runtime, a tag, a size, a quantisation or a derivative: weights that anyone can run.
+_OPEN_WEIGHTS = re.compile(
+    r"ollama|vllm|lm_?studio|:(?!\d+$)|(?<![a-z\d.])[\dx.]*\db(?![a-z])|(?<![a-z])i?q\d"
+    r"|gguf|gptq|awq|mlx|[bf][fp]\d|\dbit|distill|gpt-oss|gemma"
+)
+_NEVER_LOCAL = re.compile(r"claude|gemini|gpt|grok|^o\d")
+_MAKERS_OF_OTHER_NAMES = ("openai", "perplexity", "cohere")  # as `text-embedding-3-small`
+
+
+class Tariff:
+    """One model's rates, for inputs of at least `least_input` tokens and up to its next tier."""
+
+    def __init__(self, price_of: Callable[[Usage], Decimal], least_input: int) -> None:
+        self._price_of, self._least_input = price_of, least_input
+        self._exact: dict[str, Decimal] = {}
+        self._rates: dict[str, float] = {}
+        self._least = price_of(Usage(input_tokens=least_input))
+        self._per_request = float(self._least - least_input * self._added_by("input_tokens"))
+
+    def dollars(self, counts: Counts) -> float:
+        dollars, rates = self._per_request, self._rates
+        for unit, count in counts.items():
+            if unit not in rates:
+                rates[unit] = float(self._added_by(unit))
+            dollars += count * rates[unit]
+        return dollars
+
+    def _added_by(self, unit: str) -> Decimal:
+        """Beyond what it costs as a part of its wholes: for a cached token, less than nothing."""
+        if unit not in self._exact:
+            counts = dict.fromkeys(_all_units(), 0) | dict.fromkeys((unit, *_wholes_of(unit)), 1)
+            counts["input_tokens"] += self._least_input
+            added = self._price_of(Usage(**counts)) - self._least
+            self._exact[unit] = added - sum(map(self._added_by, _wholes_of(unit)))
+        return self._exact[unit]
+
+
+class Listing:
+    """A model at a provider, and those of its tariffs that have been needed."""
+
+    def __init__(self, provider: Provider, model: ModelInfo) -> None:
+        self._provider, self._model = provider, model
+        variants = model.price_variants or []
+        dated: list[Any] = [*(model.prices if isinstance(model.prices, list) else ()), *variants]
+        self._periods = [each.constraint for each in dated if each.constraint]
+        self._conditions = {pair for each in variants for pair in each.when.items()}
+        tables = [model.prices, *(each.prices for each in dated)]
+        prices = [price for each in tables for price in getattr(each, "__dict__", {}).values()]
+        starts = {tier.start for price in prices for tier in getattr(price, "tiers", ())}
+        self._tiers = sorted(starts)
+        self._tariffs: dict[object, Tariff] = {}
+
+    def dollars(self, charge: Charge, work: Work) -> float:
+        counts, time = with_details(work), charge.time
+        context = _context(charge, work)
+        if context:
+            context = tuple(pair for pair in context if pair in self._conditions)
+        tier = bisect_left(self._tiers, counts.get("input_tokens", 0))
+        key = (tier, context, *[period.active(time) for period in self._periods])
+        if (tariff := self._tariffs.get(key)) is None:
+            tariff = self._tariffs[key] = self._tariff(time, dict(context), tier)
+        return tariff.dollars(counts)
+
+    def _tariff(self, time: datetime, context: dict[str, str], tier: int) -> Tariff:
+        def price_of(usage: Usage) -> Decimal:
+            return self._model.calc_price(
+                usage, self._provider, genai_request_timestamp=time, price_context=context
+            ).total_price
+
+        return Tariff(price_of, self._tiers[tier - 1] + 1 if tier else 0)
+
+
+def _context(charge: Charge, work: Work) -> tuple[tuple[str, str], ...]:
+    """The kind of service, in genai-prices' words. Older logs have it only in the raw usage."""
+    raw = charge.billing.raw_usage
+    named = raw.get("service_tier") or raw.get("serviceTier") or raw.get("trafficType")
+    tier, speed = charge.billing.service_tier or named, raw.get("speed")
+    if not (tier or speed):
+        return ()
+    tier = as_text(tier).lower().removeprefix("on_demand_")
+    speed = as_text(speed) if work.model == charge.model else ""
+    return ("service_tier", tier), ("processing", tier), ("speed", speed)
+
+
+@cache
+def _all_units() -> set[str]:
+    return {*TOKEN_UNITS, *(unit for paths in detail_paths().values() for _, unit in paths)}
+
+
+@cache
+def _wholes_of(unit: str) -> list[str]:
+    """The units whose counts include this one. `Usage` refuses to guess exactly those."""
+    part, wholes = Usage(**{unit: 1}), []
+    for other in _all_units():
+        try:
+            getattr(part, other)
+        except ValueError:
+            wholes.append(other)
+    return wholes
+
+
+@lru_cache(maxsize=1024)
+def listing_of(model: str, url: str | None) -> Listing | None:
+    """At the provider that the URL names, else the one that the model's name does."""
+    if len(model) > _LONGEST_NAME:
+        return None
+    if url:
+        with suppress(LookupError):
+            return _listing(*get_snapshot().find_provider_model(model, None, None, url))
+        if _LOCAL_SERVER.match(url):
+            return None
+    return _behind_a_gateway(model.lower())
+
+
+def _behind_a_gateway(name: str) -> Listing | None:
+    """The address may as well be a local server's, so a name that is only similar will not do."""
+    providers = get_snapshot().providers
+    prefix, _, rest = name.partition("/")
+    named = find_provider_by_id(providers, prefix) if rest else None
+    if named and named.model_match is None and (model := _find(named, rest)):
+        return _listing(named, model)  # it hosts the models of others, open ones too
+    if _OPEN_WEIGHTS.search(name):
+        return None
+    bare = name.rpartition("/")[2]
+    places = [(named, rest)] if named else []
+    for each in (name, bare) if named or _NEVER_LOCAL.search(bare) else (name,):
+        places += [(p, each) for p in providers if p.model_match and p.model_match.is_match(each)]
+    places += [(p, name) for p in providers if p.id in _MAKERS_OF_OTHER_NAMES]
+    for provider, each in places:
+        if model := _find(provider, each):
+            is_exact = each == model.id.lower() or not model.is_match(each + "?")
+            if is_exact or _NEVER_LOCAL.search(each):
+                return _listing(provider, model)
+    return None
+
+
+def _find(provider: Provider, name: str) -> ModelInfo | None:
+    return provider.find_model(name, all_providers=get_snapshot().providers)
+
+
+_listings: dict[tuple[str, int], Listing] = {}
+
+
+def _listing(provider: Provider, model: ModelInfo) -> Listing:
+    """Many URLs and names share one."""
+    if (key := (provider.id, id(model))) not in _listings:
+        _listings[key] = Listing(provider, model)
+    return _listings[key]
