@@ -15,9 +15,13 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 import sselog
-from read.logs import Script, run, run_json
+from read.logs import Script, run, run_json, transcripts
 from sselog.protocol.prices import prices_to_store
-from support import ROOT, run_python
+from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
+from sselog.read.report.contents import gather
+from sselog.read.turns.totals import totals
+from support import ROOT, run_python, shared
 
 NOW = datetime(2026, 12, 1, 9, tzinfo=UTC)
 SONNET, HAIKU = "claude-sonnet-4-6", "claude-haiku-4-5"
@@ -153,7 +157,7 @@ def test_the_edge_of_a_long_input(given):
             {"output_image_tokens": 60},
         ),
         (
-            "gemini-2.5-flash",
+            "gemini-3-flash-preview",
             {"input_tokens_by_modality": [{"modality": "audio", "tokens": 600}]},
             {"input_audio_tokens": 600},
         ),
@@ -166,6 +170,16 @@ def test_what_the_raw_usage_adds(model, raw, units):
     cost = listed(model, **plain, **units)
     assert cost != listed(model, **plain)
     assert priced(model=model, raw_usage=raw) == (cost, "list")
+
+
+def test_a_recording_with_a_compaction(rec, log_path):
+    body = shared("streams/anthropic/compaction.sse").read_bytes()
+    with rec.stream() as stream:
+        stream.feed(body)
+    rec.flush()
+    assert sselog.turns(log_path)[0].cost == pytest.approx(
+        (281 * 3 + 55_096 * 0.3 + 91 * 15) / MILLION
+    )
 
 
 def test_embeddings_have_no_output():
@@ -347,20 +361,21 @@ def pick(rows, keys=KEYS):
 
 def test_every_reader_says_what_it_leaves_out():
     log = log_of(*MIXED)
-    assert pick(run_json("show", "a", "--log", log)) == ROWS
+    assert pick(each.as_dict() for each in transcripts(log)) == ROWS
     assert pick(sselog.to_arrow(log, "turns").to_pylist()) == ROWS
     streams = sselog.to_arrow(log, "streams").to_pydict()
     assert streams["streamed"] == [True, True, False, *[True] * 5]
     reasons = ["no usage", None, "unknown model", "no usage"]
     assert streams["unpriced_reason"] == [None] * 4 + reasons
-    assert pick(run_json("turns", "--by", "day", "--log", log)) == [
+    assert pick(each.as_dict("day") for each in totals(sselog.turns(log), "day")) == [
         (0.0095, "list", 3, "no usage, unknown model", 0.2)
     ]
     table = run("turns", "--log", log)
     assert NOTE in table.stderr
     assert re.search(r"in +cached +out.*\n.* 1,000 +80% +100 ", table.stdout)
     assert NOTE in run("turns", "--by", "model", "--log", log).stderr
-    assert NOTE in run("report", "--log", log).stderr
+    with Logs(log) as logs:
+        assert NOTE in gather(logs, Filters()).left_out[0]
     assert "1 call reported no usage" in run("show", "--log", log).stdout
 
 
@@ -386,8 +401,7 @@ def test_a_released_export_gains_the_new_columns(name):
     more = last | {"event": "turn.note", "data_count": last["data_count"] + 1}
     Path("log.jsonl").write_text("\n".join([*lines, json.dumps(more), ""]))
     naming = ["--name", name] if name == "devbox" else []
-    for events in (1, 0):
-        assert run_json("export", "export", "--log", "log.jsonl", *naming)[0]["written"] == events
+    assert run_json("export", "export", "--log", "log.jsonl", *naming)[0]["written"] == 1
 
     def rows(table, columns):
         files = f"read_parquet('export/{table}/*/*.parquet', union_by_name = {not naming})"

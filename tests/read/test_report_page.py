@@ -73,7 +73,8 @@ def test_totals_charts_timeline_and_list_tell_the_log(show):
     assert texts(page, ".session h3") == ["chat-57", "chat-42"]
     assert texts(page, "td.by-outcome") == ["◆truncated", "✓complete ↻1", "✓complete"]
     assert texts(page, "#first-token b") == ["100 ms", "700 ms", "835 ms", "850 ms"]
-    assert page.locator("#left-out").is_hidden()
+    assert texts(page, "#left-out li") == ["The cost leaves out 1 call with no usage reported."]
+    assert texts(page, "#totals .quiet")[-1] == "without 1 call (no usage)"
     page.locator("#tokens .plot").press("ArrowRight")
     assert texts(page, "#tokens .readout") == ["09:00:00: 2,200 in, 140 out"]
     page.locator("th.by-first button").click()

@@ -102,16 +102,13 @@ def work_of(charge: Charge) -> list[Work]:
     raw = charge.billing.raw_usage
     if "iterations" in raw and (iterations := as_objects(raw["iterations"])):
         return _iterated(charge.model, raw, iterations)
-    # Embeddings and blocked prompts have no output. An agent that reports none has not counted.
+    # A blocked prompt has no output. An agent that reports none has not counted.
     if usage["output_tokens"] is None and not raw:
         return []
     counts = {unit: count for unit, key in TOKEN_UNITS.items() if (count := usage.get(key))}
     cached = counts.get("cache_read_tokens", 0) + counts.get("cache_write_tokens", 0)
     if cached > usage["input_tokens"]:  # some gateways leave them out of the input
         counts["input_tokens"] = cached + usage["input_tokens"]
-    if "billed_units" in raw:  # Cohere's template adds tokens that are free
-        billed = as_object(raw["billed_units"])
-        counts = {key: as_count(billed.get(key)) or 0 for key in ("input_tokens", "output_tokens")}
     return [Work(charge.model, counts, raw)]
 
 

@@ -166,8 +166,12 @@ def cost_in(turn: Turn, charges: list[Charge] | None = None) -> Cost:
 
 
 def token_sums(charges: Iterable[Charge]) -> dict[str, Any]:
-    usages = [charge.usage for charge in charges if charge.usage]
-    return {key: known_sum([usage.get(key) for usage in usages]) for key in TOKEN_KEYS}
+    sums: dict[str, Any] = dict.fromkeys(TOKEN_KEYS)
+    for charge in charges:
+        for key, count in (charge.usage or {}).items():
+            if count is not None:
+                sums[key] = (sums[key] or 0) + count
+    return sums
 
 
 def share(part: int | None, whole: int | None) -> float | None:
