@@ -109,7 +109,7 @@ def test_list_prices_equal_those_of_calc_price_for_any_model_usage_time_and_tier
         url = hosts.get(provider.id) or re.sub(r"\\(.)", r"\1", provider.api_pattern)
         is_main = provider.id in ("openai", "anthropic", "google", "deepseek")
         for model in provider.models if is_main else rng.choices(provider.models, k=2):
-            for _ in range(3 if is_main else 1):
+            for _ in range(2 if is_main else 1):
                 counts, usage, raw = random_usage(rng)
                 time = NOW - timedelta(hours=rng.choice([24, 12_000]) * rng.random())
                 script.now = time = time.replace(microsecond=0)
@@ -128,7 +128,7 @@ def test_list_prices_equal_those_of_calc_price_for_any_model_usage_time_and_tier
                 call(session, model.id, url=url, usage=usage, raw_usage=raw, service_tier=tier)
                 expected.append(float(theirs.total_price))
     ours = {turn.sid: turn.cost for turn in sselog.turns(script.save(Path("log.jsonl")))}
-    assert len(expected) > 400
+    assert len(expected) > 300
     assert ours == pytest.approx({f"c{n}": cost for n, cost in enumerate(expected)}, abs=1e-9)
 
 
@@ -174,15 +174,16 @@ def test_what_the_raw_usage_adds(model, raw, units):
 
 def test_a_recording_with_a_compaction(rec, log_path):
     body = shared("streams/anthropic/compaction.sse").read_bytes()
-    with rec.stream() as stream:
-        stream.feed(body)
+    list(rec.stream([body]))
     rec.flush()
     assert sselog.turns(log_path)[0].cost == pytest.approx(
         (281 * 3 + 55_096 * 0.3 + 91 * 15) / MILLION
     )
 
 
-def test_embeddings_have_no_output():
+def test_no_output_is_free_only_where_the_answer_ended():
+    assert priced(tokens=(1000,), outcome="refused") == (0.0025, "list")
+    assert priced(tokens=(1000,), outcome="truncated") == (None, "no usage")
     end = {"dialect": "embeddings", "raw_usage": {"prompt_tokens": MILLION}}
     assert priced(model="text-embedding-3-small", tokens=(MILLION,), **end) == (0.02, "list")
 

@@ -195,7 +195,7 @@ def test_a_codex_style_log(show):
 
 def test_what_is_left_out_is_said_at_the_top_and_in_its_place(show):
     page = show(conversation(), turns=2, all_transcripts_bytes=200, text_characters=8)
-    earlier, without, shortened = texts(page, "#left-out li")
+    earlier, without, shortened, _unpriced = texts(page, "#left-out li")
     assert earlier.startswith("Left out the earliest 1 turn,")
     assert without.startswith("Left out the transcripts of the earliest 1 turn ")
     assert shortened.startswith("Shortened 1 long transcript,")

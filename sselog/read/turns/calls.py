@@ -8,12 +8,11 @@ to stand for the request.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sselog.read.turns.model import COMPLETE, Stream
+from sselog.read.turns.model import ANSWERED, Stream
 from sselog.read.turns.streams import UNKNOWN_REQUEST, RequestKey, StreamDraft
 
 Call = list[StreamDraft]  # its attempts, in order
 
-_ANSWERED = (COMPLETE, "length", "refused")
 _MOST_CANDIDATES = 64
 
 
@@ -28,7 +27,7 @@ def calls_of(oldest_first: Sequence[StreamDraft]) -> list[Call]:
                 same, unknown = unanswered[stream.request], unanswered[UNKNOWN_REQUEST]
                 if earlier := _take(same, stream) or _take(unknown, stream):
                     retry_of[earlier] = stream
-            if stream.row.outcome not in _ANSWERED and stream not in retry_of:
+            if stream.row.outcome not in ANSWERED and stream not in retry_of:
                 unanswered[stream.request].append(stream)
     retries = set(retry_of.values())
     return [list(_attempts(first, retry_of)) for first in oldest_first if first not in retries]

@@ -55,6 +55,7 @@ class Billing(NamedTuple):
     raw_usage: Json = {}  # noqa: RUF012 - never changed
     service_tier: str = ""
     stored_prices: Any = None  # the writer's setting
+    is_final: bool = False  # the answer ended, so a count that it lacks is nought
 
 
 class Charge(NamedTuple):
@@ -102,8 +103,7 @@ def work_of(charge: Charge) -> list[Work]:
     raw = charge.billing.raw_usage
     if "iterations" in raw and (iterations := as_objects(raw["iterations"])):
         return _iterated(charge.model, raw, iterations)
-    # A blocked prompt has no output. An agent that reports none has not counted.
-    if usage["output_tokens"] is None and not raw:
+    if usage["output_tokens"] is None and not charge.billing.is_final:
         return []
     counts = {unit: count for unit, key in TOKEN_UNITS.items() if (count := usage.get(key))}
     cached = counts.get("cache_read_tokens", 0) + counts.get("cache_write_tokens", 0)

@@ -14,6 +14,7 @@ from sselog.read.turns.charges import Charge as Charge
 from sselog.read.turns.cost import Cost, cost_of, sum_of
 
 COMPLETE = "complete"
+ANSWERED = (COMPLETE, "length", "refused")
 UNFINISHED = "unfinished"
 TOKEN_KEYS = tuple(Usage.__annotations__)
 
@@ -168,7 +169,8 @@ def cost_in(turn: Turn, charges: list[Charge] | None = None) -> Cost:
 def token_sums(charges: Iterable[Charge]) -> dict[str, Any]:
     sums: dict[str, Any] = dict.fromkeys(TOKEN_KEYS)
     for charge in charges:
-        for key, count in (charge.usage or {}).items():
+        usage: Any = charge.usage or {}
+        for key, count in usage.items():
             if count is not None:
                 sums[key] = (sums[key] or 0) + count
     return sums
@@ -176,11 +178,6 @@ def token_sums(charges: Iterable[Charge]) -> dict[str, Any]:
 
 def share(part: int | None, whole: int | None) -> float | None:
     return round(min(1.0, part / whole), 4) if whole and part is not None else None
-
-
-def known_sum(values: Iterable[N | None]) -> N | None:
-    known: list[Any] = [value for value in values if value is not None]
-    return round(sum(known), 10) if known else None
 
 
 def known_max(values: Iterable[N | None]) -> N | None:

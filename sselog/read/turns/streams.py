@@ -10,7 +10,7 @@ from sselog.protocol.summary import StreamSummary, revised
 from sselog.read.record import Record
 from sselog.read.turns.charges import Billing, ReadersPrices
 from sselog.read.turns.locate import TurnKey
-from sselog.read.turns.model import TOKEN_KEYS, UNFINISHED, Stream
+from sselog.read.turns.model import ANSWERED, TOKEN_KEYS, UNFINISHED, Stream
 
 
 class RequestKey(NamedTuple):
@@ -118,7 +118,7 @@ class StreamDraft:
         row.usage = usage_in(as_object(get("usage")))
         row.streamed &= get("streamed") is not False
         raw_usage, tier = as_object(get("raw_usage")), as_text(get("service_tier"))
-        row._billing = Billing(raw_usage, tier, get("prices"))
+        row._billing = Billing(raw_usage, tier, get("prices"), row.outcome in ANSWERED)
 
 
 def usage_in(counts: Json) -> Usage | None:
