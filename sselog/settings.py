@@ -11,8 +11,6 @@ from numbers import Number
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import platformdirs
-
 from sselog.errors import SettingError
 from sselog.logfiles import DEFAULT_NAME
 from sselog.textfiles import read_text
@@ -155,6 +153,8 @@ def _setting(default: Any, check: Check, *, secret: bool = False) -> Any:
 
 
 def default_path() -> Path:
+    import platformdirs  # slow to load, and a reader that is given its log has no need
+
     return platformdirs.user_log_path("sselog", appauthor=False) / DEFAULT_NAME
 
 

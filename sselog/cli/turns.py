@@ -1,3 +1,4 @@
+import gc
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -48,6 +49,7 @@ def command(
     keys, screen = _sort_keys(sort), Screen()
     with source.open() as (logs, filters):
         turns = select_turns(logs, filters)
+        gc.freeze()  # or loading the prices would set the collector walking through every row
         if not turns:
             note("no turn matches" if any(source.filters.values()) else "the log has no turns")
         elif by:
