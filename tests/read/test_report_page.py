@@ -73,7 +73,8 @@ def test_totals_charts_timeline_and_list_tell_the_log(show):
     assert texts(page, ".session h3") == ["chat-57", "chat-42"]
     assert texts(page, "td.by-outcome") == ["◆truncated", "✓complete ↻1", "✓complete"]
     assert texts(page, "#first-token b") == ["100 ms", "700 ms", "835 ms", "850 ms"]
-    assert page.locator("#left-out").is_hidden()
+    assert texts(page, "#left-out li") == ["The cost leaves out 1 call with no usage reported."]
+    assert texts(page, "#totals .quiet")[-1] == "without 1 call (no usage)"
     page.locator("#tokens .plot").press("ArrowRight")
     assert texts(page, "#tokens .readout") == ["09:00:00: 2,200 in, 140 out"]
     page.locator("th.by-first button").click()
@@ -194,7 +195,7 @@ def test_a_codex_style_log(show):
 
 def test_what_is_left_out_is_said_at_the_top_and_in_its_place(show):
     page = show(conversation().records, turns=2, all_transcripts_bytes=200, text_characters=8)
-    earlier, without, shortened = texts(page, "#left-out li")
+    earlier, without, shortened, _unpriced = texts(page, "#left-out li")
     assert earlier.startswith("Left out the earliest 1 turn,")
     assert without.startswith("Left out the transcripts of the earliest 1 turn ")
     assert shortened.startswith("Shortened 1 long transcript,")
