@@ -15,6 +15,7 @@ from sselog.protocol.compression import CannotUnpackError
 from sselog.protocol.dialects import event_name
 from sselog.protocol.dialects.embeddings import without_vectors
 from sselog.protocol.http import RawRequest, Request, public_headers
+from sselog.protocol.prices import prices_to_store
 from sselog.protocol.requests import EMBEDDINGS, model_of
 from sselog.protocol.sse import parse_block
 from sselog.protocol.summary import Ending, StreamSummary
@@ -145,6 +146,7 @@ class StreamRecorder:
         self._write_body(ending, at)
         payload = summary.payload(ending, cause, at, self._update_digest().hexdigest())
         self._write_held_text()
+        payload |= prices_to_store(payload, sequencer.settings.prices)
         self._write_own(format.STREAM_END, payload | {"headers": self._headers})
         sequencer.sessions.touch(self._ref.session, sequencer.inbox.now)
         if self._info:

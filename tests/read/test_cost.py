@@ -15,6 +15,7 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 import sselog
+from read.agent import finished, recording
 from read.logs import Script, run, run_json, transcripts
 from sselog.protocol.prices import prices_to_store
 from sselog.read.files.scan import Logs
@@ -415,3 +416,21 @@ def test_a_released_export_gains_the_new_columns(name):
     if naming:
         assert rows("streams", "bool_and(streamed), count(streamed)") == [(True, 9)]
         assert now.select(before[path].column_names).equals(before[path])
+
+
+@pytest.mark.parametrize("content", ["full", "none"])
+def test_the_recorders_prices_and_billed_amounts_reach_any_reader(log_path, content):
+    with recording(log_path, prices=MINE, content=content) as agent:
+        session = agent.session("a")
+        session.prompt("Hi")
+        session.answer("Hello")
+        billed = finished("Hello")
+        billed["usage"] |= {"cost_in_usd_ticks": 10**9, "speed": "fast"}
+        session.answer(billed, tokens=None)
+    (turn,) = sselog.turns(log_path)
+    costs = [(each.cost, each.cost_source) for each in turn.streams]
+    assert costs == [(0.002, "custom"), (0.1, "billed")]
+    assert (
+        list(sselog.read(log_path, event="sselog.stream_end"))[1].payload["raw_usage"]
+        == (billed["usage"])
+    )

@@ -79,11 +79,5 @@ def _days_of(table: pa.Table) -> Iterator[tuple[date | None, pa.Table]]:
         yield day.as_py(), table if len(distinct) == 1 else table.filter(pc.equal(days, day))
 
 
-def row_groups(path: Path, schema: pa.Schema) -> Iterator[pa.Table]:
-    with pq.ParquetFile(path) as file:
-        for number in range(file.num_row_groups):
-            yield file.read_row_group(number, schema.names).cast(schema)
-
-
 def row_count(path: Path) -> int:
     return int(pq.read_metadata(path).num_rows)
