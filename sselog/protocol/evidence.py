@@ -1,0 +1,118 @@
+"""What a request and an answer say about the conversation that they are part of.
+
+A clue is the hash of one fact, so that remembering it takes no room and keeps no text.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+from sselog.format import parse_json
+from sselog.protocol import requests
+from sselog.protocol.answer import Call
+from sselog.protocol.dialects.base import Json, as_object, as_text
+from sselog.protocol.http import Request
+
+Clue = int
+
+_FOLLOWS = ("previous_response_id", "previous_interaction_id", "continuationToken")
+_ID_IN_PATH = re.compile(r"/(?:responses|interactions)/([^/]+)$")
+_SETUP = ("model", "system", "instructions", "systemInstruction", "system_instruction", "tools")
+_ARGUMENTS = ("arguments", "args", "input")
+_SHORTEST_UNIQUE_ID = 8  # some servers number each answer's tool calls from 0
+_LATEST = 32  # of a long tool loop's messages, and of the texts in one call's arguments
+
+
+class Evidence(NamedTuple):
+    """Of one request."""
+
+    prompt: str | None  # the user's latest text
+    is_new: bool  # the model has not answered it yet
+    is_first: bool  # nor anything before it
+    has_tools: bool
+    streamed: bool
+    attempt: int | None  # as the SDK counts it
+    body: Clue  # equal for equal JSON
+    history: Clue  # the messages up to the prompt
+    setup: Clue  # the model, its instructions and its tools
+    follows: list[Clue]  # ids that only one earlier answer can have had
+    tool_ids: list[Clue]  # of the tool calls since the prompt
+    tool_calls: list[Clue]  # their names and arguments
+
+
+def evidence_of(request: Request, *, streamed: bool) -> Evidence:
+    body = as_object(as_object(request.body).get("request")) or as_object(request.body)
+    messages = [] if request.dialect == requests.EMBEDDINGS else requests.messages_of(body)
+    prompt = requests.latest_prompt(messages)
+    until = prompt.position + 1 if prompt else 0
+    since = messages[until:][-_LATEST:]
+    # A new prompt can come beside a tool's result.
+    answered = [*requests.new_messages(messages[:until]), *since]
+    tool_ids = [each.call_id for each in requests.tool_results(answered) if each.call_id]
+    in_path = _ID_IN_PATH.search(request.path)
+    follows = [as_text(body.get(key)) for key in _FOLLOWS] + [in_path[1] if in_path else ""]
+    named = [*tool_ids, *(as_text(message.get("id")) for message in since)]
+    unique = [*filter(None, follows), *(n for n in named[::-1] if len(n) >= _SHORTEST_UNIQUE_ID)]
+    instructions = [each for each in messages[:4] if each.get("role") in ("system", "developer")]
+    return Evidence(
+        prompt=prompt and prompt.text,
+        is_new=bool(prompt and prompt.is_new and not body.get("continuationToken")),
+        is_first=not any(follows) and len(requests.new_messages(messages)) == len(messages),
+        has_tools=bool(body.get("tools")),
+        streamed=streamed,
+        attempt=request.attempt,
+        body=clue("body", request.method, request.target, request.body),
+        history=clue("history", messages[:until]),
+        setup=clue("setup", request.path, instructions, *map(body.get, _SETUP)),
+        follows=ids_as_clues(unique[:_LATEST]),
+        tool_ids=ids_as_clues(tool_ids),
+        tool_calls=[clue("call", *call) for call in _calls_in(since, depth=6)],
+    )
+
+
+def clue(*facts: Any) -> Clue:
+    try:
+        return hash(orjson.dumps(facts, option=orjson.OPT_SORT_KEYS))
+    except orjson.JSONEncodeError:  # nested too deep to write
+        return hash(facts[0])
+
+
+def text_clue(text: str) -> Clue:
+    return hash(text.strip())
+
+
+def ids_as_clues(ids: Iterable[str | None]) -> list[Clue]:
+    return [hash(("id", each)) for each in ids if each]
+
+
+def call_clue(call: Call) -> Clue:
+    return clue("call", call.name, call.arguments)
+
+
+def texts_given_in(call: Call) -> list[str]:
+    """What a tool could hand to a model as its prompt: any text in its arguments, or all."""
+    found, pending = [call.arguments_raw], [call.arguments]
+    for value in pending:
+        if isinstance(value, dict | list) and len(pending) < _LATEST**2:
+            pending += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, str) and value.strip():
+            found.append(value)
+    return sorted(found, key=len, reverse=True)[:_LATEST]
+
+
+def _calls_in(values: Iterable[Any], depth: int) -> Iterator[tuple[str, Any]]:
+    """Every dialect has a tool call as an object with a name and arguments, at some depth."""
+    for value in values if depth else ():
+        if isinstance(value, list):
+            yield from _calls_in(value, depth - 1)
+        elif isinstance(value, dict):
+            yield from _call_in(value) or _calls_in(value.values(), depth - 1)
+
+
+def _call_in(value: Json) -> list[tuple[str, Any]]:
+    given = next((value[key] for key in _ARGUMENTS if key in value), None)
+    if given is None or not (name := as_text(value.get("name"))):
+        return []
+    return [(name, parse_json(given or "{}") if isinstance(given, str) else given)]

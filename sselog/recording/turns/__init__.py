@@ -1,0 +1,1 @@
+"""Ties each call to its turn, its agent and its tags."""

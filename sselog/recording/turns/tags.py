@@ -1,0 +1,32 @@
+"""A turn's tags: who and what it was for. The first value that a key has in a turn stays.
+
+A `sselog.tags` record holds those that no other record of the turn would show.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sselog import format
+from sselog.events.sessions import TurnRef
+from sselog.recording.sequencer import Sequencer
+
+
+def note_tags(
+    sequencer: Sequencer,
+    ref: TurnRef,
+    *,
+    stored: Mapping[str, Any] | None = None,
+    unstored: Mapping[str, Any] | None = None,
+) -> None:
+    """The session's tags come first, then those that are `stored` in a record, then the others."""
+    turn, policy = ref.turn, sequencer.policies.of(ref.session.sid)
+    hides_all = policy is not None and not policy.keeps_text
+    fresh = {}
+    for source in (ref.session.tags, stored, unstored):
+        for key, value in format.tags_in(source or {}).items():
+            if key not in turn.tag_keys and len(turn.tag_keys) < format.MAX_TAGS:
+                turn.tag_keys = (*turn.tag_keys, key)
+                if key in sequencer.settings.tag_keys if hides_all else source is not stored:
+                    fresh[key] = value
+    if fresh:
+        sequencer.write_own(format.TAGS, {"tags": fresh}, ref)
