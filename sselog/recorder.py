@@ -23,6 +23,7 @@ from sselog.recording.pipeline import Pipeline
 from sselog.recording.session import Session
 from sselog.recording.setup_checks import SetupChecks
 from sselog.recording.tap import Tap
+from sselog.recording.turns.caller import AgentBlock
 from sselog.settings import Settings, resolve
 
 _FORMATTER_KEYS = ("_record", "_from_structlog")  # which `ProcessorFormatter` documents
@@ -94,13 +95,18 @@ class Recorder:
         *,
         cwd: str | os.PathLike[str] | None = None,
         identifiers: Iterable[str] = (),
+        tags: Mapping[str, object] | None = None,
     ) -> Session:
         """A session's handle. Without `sid`, a new session that ends when its block is left.
 
-        `identifiers` are redacted from this session's records from now on.
+        From now on `identifiers` are redacted from its records, and its turns have `tags`.
         """
         self._setup.check()
-        return Session(self._pipeline, self, self._receipts.tag, sid, cwd, identifiers)
+        return Session(self._pipeline, self, self._receipts.tag, sid, cwd, identifiers, tags)
+
+    def agent(self, name: str) -> AgentBlock:
+        """A context manager. The model calls inside it are a sub-agent's, in its parent's turn."""
+        return AgentBlock(self._pipeline.callers.role, name)
 
     @overload
     def stream(self, chunks: Iterable[Item]) -> RecordedIterator[Item]: ...

@@ -36,12 +36,13 @@ def current_folder() -> str | None:
 class TurnCounter:
     """A turn's id, and how many records it has had."""
 
-    __slots__ = ("count", "flow_id", "id")
+    __slots__ = ("count", "flow_id", "id", "tag_keys")
 
     def __init__(self, sid: str, turn_id: str) -> None:
         self.id = turn_id
         self.flow_id = flow_id(sid, turn_id)
         self.count = 0
+        self.tag_keys: tuple[str, ...] = ()
 
 
 class TurnRef:
@@ -64,7 +65,10 @@ class SessionState:
         self.pid = os.getpid()
         self.cwd = cwd
         self.used = now
-        self.ended = False
+        self.tags: dict[str, str] = {}
+        self.ended = False  # its end has been written
+        self.is_over = False  # and it is no longer live
+        self.at_end: list[Callable[[SessionState], None]] = []
         self.held: dict[TurnCounter, Any] = {}  # with privacy on: text that awaits its other parts
         self.notes: dict[object, Any] = {}  # other parts' state that must end with the session
         self._recent: dict[str, TurnRef] = {}
@@ -83,6 +87,10 @@ class SessionState:
         if len(self._older) >= _TURNS_WITH_COUNT and 0 <= _number(turn_id) < self._highest:
             return TurnRef(self, self._age(TurnCounter(self.sid, turn_id)), None)
         return self.open_turn(turn_id, self.current.hash)
+
+    def has(self, turn: TurnCounter) -> bool:
+        """Whether the turn's id still leads to it."""
+        return turn.id in self._recent or self._older.get(turn.id) is turn
 
     def open_turn(self, turn_id: str | None, digest: str | None) -> TurnRef:
         turn_id = str(self._highest + 1) if turn_id is None else turn_id
@@ -152,6 +160,9 @@ class Sessions:
 
     def end(self, sid: str, reason: str) -> None:
         if session := self.live.pop(sid, None):
+            session.is_over = True
+            for notify in session.at_end:
+                notify(session)
             self._on_end(session, reason)
 
     def end_idle(self, now: float) -> None:

@@ -22,6 +22,8 @@ def allowed_payload(policy: PrivacyPolicy, name: str, payload: Payload) -> Paylo
             return payload | _start(policy, payload)
         case format.STREAM_END:
             return payload | _end(policy, payload)
+        case format.TAGS:
+            return {"tags": policy.redacted(payload["tags"])}
         case format.CONTROL:
             return {"text": policy.wire(payload["text"], "")}
         case format.PARTIAL:
@@ -54,6 +56,9 @@ def _start(policy: PrivacyPolicy, payload: Payload) -> Payload:
     words = {"headers": headers, "url": url, "model": policy.word(payload["model"])}
     # A callable may since have learnt of something to take out, so it sees all that is stored.
     texts = {key: policy.value(texts[key], recurs=not policy.may_change_its_mind) for key in texts}
+    if agent := payload["agent"]:
+        name = policy.value(agent["name"]) if policy.keeps_text else policy.word(agent["name"])
+        words["agent"] = agent | {"name": name, "tool_call": policy.word(agent["tool_call"])}
     return texts | words | {"privacy": policy.mode}
 
 

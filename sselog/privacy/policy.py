@@ -105,6 +105,14 @@ class PrivacyPolicy:
         except Exception as error:
             return self._failed(error, value)
 
+    def redacted(self, value: Any) -> Any:
+        """What the rules leave of a value that is kept even with `content="none"`."""
+        try:
+            return self._redactor.value(value)
+        except Exception as error:
+            self._note(error)
+            return {}
+
     def wire(self, lines: str, name: str) -> str:
         return "\n".join(self._wire_line(line, name) for line in lines.split("\n"))
 

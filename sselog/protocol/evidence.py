@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from sselog.format import parse_json
+from sselog.format import parse_json, tags_in
 from sselog.protocol import requests
 from sselog.protocol.answer import Call
 from sselog.protocol.dialects.base import Json, as_object, as_text
@@ -31,6 +31,7 @@ class Evidence(NamedTuple):
     prompt: str | None  # the user's latest text
     is_new: bool  # the model has not answered it yet
     is_first: bool  # nor anything before it
+    is_embedding: bool
     has_tools: bool
     streamed: bool
     attempt: int | None  # as the SDK counts it
@@ -60,6 +61,7 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
         prompt=prompt and prompt.text,
         is_new=bool(prompt and prompt.is_new and not body.get("continuationToken")),
         is_first=not any(follows) and len(requests.new_messages(messages)) == len(messages),
+        is_embedding=request.dialect == requests.EMBEDDINGS,
         has_tools=bool(body.get("tools")),
         streamed=streamed,
         attempt=request.attempt,
@@ -70,6 +72,11 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
         tool_ids=ids_as_clues(tool_ids),
         tool_calls=[clue("call", *call) for call in _calls_in(since, depth=6)],
     )
+
+
+def tags_of(request: Request) -> dict[str, str]:
+    body = as_object(request.body)
+    return tags_in({"user": body.get("user")} | as_object(body.get("metadata")))
 
 
 def clue(*facts: Any) -> Clue:

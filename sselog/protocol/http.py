@@ -82,7 +82,6 @@ class Request:
         self.body = parse_json(content) if content else None
         if content and self.body is None:
             self.body = content.decode("utf-8", "replace")
-        self.identity = hash((method, self.target, content))
         self.dialect = dialect_of(self.path)
         self.asks_to_stream = (
             (isinstance(self.body, dict) and self.body.get("stream") is True)

@@ -6,8 +6,10 @@ Its methods run on the host's threads, and only queue. What they queue runs in t
 import socket
 from collections import OrderedDict
 from collections.abc import Callable, Collection
+from enum import Enum
 from importlib import import_module
 from typing import Any
+from uuid import UUID
 
 import structlog
 from structlog.typing import EventDict
@@ -16,19 +18,23 @@ from sselog import format
 from sselog.events.calls import CallReader
 from sselog.events.event import Event
 from sselog.events.sessions import current_folder, process_sid
+from sselog.events.values import to_json
 from sselog.interrupts import reraise_interrupt
 from sselog.notices import Notices
-from sselog.recording import turn_rules
 from sselog.recording.observer import Observer
 from sselog.recording.policies import Policies
 from sselog.recording.sequencer import Sequencer
 from sselog.recording.served import ServedRequest, serving
 from sselog.recording.tap import Tap
+from sselog.recording.turns.caller import Caller, Callers
+from sselog.recording.turns.rules import TurnRules
+from sselog.recording.turns.tags import note_tags
 from sselog.settings import Settings
 from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE
 from sselog.sink.writer import Owner, Writer
 
 _RECORDS_REMEMBERED = 1024
+_SCALARS = (str, int, float, UUID, Enum)
 _TURN_ENDINGS = (format.TURN_COMPLETED, format.TURN_ABORTED)
 _ENDINGS = frozenset({*_TURN_ENDINGS, format.SHUTDOWN})
 
@@ -39,6 +45,7 @@ class Pipeline(Owner):
     def __init__(self, settings: Settings, notices: Notices, config_hash: str) -> None:
         self.settings, self.notices = settings, notices
         self.calls = CallReader(settings.events, settings.sid_key)
+        self.callers = Callers()
         self.observers: list[Observer] = []
         self.taps: dict[Tap, Callable[[], None]] = {}
         self.closed = self.has_named_sessions = False
@@ -73,7 +80,7 @@ class Pipeline(Owner):
             if event.sid not in self.live:
                 event.cwd = current_folder()
             if event.name == format.USER_MESSAGE:
-                return self._log_message(event)
+                return self._log_message(event, event_dict)
             self.inbox.put(EVENT, len(event.data) + len(event.ctx or ""), self._write_call, event)
         except BaseException as error:
             lost = event or self._outline(event_dict)
@@ -120,6 +127,9 @@ class Pipeline(Owner):
         self._longest_folder = max(self._longest_folder, cwd, key=len)
         self.inbox.put(NOTE, 0, self._move_session, sid, cwd)
 
+    def tag_session(self, sid: str, tags: dict[str, str]) -> None:
+        self.inbox.put(NOTE, 0, self._tag_session, sid, tags, self.folder_for(sid))
+
     def end_session(self, sid: str) -> None:
         if not self.closed:
             self.inbox.put(ENDING, 0, self.sequencer.sessions.end, sid, "ended")
@@ -143,6 +153,7 @@ class Pipeline(Owner):
     def after_fork(self) -> None:
         self.inbox, policies = self.writer.inbox, self._policies.twin()
         self.sequencer = Sequencer(self.settings, self.writer, policies, self.notices, self._start)
+        self.turns = TurnRules(self.sequencer)
         self.inbox.keeps_context = any(map(callable, self.settings.redact))  # a rule may read it
         self.live = self.sequencer.sessions.live  # callers may look, but never change it
 
@@ -150,10 +161,10 @@ class Pipeline(Owner):
         request = self.served()
         return request.own_sid if request else process_sid()
 
-    def _log_message(self, message: Event) -> str:
+    def _log_message(self, message: Event, keys: EventDict) -> str:
         if message.sid == process_sid() and self.has_named_sessions:
             self.notices.once("unnamed", _UNNAMED)
-        identity, session = hash(message.message), self.live.get(message.sid)
+        text, session = message.message, self.live.get(message.sid)
         cwd = max((session.cwd if session else message.cwd) or "", self._longest_folder, key=len)
         self.sequencer.seal(message, self._policies.of(message.sid), cwd, None)
         if self.inbox.is_full:
@@ -161,8 +172,17 @@ class Pipeline(Owner):
             self.inbox.put(ESSENTIAL, 0, self._lose_call, message, "queue_full")
         else:
             size = len(message.data) + len(message.ctx or "")
-            self.inbox.put(ESSENTIAL, size, self._write_message, message, identity, self.served())
+            self.callers.latest.set(caller := Caller(self.callers, self.served()))
+            own, bound = self._scalars(keys), self._scalars(self.bound_context())
+            self.inbox.put(ESSENTIAL, size, self._write_message, message, text, caller, own, bound)
         return message.hash or ""
+
+    def _scalars(self, keys: EventDict) -> bytes:
+        """Those that can be tags, frozen."""
+        unwanted = ("message", self.settings.sid_key)
+        return to_json(
+            {k: v for k, v in keys.items() if k not in unwanted and isinstance(v, _SCALARS)}
+        )
 
     def _outline(self, event_dict: EventDict) -> Event:
         """As much of a call as is needed to count its loss in the right place."""
@@ -178,15 +198,21 @@ class Pipeline(Owner):
         if name in _ENDINGS and (held := ref.session.held.get(ref.turn)):
             sequencer.write_held(held.ref, held.parts)  # and keeps it, since parts can still follow
         sequencer.write(event, ref, name == format.SHUTDOWN)
+        if ref.session.tags and not ref.turn.tag_keys:
+            note_tags(sequencer, ref)
         if name == format.SHUTDOWN:
             sequencer.sessions.end(event.sid, "shutdown")
         elif name in _TURN_ENDINGS:
             for observer in self.observers:
                 observer.turn_ended()
 
-    def _write_message(self, message: Event, identity: int, served: ServedRequest | None) -> None:
+    def _write_message(
+        self, message: Event, text: str, caller: Caller, own: bytes, bound: bytes
+    ) -> None:
         message.drained = True
-        turn_rules.log_message(self.sequencer, message, identity, served)
+        ref = self.turns.log_message(message, text, caller)
+        stored, unstored = (format.tags_in(format.parse_json(keys, {})) for keys in (own, bound))
+        note_tags(self.sequencer, ref, stored=stored, unstored=unstored)
 
     def _lose_call(self, event: Event, reason: str) -> None:
         """The exception may have come after it was queued. A lost prompt still opens its turn."""
@@ -194,6 +220,9 @@ class Pipeline(Owner):
             event.drained = True
             ref = self.sequencer.sessions.stamp(event, self.inbox.now)
             self.sequencer.losses.add(ref, reason, event.hash, queued=False)
+
+    def _tag_session(self, sid: str, tags: dict[str, str], cwd: str | None) -> None:
+        self.sequencer.place(sid, None, cwd).session.tags |= tags
 
     def _move_session(self, sid: str, cwd: str) -> None:
         self.sequencer.place(sid, None, cwd).session.cwd = cwd

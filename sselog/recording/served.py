@@ -17,9 +17,10 @@ class ServedRequest:
     """
 
     def __init__(self, sessions: Sessions, named: str | None) -> None:
+        self.id = new_id("c")
         # Callers use these four.
         self.sessions = sessions
-        self.own_sid = named or new_id("c")
+        self.own_sid = named or self.id
         self.bound = [self.own_sid]  # servers can leak these into the next request
         self.over = False
 

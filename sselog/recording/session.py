@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import AsyncIterable, Callable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self, overload
 
@@ -12,8 +12,9 @@ from structlog.typing import EventDict, FilteringBoundLogger, Processor
 from sselog.events.calls import LOUD_LEVELS
 from sselog.events.event import as_id
 from sselog.events.sessions import new_id
-from sselog.events.values import to_text
-from sselog.format import USER_MESSAGE
+from sselog.events.values import to_json, to_text
+from sselog.format import USER_MESSAGE, parse_json, tag_text
+from sselog.notices import Notices
 from sselog.recording import binding, chain
 from sselog.recording.iterators import Item, RecordedAsyncIterator, RecordedIterator, record_items
 from sselog.recording.pipeline import Pipeline
@@ -36,12 +37,14 @@ class Session:
         sid: object,
         cwd: str | os.PathLike[str] | None,
         identifiers: Iterable[str],
+        tags: Mapping[str, object] | None,
     ) -> None:
         self._pipeline, self._processor, self._tag = pipeline, processor, tag
         self._ends_on_exit = sid is None
         self._cwd = None if cwd is None else to_text(os.fsdecode(cwd))
         given = [identifiers] if isinstance(identifiers, str) else identifiers
         self._identifiers = [to_text(each) for each in given if each]
+        self._tags = _as_tags(tags, pipeline.notices)
         self._depth = 0
         self.sid: str = ("" if sid is None else as_id(sid)) or new_id("c")
         pipeline.has_named_sessions = True
@@ -120,6 +123,8 @@ class Session:
             self._pipeline.add_identifiers(self.sid, self._identifiers)
         if self._cwd:
             self._pipeline.move_session(self.sid, self._cwd)
+        if self._tags:
+            self._pipeline.tag_session(self.sid, self._tags)
 
     def _route(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
         host, wrapped = chain.callers_logger()
@@ -135,3 +140,11 @@ class Session:
                 raise structlog.DropEvent
         getattr(host, method)(event_dict.pop("event", None), **event_dict)
         raise structlog.DropEvent
+
+
+def _as_tags(given: object, notices: Notices) -> dict[str, str]:
+    values = {} if given is None else parse_json(to_json(given))
+    if not isinstance(values, dict):
+        notices.once("tags", f"tags must be a mapping, so a {type(given).__name__} was left out")
+        return {}
+    return {as_id(key): as_id(tag_text(each)) for key, each in values.items() if each is not None}

@@ -6,15 +6,21 @@ from typing import Any
 
 from sselog import format
 from sselog.events.event import as_id
+from sselog.events.sessions import process_sid
 from sselog.events.values import to_json, to_text
 from sselog.interrupts import reraise_interrupt
 from sselog.protocol.http import RawRequest, Request, without_credentials
 from sselog.protocol.summary import Ending
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.stream_recorder import Origin, StreamRecorder
+from sselog.recording.turns.caller import Caller
 from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE, Kind
 
 _SLICE = 2**16  # so that the writer can write, and others get turns, within one large chunk
+_NO_SESSION = (
+    "a call to a model named no session, so it went to the process's own. A thread pool does not "
+    "inherit `with rec.session(sid)`: enter it in the job, or use `contextvars.copy_context().run`."
+)
 
 
 class StreamHandle:
@@ -24,7 +30,10 @@ class StreamHandle:
         self, pipeline: Pipeline, origin: Origin, sid: str, earlier: "StreamHandle | None" = None
     ) -> None:
         self.open = False
-        self.recorder = StreamRecorder(pipeline.sequencer, origin, sid, pipeline.served())
+        self._caller = Caller(pipeline.callers, pipeline.served())
+        self.recorder = StreamRecorder(
+            pipeline.sequencer, pipeline.turns, origin, sid, self._caller
+        )
         self._pipeline, self._inbox, self._take = pipeline, pipeline.inbox, self.recorder.take
         self._context = pipeline.bound_context()
         self._gap_at = -1
@@ -38,6 +47,8 @@ class StreamHandle:
         context = dict(self._context)
         turn_id = None if (given := context.pop("turn_id", None)) is None else as_id(given)
         cwd = self._pipeline.folder_for(self.recorder.sid)
+        if is_a_call := request and request.dialect and self.recorder.origin == "client":
+            self._pipeline.callers.latest.set(self._caller)
         kind: Kind = ESSENTIAL
         if request and self._inbox.is_full:
             if only_if and not request.may_ask_to_stream():  # only its body says if it is a call
@@ -47,6 +58,8 @@ class StreamHandle:
         size = len(request.content or b"") if request and not self.open else 0
         self.open, facts = True, (to_json(context), turn_id, cwd, request, only_if)
         self.open = self._inbox.put(kind, size, self.recorder.begin, *facts)
+        if is_a_call and self._pipeline.has_named_sessions and self.recorder.sid == process_sid():
+            self._inbox.put(NOTE, 0, self._warn_of_no_session)
 
     def feed(self, chunk: bytes) -> None:
         if (size := len(chunk)) > _SLICE:
@@ -79,6 +92,10 @@ class StreamHandle:
         if self.open and not self.recorder.ended:
             self._inbox.put(ENDING, 0, self.recorder.end, ending, cause, at or monotonic())
         self.open = False
+
+    def _warn_of_no_session(self) -> None:
+        if self.recorder.open:  # it has turned out to be a call to a model
+            self._pipeline.notices.once("unnamed call", _NO_SESSION)
 
 
 def ending_of(error: BaseException) -> tuple[Ending, str]:

@@ -14,15 +14,17 @@ from sselog.protocol.body import BodyReader
 from sselog.protocol.compression import CannotUnpackError
 from sselog.protocol.dialects import event_name
 from sselog.protocol.dialects.embeddings import without_vectors
+from sselog.protocol.evidence import evidence_of, tags_of
 from sselog.protocol.http import RawRequest, Request, public_headers
 from sselog.protocol.requests import EMBEDDINGS, model_of
 from sselog.protocol.sse import parse_block
 from sselog.protocol.summary import Ending, StreamSummary
-from sselog.recording import turn_rules
-from sselog.recording.request_info import info_of
 from sselog.recording.sequencer import Sequencer
-from sselog.recording.served import ServedRequest
 from sselog.recording.stored_request import write_start
+from sselog.recording.turns.caller import Caller
+from sselog.recording.turns.conversations import Conversation
+from sselog.recording.turns.rules import TurnRules
+from sselog.recording.turns.tags import note_tags
 
 if TYPE_CHECKING:
     from sselog.privacy import Parts, PrivacyPolicy
@@ -37,12 +39,14 @@ class StreamRecorder:
     """Made at the moment of the request. Every public method is a step for the inbox."""
 
     def __init__(
-        self, sequencer: Sequencer, origin: Origin, sid: str, served: ServedRequest | None
+        self, sequencer: Sequencer, turns: TurnRules, origin: Origin, sid: str, caller: Caller
     ) -> None:
-        self.sid = sid
+        self.sid, self.origin = sid, origin
         self.open = self.ended = False
-        self._sequencer, self._origin, self._served = sequencer, origin, served
-        self._follows = served if origin == "server" else None
+        self._noted_calls: int | None = None  # how many tool calls the turn rules know of
+        self._sequencer, self._turns, self._caller = sequencer, turns, caller
+        self._conversation: Conversation | None = None  # of a request
+        self._follows = caller.served if origin == "server" else None
         self._began = monotonic()
         self._pinned: TurnRef | None = None
         self._parts: Parts | None = None
@@ -63,37 +67,39 @@ class StreamRecorder:
     ) -> None:
         if self.open or self.ended:
             return
+        self._caller.catch_up()
         request = raw and Request(*raw)
         if request and only_if and not only_if(request):
             return
         sequencer, follows = self._sequencer, self._follows
+        self._summary = summary = StreamSummary(self._began)
+        # One that was begun on no condition is known to be a stream.
+        summary.streamed = not (only_if and request) or request.asks_to_stream
+        summary.model = model_of(request.path, request.body) if request else None
+        summary.expects_dialect = bool(request and request.dialect)
         if follows:
             self.sid, self._pinned = follows.sid, follows.ref
-        ref, self._attempt = self._first_turn(turn_id, cwd), 1
-        self._info = info_of(request) if request else None
-        if self._info and not (follows and follows.has_prompt):
-            ref, self._attempt = turn_rules.place_request(
-                sequencer, self._info, ref, turn_id, self._served
-            )
+        conversation = self._place(request, self._first_turn(turn_id, cwd), turn_id)
+        self._id, self._ref = new_id("s"), conversation.ref
+        continues, conversation.id = conversation.id, conversation.id or self._id
         if follows:
-            follows.ref, follows.started = ref, True
-        self._id, self._ref = new_id("s"), ref
-        self._summary = StreamSummary(self._began)
-        # One that was begun on no condition is known to be a stream.
-        self._summary.streamed = not (only_if and request) or request.asks_to_stream
-        self._body = BodyReader(self._summary, sequencer.settings.max_event_bytes)
+            follows.ref, follows.started = self._ref, True
+        self._body = BodyReader(summary, sequencer.settings.max_event_bytes)
         self._digest, self._digested_at = blake3(), 0
         self._undigested: list[str] = []
         self.open, sequencer.streams[self._id] = True, lambda: self.end("left", None, monotonic())
         facts = {
             "direction": "served" if follows else "received",
-            "streamed": self._summary.streamed,
-            "attempt": self._attempt,
-            "context": parse_json(context),
+            "streamed": summary.streamed,
+            "attempt": conversation.attempt or 1,
+            "continues": continues,
+            "purpose": None if follows else conversation.purpose,
+            "agent": conversation.agent and conversation.agent._asdict(),
+            "context": (bound := parse_json(context)),
         }
-        self._summary.model = model_of(request.path, request.body) if request else None
-        self._summary.expects_dialect = bool(request and request.dialect)
-        write_start(sequencer, request, facts, ref, self._id)
+        write_start(sequencer, request, facts, self._ref, self._id)
+        sent = tags_of(request) if request and request.is_model_call else None
+        note_tags(sequencer, self._ref, stored=format.tags_in(bound), unstored=sent)
 
     def note_response(self, status: int, headers: list[tuple[str, str]]) -> None:
         if self.open:
@@ -113,6 +119,8 @@ class StreamRecorder:
                 self._write_block(text, arrived)
         except CannotUnpackError as error:
             self._sequencer.notices.once("unreadable", f"a response could not be read: {error}")
+        if self._summary.interpreter.dialect.ended and self._noted_calls is None:
+            self._note_answer()  # a tool can start before the response is closed
         if self._summary.bytes > self._digested_at + _DIGEST_EVERY:
             self._update_digest()
 
@@ -147,16 +155,32 @@ class StreamRecorder:
         self._write_held_text()
         self._write_own(format.STREAM_END, payload | {"headers": self._headers})
         sequencer.sessions.touch(self._ref.session, sequencer.inbox.now)
-        if self._info:
-            failed = self._attempt if payload["outcome"] in ("error", "truncated") else None
-            response_id = summary.interpreter.dialect.response_id
-            turn_rules.note_answer(self._info, self._ref, failed, response_id)
+        if not (self._noted_calls == len(summary.tool_calls) and summary.interpreter.dialect.ended):
+            self._note_answer()
+        if self._conversation and payload["outcome"] in ("error", "truncated"):
+            self._turns.note_failure(self._conversation, self._sent)
+
+    def _place(self, request: Request | None, ref: TurnRef, turn_id: str | None) -> Conversation:
+        follows, turns = self._follows, self._turns
+        if follows and (follows.has_prompt or request is None):
+            return Conversation(ref, None)
+        if request is None:
+            return turns.place_other(ref, turn_id, self._caller)
+        evidence = evidence_of(request, streamed=self._summary.streamed)
+        self._sent = evidence.body
+        self._conversation = turns.place_call(evidence, ref, turn_id, self._caller)
+        return self._conversation
+
+    def _note_answer(self) -> None:
+        self._noted_calls = len(self._summary.tool_calls)
+        if self._conversation:
+            self._turns.note_answer(self._conversation, self._summary)
 
     def _first_turn(self, turn_id: str | None, cwd: str | None) -> TurnRef:
         ref = self._sequencer.place(self.sid, turn_id, cwd)
         if turn_id is None and self._pinned:
             return self._pinned if self._pinned.session is ref.session else ref
-        if turn_id is None and self._origin == "client":  # the session began after the request
+        if turn_id is None and self.origin == "client":  # the session began after the request
             return ref.session.turn("0")
         return ref
 
@@ -178,11 +202,9 @@ class StreamRecorder:
             name = name or event_name(name, parsed)
             self._summary.add(name, parsed, arrived)
             event = Event(public_name(name), data, self.sid, self._id, wire)
-            if name == USER_MESSAGE and self._origin != "client":
+            if name == USER_MESSAGE and self.origin != "client":
                 self._write_held_text()
-                self._ref = turn_rules.stream_message(
-                    self._sequencer, event, self._ref, self._follows
-                )
+                self._ref = self._turns.stream_message(event, self._ref, self._follows)
             elif not self._sequencer.write(event, self._ref, False, self._parts_under):
                 return
             self._note_stored(event)

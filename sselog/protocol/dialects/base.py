@@ -57,6 +57,11 @@ class Dialect:
         self.why: str | None = None  # it is not complete
         self.declined = False
 
+    @property
+    def ids(self) -> list[str | None]:
+        """Those by which a later request can refer to this answer."""
+        return [self.response_id]
+
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
         return False

@@ -53,7 +53,7 @@ class Conversation:
     """A prompt, and the calls that go on from it within its turn."""
 
     __slots__ = (
-        "agent", "attempt", "body", "cause", "clues", "failed", "has_tool_ids", "id", "open_calls",
+        "agent", "attempt", "body", "cause", "clues", "has_tool_ids", "id", "open_calls",
         "prompt", "purpose", "ref", "served", "start", "streamed", "used", "worker",
     )  # fmt: skip
 
@@ -66,7 +66,7 @@ class Conversation:
         self.cause: Conversation | None = None  # the one that it works for
         self.clues: dict[Clue, bool] = {}  # True for those that it can be found by
         self.open_calls: tuple[OpenCall, ...] = ()
-        self.has_tool_ids = self.streamed = self.failed = False
+        self.has_tool_ids = self.streamed = False
         # Of its latest call.
         self.body = self.attempt = self.worker = 0
         self.served: str | None = None
@@ -84,29 +84,38 @@ class Conversation:
 
 
 class Index:
-    """One session's conversations, by their clues. Each list has the oldest first."""
+    """One session's conversations, by their clues."""
 
     def __init__(self) -> None:
         self.members: set[Conversation] = set()
-        self._by_clue: dict[Clue, list[Conversation]] = {}
+        # Most clues are of one conversation, and a table for each would triple the memory.
+        self._only: dict[Clue, Conversation] = {}
+        self._shared: dict[Clue, dict[Conversation, None]] = {}
 
     def with_clue(self, clue: Clue) -> list[Conversation]:
-        return self._by_clue.get(clue, [])
+        """Oldest first."""
+        return [self._only[clue]] if clue in self._only else list(self._shared.get(clue, ()))
 
     def note(self, conversation: Conversation, clues: Iterable[Clue], *, findable: bool) -> None:
         known = conversation.clues
         for clue in clues:
             if findable and not known.get(clue):
-                self._by_clue.setdefault(clue, []).append(conversation)
+                if clue in self._only:
+                    self._shared[clue] = {self._only.pop(clue): None}
+                if clue in self._shared:
+                    self._shared[clue][conversation] = None
+                else:
+                    self._only[clue] = conversation
             known[clue] = known.pop(clue, False) or findable
-        self.forget(conversation, list(known)[:-_MOST_CLUES])
+        if len(known) > _MOST_CLUES:
+            self.forget(conversation, list(known)[:-_MOST_CLUES])
 
     def forget(self, conversation: Conversation, clues: Iterable[Clue]) -> None:
         for clue in clues:
-            if conversation.clues.pop(clue, False):
-                self._by_clue[clue].remove(conversation)
-                if not self._by_clue[clue]:
-                    del self._by_clue[clue]
+            if conversation.clues.pop(clue, False) and not self._only.pop(clue, None):
+                del self._shared[clue][conversation]
+                if not self._shared[clue]:
+                    del self._shared[clue]
 
     def continued_by(self, request: Evidence, hints: "Hints") -> Conversation | None:
         """The conversation that a request goes on from."""

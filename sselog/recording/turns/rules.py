@@ -134,6 +134,11 @@ class TurnRules:
         index.note(conversation, map(call_clue, calls), findable=False)
         sub_agents.open_calls(index, conversation, calls)
 
+    def note_failure(self, conversation: Conversation, body: Clue) -> None:
+        """So that the same request again is a retry."""
+        index = self._conversations.keep(conversation, waiting=True)
+        index.note(conversation, [_failed(body)], findable=True)
+
     def _catch_up(self, caller: Caller, session: SessionState) -> None:
         caller.catch_up()
         trail = caller.trail
@@ -208,17 +213,18 @@ class TurnRules:
 
     def _note_request(self, conversation: Conversation, request: Evidence, caller: Caller) -> None:
         index = self._conversations.keep(conversation, waiting=True)
-        index.forget(conversation, [conversation.body])
-        conversation.body, conversation.failed = request.body, False
+        index.forget(conversation, [conversation.body, _failed(request.body)])
+        conversation.body = request.body
         conversation.worker, conversation.used = caller.worker, self._sequencer.inbox.now
-        conversation.served = caller.served and caller.served.id
+        conversation.served = caller.served.id if caller.served else None
         conversation.streamed |= request.streamed
         words = [] if request.prompt is None else [request.history, text_clue(request.prompt)]
         index.note(conversation, [request.body, *words], findable=True)
         index.note(conversation, [request.setup], findable=False)
-        caller.trail.last = _Prompts.of(conversation.ref.session).trail.last = conversation
-        served = caller.served
-        if served and not served.has_prompt and conversation.purpose == MAIN:
+        prompts, served = _Prompts.of(conversation.ref.session), caller.served
+        caller.trail.last = prompts.trail.last = conversation
+        is_prompt = conversation.purpose == MAIN and not prompts.are_logged
+        if served and is_prompt and not served.has_prompt:
             served.inferred = identity = text_clue(request.prompt or "")
             served.note_prompt(identity, conversation.ref)
 
@@ -237,14 +243,14 @@ def _hints(caller: Caller) -> Hints:
 def _retried_by(
     index: Index, request: Evidence, caller: Caller, session: SessionState
 ) -> Conversation | None:
-    same = index.with_clue(request.body)
     if (attempt := request.attempt or 1) > 1:
-        tests = (lambda each: each.failed, lambda each: each.attempt == attempt - 1)
-        return best_of(same, *tests, *_hints(caller))
+        same = index.with_clue(_failed(request.body)) or index.with_clue(request.body)
+        return best_of(same, lambda each: each.attempt == attempt - 1, *_hints(caller))
     # In the process's own session, another task that sends the same is another person's.
     is_shared = session.sid == process_sid()
-    failed = [e for e in same if e.failed and not (is_shared and e.worker != caller.worker)]
-    return best_of(failed, *_hints(caller))
+    failed = index.with_clue(_failed(request.body))
+    own = [each for each in failed if each.worker == caller.worker or not is_shared]
+    return best_of(own, *_hints(caller))
 
 
 def _return_to(
@@ -311,7 +317,7 @@ def _served_turn_of(
 
 
 def _prompt_of(cause: Conversation | None, served: ServedRequest | None) -> Clue | None:
-    return cause.prompt if cause else served and served.inferred
+    return cause.prompt if cause else served.inferred if served else None
 
 
 def _wraps(text: str, start: str) -> bool:
@@ -320,3 +326,7 @@ def _wraps(text: str, start: str) -> bool:
 
 def _unsent(prompt: Clue) -> Clue:
     return hash(("unsent", prompt))
+
+
+def _failed(body: Clue) -> Clue:
+    return hash(("failed", body))

@@ -8,7 +8,14 @@ from sselog.protocol.answer import Call
 from sselog.protocol.dialects.base import as_object, as_text
 from sselog.protocol.evidence import Clue, Evidence, text_clue, texts_given_in
 from sselog.recording.turns.caller import Caller, Role
-from sselog.recording.turns.conversations import QUOTED, Agent, Conversation, Index, OpenCall, best_of
+from sselog.recording.turns.conversations import (
+    QUOTED,
+    Agent,
+    Conversation,
+    Index,
+    OpenCall,
+    best_of,
+)
 
 _OPEN_FOR = 3600.0  # a tool call that is only a way to answer in JSON never gets a result
 _NAMING_ARGUMENTS = ("subagent_type", "agent_type", "agent_name", "agent")
@@ -52,13 +59,13 @@ def asking_for(
         lambda each: not calls_of(each)[0].is_taken,
         lambda each: each in lineage,
     )
-    return conversation and (conversation, calls_of(conversation)[0])
+    return (conversation, calls_of(conversation)[0]) if conversation else None
 
 
 def agent_for(role: Role | None, asking: tuple[Conversation, OpenCall] | None) -> Agent | None:
     """A block names the agent, unless it was that agent's own tool call that asked."""
     if asking is None:
-        return role and _agent_of(role, None, None)
+        return _agent_of(role, None, None) if role else None
     conversation, call = asking
     call.is_taken = True
     if role and not (role.agent and any(e.agent is role.agent for e in conversation.lineage())):
@@ -79,12 +86,12 @@ def _agent_of(role: Role, parent: Agent | None, tool_call: str | None) -> Agent:
         outer = role.outer
         while outer and not outer.agent:
             outer = outer.outer
-        role.agent = Agent.new(role.name, parent or (outer and outer.agent), tool_call)
+        role.agent = Agent.new(role.name, parent or (outer.agent if outer else None), tool_call)
     return role.agent
 
 
 def _agent_name(call: Call) -> str:
-    named = (as_text(as_object(call.arguments).get(key)) for key in _NAMING_ARGUMENTS)
+    named = map(as_text, map(as_object(call.arguments).get, _NAMING_ARGUMENTS))
     return next(filter(None, named), call.name)[:64]
 
 

@@ -4,7 +4,6 @@ A `sselog.tags` record holds those that no other record of the turn would show.
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 from sselog import format
 from sselog.events.sessions import TurnRef
@@ -15,15 +14,15 @@ def note_tags(
     sequencer: Sequencer,
     ref: TurnRef,
     *,
-    stored: Mapping[str, Any] | None = None,
-    unstored: Mapping[str, Any] | None = None,
+    stored: Mapping[str, str] | None = None,
+    unstored: Mapping[str, str] | None = None,
 ) -> None:
     """The session's tags come first, then those that are `stored` in a record, then the others."""
     turn, policy = ref.turn, sequencer.policies.of(ref.session.sid)
     hides_all = policy is not None and not policy.keeps_text
     fresh = {}
     for source in (ref.session.tags, stored, unstored):
-        for key, value in format.tags_in(source or {}).items():
+        for key, value in (source or {}).items():
             if key not in turn.tag_keys and len(turn.tag_keys) < format.MAX_TAGS:
                 turn.tag_keys = (*turn.tag_keys, key)
                 if key in sequencer.settings.tag_keys if hides_all else source is not stored:

@@ -1,0 +1,295 @@
+"""How calls find their turn, their agent and their tags."""
+
+import asyncio
+import contextvars
+import enum
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+import pytest
+import structlog
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+
+import sselog
+from support import payload
+from support.chats import FORMS, Chat, Gemini, Responses, client_of, send
+from support.logs import assert_in_order, written
+from support.servers import sse
+
+QUESTION = "What is the capital of Peru?"
+VECTORS = {"object": "list", "data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 8}}
+WHOLE = {"object": "chat.completion", "choices": [{"message": {"content": "Peru"}}]}
+
+
+@pytest.fixture
+def http(rec):
+    with rec.tap(), client_of(httpx2.Client) as client:
+        yield client
+
+
+def starts(rec):
+    assert_in_order(written(rec))
+    found = written(rec, "sselog.stream_start")
+    return [payload(each) | {"turn": each["metadata"]["turn_id"]} for each in found]
+
+
+def turns(rec):
+    return [start["turn"] for start in starts(rec)]
+
+
+def prompts(rec):
+    assert rec.flush()
+    return [turn.prompt for turn in sselog.turns(rec.settings.path)]
+
+
+def embed(http):
+    send(http, "/v1/embeddings", {"model": "text-embedding-3-small", "input": "x"}, VECTORS)
+
+
+def make_a_title(http, question=QUESTION):
+    messages = [{"role": "user", "content": f"Write a short title for: {question}"}]
+    send(http, "/v1/chat/completions", {"model": "gpt-4o-mini", "messages": messages}, WHOLE)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_equal_prompts_keep_their_own_tool_loops(rec, http, form):
+    chats = [form().say("yes") for _ in range(3)]
+    for at, chat in enumerate(chats):
+        send(http, *chat.ask(f"file {at}"))
+    for at in (1, 2, 0):
+        send(http, *chats[at].give_results().ask())
+    assert turns(rec) == ["1", "2", "3", "2", "3", "1"]
+    ids = [record["stream"] for record in written(rec, "sselog.stream_start")]
+    assert [start["continues"] for start in starts(rec)] == [None] * 3 + [ids[1], ids[2], ids[0]]
+
+
+def test_a_tool_calls_id_leads_back_when_the_history_has_been_compacted(rec, http):
+    chat = Chat().say("first")
+    send(http, *chat.ask("a"))
+    send(http, *Chat().say("second").ask())
+    chat.history[0] = {"role": "user", "content": "A summary of the work so far"}
+    send(http, *chat.give_results().ask())
+    assert turns(rec) == ["1", "2", "1"]
+
+
+def test_a_loop_that_began_in_another_process_is_not_given_to_its_twin(rec, http):
+    here, elsewhere = Chat().say("yes"), Chat().say("yes")
+    send(http, *here.ask("a"))
+    elsewhere.ask("b")
+    send(http, *elsewhere.give_results().ask())
+    assert turns(rec) == ["1", "2"]
+
+
+def test_a_responses_id_leads_back_from_a_url_and_an_items_from_a_reference(rec, http):
+    item = {"type": "reasoning", "id": "rs_12345678"}
+    done = {"id": "resp_1", "status": "completed", "output": [item]}
+    reply = sse({"type": "response.completed", "response": done})
+    send(http, *Responses().say("first").ask()[:2], reply)
+    for path in ("/v1/responses/resp_1?stream=true", None):
+        send(http, *Chat().say("meanwhile").ask())
+        if path:
+            http.get(path, extensions={"reply": (200, "text/event-stream", reply)})
+    reference = {"type": "item_reference", "id": item["id"]}
+    send(http, "/v1/responses", {"model": "m", "stream": True, "input": [reference]}, reply)
+    assert turns(rec) == ["1", "2", "1", "3", "1"]
+
+
+def test_a_continuation_token_leads_back(rec, http):
+    path, body, reply = Gemini().say("Write a book").ask()
+    for token in ("AAAA", "BBBB"):
+        stop = {"finishReason": "CONTINUATION", "continuationToken": token}
+        send(http, path, body, sse({"candidates": [stop]}))
+    for token in ("BBBB", "AAAA"):
+        send(http, path, body | {"continuationToken": token}, reply)
+    assert turns(rec) == ["1", "2", "2", "1"]
+
+
+def test_logged_prompts_that_overlap_get_their_own_calls(rec, http):
+    chats = {text: Chat().say(text) for text in ("first", "second")}
+    for text in chats:
+        structlog.get_logger().info("turn.user_message", message=text)
+    for chat in chats.values():
+        send(http, *chat.ask("a"))
+    for chat in chats.values():
+        send(http, *chat.give_results().ask())
+    assert turns(rec) == ["1", "2", "1", "2"]
+
+
+def test_in_a_named_session_a_logged_answer_to_a_question_takes_the_loop_over(rec, http):
+    chat = Chat().say("Delete it")
+    with rec.session("s") as session:
+        session.user_message("Delete it")
+        send(http, *chat.ask("rm"))
+        session.user_message("yes")
+        send(http, *chat.give_results().ask())
+    assert turns(rec) == ["1", "2"]
+
+
+def test_ten_thousand_conversations_can_wait_at_once(rec, http):
+    chats = [Chat().say("yes") for _ in range(10_000)]
+    for chat in chats:
+        send(http, *chat.ask("a"))
+    for chat in chats[::100]:
+        send(http, *chat.give_results().ask())
+    assert rec.flush(60)
+    last = [turn.turn_id for turn in sselog.turns(rec.settings.path) if len(turn.streams) == 2]
+    assert last == [str(number + 1) for number in range(0, 10_000, 100)]
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize("title_first", [False, True])
+def test_an_embedding_and_a_title_share_the_turn_of_their_prompt(rec, http, is_named, title_first):
+    def answer(question):
+        embed(http)
+        steps = [
+            lambda: send(http, *Chat().say(question).ask()),
+            lambda: make_a_title(http, question),
+        ]
+        for step in reversed(steps) if title_first else steps:
+            step()
+
+    if is_named:
+        structlog.contextvars.bind_contextvars(sid="s")
+    answer(QUESTION)
+    answer("And what is that of Chile?")
+    assert turns(rec) == ["1"] * 3 + ["2"] * 3
+    assert prompts(rec) == [QUESTION, "And what is that of Chile?"]
+
+
+def test_an_embedding_inside_a_tool_stays_in_its_turn(rec, http):
+    chat = Chat().say(QUESTION)
+    send(http, *chat.ask("search"))
+    embed(http)
+    send(http, *chat.give_results().ask())
+    assert [(each["turn"], each["purpose"]) for each in starts(rec)] == [
+        ("1", "main"),
+        ("1", "side"),
+        ("1", "main"),
+    ]
+
+
+def test_unstreamed_prompts_that_quote_each_other_are_turns_of_their_own(rec, http):
+    for question in (QUESTION, f"Write a short title for: {QUESTION}"):
+        make_a_title(http, question)
+    assert turns(rec) == ["1", "2"]
+
+
+def test_the_calls_of_one_served_request_are_one_turn(rec, http):
+    app = FastAPI()
+    app.add_middleware(sselog.ASGIMiddleware, recorder=rec)
+
+    @app.get("/ask")
+    def ask():
+        make_a_title(http, "anything")
+        send(http, *Chat().say(QUESTION).ask())
+        embed(http)
+        make_a_title(http, "something else")
+
+    TestClient(app).get("/ask")
+    assert prompts(rec) == [QUESTION]
+
+
+def test_a_block_names_a_sub_agent_and_blocks_nest(rec):
+    async def research(topic):
+        async with rec.agent(topic):
+            await send(client, *Chat().say(f"Tell me about {topic}").ask(), topic)
+            with rec.agent("checker"):
+                await send(client, *Chat().say("Is it true?").ask(), f"{topic} checker")
+
+    async def orchestrate(prompt):
+        await send(client, *Chat().say(prompt).ask(), prompt)
+        await asyncio.gather(research(f"{prompt}1"), research(f"{prompt}2"))
+
+    async def main():
+        await asyncio.gather(orchestrate("a"), orchestrate("b"))
+
+    client = client_of(httpx2.AsyncClient)
+    rec.tap()
+    asyncio.run(main())
+    found = {start["headers"]["x-request-id"]: start for start in starts(rec)}
+    assert prompts(rec) == ["a", "b"]
+    for topic in ("a1", "a2", "b1", "b2"):
+        agent, checker = found[topic], found[f"{topic} checker"]
+        assert agent["turn"] == checker["turn"] == found[topic[0]]["turn"]
+        assert (agent["agent"]["name"], agent["agent"]["parent"]) == (topic, None)
+        assert checker["agent"]["parent"] == agent["agent"]["id"]
+
+
+def test_a_tool_call_that_is_open_has_sub_agents_and_one_that_is_answered_has_none(rec, http):
+    chat = Chat().say("Plan a trip")
+    send(http, *chat.ask("hotels in Lima", "flights"))
+    ids = [call_id for call_id, _ in chat.calls]
+    send(http, *Chat().say("flights").ask())
+    send(http, *Chat().say("Please find hotels in Lima, and be brief").ask())
+    send(http, *chat.give_results().ask())
+    send(http, *Chat().say("flights").ask())
+    assert prompts(rec) == ["Plan a trip", "flights"]
+    agents = [start["agent"] for start in starts(rec)[1:3]]
+    assert [(each["name"], each["tool_call"]) for each in agents] == [
+        ("delegate", ids[1]),
+        ("delegate", ids[0]),
+    ]
+
+
+def test_someone_else_who_asks_what_a_tool_searches_for_is_no_sub_agent(rec, http):
+    for _ in range(2):
+        send(http, *Chat().say(QUESTION).ask(QUESTION))
+    send(http, *Chat(tools=[{"name": "other"}]).say(QUESTION).ask())
+    assert [(each["turn"], each["purpose"]) for each in starts(rec)] == [
+        ("1", "main"),
+        ("2", "main"),
+        ("2", "sub-agent"),
+    ]
+
+
+def test_a_pool_that_loses_the_session_is_warned_of_once(rec, http, capsys):
+    with rec.session("s"), ThreadPoolExecutor() as pool:
+        pool.submit(contextvars.copy_context().run, send, http, *Chat().say("a").ask()).result()
+        assert rec.flush()
+        assert capsys.readouterr().err == ""
+        for _ in range(2):
+            pool.submit(send, http, *Chat().say("b").ask()).result()
+    assert rec.flush()
+    assert capsys.readouterr().err.count("thread pool") == 1
+
+
+def stored_tags(rec):
+    return [(r["metadata"]["turn_id"], payload(r)["tags"]) for r in written(rec, "sselog.tags")]
+
+
+def test_tags_that_no_other_record_shows_are_written_once_in_each_turn(rec, http):
+    plan, user = enum.Enum("Plan", {"PRO": "pro"}).PRO, uuid.uuid4()
+    tags = {"user_id": 42, "plan": plan, "trial": False, "none": None}
+    stored = {"user_id": "42", "plan": "pro", "trial": "false"}
+    with rec.session("s", tags=tags) as session, structlog.contextvars.bound_contextvars(who=user):
+        session.user_message("Hi")
+        for _ in range(2):
+            metadata = {"user_id": "other", "team": "red", "nested": {}}
+            send(http, *Chat(user="ada", metadata=metadata).say("Hi").ask())
+        session.emit("turn.step", turn_id="x")
+    assert stored_tags(rec) == [
+        ("1", stored | {"who": str(user)}),
+        ("1", {"user": "ada", "team": "red"}),
+        ("x", stored),
+    ]
+
+
+def test_without_text_only_the_tags_that_are_named_are_kept_and_still_redacted(log_path):
+    settings = {"content": "none", "tag_keys": ["user", "team", "plan"], "redact": True}
+    with sselog.install(log_path, **settings) as rec, rec.tap(), client_of(httpx2.Client) as http:
+        with rec.session("s", tags={"team": "red", "name": "Lovelace"}), rec.agent("A Lovelace"):
+            structlog.get_logger().info("turn.user_message", message="Hi", plan="pro")
+            send(http, *Chat(user="ada@example.com").say("Hi").ask())
+        assert stored_tags(rec) == [
+            ("1", {"team": "red", "plan": "pro"}),
+            ("1", {"user": "[redacted:email]"}),
+        ]
+    assert "Lovelace" not in log_path.read_text()
+
+
+def test_tags_that_are_no_mapping_are_warned_of(rec, capsys):
+    rec.session("s", tags="user_id=42").user_message("Hi")
+    assert stored_tags(rec) == []
+    assert "tags must be a mapping" in capsys.readouterr().err
