@@ -22,6 +22,7 @@ from sselog.privacy.structure import (
     is_token,
     structure_of,
 )
+from sselog.protocol.dialects.a2a import A2A
 from sselog.settings import Settings
 
 _PLAIN_WIRE = re.compile(r"(?:id|retry): ?\d{0,7}|:? ?(?:ping|keep-?alive)?")
@@ -29,11 +30,12 @@ _A2A_KEYS = frozenset({"append", "artifactUpdate", "kind", "statusUpdate"})
 _TEXT_KEYS = DELTA_KEYS | {"content", "message", "text"}
 _WHOLE_EVENTS = re.compile(
     r"turn\.(?:agent_message|raw_response_item|response\.\w+|shutdown_complete|token_count"
+    r"|task_complete|turn_aborted"
     r"|[\w.]+[._](?:begin|end))"
 )
 # What sselog and its readers go by, whatever a rule makes of it.
 _KNOWN_NAMES = (
-    format.USER_MESSAGE, format.TURN_COMPLETED, format.TURN_ABORTED, format.SHUTDOWN,
+    format.USER_MESSAGE, *format.TURN_ENDINGS, format.SHUTDOWN,
     "turn.agent_message", "turn.agent_message.delta",
 )  # fmt: skip
 
@@ -201,7 +203,8 @@ def _is_part(event: Event, data: Any) -> bool:
         return True
     result = data.get("result", data.get("error"))
     if "jsonrpc" in data and result is not None:  # whole in MCP, but A2A streams its results
-        return isinstance(result, dict) and not _A2A_KEYS.isdisjoint(result)
+        is_update = isinstance(result, dict) and not _A2A_KEYS.isdisjoint(result)
+        return is_update or A2A.recognises("", data)
     return not _WHOLE_EVENTS.fullmatch(event.name) or is_delta(event.name, data)
 
 

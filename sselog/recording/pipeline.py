@@ -35,8 +35,7 @@ from sselog.sink.writer import Owner, Writer
 
 _RECORDS_REMEMBERED = 1024
 _SCALARS = (str, int, float, UUID, Enum)
-_TURN_ENDINGS = (format.TURN_COMPLETED, format.TURN_ABORTED)
-_ENDINGS = frozenset({*_TURN_ENDINGS, format.SHUTDOWN})
+_ENDINGS = frozenset({*format.TURN_ENDINGS, format.SHUTDOWN})
 
 
 class Pipeline(Owner):
@@ -202,7 +201,7 @@ class Pipeline(Owner):
             note_tags(sequencer, ref)
         if name == format.SHUTDOWN:
             sequencer.sessions.end(event.sid, "shutdown")
-        elif name in _TURN_ENDINGS:
+        elif name in format.TURN_ENDINGS:
             for observer in self.observers:
                 observer.turn_ended()
 

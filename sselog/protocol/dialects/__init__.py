@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sselog.format import TURN_COMPLETED, parse_json
+from sselog.format import TASK_COMPLETE, TURN_COMPLETED, parse_json
 from sselog.protocol.dialects.a2a import A2A
 from sselog.protocol.dialects.ag_ui import AgUi
 from sselog.protocol.dialects.anthropic import AnthropicMessages
@@ -58,8 +58,12 @@ class Interpreter:
         if dialect.name is None:
             dialect = self.dialect = self._detect(event, data)
         try:
-            is_error = "error" in (event, data.get("type"), data.get("object"))
-            if is_error or ("error" in data and self._has_error(data)):
+            if (
+                event == "error"
+                or data.get("type") == "error"
+                or ("object" in data and data["object"] == "error")
+                or ("error" in data and self._has_error(data))
+            ):
                 dialect.error = dialect.error or describe_error(data.get("error") or data)
             return dialect.feed(event, data)
         except RecursionError:  # a value too deep to write as text
@@ -97,7 +101,7 @@ class Interpreter:
                 return found
         # An MCP client stops reading at its JSON-RPC response, which is no early exit.
         answered = "jsonrpc" in data and ("result" in data or "error" in data)
-        self.dialect.ended = answered or event == TURN_COMPLETED or self.dialect.ended
+        self.dialect.ended |= answered or event in (TURN_COMPLETED, TASK_COMPLETE)
         if answered and data.get("error"):
             self.dialect.error = describe_error(data["error"])
         return self.dialect

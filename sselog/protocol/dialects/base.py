@@ -47,6 +47,7 @@ class Dialect:
     def __init__(self) -> None:
         self.model: str | None = None
         self.response_id: str | None = None
+        self.other_ids: list[str] = []  # by which a later request can refer to it
         self.service_tier: str | None = None
         self.stop_reason: str | None = None
         self.raw_usage: Json | None = None
@@ -56,11 +57,7 @@ class Dialect:
         self.outcome = "complete"  # if it has ended
         self.why: str | None = None  # it is not complete
         self.declined = False
-
-    @property
-    def ids(self) -> list[str | None]:
-        """Those by which a later request can refer to this answer."""
-        return [self.response_id]
+        self.billed_tools: dict[str, int] = {}  # that the provider reports outside its usage
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:

@@ -130,7 +130,8 @@ class TurnRules:
         tool_ids = ids_as_clues(call.id for call in calls)
         conversation.has_tool_ids |= bool(tool_ids)
         conversation.used = self._sequencer.inbox.now
-        index.note(conversation, [*ids_as_clues(dialect.ids), *tool_ids], findable=True)
+        own_ids = ids_as_clues([dialect.response_id, *dialect.other_ids])
+        index.note(conversation, [*own_ids, *tool_ids], findable=True)
         index.note(conversation, map(call_clue, calls), findable=False)
         sub_agents.open_calls(index, conversation, calls)
 
