@@ -47,6 +47,7 @@ class Dialect:
     def __init__(self) -> None:
         self.model: str | None = None
         self.response_id: str | None = None
+        self.other_ids: list[str] = []  # by which a later request can refer to it
         self.service_tier: str | None = None
         self.stop_reason: str | None = None
         self.raw_usage: Json | None = None

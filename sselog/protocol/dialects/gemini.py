@@ -104,6 +104,7 @@ class Gemini(Dialect):
         reason = candidate.get("finishReason")
         if reason and as_text(reason) and reason != "FINISH_REASON_UNSPECIFIED":
             self.end(reason, as_text(candidate.get("finishMessage")))
+            self.other_ids = [as_text(candidate.get("continuationToken"))]
         if "groundingMetadata" in candidate:
             found += self._search(as_object(candidate["groundingMetadata"]))
         return found

@@ -151,6 +151,7 @@ class OpenAIResponses(Dialect):
         self.end(reason if reason in OUTCOMES else status)
         self.stop_reason = status
         output = as_objects(response.get("output"))
+        self.other_ids = [as_text(item.get("id")) for item in output[-4:]]
         self._count_searches(output, as_object(response.get("tool_usage")))
         return self._not_streamed(output)
 
