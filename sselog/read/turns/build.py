@@ -29,6 +29,7 @@ from sselog.read.turns.model import (
     token_sums,
 )
 from sselog.read.turns.streams import StreamDraft
+from sselog.read.turns.tags import note_tags
 
 T = TypeVar("T")
 
@@ -136,6 +137,7 @@ class _TurnDraft:
         self._times: tuple[datetime, datetime] | None = None  # of its first and last log call
         self._prompts = Prompts()
         self._prompt: str | None = None
+        self._tags: dict[str, str] = {}
         self._hash = opening.user_msg_hash
         self._records = self._dropped = 0
 
@@ -146,6 +148,9 @@ class _TurnDraft:
             self._prompt, self._hash = prompt_of(record), record.user_msg_hash
             self._logged.ending = self._streamed.ending = None
             in_stream = False
+            note_tags(self._tags, record, record.payload)
+        elif event in (fmt.STREAM_START, fmt.TAGS):
+            note_tags(self._tags, record, record.payload)
         elif event.startswith("turn."):
             (self._streamed if in_stream else self._logged).add(record)
         elif event == fmt.DROPPED:
@@ -215,6 +220,7 @@ class _TurnDraft:
             first_token_ms=first_token_ms,
             max_gap_ms=max_gap_ms,
             duration_ms=ms_between(start, max(times)),
+            tags=self._tags,
             streams=streams,
             charges=charges,
             _own=prices,

@@ -47,6 +47,8 @@ class Stream:
     duration_ms: float | None = None
     usage: Usage | None = None
     streamed: bool = True
+    purpose: str | None = None  # of a call to a model: "main", "sub-agent" or "side"
+    agent: str | None = None  # the name of the sub-agent that made it
     _billing: Billing = field(default=Billing(), repr=False)
     _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
 
@@ -104,6 +106,9 @@ class Turn:
     cache_read_tokens: int | None
     cache_write_tokens: int | None
     reasoning_tokens: int | None
+    failed_calls: int = 0
+    wait_ms: float | None = None
+    tags: dict[str, str] = field(default_factory=dict)
     streams: list[Stream] = field(repr=False)
     charges: list[Charge] = field(repr=False)
     _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
