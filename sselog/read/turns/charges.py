@@ -66,6 +66,7 @@ class Charge(NamedTuple):
     time: datetime
     usage: Usage | None
     billing: Billing = Billing()
+    agent: str | None = None  # the name of the sub-agent that made it
 
 
 class Work(NamedTuple):

@@ -161,7 +161,7 @@ def charge_of(stream: Stream) -> Charge | None:
         never_sent = stream.status is None and _NEVER_SENT.match(stream.error or "")
         if never_sent or (stream.status or 0) >= 300 or not is_from_a_model(stream):
             return None
-    return Charge(stream.model, stream.url, stream.time, stream.usage, stream._billing)
+    return Charge(stream.model, stream.url, stream.time, stream.usage, stream._billing, stream.agent)
 
 
 def cost_in(turn: Turn, charges: list[Charge] | None = None) -> Cost:

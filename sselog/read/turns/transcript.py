@@ -41,6 +41,7 @@ class Step:
     call: ToolCall | None = None
     retried: bool = False  # part of an attempt that failed and was made again
     choice: Json | None = None
+    agent: str | None = None  # the name of the sub-agent that said it
 
 
 @dataclass
