@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sselog.file_sink import AsyncFileSink
     from sselog.handler import Handler
     from sselog.middleware import ASGIMiddleware
-    from sselog.read.api import afollow, follow, read, turns
+    from sselog.read.api import afollow, follow, read, request, turns
     from sselog.read.tables import to_arrow, to_pandas
     from sselog.recorder import Recorder, install
     from sselog.recording.session import Session
@@ -32,6 +32,7 @@ __all__ = [
     "install",
     "read",
     "replay",
+    "request",
     "to_arrow",
     "to_pandas",
     "turns",
@@ -50,6 +51,7 @@ _HOMES = {
     "install": "recorder",
     "read": "read.api",
     "replay": "replaying.clients",
+    "request": "read.api",
     "to_arrow": "read.tables",
     "to_pandas": "read.tables",
     "turns": "read.api",

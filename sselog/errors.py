@@ -29,6 +29,10 @@ class UnknownIdError(SselogError, LookupError):
     """A shortened id fits several ids, or an id that must exist fits none."""
 
 
+class NotStoredError(SselogError, LookupError):
+    """The log has the stream, but not the request that caused it."""
+
+
 class QueryError(SselogError):
     """DuckDB has refused a query, or could not finish it."""
 

@@ -15,7 +15,7 @@ from sselog.errors import SselogError
 
 _PANELS = {
     "Record": ("run", "record", "replay"),
-    "Read": ("tail", "turns", "show", "report"),
+    "Read": ("tail", "turns", "show", "request", "report"),
     "Analyse": ("sql", "export"),
     "Check and maintain": ("verify", "status", "receipts", "prune", "shapes"),
 }

@@ -44,7 +44,7 @@ def command(
         if not (path.exists() or rotated_files(path)):
             raise SselogError(f"no log at {path}")
         with archive_lock(path, LOCK_TIMEOUT):
-            erased = _erase(path, sid, dry_run) if sid is not None else ()
+            erased = () if sid is None else _erase(path, sid, settings.max_event_bytes, dry_run)
             for change in (*erased, *_delete(path, age, size, dry_run)):
                 changed += 1
                 if as_json:
@@ -79,12 +79,12 @@ def _delete(log: Path, age: float | None, size: int | None, dry_run: bool) -> It
             delete(path)
 
 
-def _erase(log: Path, sid: str, dry_run: bool) -> Iterator[Any]:
+def _erase(log: Path, sid: str, max_event_bytes: int, dry_run: bool) -> Iterator[Any]:
     from sselog.notices import say
     from sselog.sink.erase import Eraser, require_session
 
     require_session(log, sid)
-    eraser = Eraser(log, sid)
+    eraser = Eraser(log, lambda record: record.get("sid") == sid, max_event_bytes)
     for path, records in eraser.count() if dry_run else eraser.erase():
         yield {"file": str(path), "sid": sid, "records": records}
     if eraser.unattributed:

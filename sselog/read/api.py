@@ -12,7 +12,7 @@ from collections.abc import AsyncGenerator, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import Unpack
+from typing import Any, Unpack
 
 from sselog.errors import SettingError
 from sselog.read import errors
@@ -20,13 +20,15 @@ from sselog.read.files.discover import Paths
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
 from sselog.read.record import Record
+from sselog.read.requests.find import find_call
+from sselog.read.requests.rebuild import rebuild
 from sselog.read.tail import POLL_SECONDS, Follower
 from sselog.read.turns.ids import resolve
 from sselog.read.turns.matching import matching_records
 from sselog.read.turns.model import Stream, Turn
 from sselog.read.turns.select import select_turns
 
-__all__ = ["Record", "Stream", "Turn", "afollow", "follow", "read", "turns"]
+__all__ = ["Record", "Stream", "Turn", "afollow", "follow", "read", "request", "turns"]
 
 _BATCH = 1000
 
@@ -52,6 +54,19 @@ def turns(path: Paths = None, **filters: Unpack[FilterKeywords]) -> list[Turn]:
     """One summary for each turn that the filters select, oldest first."""
     with opened(path, filters) as (logs, whole):
         return select_turns(logs, whole)
+
+
+def request(id: str, path: Paths = None) -> Any:
+    """The body of the request that caused a stream, as parsed JSON.
+
+    `id` is the stream's, a unique start or end of it, or the `HASH.N` that `sselog tail` prints.
+    A part that is gone or was cut has a marker in its place, and a `UserWarning` names it.
+    """
+    with opened(path, {}) as (logs, _):
+        rebuilt = rebuild(logs, find_call(logs, id))
+    for gap in rebuilt.gaps:
+        warnings.warn(f"sselog: {gap}", stacklevel=2)
+    return rebuilt.copy_of_body()
 
 
 def follow(

@@ -22,6 +22,7 @@ from sselog.notices import Notices
 from sselog.recording.losses import Losses
 from sselog.recording.policies import Policies
 from sselog.settings import Settings
+from sselog.sink.parts import Needs
 from sselog.sink.writer import Writer
 
 if TYPE_CHECKING:
@@ -65,6 +66,17 @@ class Sequencer:
         self._cap = SizeCap(settings.max_event_bytes, self._ver)
         self._refusals_noted = 0
 
+    @property
+    def stored_parts(self) -> set[str]:
+        """The parts of requests that need not be stored again."""
+        return self._sink.parts.promised
+
+    def fits(self, event: Event, ref: TurnRef) -> bool:
+        """Whether the size cap leaves it whole. If not, it is cut."""
+        policy, cwd = self.policies.of(ref.session.sid), ref.session.cwd
+        self._cap.apply(event, ref.turn.id, policy.folder(cwd) if policy else cwd)
+        return not event.cut
+
     def seal(
         self, message: Event, policy: "PrivacyPolicy | None", cwd: str | None, now: float | None
     ) -> None:
@@ -96,6 +108,7 @@ class Sequencer:
         ref: TurnRef,
         essential: bool = False,
         parts: "Callable[[PrivacyPolicy], Parts] | None" = None,
+        needs: Needs | None = None,
     ) -> bool:
         """Essential records may use the sink's reserve. False if the event came to nothing."""
         try:
@@ -105,6 +118,8 @@ class Sequencer:
             if event.hash is None:
                 self._cap.apply(event, ref.turn.id, cwd)
             if (self._sink.has_room() and not self.losses.pending) or self._admits(ref, essential):
+                if needs:
+                    self._sink.parts.hold(self._sink.accepted, needs)
                 self._put(event, ref, cwd)
             else:
                 self.losses.add(ref, "queue_full", event.hash)

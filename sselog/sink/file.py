@@ -5,7 +5,8 @@ Under the file's lock, an append does this:
 1. If the path now names another file, or none, it reopens the path.
 2. If someone else wrote last and left a torn line, it starts with a newline.
 3. If the file is full, it renames the file and starts again.
-4. It writes. After a partial write it finishes the line if nothing has followed it, and
+4. It writes the parts of requests that these lines need and this file lacks.
+5. It writes. After a partial write it finishes the line if nothing has followed it, and
    otherwise writes that line again, whole. Nothing is ever truncated: `tail -f` would replay.
 
 Beside a busy thread every system call costs a 5 ms wait for the GIL, so the usual batch makes
@@ -19,6 +20,7 @@ import stat
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 from sselog.logfiles import next_rotated_path
 from sselog.settings import STDOUT, Settings
@@ -30,10 +32,23 @@ _NEWLINE = re.compile(b"\n")
 FD_ALIASES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
+class Sender(Protocol):
+    """Whose lines an output writes."""
+
+    def lines_before(self, size: int) -> bytes:
+        """What has to be in the file before so many bytes of the lines."""
+
+    def note_new_file(self) -> None:
+        """What was written earlier can no longer be counted on."""
+
+    def note_rotation(self) -> None: ...
+
+
 class Output:
     """Standard output, a pipe or a device: no locks and no rotation."""
 
-    def __init__(self, opener: Callable[[], Descriptor]) -> None:
+    def __init__(self, opener: Callable[[], Descriptor], sender: Sender) -> None:
+        self._sender = sender
         self._opener, self._file = opener, opener()
         self._begun = 0  # bytes of the first line that an earlier append wrote
 
@@ -65,15 +80,26 @@ class Output:
             raise BrokenPipeError(errno.EPIPE, "the program closed it")
         self._file = found
 
-    def _write(self, fd: int, lines: memoryview, end: int) -> tuple[int, int]:
+    def _write_before(self, fd: int, end: int) -> int:
+        written = 0
         try:
-            sent = write(fd, lines[self._begun : end])
-        except BlockingIOError:  # the host made its stdout non-blocking
-            sleep(0.005)
-            sent = 0
+            before = memoryview(self._sender.lines_before(end))
+            while written < len(before):
+                written += _write_some(fd, before[written:])
+        except BaseException:
+            self._sender.note_new_file()
+            raise
+        return written
+
+    def _write(self, fd: int, lines: memoryview, end: int) -> tuple[int, int]:
+        """Returns the size of the lines that are now whole, and by how much the file has grown."""
+        if self._begun:  # nothing may come in the middle of that line
+            end = _first_line(lines)
+        before = 0 if self._begun else self._write_before(fd, end)
+        sent = _write_some(fd, lines[self._begun : end])
         whole = end if self._begun + sent == end else _whole_lines(lines, self._begun + sent)
         self._begun += sent - whole
-        return whole, sent
+        return whole, before + sent
 
 
 class LogFile(Output):
@@ -81,16 +107,17 @@ class LogFile(Output):
 
     _end: int  # where our last write ended
 
-    def __init__(self, path: Path, settings: Settings, on_rotate: Callable[[], None]) -> None:
+    def __init__(self, path: Path, settings: Settings, sender: Sender) -> None:
         self.path = path
         self._limit = settings.rotate_bytes
         self._syncs = settings.durability == "fsync"
-        self._on_rotate = on_rotate
-        super().__init__(self._open)
+        super().__init__(self._open, sender)
 
     def append(self, lines: memoryview, lock_timeout: float | None = None) -> int:
         fd, size = self._lock_current(lock_timeout)
         try:
+            if size < self._end:  # logrotate's copytruncate
+                self._sender.note_new_file()
             if size != self._end:
                 size += _mend_tail(fd, size)
                 begun, self._begun = self._begun, 0
@@ -114,6 +141,7 @@ class LogFile(Output):
     def _open(self) -> Descriptor:
         file = open_private(self.path)
         self._end = -1
+        self._sender.note_new_file()
         if self._syncs:
             sync_folder(self.path.parent)
         return file
@@ -148,7 +176,15 @@ class LogFile(Output):
             os.rename(self.path, next_rotated_path(self.path))
         except OSError:  # a read-only folder, or a reader on Windows: a large file loses nothing
             return len(lines)
-        self._on_rotate()
+        self._sender.note_rotation()
+        return 0
+
+
+def _write_some(fd: int, lines: memoryview) -> int:
+    try:
+        return write(fd, lines)
+    except BlockingIOError:  # the host made its stdout non-blocking
+        sleep(0.005)
         return 0
 
 
@@ -168,15 +204,15 @@ def _first_line(lines: memoryview) -> int:
     return match.end() if match else len(lines)
 
 
-def open_output(settings: Settings, on_rotate: Callable[[], None]) -> Output:
+def open_output(settings: Settings, sender: Sender) -> Output:
     path = settings.path
     if path == STDOUT:
-        return Output(lambda: Descriptor(os.dup(1)))
+        return Output(lambda: Descriptor(os.dup(1)), sender)
     if str(path).startswith(FD_ALIASES):
-        return Output(lambda: Descriptor(os.open(path, os.O_WRONLY | os.O_APPEND)))
+        return Output(lambda: Descriptor(os.open(path, os.O_WRONLY | os.O_APPEND)), sender)
     if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
-        return Output(lambda: open_private(path))
-    return LogFile(Path(os.path.realpath(path)), settings, on_rotate)
+        return Output(lambda: open_private(path), sender)
+    return LogFile(Path(os.path.realpath(path)), settings, sender)
 
 
 def sync(fd: int) -> None:

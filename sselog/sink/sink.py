@@ -8,6 +8,7 @@ from sselog.notices import Notices
 from sselog.settings import Settings
 from sselog.sink.archive import Archivist
 from sselog.sink.file import LogFile, open_output
+from sselog.sink.parts import PartKeeper
 
 _LEAST_RESERVE = 256 * 2**10
 _RETRY_AFTER = 0.1
@@ -20,8 +21,9 @@ class Sink:
         self._settings, self._notices = settings, notices
         self._limit = inf if settings.overflow == "block" else settings.max_queue_bytes
         self._reserve = max(settings.max_queue_bytes // 4, _LEAST_RESERVE)
+        self._reset()
         try:
-            self._output = open_output(settings, self._note_rotation)
+            self._output = open_output(settings, self)
         except OSError as error:
             elsewhere = error.filename not in (None, str(settings.path))
             where = f" ({error.filename})" if elsewhere else ""
@@ -29,7 +31,6 @@ class Sink:
             raise UnwritableLogError(message) from error
         path = self._output.path if isinstance(self._output, LogFile) else None
         self.archivist = Archivist(path, settings) if path else None
-        self._reset()
 
     def _reset(self) -> None:
         self.accepted = self.released = 0  # bytes, ever
@@ -38,6 +39,7 @@ class Sink:
         self.busy_since = inf
         self._buffer, self._batch, self._start = bytearray(), bytearray(), 0
         self._retry_at = 0.0
+        self.parts = PartKeeper(self._settings)
 
     @property
     def size(self) -> int:
@@ -88,6 +90,18 @@ class Sink:
     def close(self) -> None:
         self._output.close()
 
+    def lines_before(self, size: int) -> bytes:
+        lines = self.parts.lacking(self.released + size)
+        self.written += lines.count(b"\n")
+        return lines
+
+    def note_new_file(self) -> None:
+        self.parts.forget()
+
+    def note_rotation(self) -> None:
+        if self.archivist:
+            self.archivist.note_rotation()
+
     def _write_some(self, lock_timeout: float | None) -> None:
         size = self._output.append(memoryview(self._batch)[self._start :], lock_timeout)
         try:
@@ -99,6 +113,7 @@ class Sink:
 
     def _release(self, size: int) -> None:
         self._start += size
+        self.parts.release(self.released + size)
         self.released += size
 
     def _note_failure(self, error: Exception) -> None:
@@ -112,7 +127,3 @@ class Sink:
             self._retry_at = time.monotonic() + _RETRY_AFTER
             remedy = "Records stay queued, and writing is retried."
         self._notices.sparingly("write", f"cannot write {self._settings.path}: {error}. {remedy}")
-
-    def _note_rotation(self) -> None:
-        if self.archivist:
-            self.archivist.note_rotation()

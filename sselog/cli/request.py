@@ -1,0 +1,58 @@
+from typing import Annotated
+
+import orjson
+import typer
+
+from sselog.cli._options import LogInput
+from sselog.cli.render.requests import print_difference
+from sselog.cli.render.terminal import Screen, note
+from sselog.errors import SettingError
+from sselog.read.requests.diff import compare, previous_call
+from sselog.read.requests.find import find_call
+from sselog.read.requests.rebuild import rebuild
+
+
+def command(
+    wanted: Annotated[
+        str, typer.Argument(metavar="ID", help="A stream's id, or the HASH.N that tail prints.")
+    ],
+    other: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", help="After --diff: the call to compare it with."),
+    ] = None,
+    diff: Annotated[
+        bool,
+        typer.Option("--diff", help="Show what changed since the conversation's previous call."),
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON.")] = False,
+    log: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="A file, folder, glob or - for stdin. Repeats."),
+    ] = None,
+) -> None:
+    """What one call sent, as JSON. It exits with 1 if a part is gone or was cut."""
+    if other is not None and not diff:
+        raise SettingError("give one id, or compare two with `sselog request ID --diff ID`")
+    screen = Screen()
+    with LogInput(log, {}).open() as (logs, _):
+        call = find_call(logs, wanted)
+        rebuilt = rebuild(logs, call)
+        gaps = rebuilt.gaps
+        if diff:
+            earlier = previous_call(logs, call) if other is None else find_call(logs, other)
+            before = rebuild(logs, earlier)
+            gaps = gaps + [f"in {earlier.name}, {gap}" for gap in before.gaps]
+            difference = compare(before.body, rebuilt.body)
+            if as_json:
+                names = {"stream": call.start.stream, "previous": earlier.start.stream}
+                screen.print_json([names | difference.as_dict()])
+            else:
+                print_difference(screen, earlier, call, difference)
+        else:
+            indent = None if as_json else orjson.OPT_INDENT_2
+            screen.print_stored([orjson.dumps(rebuilt.body, option=indent)])
+        headers = [f"{name}: {value}" for name, value in call.headers.items()]
+        for each in (*headers, *rebuilt.notes, *gaps):
+            note(each)
+    if gaps:
+        raise typer.Exit(1)

@@ -1,0 +1,69 @@
+"""What is left out of a stored request even with no privacy setting."""
+
+import re
+from typing import Any
+
+import orjson
+
+from sselog.format import hidden_marker
+from sselog.protocol.http import without_credentials
+from sselog.protocol.requests import MESSAGE_KEYS
+
+CREDENTIAL = "[sselog left out a credential]"
+
+_CREDENTIAL_NAME = re.compile(
+    r"(?:headers|authorization|authentication|auth_?config|credentials?|password|secret|cookies?"
+    r"|connection_?string|(?:api|access|secret|private|subscription)[_-]?key(?:_?id|_?string)?"
+    r"|(?:access|api|auth|authorization|bearer|id|refresh|session)[_-]?token|^token|^auth)$",
+    re.IGNORECASE,
+)
+_URL_NAME = re.compile(r"(?:url|uri|endpoint|api_base)$", re.IGNORECASE)
+# In a schema such names are those of a tool's arguments.
+_SCHEMAS = frozenset({"$defs", "definitions", "input_schema", "properties", "schema"})
+_DEEPEST = 16
+_EMBEDDED = frozenset({*MESSAGE_KEYS, "content", "images", "inputs", "instances", "prompt",
+                       "requests", "texts"})  # fmt: skip
+_EMBEDDING_OPTIONS = frozenset({"model", "role", "task_type", "taskType", "type"})
+
+
+def without_body_credentials(value: Any, depth: int = 0) -> Any:
+    """Looks everywhere but in the conversation and in schemas."""
+    if depth < _DEEPEST and isinstance(value, list):
+        return [without_body_credentials(item, depth + 1) for item in value]
+    if depth < _DEEPEST and isinstance(value, dict):
+        return {key: _member(key, member, depth) for key, member in value.items()}
+    return value
+
+
+def without_embedded_texts(body: Any) -> Any:
+    """An embedding request, with the size of each text in its place."""
+    if not isinstance(body, dict):
+        return _sizes(body)
+    return {key: _sizes(value) if key in _EMBEDDED else value for key, value in body.items()}
+
+
+def _member(key: str, value: Any, depth: int) -> Any:
+    is_conversation = key in MESSAGE_KEYS and depth < 2
+    if is_conversation or key in _SCHEMAS or not (value and isinstance(value, str | list | dict)):
+        return value
+    if _CREDENTIAL_NAME.search(key[-32:]):
+        return CREDENTIAL
+    if isinstance(value, str) and _URL_NAME.search(key[-32:]):
+        public = without_credentials(value)
+        return value if public == value else f"{public} {CREDENTIAL}"
+    return without_body_credentials(value, depth + 1)
+
+
+def _sizes(value: Any) -> Any:
+    if isinstance(value, str):
+        return hidden_marker(len(value.encode()))
+    if isinstance(value, dict):
+        return {
+            key: member if key in _EMBEDDING_OPTIONS else _sizes(member)
+            for key, member in value.items()
+        }
+    if not isinstance(value, list):
+        return value
+    if any(isinstance(item, int | float) for item in value):  # tokens
+        return hidden_marker(len(orjson.dumps(value)))
+    return [_sizes(item) for item in value]

@@ -1,0 +1,148 @@
+"""The stored form of a request's body: parts with ids, so that what recurs is stored once.
+
+docs/requests.md defines the forms, which are in users' logs and must never change. Where a body is
+split, and how an id is made, may change: readers only follow the ids.
+"""
+
+from base64 import urlsafe_b64encode
+from collections.abc import Container, Iterator
+from hashlib import blake2b
+from typing import Any
+
+import orjson
+
+from sselog.protocol.dialects.base import Json, as_object
+
+REQUEST_PARTS = "sselog.request_parts"
+
+IS, LIST, RUN, AT, CUT = "is", "list", "run", "at", "cut"
+
+Form = Any
+Path = tuple[str | int, ...]
+
+_SHORTEST_PART = 48  # bytes; a reference to anything shorter would save nothing
+_SHORTEST_SPLIT = 512
+_MOST_MEMBERS = 64
+_LONGEST_RUN = 16
+_RUN_ENDINGS = frozenset("ABCDEFGHIJKLMNOP")  # a quarter of the ids start with one
+_SLICE = 2047  # for more, hashlib gives up the GIL, which a busy host keeps for 5 ms each time
+
+
+class Split:
+    """A body's parts, but for the `known` ones.
+
+    `messages` are stored in the same record, so what is in them is only pointed to.
+    """
+
+    def __init__(self, body: Any, known: Container[str], messages: Any = None) -> None:
+        self.parts: dict[str, Form] = {}
+        self.reused: set[str] = set()
+        self._known = known
+        self._places = dict(_places(messages, ())) if messages else {}
+        form = self._inside(body) or [IS, body]
+        self.root = self._named(form)
+
+    def _form(self, value: Any) -> Form:
+        if len(text := orjson.dumps(value)) < _SHORTEST_PART:
+            return [IS, value]
+        if self._is_new(name := id_of(text)):
+            form = self._inside(value) if len(text) >= _SHORTEST_SPLIT else None
+            place = self._places.get(name)
+            self.parts[name] = form or ([AT, *place] if place else [IS, value])
+        return name
+
+    def _inside(self, value: Any) -> Form | None:
+        if not _can_be_split(value):
+            return None
+        if isinstance(value, dict):
+            return {key: self._form(member) for key, member in value.items()}
+        return [LIST, *self._in_runs([self._form(item) for item in value])]
+
+    def _in_runs(self, items: list[Form]) -> list[Form]:
+        """Groups items in runs, and those in runs again.
+
+        An item's own id says whether a run ends with it, so a change leaves the other runs alone.
+        """
+        loose: list[Form] = []
+        while len(items) > 2:
+            runs, start = [], 0
+            for end, item in enumerate(items, 1):
+                name = item if isinstance(item, str) else id_of(orjson.dumps(item))
+                if end - start >= (2 if name[0] in _RUN_ENDINGS else _LONGEST_RUN):
+                    runs.append(self._named([RUN, *items[start:end]]))
+                    start = end
+            items, loose = runs, items[start:] + loose
+        return items + loose
+
+    def _named(self, form: Form) -> str:
+        if self._is_new(name := id_of(b"form " + orjson.dumps(form))):
+            self.parts[name] = form
+        return name
+
+    def _is_new(self, name: str) -> bool:
+        if name in self._known:
+            self.reused.add(name)
+            return False
+        return name not in self.parts
+
+
+def id_of(text: bytes) -> str:
+    digest = blake2b(text[:_SLICE], digest_size=12)
+    for at in range(_SLICE, len(text), _SLICE):
+        digest.update(text[at : at + _SLICE])
+    return urlsafe_b64encode(digest.digest()).decode()
+
+
+def root_of(start: Json) -> str | None:
+    """The id of the body, given the payload of a `sselog.stream_start`."""
+    root = as_object(start.get("request")).get("body")
+    return root if isinstance(root, str) else None
+
+
+def parts_in(event: str, payload: Json) -> dict[str, Form]:
+    """The parts that a record holds, in forms that do not need the record."""
+    holder = payload if event == REQUEST_PARTS else as_object(payload.get("request"))
+    parts = {}
+    for name, form in as_object(holder.get("parts")).items():
+        if kind_of(form) != AT:
+            parts[name] = form
+            continue
+        try:
+            value = payload["messages"]
+            for step in form[1:]:
+                value = value[step]
+            parts[name] = [IS, value]
+        except (LookupError, TypeError):  # the record has been edited, so the part is gone
+            pass
+    return parts
+
+
+def kind_of(form: Form) -> Any:
+    return form[0] if isinstance(form, list) and form else None
+
+
+def ids_in(form: Form) -> Iterator[str]:
+    """The parts that a form refers to itself."""
+    pending = [form]
+    while pending:
+        if isinstance(form := pending.pop(), str):
+            yield form
+        elif isinstance(form, dict):
+            pending += form.values()
+        elif kind_of(form) in (LIST, RUN):
+            pending += form[1:]
+
+
+def _can_be_split(value: Any) -> bool:
+    if isinstance(value, dict):
+        return 0 < len(value) <= _MOST_MEMBERS
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value)
+
+
+def _places(value: Any, path: Path) -> Iterator[tuple[str, Path]]:
+    """The ids of what is inside a value and may become a part, each with its place."""
+    for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        if len(text := orjson.dumps(inner)) >= _SHORTEST_PART:
+            yield id_of(text), (*path, step)
+            if len(text) >= _SHORTEST_SPLIT and _can_be_split(inner):
+                yield from _places(inner, (*path, step))

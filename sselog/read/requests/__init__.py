@@ -1,0 +1,1 @@
+"""What was sent to a model: finding a call, rebuilding its request, and comparing two."""

@@ -1,0 +1,225 @@
+"""Puts a request together from its parts. docs/requests.md defines their forms."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import orjson
+
+from sselog import format as fmt
+from sselog.errors import NotStoredError, UnreadableLogError
+from sselog.protocol import request_parts as forms
+from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
+from sselog.protocol.fingerprint import parts_of
+from sselog.protocol.left_out import CREDENTIAL
+from sselog.protocol.request_parts import Form, Path
+from sselog.protocol.requests import MESSAGE_KEYS, dialect_of
+from sselog.read.files.prefilter import Prefilter, event_needle
+from sselog.read.files.scan import Logs
+from sselog.read.requests.find import SentCall
+
+_HOLDERS = (fmt.STREAM_START, forms.REQUEST_PARTS)
+_LARGEST = 2**30  # parts that name each other many times over can describe far more
+_GAPS_LISTED = 20
+_GAP = re.compile(r"\[sselog lost part ([^\]]*)\]|" + fmt.CUT_MARKER.pattern)
+_FULL = 'requests="full" would have kept it'
+_OMITTED = {
+    "setting": 'it was recorded with requests="none"',
+    "served": f"the program served this stream; {_FULL}",
+    "no_model": f"it was not a request to a model; {_FULL}",
+    "unseen": "sselog did not see its body, or had fallen too far behind to keep it",
+    "too_deep": "its body is nested more than 90 levels deep",
+}
+_EARLIER_RELEASE = f"the release that wrote this log kept only its new messages; {_FULL}"
+_KEY_OF_MESSAGES = {"openai-responses": "input", "embeddings": "input", "gemini": "contents"}
+
+
+class Rebuilt(NamedTuple):
+    """A request's body, whose equal parts are one object, and how it differs from what was sent."""
+
+    body: Any
+    gaps: list[str]  # what was lost
+    notes: list[str]  # what was left out on purpose
+
+    def copy_of_body(self) -> Any:
+        return orjson.loads(orjson.dumps(self.body))
+
+
+def rebuild(logs: Logs, call: SentCall) -> Rebuilt:
+    if not is_stored(call):
+        omitted = as_text(as_object(call.sent.get("request")).get("omitted"))
+        why = _OMITTED.get(omitted, omitted) or _EARLIER_RELEASE
+        if "sselog.cut" in call.sent:
+            why = "its record was cut to max_event_bytes"
+        raise NotStoredError(f"the request of {call.name} was not stored: {why}")
+    builder = Builder(logs, [call])
+    body = builder.body_of(call)
+    if forms.root_of(call.sent):
+        gaps = list(_gaps(body)) if builder.has_gaps else []
+    else:
+        gaps = list(_gaps(body)) or _doubts(call.sent, body)
+    if len(gaps) > _GAPS_LISTED:
+        gaps[_GAPS_LISTED:] = [f"{len(gaps) - _GAPS_LISTED} more parts are gone or cut"]
+    return Rebuilt(body, gaps, _notes(call.sent, body))
+
+
+def is_stored(call: SentCall) -> bool:
+    return bool(forms.root_of(call.sent)) or ("params" in call.sent and "request" not in call.sent)
+
+
+def path_text(path: Path) -> str:
+    """As jq writes it."""
+    steps = (
+        f".{step}" if str(step).isidentifier() else f"[{orjson.dumps(step).decode()}]"
+        for step in path
+    )
+    return "." + "".join(steps).removeprefix(".")
+
+
+class Builder:
+    """Reads the parts that some calls need, and builds each part once."""
+
+    def __init__(self, logs: Logs, calls: list[SentCall]) -> None:
+        self.has_gaps = False
+        self._parts: dict[str, Form] = {}
+        self._built: dict[str, tuple[Any, int]] = {}
+        self._wanted = {root for call in calls if (root := forms.root_of(call.sent))}
+        # A request's own file has all of its parts, unless the log has been cut up.
+        self._gather(logs, min(call.start.time for call in calls), newest_first=False)
+        self._gather(logs, None, newest_first=True)
+
+    def body_of(self, call: SentCall) -> Any:
+        if (root := forms.root_of(call.sent)) is None:
+            return _from_full(call.sent)
+        try:
+            body = self._value(root)[0]
+            orjson.dumps(body)
+        except (RecursionError, TypeError):
+            raise UnreadableLogError(f"the parts of {call.name} are nested without end") from None
+        return body
+
+    def _gather(self, logs: Logs, since: datetime | None, *, newest_first: bool) -> None:
+        holders = Prefilter(map(event_needle, _HOLDERS))
+        for files in logs.walk(since, newest_first=newest_first) if self._wanted else ():
+            for file in files:
+                self._take(
+                    forms.parts_in(record.event, record.payload)
+                    for record in logs.records_in([file], holders)
+                    if record.event in _HOLDERS
+                )
+                if not self._wanted:
+                    return
+
+    def _take(self, holdings: Iterable[dict[str, Form]]) -> None:
+        found: dict[str, Form] = {}
+        for parts in holdings:
+            found |= parts
+        pending = list(self._wanted)
+        self._wanted.clear()
+        while pending:
+            if (name := pending.pop()) in self._parts:
+                continue
+            if name in found:
+                self._parts[name] = found[name]
+                pending += forms.ids_in(found[name])
+            else:
+                self._wanted.add(name)
+
+    def _value(self, form: Form) -> tuple[Any, int]:
+        """With its size, roughly."""
+        if isinstance(form, str):
+            if form not in self._built:
+                self._built[form] = (
+                    self._value(self._parts[form]) if form in self._parts else self._lost(form)
+                )
+            return self._built[form]
+        kind, size = forms.kind_of(form), 1
+        if isinstance(form, dict):
+            members = {key: self._value(member) for key, member in form.items()}
+            size += sum(len(key) + each for key, (_, each) in members.items())
+            return {key: value for key, (value, _) in members.items()}, _within_limit(size)
+        if kind in (forms.LIST, forms.RUN):
+            items: list[Any] = []
+            for item in form[1:]:
+                value, each = self._value(item)
+                size = _within_limit(size + each + 8)
+                is_run = isinstance(item, str) and forms.kind_of(self._parts.get(item)) == forms.RUN
+                items += value if is_run else [value]
+            return items, size
+        if kind in (forms.IS, forms.CUT) and len(form) == 2:
+            self.has_gaps |= kind == forms.CUT
+            return form[1], len(orjson.dumps(form[1]))
+        return self._lost("of an unknown form")
+
+    def _lost(self, name: str) -> tuple[str, int]:
+        self.has_gaps = True
+        return f"[sselog lost part {name}]", 32 + len(name)
+
+
+def _within_limit(size: int) -> int:
+    if size > _LARGEST:
+        raise UnreadableLogError("the request's parts add up to more than 1 GiB")
+    return size
+
+
+def _texts(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(inner, (*path, step))
+
+
+def _gaps(body: Any) -> Iterator[str]:
+    for path, text in _texts(body):
+        if found := _GAP.search(text[-80:]):
+            if found[2]:
+                yield f"{path_text(path)} lost {found[2]} bytes to max_event_bytes"
+            else:
+                yield f"{path_text(path)} is gone: part {found[1]} is not in the files that were read"
+
+
+def _notes(sent: Json, body: Any) -> list[str]:
+    texts = list(_texts(body))
+    notes = [
+        f"{path_text(path)} could hold a credential, which was left out"
+        for path, text in texts
+        if text.endswith(CREDENTIAL)
+    ][:_GAPS_LISTED]
+    if sent.get("privacy") == "redacted":
+        notes.append("it was stored with redaction")
+    elif any(fmt.HIDDEN_MARKER.fullmatch(text) for _, text in texts):
+        notes.append("its texts were stored only as their sizes")
+    return notes
+
+
+def _path_of(sent: Json) -> str:
+    try:
+        return urlsplit(as_text(sent.get("url"))).path
+    except ValueError:
+        return ""
+
+
+def _from_full(sent: Json) -> Any:
+    """The first release kept `params` and `messages`, but not the name or shape of the latter."""
+    params, messages = as_object(sent.get("params")), as_objects(sent.get("messages"))
+    shapes = [messages, *messages[:1], *(each.get("content") for each in messages[:1])]
+    bodies = [params | {key: shape} for key in MESSAGE_KEYS for shape in shapes]
+    if fitting := next((body for body in (params, *bodies) if not _doubts(sent, body)), None):
+        return fitting
+    key = _KEY_OF_MESSAGES.get(dialect_of(_path_of(sent)) or "", "messages")
+    return params | {key: messages} if messages and "request" not in params else params
+
+
+def _doubts(sent: Json, body: Any) -> list[str]:
+    """The digests of its fields show whether it came out right."""
+    try:
+        if parts_of(_path_of(sent), body) == sent.get("parts"):
+            return []
+    except (TypeError, RecursionError):
+        pass
+    return [
+        "the release that wrote this log kept too little to show that this is the whole request"
+    ]
