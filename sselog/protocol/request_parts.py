@@ -38,7 +38,7 @@ class Split:
         self.parts: dict[str, Form] = {}
         self.reused: set[str] = set()
         self._known = known
-        self._places = dict(_places(messages, ())) if messages else {}
+        self._places = dict(_places(messages, ()))
         form = self._inside(body) or [IS, body]
         self.root = self._named(form)
 
@@ -48,7 +48,7 @@ class Split:
         if self._is_new(name := id_of(text)):
             form = self._inside(value) if len(text) >= _SHORTEST_SPLIT else None
             place = self._places.get(name)
-            self.parts[name] = form or ([AT, *place] if place else [IS, value])
+            self.parts[name] = form or ([IS, value] if place is None else [AT, *place])
         return name
 
     def _inside(self, value: Any) -> Form | None:
@@ -140,9 +140,10 @@ def _can_be_split(value: Any) -> bool:
 
 
 def _places(value: Any, path: Path) -> Iterator[tuple[str, Path]]:
-    """The ids of what is inside a value and may become a part, each with its place."""
-    for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
-        if len(text := orjson.dumps(inner)) >= _SHORTEST_PART:
-            yield id_of(text), (*path, step)
-            if len(text) >= _SHORTEST_SPLIT and _can_be_split(inner):
-                yield from _places(inner, (*path, step))
+    """The ids of the pieces that a value is split into, each with its place."""
+    text = orjson.dumps(value)
+    if len(text) >= _SHORTEST_SPLIT and _can_be_split(value):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _places(inner, (*path, step))
+    elif len(text) >= _SHORTEST_PART:
+        yield id_of(text), path

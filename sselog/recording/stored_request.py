@@ -62,11 +62,10 @@ def _why_omitted(request: Request | None, keep: str, is_served: bool) -> str | N
         return "setting" if keep == "none" else None
     if is_served:
         return "served"
-    body = request.body
-    has_prompt = requests.messages_of(body) or (isinstance(body, dict) and "prompt" in body)
-    # Any one of these alone is also found in forms and chat services.
-    signs = (request.dialect, requests.model_of(request.path, body), has_prompt)
-    return None if isinstance(body, dict) and sum(map(bool, signs)) > 1 else "no_model"
+    if request.is_model_call:
+        return None
+    names_a_model = requests.model_of(request.path, request.body)  # at a path that we do not know
+    return None if names_a_model and requests.messages_of(request.body) else "no_model"
 
 
 def _unless_too_deep(body: Any) -> bytes:

@@ -23,8 +23,8 @@ from sselog.read.requests.rebuild import Builder, is_stored, path_text
 
 _SECTIONS = {
     "tools": ("tools", "functions"),
-    "system": ("system", "instructions", "systemInstruction", "system_instruction"),
-    "messages": (*MESSAGE_KEYS, "prompt"),
+    "system": ("system", "instructions", "preamble", "systemInstruction", "system_instruction"),
+    "messages": (*MESSAGE_KEYS, "chat_history", "message", "prompt"),
 }
 _MARK = "cache_control"
 _BEFORE, _AFTER = 20, 60  # characters around a difference
@@ -185,8 +185,8 @@ def _changed_parameters(earlier: Any, later: Any) -> Iterator[Change]:
 def _changed_items(section: str, old: list[_Item], new: list[_Item]) -> Iterator[Change]:
     start = _common_start(old, new)
     old, new = old[start:], new[start:]
-    texts = ([item.text for item in items[:_MOST_ALIGNED]] for items in (old, new))
-    blocks = SequenceMatcher(None, *texts).get_matching_blocks()[:-1]
+    old_texts, new_texts = ([item.text for item in items[:_MOST_ALIGNED]] for items in (old, new))
+    blocks = SequenceMatcher(None, old_texts, new_texts).get_matching_blocks()[:-1]
     old_at = new_at = 0
     for old_end, new_end, size in [*blocks, (len(old), len(new), 0)]:
         for before, after in zip_longest(old[old_at:old_end], new[new_at:new_end]):
@@ -209,7 +209,7 @@ def _change(section: str, path: Path, *values: Any) -> Change:
     if after is _ABSENT:
         return Change("removed", section, path_text(path), before=_excerpt(before))
     if isinstance(before, str) and isinstance(after, str):
-        at = len(commonprefix([before, after]))
+        at = len(commonprefix([before, after]))  # noqa: RUF071, as these are no paths
         excerpts = _excerpt(before, at), _excerpt(after, at)
         return Change("changed", section, path_text(path), *excerpts, at)
     if type(before) is type(after) and isinstance(before, dict | list):

@@ -3,11 +3,12 @@
 import re
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sselog import format as fmt
 from sselog.errors import UnknownIdError
 from sselog.protocol.dialects.base import Json, as_object
+from sselog.protocol.request_parts import root_of
 from sselog.read.files.prefilter import Prefilter, event_needle, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.record import Record
@@ -60,15 +61,16 @@ def find_call(logs: Logs, given: str) -> SentCall:
 
 
 def calls_before(logs: Logs, call: SentCall) -> list[SentCall]:
-    """The latest of those in its session, oldest first, without their ends or inner parts."""
+    """The latest of those in its session, oldest first, without their ends or their bulk."""
     earlier: deque[SentCall] = deque(maxlen=MOST_EARLIER_CALLS)
     for record in logs.records(Prefilter([event_needle(fmt.STREAM_START)]), merged=True):
         if record == call.start:
             break
         if record.event == fmt.STREAM_START and record.sid == call.start.sid:
             sent = record.payload
-            as_object(sent.get("request")).pop("parts", None)
-            earlier.append(SentCall(record, sent))
+            if root := root_of(sent):
+                sent |= {"request": {"body": root}, "messages": None, "params": None}
+            earlier.append(SentCall(replace(record, line="", raw=b""), sent))
     return list(earlier)
 
 

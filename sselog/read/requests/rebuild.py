@@ -178,7 +178,7 @@ def _gaps(body: Any) -> Iterator[str]:
             if found[2]:
                 yield f"{path_text(path)} lost {found[2]} bytes to max_event_bytes"
             else:
-                yield f"{path_text(path)} is gone: part {found[1]} is not in the files that were read"
+                yield f"{path_text(path)} is gone: part {found[1]} is not in the log"
 
 
 def _notes(sent: Json, body: Any) -> list[str]:
