@@ -22,6 +22,7 @@ Path = tuple[str | int, ...]
 
 _SHORTEST_PART = 48  # bytes; a reference to anything shorter would save nothing
 _SHORTEST_SPLIT = 512
+_LONGEST_HASHED = 2**16  # a long history is new each time, so only its items are looked up
 _MOST_MEMBERS = 64
 _LONGEST_RUN = 16
 _RUN_ENDINGS = frozenset("ABCDEFGHIJKLMNOP")  # a quarter of the ids start with one
@@ -45,6 +46,8 @@ class Split:
     def _form(self, value: Any) -> Form:
         if len(text := orjson.dumps(value)) < _SHORTEST_PART:
             return [IS, value]
+        if len(text) > _LONGEST_HASHED and (form := self._inside(value)):
+            return self._named(form)
         if self._is_new(name := id_of(text)):
             form = self._inside(value) if len(text) >= _SHORTEST_SPLIT else None
             place = self._places.get(name)

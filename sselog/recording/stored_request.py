@@ -56,13 +56,13 @@ def write_start(
 
 
 def _why_omitted(request: Request | None, keep: str, is_served: bool) -> str | None:
+    if keep == "none":
+        return "setting"
+    if is_served and keep != "full":
+        return "served"
     if request is None or not request.is_whole:
         return "unseen"
-    if keep != "new":
-        return "setting" if keep == "none" else None
-    if is_served:
-        return "served"
-    if request.is_model_call:
+    if keep == "full" or request.is_model_call:
         return None
     names_a_model = requests.model_of(request.path, request.body)  # at a path that we do not know
     return None if names_a_model and requests.messages_of(request.body) else "no_model"

@@ -7,6 +7,7 @@ import pytest
 import sselog
 from support import payload, python_command, sselog_cli, wait_until
 from support.logs import all_lines, all_records, assert_in_order
+from support.requests import asking, message, sending, tools
 
 
 @pytest.fixture
@@ -45,6 +46,17 @@ def test_one_session_goes_from_every_file_torn_lines_too_and_the_rest_is_untouch
     assert len(all_lines(log_path)) == len(before) + 1
     assert prune(log_path, "--sid", "secret-1").returncode == 0
     assert all_lines(log_path) == [line for line in before if line not in theirs]
+
+
+def test_parts_without_a_request_go_too_whole_or_torn(log_path):
+    with sending(log_path, max_event_bytes="4K") as sender:
+        sender.send(asking([message("user", 9, 1)], tools=tools(9)), "crashed")
+        sender.rec.session("gone").user_message("private")
+    first, second, *_ = (line for line in all_lines(log_path) if b"request_parts" in line)
+    others = [line for line in all_lines(log_path) if line.endswith(b'"gone"}')]
+    log_path.write_bytes(b"\n".join([*others, first, second[:900], b""]))
+    assert prune(log_path, "--sid", "gone").returncode == 0
+    assert all_lines(log_path) == []
 
 
 def test_erasing_beside_a_rotating_writer_loses_nothing_else(log_path):
