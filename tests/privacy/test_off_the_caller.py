@@ -60,14 +60,15 @@ def test_a_history_is_redacted_once_and_its_fingerprint_is_that_of_a_first_sight
         with sselog.Recorder(tmp_path / name, redact=rules) as rec, rec.tap():
             for turn in turns:
                 history.append({"role": "user", "content": f"question {turn} from a@example.org"})
-                history.append({"role": "assistant", "content": f"answer {turn}"})
+                history.append({"role": "assistant", "content": f"answer {turn}" * 99})
                 ask(server, history)
             history[-2:] = []
         return [payload(record) for record in records(tmp_path / name, "sselog.stream_start")]
 
     *_, last = starts("long", range(10))
-    assert seen.count("answer 0") == 2  # once to be stored, and once for ten fingerprints
-    assert starts("fresh", [9]) == [last]
+    assert seen.count("answer 0" * 99) == 3  # as a message, as a part, and for ten fingerprints
+    [fresh] = starts("fresh", [9])
+    assert fresh | {"request": None} == last | {"request": None}
 
 
 def test_a_slow_rule_on_one_stream_holds_up_no_other_sessions_calls(log_path):
