@@ -11,9 +11,8 @@ from typing import Any
 
 import orjson
 
+from sselog.format import REQUEST_PARTS
 from sselog.protocol.dialects.base import Json, as_object
-
-REQUEST_PARTS = "sselog.request_parts"
 
 IS, LIST, RUN, AT, CUT = "is", "list", "run", "at", "cut"
 

@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from sselog.errors import SselogError
-from sselog.format import parse_json
+from sselog.format import REQUEST_PARTS, parse_json
 from sselog.logfiles import compressed_path, rotated_files
-from sselog.protocol.request_parts import REQUEST_PARTS
 from sselog.sink.archive import CHUNK, gzip_into, put_in_place, scratch_file
 from sselog.sink.locking import is_at, locked
 from sselog.sink.sieve import STRING_VALUE, Dooms, Sieve

@@ -18,7 +18,8 @@ from sselog.events.envelope import as_codex, build_record
 from sselog.events.event import Event, wrap
 from sselog.events.sessions import SessionState, new_id
 from sselog.events.size_cap import fit, stored_size
-from sselog.protocol.request_parts import CUT, IS, REQUEST_PARTS, Form, Split, kind_of
+from sselog.format import REQUEST_PARTS
+from sselog.protocol.request_parts import CUT, IS, Form, Split, kind_of
 from sselog.settings import Settings
 
 _IDS_REMEMBERED = 200_000

@@ -12,8 +12,9 @@ from typing import Any
 import orjson
 
 from sselog import format
+from sselog.format import REQUEST_PARTS
 from sselog.protocol.dialects.base import Json, as_object, as_text
-from sselog.protocol.request_parts import REQUEST_PARTS, Form, ids_in, parts_in, root_of
+from sselog.protocol.request_parts import Form, ids_in, parts_in, root_of
 from sselog.sink.parts import part_records
 
 # Gets each stored record in file order, and some again if a file is rotated under it. For a damaged

@@ -20,7 +20,7 @@ from sselog.read.files.prefilter import Prefilter, event_needle
 from sselog.read.files.scan import Logs
 from sselog.read.requests.find import SentCall
 
-_HOLDERS = (fmt.STREAM_START, forms.REQUEST_PARTS)
+_HOLDERS = (fmt.STREAM_START, fmt.REQUEST_PARTS)
 _LARGEST = 2**30  # parts that name each other many times over can describe far more
 _GAPS_LISTED = 20
 _GAP = re.compile(r"\[sselog lost part ([^\]]*)\]|" + fmt.CUT_MARKER.pattern)
