@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from sselog.read.turns.cost import Cost
 from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream, Turn
 from sselog.units import counted
 
@@ -36,6 +37,11 @@ def dollars(cost: float | None) -> str:
     if 0 < cost < 0.00005:
         return "<$0.0001"
     return f"${cost:,.4f}" if cost < 10 else f"${cost:,.2f}"
+
+
+def cost_figures(cost: Cost) -> list[str]:
+    unpriced = f"{counted(len(cost.unpriced), 'call')} unpriced" if cost.unpriced else ""
+    return [each for each in (dollars(cost.dollars), unpriced) if each]
 
 
 def local_time(time: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:

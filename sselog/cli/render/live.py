@@ -9,23 +9,35 @@ from sselog import format as fmt
 from sselog.cli.render import figures
 from sselog.cli.render.terminal import Screen
 from sselog.cli.render.tracks import Track, Tracks
-from sselog.cli.render.transcripts import BY_PROVIDER
+from sselog.cli.render.transcripts import BY_PROVIDER, RAIL
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects.base import Piece, as_objects, as_text, describe_error, json_text
-from sselog.protocol.requests import tool_results
+from sselog.protocol.requests import latest_prompt, tool_results
 from sselog.read.record import Record
 from sselog.read.turns.agent_reports import ENDINGS, TOKEN_COUNT, RunningTotal
+from sselog.read.turns.branches import DEEPEST
 from sselog.read.turns.build import is_bookkeeping
-from sselog.read.turns.content import Addition, Content, Prompts, prompt_of
+from sselog.read.turns.charges import ReadersPrices
+from sselog.read.turns.content import Addition, Content, Prompts, instructions_in, prompt_of
+from sselog.read.turns.cost import Cost, sum_of
 from sselog.read.turns.locate import Location, Locator, Recent, TurnKey
 from sselog.read.turns.logged import is_speech
+from sselog.read.turns.model import ANSWERED, SIDE
 from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.transcript import choice_step, note_on, reason_of
 
 _BATCH = 5000
 _REMEMBERED = 5000
 _UNREAD = "The content was not read: unknown dialect."
+_REPEAT = "= the same answer as above"
 _STYLES = {"text": "", "reasoning": "dim italic", "refusal": "yellow"}
+
+
+@dataclass
+class _Agent:
+    name: str
+    depth: int
+    cost: Cost = field(default_factory=Cost)  # so far
 
 
 @dataclass
@@ -40,6 +52,9 @@ class _Voice:
     others: Answer = field(default_factory=Answer)  # further choices, which wait for the end
     is_unread: bool = False
     has_spoken: bool = False
+    draft: StreamDraft | None = None  # if its start was seen
+    agent: _Agent | None = None
+    is_repeat: bool | None = None  # of another stream's answer; None until it has an id
 
 
 @dataclass
@@ -50,6 +65,8 @@ class _Turn:
     streams: int = 0
     voices: dict[str | None, _Voice] = field(default_factory=dict)
     shown: set[tuple[str, str]] = field(default_factory=set)  # tool calls and results, by id
+    agents: dict[str, _Agent] = field(default_factory=dict)
+    answers: dict[str, StreamDraft] = field(default_factory=dict)  # by the responses' ids
 
 
 class LiveView:
@@ -59,6 +76,7 @@ class LiveView:
         """With `every_event`, a record that would be left out is shown as it is."""
         self._tracks, self._every_event = Tracks(screen), every_event
         self._is_live = False
+        self._prices = ReadersPrices()
         self._locator, self._content = Locator(), Content()
         self._turns: Recent[TurnKey, _Turn] = Recent(_REMEMBERED)
         self._served: Recent[str, bool] = Recent(_REMEMBERED)
@@ -105,9 +123,16 @@ class LiveView:
         if turn.prompts.is_prompt(record):
             message = prompt_of(record)
             track = self._voice(turn, None, record).track
+            if (tag := (record.user_msg_hash or "")[:6]) and tag != turn.tag:
+                turn.tag, track.tag, turn.streams = tag, tag, 0  # a call came ahead of it
+            turn.shown.add((">", message))
             self._tracks.add_line(track, record.time, f"> {message}", "bold", whole=True)
             return
         voice = self._voice(turn, stream, record)
+        if voice.is_repeat is None and voice.draft and added.response_id:
+            voice.is_repeat = _is_repeat(turn, voice.draft, added.response_id)
+        if voice.is_repeat and added.pieces:
+            return
         if added.replaces:
             voice.calls, voice.others = Answer(), Answer()
         voice.is_unread |= added.is_unread
@@ -121,7 +146,7 @@ class LiveView:
             if record.event.startswith("turn."):
                 self._show_calls(turn, voice)
         elif record.event == fmt.STREAM_START:
-            self._show_start(turn, voice, record)
+            self._show_start(turn, voice, record, key)
         elif record.event == fmt.STREAM_END:
             self._show_end(turn, turn.voices.pop(stream), record, key)
         else:
@@ -173,7 +198,7 @@ class LiveView:
             elif piece.kind not in _STYLES:
                 voice.calls.add([piece])
             elif is_received or not turn.has_received_text:
-                turn.has_received_text = is_received
+                turn.has_received_text |= is_received and not voice.agent
                 self._tracks.add_text(voice.track, voice.time, piece.text, _STYLES[piece.kind])
 
     def _show_calls(self, turn: _Turn, voice: _Voice) -> None:
@@ -188,15 +213,34 @@ class LiveView:
             style = "magenta" if mark == "→" else "dim"
             self._tracks.add_line(voice.track, voice.time, f"{mark} {text}", style, whole=False)
 
-    def _show_start(self, turn: _Turn, voice: _Voice, record: Record) -> None:
+    def _show_start(self, turn: _Turn, voice: _Voice, record: Record, key: TurnKey) -> None:
         payload = record.payload
-        for result in tool_results(as_objects(payload.get("messages"))):
+        messages = as_objects(payload.get("messages"))
+        draft = voice.draft = StreamDraft(record, key, prices=self._prices)
+        draft.add(record, key, payload)
+        told = instructions_in(messages) if draft.row.attempt == 1 else []
+        if agent := draft.agent:
+            if is_new := agent.id not in turn.agents:
+                above = turn.agents[agent.parent].depth if agent.parent in turn.agents else 0
+                turn.agents[agent.id] = _Agent(agent.name, min(above + 1, DEEPEST))
+            voice.agent = turn.agents[agent.id]
+            if is_new:
+                voice.track.rails = RAIL * (voice.agent.depth - 1)
+                head = f"┌ agent {agent.name}"
+                self._tracks.add_line(voice.track, record.time, head, "cyan", whole=False)
+                told = [prompt.text] if (prompt := latest_prompt(messages)) else []
+            voice.track.rails = RAIL * voice.agent.depth
+        for result in tool_results(messages):
             if result.call_id is None or ("→", result.call_id) in turn.shown:
                 self._show_tool(turn, voice, "←", result.call_id, result.text)
+        for text in told:
+            if agent or (">", text) not in turn.shown:
+                self._tracks.add_line(voice.track, record.time, f"> {text}", "bold", whole=False)
         attempt = payload.get("attempt") or 1
         voice.model = as_text(payload.get("model"))
         asked = voice.model or as_text(payload.get("url")) or "stream"
-        text = f"… {asked}" + f", attempt {attempt}" * (attempt != 1)
+        whose = f"{agent.name}: " if agent else "side call: " * (draft.declared == SIDE)
+        text = f"… {whose}{asked}" + f", attempt {attempt}" * (attempt != 1)
         self._tracks.add_line(voice.track, record.time, text, "dim", whole=False)
 
     def _show_end(self, turn: _Turn, voice: _Voice, record: Record, key: TurnKey) -> None:
@@ -204,9 +248,17 @@ class LiveView:
         for index in sorted(voice.others.choices):
             text = choice_step(index, voice.others.choices[index]).text
             self._tracks.add_line(voice.track, record.time, text, "dim", whole=True)
-        draft = StreamDraft(record, key)
+        draft = voice.draft or StreamDraft(record, key)
         draft.add(record, key)
         row, usage = draft.row, draft.row.usage
+        if voice.is_repeat:
+            self._tracks.add_line(voice.track, record.time, _REPEAT, "dim", whole=False)
+            return
+        costs = figures.cost_figures(row._cost) if voice.agent or draft.declared == SIDE else []
+        if agent := voice.agent:
+            agent.cost = sum_of([agent.cost, row._cost])
+            if agent.cost.dollars not in (None, row.cost):
+                costs.append(f"{agent.name} so far {figures.dollars(agent.cost.dollars)}")
         row.model = None if row.model == voice.model else row.model
         tokens = (usage["input_tokens"], usage["output_tokens"]) if usage else (None, None)
         is_unread = voice.is_unread and not (
@@ -215,6 +267,7 @@ class LiveView:
         if note := _UNREAD if is_unread else note_on(row):
             self._tracks.add_line(voice.track, record.time, f"? {note}", "yellow", whole=True)
         items = [_ending(row.outcome, reason_of(row)), *figures.closing_figures(row, tokens)]
+        items += costs
         self._tracks.add_items(voice.track, record.time, items, figures.outcome_style(row.outcome))
 
     def _show_event(self, track: Track, record: Record, key: TurnKey) -> None:
@@ -237,6 +290,18 @@ class LiveView:
             )
             text = f"{given or '?'} in · {made or '?'} out"
         self._tracks.add_line(track, record.time, text, style, whole=False)
+
+
+def _is_repeat(turn: _Turn, draft: StreamDraft, response_id: str) -> bool:
+    """As `mark_repeats` will find, as far as that can be told while the stream runs."""
+    first = turn.answers.get(response_id)
+    if first and draft.method == "GET":
+        return first.row.outcome in ANSWERED
+    if first and (first.method is None) != (draft.method is None):
+        del turn.answers[response_id]
+        return True
+    turn.answers[response_id] = draft
+    return False
 
 
 def _ending(outcome: str, why: str | None) -> str:

@@ -26,6 +26,7 @@ class Track:
     """The lines of one stream, or of one turn's log calls."""
 
     tag: str
+    rails: str = ""  # a sub-agent's lines are set in
     style: str = ""
     waiting: list[str] = field(default_factory=list)  # text that is not on the screen yet
     since: float = 0.0
@@ -54,8 +55,8 @@ class Tracks:
     def add_line(self, track: Track, at: datetime, text: str, style: str, *, whole: bool) -> None:
         """Something that stands alone. It is wrapped if it is to be `whole`, and else cut."""
         self._end_text(track)
-        flow = self._new_flow(track, at)
-        flow.add(safe(text).strip("\n") if whole else one_line(text, self.room), style)
+        flow, room = self._new_flow(track, at), max(1, self.room - len(track.rails))
+        flow.add(safe(text).strip("\n") if whole else one_line(text, room), style)
         flow.end_line()
 
     def add_items(self, track: Track, at: datetime, items: list[str], style: str) -> None:
@@ -112,8 +113,9 @@ class Tracks:
         paint, tag = self._screen.paint, fit(one_line(track.tag), _TAG_WIDTH)
         colour = _COLOURS[zlib.crc32(track.tag.encode()) % len(_COLOURS)]
         tagged = paint(f"{tag}{' ' * (_TAG_WIDTH - width_of(tag))} │", colour) + " "
+        tagged += paint(track.rails, "dim")
         first = f"{paint(local_time(at, '%H:%M:%S'), 'dim')} {tagged}"
-        return Flow(self._screen, " " * 9 + tagged, _MARGIN, first)
+        return Flow(self._screen, " " * 9 + tagged, _MARGIN + len(track.rails), first)
 
     def _stop_writing(self) -> None:
         if self._writing:

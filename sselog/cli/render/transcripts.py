@@ -5,14 +5,16 @@ import re
 from sselog.cli.render import figures
 from sselog.cli.render.flow import Flow
 from sselog.cli.render.terminal import Screen, one_line, safe
-from sselog.read.turns.model import Turn
-from sselog.read.turns.transcript import Step, ToolCall, Transcript
+from sselog.read.turns.branches import Branch
+from sselog.read.turns.model import COMPLETE, Turn, cost_in, number_of
+from sselog.read.turns.transcript import Step, ToolCall, Transcript, failure_of
 from sselog.units import counted
 
 BY_PROVIDER = " (run by the provider)"
 # For each kind of step: what starts its lines, and its style.
 _LOOKS = {
     "prompt": ("> ", "bold"),
+    "instruction": ("> ", "bold"),
     "reasoning": ("~ ", "dim italic"),
     "text": ("", ""),
     "refusal": ("! ", "yellow"),
@@ -20,6 +22,9 @@ _LOOKS = {
     "failure": ("✗ ", "red"),
     "note": ("? ", "yellow"),
 }
+RAIL = "│ "
+_SIDE_TEXT = 200
+_TOKENS = (("input_tokens", "in"), ("output_tokens", "out"))
 _TITLES = {"text": "Answer", "choice": "Further answer"}
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})(.*)")
 _TAG_OR_CODE = re.compile(r"(`[^`]*`)|(\\?)<(?=[A-Za-z/!?])")
@@ -31,41 +36,72 @@ def print_plain(screen: Screen, transcripts: list[Transcript]) -> None:
         screen.write("\n" * bool(number))
         Flow(screen, "", 0).add_items(_heading(turn), "cyan")
         for step in transcript.steps:
-            screen.print()
-            if step.call:
-                call = f"{step.call.name} {_arguments(step.call)}{_runner(step)}"
-                _print_block(screen, "→ ", call, "magenta")
-                if step.call.result is not None:
-                    _print_block(screen, "← ", step.call.result, "dim")
-            else:
-                lead, style = _LOOKS[step.kind]
-                _print_block(screen, lead, _text(step), "dim" if step.retried else style)
+            _print_step(screen, step)
         screen.print()
         Flow(screen, "", 0).add_items(_closing(transcript), figures.outcome_style(turn.outcome))
+        if times := _times(transcript):
+            Flow(screen, "", 0).add_items(times, "dim")
+
+
+def _print_step(screen: Screen, step: Step) -> None:
+    rails = RAIL * (step.branch.depth if step.branch else 0)
+    if step.branch and step.kind in ("agent", "side"):
+        outer = rails.removesuffix(RAIL)
+        screen.print(screen.paint(outer.rstrip(), "dim"))
+        margin, first = (screen.paint(each, "dim") for each in (rails, outer + "┌ "))
+        Flow(screen, margin, len(rails), first).add_items(_about(step.branch), "cyan")
+        if step.kind == "side" and step.text:
+            _print_block(screen, rails, "", one_line(step.text, _SIDE_TEXT), "dim")
+        return
+    if not rails:
+        screen.print()
+    if step.call:
+        call = f"{step.call.name} {_arguments(step.call)}{_runner(step)}"
+        _print_block(screen, rails, "→ ", call, "magenta")
+        if step.call.result is not None:
+            _print_block(screen, rails, "← ", step.call.result, "dim")
+    else:
+        lead, style = _LOOKS[step.kind]
+        _print_block(screen, rails, lead, _text(step), "dim" if step.retried else style)
 
 
 def print_markdown(screen: Screen, transcripts: list[Transcript]) -> None:
-    blocks = []
+    """A sub-agent is a quotation, and its sub-agents are quotations within that."""
+    blocks: list[tuple[int, int, str]] = []  # each with its depth, and that of the line above it
     for transcript in transcripts:
         time, *ids = _heading(transcript.turn)
-        blocks += [f"## {time}", " · ".join(map(_code, ids))]
+        blocks += [(0, 0, f"## {time}"), (0, 0, " · ".join(map(_code, ids)))]
         for step in transcript.steps:
-            if step.call:
-                title = f"**Tool call** {_code(step.call.name)}{_runner(step)}"
-                blocks += [title, _fenced(_arguments(step.call))]
-                if step.call.result is not None:
-                    blocks += ["**Result**", _fenced(step.call.result)]
-            else:
-                text = _contained(step.text)
-                title = _TITLES.get(step.kind, step.kind.capitalize())
-                quoted = text if step.kind == "text" else re.sub(r"(?m)^", "> ", text)
-                blocks += [f"**{title}**" + " (retried)" * step.retried, quoted]
-        blocks.append(_contained(" · ".join(_closing(transcript))))
-    screen.print("\n\n".join(blocks))
+            depth = step.branch.depth if step.branch else 0
+            first, *rest = _markdown_of(step)
+            blocks.append((depth, depth - (step.kind in ("agent", "side")), first))
+            blocks += [(depth, depth, block) for block in rest]
+        closing = filter(None, (_closing(transcript), _times(transcript)))
+        blocks += [(0, 0, _contained(" · ".join(items))) for items in closing]
+    for number, (depth, above, block) in enumerate(blocks):
+        if number:
+            screen.print(("> " * above).rstrip())
+        screen.print(re.sub(r"(?m)^", "> " * depth, block))
+
+
+def _markdown_of(step: Step) -> list[str]:
+    if step.branch and step.kind in ("agent", "side"):
+        name = step.branch.name
+        title = "**Side call**" if name is None else f"**Agent** {_code(name)}"
+        said = [_contained(one_line(step.text, _SIDE_TEXT))] * (name is None and bool(step.text))
+        return [" · ".join([title, *map(_contained, _about(step.branch)[1:])]), *said]
+    if step.call:
+        title = f"**Tool call** {_code(step.call.name)}{_runner(step)}"
+        result = [] if step.call.result is None else ["**Result**", _fenced(step.call.result)]
+        return [title, _fenced(_arguments(step.call)), *result]
+    text = _contained(step.text)
+    title = _TITLES.get(step.kind, step.kind.capitalize())
+    quoted = text if step.kind == "text" else re.sub(r"(?m)^", "> ", text)
+    return [f"**{title}**" + " (retried)" * step.retried, quoted]
 
 
 def _heading(turn: Turn) -> list[str]:
-    ids = [f"session {turn.sid}", f"turn {turn.turn_id}", (turn.user_msg_hash or "")[:12]]
+    ids = [f"session {turn.sid}", f"turn {number_of(turn)}", (turn.user_msg_hash or "")[:12]]
     return [figures.local_time(turn.time), *filter(None, map(one_line, ids))]
 
 
@@ -74,9 +110,37 @@ def _closing(transcript: Transcript) -> list[str]:
     told = any(step.kind == "failure" for step in transcript.steps)
     items = [turn.outcome, "" if told else turn.error or ""]
     items += figures.closing_figures(turn, (turn.input_tokens, turn.output_tokens))
+    if any(step.branch for step in transcript.steps):  # else loading prices would slow `show`
+        items += figures.cost_figures(cost_in(turn))
+    items += [counted(turn.failed_calls, "failed call")] * (
+        turn.failed_calls > (turn.outcome != COMPLETE)
+    )
     items += [f"retried {turn.retries}×"] * bool(turn.retries)
     items += [f"{counted(turn.dropped, 'record')} dropped"] * bool(turn.dropped)
     return [one_line(item) for item in items if item]
+
+
+def _times(transcript: Transcript) -> list[str]:
+    split = (transcript.time_ms or {}).items()
+    items = [f"{use} {figures.duration(ms)}" for use, ms in split if ms]
+    if len(items) < 2:
+        return []
+    wait = figures.duration(transcript.turn.wait_ms)
+    return [f"time: {items[0]}", *items[1:], *[f"answer began after {wait}"] * bool(wait)]
+
+
+def _about(branch: Branch) -> list[str]:
+    own = branch.as_dict()
+    items = [
+        "side call" if branch.name is None else f"agent {branch.name}",
+        own["model"] or "",
+        failure_of(own["outcome"], own["error"]) * (own["outcome"] != COMPLETE),
+        counted(own["calls"], "call") * (own["calls"] > 1),
+        f"took {figures.duration(own['duration_ms'])}",
+        *(f"{figures.count(own[key])} {word}" for key, word in _TOKENS if own[key] is not None),
+        *figures.cost_figures(branch.cost),
+    ]
+    return [one_line(item, 1000) for item in items if item]
 
 
 def _text(step: Step) -> str:
@@ -92,9 +156,10 @@ def _arguments(call: ToolCall) -> str:
     return (call.arguments_raw or "{}") + " (cut off)" * is_cut_off
 
 
-def _print_block(screen: Screen, lead: str, text: str, style: str) -> None:
+def _print_block(screen: Screen, rails: str, lead: str, text: str, style: str) -> None:
     following = lead if lead in ("> ", "~ ") else " " * len(lead)
-    flow = Flow(screen, screen.paint(following, style), len(lead), screen.paint(lead, style))
+    margin, first = (screen.paint(rails, "dim") + screen.paint(e, style) for e in (following, lead))
+    flow = Flow(screen, margin, len(rails + lead), first)
     flow.add(safe(text).strip("\n") or " ", style)
     flow.end_line()
 

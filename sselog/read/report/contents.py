@@ -10,10 +10,10 @@ from sselog.protocol.dialects.base import Json
 from sselog.read.files.scan import Logs, name_of
 from sselog.read.filters import Filters
 from sselog.read.record import Record, utc_text
-from sselog.read.report.phases import STALL_MS, PhaseBuilder
 from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.cost import has_prices, left_out_note
-from sselog.read.turns.model import Turn, cost_in
+from sselog.read.turns.model import Turn, cost_in, number_of
+from sselog.read.turns.phases import STALL_MS, PhaseBuilder
 from sselog.read.turns.select import read_turns, select
 from sselog.read.turns.transcript import Step, TranscriptBuilder
 from sselog.units import counted, format_size
@@ -126,8 +126,9 @@ class _TurnReader:
     def finish(self) -> _Details:
         self._room.characters += self._read
         said, turn = self._said.finish(), self._turn
-        own = {name: each.row for name, each in turn.streams.items() if each.turn == turn.key}
-        phases = [each | {"name": _label(each["name"])} for each in self._phases.finish(said, own)]
+        phases = [
+            {k: _label(v) for k, v in each.items()} for each in self._phases.finish(said, turn)
+        ]
         transcript, is_whole = _transcript(said.steps, self._unread, self._limits)
         return _Details(transcript, script_json(phases), is_whole)
 
@@ -159,7 +160,7 @@ def _row(turn: Turn) -> Json:
     row = {
         "time": round(turn.time.timestamp() * 1000),
         "sid": turn.sid,
-        "turn": turn.turn_id,
+        "turn": number_of(turn),
         "hash": turn.user_msg_hash,
         "prompt": turn.prompt,
         "model": turn.model,
@@ -187,7 +188,7 @@ def _label(value: Any) -> Any:
 
 def _transcript(said: list[Step], unread: int, limits: Limits) -> tuple[str, bool]:
     """As JSON, and whether it is whole. The last step holds the answer, so it always stays."""
-    steps = [_step(step, limits.text_characters) for step in said]
+    steps = [_step(step, limits.text_characters) for step in said if step.kind != "agent"]
     texts = list(map(script_json, steps))
     room, kept = limits.transcript_bytes - sum(len(text.encode()) for text in texts[-1:]), 0
     while kept < len(texts) - 1 and (room := room - len(texts[kept].encode())) >= 0:
@@ -206,6 +207,8 @@ def _gap(text: str) -> str:
 
 def _step(step: Step, most: int) -> Json:
     shown: Json = {"kind": step.kind} | ({"retried": True} if step.retried else {})
+    if step.agent:
+        shown["agent"] = _label(step.agent)
     if not (call := step.call):
         return shown | {"text": _ends(step.text, most)}
     result = None if call.result is None else _ends(call.result, most)

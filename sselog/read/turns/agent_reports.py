@@ -13,7 +13,7 @@ from sselog.protocol.dialects.base import (
     first_count,
 )
 from sselog.read.record import Record
-from sselog.read.turns.logged import is_speech, is_speech_delta
+from sselog.read.turns.logged import is_speech, is_speech_delta, is_text
 from sselog.read.turns.model import COMPLETE, TOKEN_KEYS, Charge, milliseconds
 from sselog.read.turns.streams import usage_in
 
@@ -37,7 +37,10 @@ _SPELLINGS = {
 class RunningTotal:
     """Codex reports a total for the whole session, and often repeats it."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: "RunningTotal | None" = None) -> None:
+        """`earlier` is that of the session's previous run, which a resumed one repeats."""
+        self._earlier = earlier
+        self.lacks_earlier_run = False
         self.model: str | None = None  # the last that the session named
         self.total: Usage | None = None
 
@@ -50,6 +53,13 @@ class RunningTotal:
         before, self.total = self.total, total
         if total == before:
             return None
+        if before is None:
+            earlier = self._earlier
+            while earlier and not earlier.total:
+                earlier = earlier._earlier
+            if earlier and earlier.total == total:
+                return None
+            self.lacks_earlier_run = not earlier and last not in (None, total)
         now, then = cast(Json, total), cast(Json, before or {})
         added = {key: now[key] and now[key] - (then.get(key) or 0) for key in TOKEN_KEYS}
         # The session may have begun before this log did, or have started counting anew.
@@ -66,6 +76,8 @@ class AgentReports:
         self.error: str | None = None
         self.model: str | None = None
         self.first_token: datetime | None = None
+        self.first_text: datetime | None = None
+        self.names_model = False  # in this turn
         self.uses_session = False  # its figures depend on the session's earlier reports
         self.lacks_earlier = False  # and none of those was read
         self._max_gap: timedelta | None = None
@@ -85,6 +97,8 @@ class AgentReports:
 
     def add(self, record: Record) -> None:
         time = record.time
+        if not self.first_text and is_text(record.event):
+            self.first_text = time
         if is_speech_delta(record.event):  # the bulk of such a log, so its data stays unparsed
             if self._last_delta and (
                 self._max_gap is None or time - self._last_delta > self._max_gap
@@ -98,6 +112,7 @@ class AgentReports:
     def _add_report(self, event: str, time: datetime, payload: Json) -> None:
         if model := as_text(payload.get("model")):
             self.model = self._session.model = model
+            self.names_model = True
         if is_speech(event):
             self.first_token = self.first_token or time
         elif event == TOKEN_COUNT:

@@ -10,24 +10,31 @@ from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 from sselog import format as fmt
-from sselog.protocol.dialects.base import as_count
+from sselog.protocol.dialects.base import Json, as_count
 from sselog.read.record import Record, is_delta
-from sselog.read.turns.agent_reports import AgentReports, RunningTotal
+from sselog.read.turns.agent_reports import ENDINGS, AgentReports, RunningTotal
 from sselog.read.turns.calls import Call, calls_of
 from sselog.read.turns.charges import Charge, ReadersPrices
-from sselog.read.turns.content import Prompts, prompt_of
+from sselog.read.turns.content import Prompts, prompt_and_keys
 from sselog.read.turns.locate import Locator, RunKey, TurnKey
+from sselog.read.turns.logged import is_of_a_tool, is_speech
+from sselog.read.turns.metering import charges_of, family_of, not_among
 from sselog.read.turns.model import (
     COMPLETE,
+    MAIN,
+    SIDE,
+    SUB_AGENT,
     UNFINISHED,
     Stream,
     Turn,
-    charge_of,
     is_from_a_model,
     known_max,
     ms_between,
     token_sums,
 )
+from sselog.read.turns.outcomes import answering_calls, deciding_stream, has_failed
+from sselog.read.turns.purposes import assign_purposes
+from sselog.read.turns.repeats import mark_repeats
 from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.tags import note_tags
 
@@ -38,6 +45,7 @@ _NOT_BOOKKEEPING = (fmt.STREAM_START, fmt.STREAM_END)
 _CONFIGURED = "turn.session_configured"
 _FIRST_OF_A_RUN = (fmt.SESSION_START, _CONFIGURED)
 _UNINTERPRETED_BYTES = 8 * 2**20
+_FEEDBACK = "turn.feedback"
 
 
 def is_bookkeeping(event: str) -> bool:
@@ -57,6 +65,7 @@ class BuiltTurn(NamedTuple):
     records: int  # how many it has that are not deltas
     lacks_past: bool  # its row could change with records from before those that were read
     uses_session: bool  # its row depends on the earlier turns of its session
+    side_prompts: list[int]  # the places, among its prompts, of those that were only a call's
 
     def stray_streams(self) -> list[str]:
         """The ids of those that may have their start or end in another session."""
@@ -75,7 +84,8 @@ class TurnBuilder:
         self._locator = Locator()
         self._turns: dict[TurnKey, _TurnDraft] = {}
         self._streams: dict[str, StreamDraft] = {}
-        self._runs: defaultdict[RunKey, _Run] = defaultdict(_Run)
+        self._runs: dict[RunKey, _Run] = {}
+        self._latest_runs: dict[str, _Run] = {}
         self._uninterpreted: set[StreamDraft] = set()
         self._uninterpreted_bytes = 0
         self._prices = ReadersPrices()
@@ -84,13 +94,14 @@ class TurnBuilder:
         """Returns the turn that the record is in."""
         key, stream = self._locator.locate(record)
         if (turn := self._turns.get(key)) is None:
-            turn = self._turns[key] = _TurnDraft(key, record, self._runs[key.sid, key.run])
-        turn.add(record, in_stream=stream is not None)
+            turn = self._turns[key] = _TurnDraft(key, record, self._run_of(key))
+        start = record.payload if record.event == fmt.STREAM_START else None
+        turn.add(record, stream, start)
         if stream is not None:
             if (draft := self._streams.get(stream)) is None:
                 draft = StreamDraft(record, key, len(self._streams), self._prices)
-                self._streams[stream] = draft
-            draft.add(record, key)
+                self._streams[stream], draft.name = draft, stream
+            draft.add(record, key, start)
             draft.streams_begun = len(self._streams)
             turn.streams[stream] = draft
             self._limit_uninterpreted(draft, len(record.raw) + len(record.line))
@@ -100,9 +111,30 @@ class TurnBuilder:
         """Oldest first."""
         for stream in self._streams.values():
             stream.finish()
+        mark_repeats(self._streams.values())
+        self._number_turns()
         drafts = (draft for key, draft in self._turns.items() if wanted is None or key in wanted)
         built = filter(None, (draft.finish(self._prices) for draft in drafts))
         return sorted(built, key=lambda turn: turn.row.time)
+
+    def _run_of(self, key: TurnKey) -> "_Run":
+        if (run := self._runs.get(key[:2])) is None:
+            run = _Run(self._latest_runs.get(key.sid))
+            self._runs[key[:2]] = self._latest_runs[key.sid] = run
+        return run
+
+    def _number_turns(self) -> None:
+        if len(self._runs) == len(self._latest_runs):
+            return
+        sessions: defaultdict[str, list[TurnKey]] = defaultdict(list)
+        for key, turn in self._turns.items():
+            if turn.prompts:
+                sessions[key.sid].append(key)
+        for keys in sessions.values():
+            if len({key.turn_id for key in keys}) < len(keys):
+                turns = sorted(map(self._turns.__getitem__, keys), key=lambda t: t.prompts[0].time)
+                for place, turn in enumerate(turns, 1):
+                    turn.place = place
 
     def _limit_uninterpreted(self, stream: StreamDraft, added_bytes: int) -> None:
         self._uninterpreted.add(stream)
@@ -114,9 +146,17 @@ class TurnBuilder:
 
 
 class _Run:
-    def __init__(self) -> None:
+    def __init__(self, earlier: "_Run | None") -> None:
         self.is_seen = self.is_seen_from_start = False
-        self.logged, self.streamed = RunningTotal(), RunningTotal()
+        self.logged: RunningTotal = RunningTotal(earlier.logged if earlier else None)
+        self.streamed: RunningTotal = RunningTotal(earlier.streamed if earlier else None)
+
+
+class _Prompt(NamedTuple):
+    text: str
+    hash: str | None
+    time: datetime
+    call: int | None  # if it was taken from a request: how many of the turn's streams came before
 
 
 class _TurnDraft:
@@ -136,129 +176,198 @@ class _TurnDraft:
         self._logged, self._streamed = AgentReports(run.logged), AgentReports(run.streamed)
         self._times: tuple[datetime, datetime] | None = None  # of its first and last log call
         self._prompts = Prompts()
-        self._prompt: str | None = None
+        self.prompts: list[_Prompt] = []
+        self.place: int | None = None
         self._tags: dict[str, str] = {}
         self._hash = opening.user_msg_hash
         self._records = self._dropped = 0
 
-    def add(self, record: Record, *, in_stream: bool) -> None:
-        event, time = record.event, record.time
+    def add(self, record: Record, stream: str | None, start: Json | None) -> None:
+        event, time, in_stream = record.event, record.time, stream is not None
         self._records += not is_delta(record)
         if self._prompts.is_prompt(record):
-            self._prompt, self._hash = prompt_of(record), record.user_msg_hash
-            self._logged.ending = self._streamed.ending = None
+            self._add_prompt(record)
             in_stream = False
-            note_tags(self._tags, record, record.payload)
-        elif event in (fmt.STREAM_START, fmt.TAGS):
-            note_tags(self._tags, record, record.payload)
+        elif start is not None or event == fmt.TAGS:
+            note_tags(self._tags, record, start or record.payload)
         elif event.startswith("turn."):
             (self._streamed if in_stream else self._logged).add(record)
         elif event == fmt.DROPPED:
             self._dropped += as_count(record.payload.get("count")) or 0
-        if not (in_stream or is_bookkeeping(event)):
+        if not (in_stream or is_bookkeeping(event) or self._is_afterthought(event)):
             first, last = self._times or (time, time)
             self._times = (first, time) if time >= last else (min(first, time), last)
+
+    def _add_prompt(self, record: Record) -> None:
+        text, payload = prompt_and_keys(record)
+        call = len(self.streams) if payload.get("source") == "request" else None
+        if call is None and self.prompts and self.prompts[-1].text != text:
+            for stream in self.streams.values():  # what they sent was not the prompt after all
+                if stream.declared == MAIN and not stream.row.streamed:
+                    stream.declared = None
+        self.prompts.append(_Prompt(text, record.user_msg_hash, record.time, call))
+        self._logged.ending = self._streamed.ending = None
+        note_tags(self._tags, record, payload)
+
+    def _is_afterthought(self, event: str) -> bool:
+        """What is said about a turn, or logged after its end, does not make it longer."""
+        if event.startswith(_FEEDBACK):
+            return bool(self._times or self.streams)
+        has_ended = self._logged.ending and event not in ENDINGS
+        return bool(has_ended and not (is_speech(event) or is_of_a_tool(event)))
 
     def finish(self, prices: ReadersPrices) -> BuiltTurn | None:
         """None if there was nothing but bookkeeping."""
         own = [stream for stream in self.streams.values() if stream.turn == self._key]
         if not (own or self._times):
             return None
-        times = [*(self._times or ()), *(stream.last for stream in own)]
         own.sort(key=lambda stream: (stream.row.time, stream.number))
-        calls = calls_of(own)
-        streams = [stream.row for stream in own]
-        models = [stream for stream in streams if is_from_a_model(stream)]
-        streams_tell_all = any(each.usage for each in models) and any(each.model for each in models)
-        used = () if streams_tell_all else (self._logged, self._streamed)
+        calls = calls_of([stream for stream in own if not stream.original])
+        to_models = [call for call in calls if is_from_a_model(call[-1].ending.row)]
+        assign_purposes(to_models, self.prompts[-1].text if self.prompts else None)
+        for stream in own:
+            if first := stream.original:
+                stream.row.purpose, stream.row.agent = first.row.purpose, first.row.agent
+        side_prompts = self._side_prompts()
+        real = [each for at, each in enumerate(self.prompts) if at not in side_prompts]
+        answering = answering_calls(calls)
+        charges, used = self._charges(own, answering)
+        row = self._row(own, calls, answering, real[-1] if real else None, charges, prices)
+        row.failed_calls = sum(has_failed(call[-1].ending.row) for call in to_models)
         leans = any(reports.lacks_earlier for reports in used) or not self._is_numbered
-        uses_session = any(reports.uses_session for reports in used) or not self._is_numbered
+        uses_session = (
+            any(reports.uses_session for reports in used)
+            or not self._is_numbered
+            or any(each.method == "GET" and each.response_id for each in own)
+        )
         lacks_past = (
             self._lacks_start
             or (leans and not self._run.is_seen_from_start)
+            or (uses_session and self._run.logged.lacks_earlier_run)
             or not all(stream.started for stream in own)
         )
-        row = self._row(streams, models, calls, times, prices)
         return BuiltTurn(
-            self._key, row, calls, self.streams, self._records, lacks_past, uses_session
-        )
+            self._key, row, calls, self.streams, self._records, lacks_past, uses_session,
+            side_prompts,
+        )  # fmt: skip
+
+    def _side_prompts(self) -> list[int]:
+        """Those taken from a side call's request, or from one whose prompt was then logged."""
+        if len(prompts := self.prompts) < 2:
+            return []
+        purposes = [stream.row.purpose for stream in self.streams.values()]
+        found = [
+            at
+            for at, (each, following) in enumerate(zip(prompts, [*prompts[1:], None], strict=True))
+            if each.call is not None
+            and (
+                purposes[each.call : each.call + 1] == [SIDE]
+                or (following and following.call is None and following.text == each.text)
+            )
+        ]
+        return found if len(found) < len(prompts) else found[:-1]
 
     def _row(
         self,
-        streams: list[Stream],
-        models: list[Stream],
+        own: list[StreamDraft],
         calls: list[Call],
-        times: list[datetime],
+        answering: list[Call],
+        prompt: _Prompt | None,
+        charges: list[Charge],
         prices: ReadersPrices,
     ) -> Turn:
-        start = times[0]
-        if streams and self._prompt is None:
-            start = min(start, streams[0].time)
-        served = [stream for stream in streams if stream.direction == "served"]
-        answering = models or served or streams
-        naming: list[Stream | AgentReports] = [
-            *models[::-1],
-            self._logged,
-            self._streamed,
-            *answering,
-        ]
-        outcome, error = self._outcome(answering, served)
-        first_token_ms, max_gap_ms = self._timing(start, models, answering)
-        charges = self._charges(models, answering)
+        times = [*(self._times or ()), *(stream.last for stream in own)]
+        streams = [stream.row for stream in own]
+        # A served stream can begin long before its prompt, but a side call is part of the work.
+        ahead = [each.time for each in streams if prompt is None or each.purpose == SIDE]
+        start = min([times[0], *ahead])
+        attempts = [stream.row for call in answering for stream in call]
+        deciding = deciding_stream(answering)
+        naming: list[Stream | AgentReports] = [self._logged, self._streamed, *attempts, *streams]
+        if deciding and deciding.purpose in (MAIN, SUB_AGENT):
+            naming[:0] = [deciding, *attempts[::-1]]
+        outcome, error = self._outcome(deciding, streams)
+        first_token_ms, max_gap_ms = self._timing(start, attempts)
         return Turn(
             time=start,
             sid=self._key.sid,
             turn_id=self._key.turn_id,
-            user_msg_hash=self._hash,
-            prompt=self._prompt,
+            user_msg_hash=prompt.hash if prompt else self._hash,
+            prompt=prompt.text if prompt else None,
             model=_first(each.model for each in naming),
             outcome=outcome,
             error=error,
-            stop_reason=answering[-1].stop_reason if answering else None,
+            stop_reason=deciding.stop_reason if deciding else None,
             retries=sum(len(call) - 1 + (call[0].row.attempt > 1) for call in calls),
             dropped=self._dropped,
             first_token_ms=first_token_ms,
             max_gap_ms=max_gap_ms,
             duration_ms=ms_between(start, max(times)),
+            wait_ms=self._wait(start, answering),
             tags=self._tags,
             streams=streams,
             charges=charges,
+            _place=self.place,
             _own=prices,
             **self._origin,
             **token_sums(charges),
         )
 
-    def _charges(self, models: list[Stream], answering: list[Stream]) -> list[Charge]:
-        """From the first to report any usage. If none does, the calls that should have."""
-        received = _charges_of(models)
-        if any(charge.usage or charge.billing.raw_usage for charge in received):
-            return received
-        return self._logged.charges or self._streamed.charges or _charges_of(answering)
+    def _charges(
+        self, own: list[StreamDraft], answering: list[Call]
+    ) -> tuple[list[Charge], tuple[AgentReports, ...]]:
+        """From the first to report any usage, with the agent's reports that the row rests on."""
+        both, logged = (self._logged, self._streamed), self._logged
+        models = [stream for stream in own if is_from_a_model(stream.row)]
+        metered = [each for each in models if each.row.usage or each.row._billing.raw_usage]
+        received = charges_of(stream.row for stream in models)
+        if not metered:
+            others = (stream.row for call in answering for stream in call)
+            return logged.charges or self._streamed.charges or received or charges_of(others), both
+        has_answer = any(each.row.purpose != SIDE and each.row.model for each in metered)
+        if has_answer and not logged.names_model:
+            return received, ()
+        reported = logged.charges if has_answer else logged.charges or self._streamed.charges
+        if not (further := not_among(reported, metered)):
+            return received, () if has_answer else both
+        told = {family_of(charge.model) for charge in further}
+        received = [each for each in received if each.usage or family_of(each.model) not in told]
+        return received + further, both
 
-    def _outcome(self, answering: list[Stream], served: list[Stream]) -> tuple[str, str | None]:
-        """The agent's word counts first, then the last attempt, then what it served of that."""
-        running = [stream for stream in answering if stream.outcome == UNFINISHED]
-        deciding = running[:1] + answering[-1:] + served[-1:]
-        failed = next((stream for stream in deciding if stream.outcome != COMPLETE), None)
+    def _outcome(self, deciding: Stream | None, streams: list[Stream]) -> tuple[str, str | None]:
+        """The agent's word counts first, then its calls, then what it served of them."""
+        failed = deciding if deciding and deciding.outcome != COMPLETE else None
+        if deciding and not failed:
+            running = [e for e in streams if e.purpose == SUB_AGENT and e.outcome == UNFINISHED]
+            served = [stream for stream in streams if stream.direction == "served"]
+            failed = next((e for e in running + served[-1:] if e.outcome != COMPLETE), None)
         outcome = failed.outcome if failed else COMPLETE if deciding else UNFINISHED
         outcome = self._logged.ending or self._streamed.ending or outcome
         error = (failed.error if failed else None) or self._logged.error or self._streamed.error
         return outcome, None if outcome == COMPLETE else error
 
-    def _timing(
-        self, start: datetime, models: list[Stream], answering: list[Stream]
-    ) -> tuple[float | None, float | None]:
+    def _timing(self, start: datetime, attempts: list[Stream]) -> tuple[float | None, float | None]:
         """The time to the first token, and the longest stall."""
-        if all(stream.first_token_ms is None for stream in models):
+        if all(each.first_token_ms is None or each.purpose in (None, SIDE) for each in attempts):
             for reports in (self._logged, self._streamed):
                 if reports.first_token:
                     return ms_between(start, reports.first_token), reports.max_gap_ms
-        first = _first(stream.first_token_ms for stream in answering)
-        return first, known_max(stream.max_gap_ms for stream in answering)
+        first = _first(stream.first_token_ms for stream in attempts)
+        return first, known_max(stream.max_gap_ms for stream in attempts)
 
-
-def _charges_of(streams: list[Stream]) -> list[Charge]:
-    return [charge for stream in streams if (charge := charge_of(stream))]
+    def _wait(self, start: datetime, answering: list[Call]) -> float | None:
+        """A conversation's answer is its last call: those before it asked for tools."""
+        answers = {call[-1].conversation: call[-1] for call in answering}.values()
+        rows = [e.row if e.row.first_token_ms is not None else e.ending.row for e in answers]
+        waits = [
+            (row.time - start).total_seconds() * 1000 + row.first_token_ms
+            for row in rows
+            if row.first_token_ms is not None
+        ]
+        said = self._logged.first_text or self._streamed.first_text
+        if said and not (waits and rows[0].purpose == MAIN):
+            return ms_between(start, said)
+        return round(max(0.0, min(waits)), 3) if waits else None
 
 
 def _first(values: Iterable[T | None]) -> T | None:

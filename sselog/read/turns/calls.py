@@ -17,6 +17,8 @@ _MOST_CANDIDATES = 64
 
 
 def calls_of(oldest_first: Sequence[StreamDraft]) -> list[Call]:
+    if all(stream.row.outcome in ANSWERED for stream in oldest_first):
+        return [[stream] for stream in oldest_first]
     retry_of: dict[StreamDraft, StreamDraft] = {}
     # An SDK numbers its own retries, so they are certain and choose first. A request that the
     # program sends again is a first attempt.
@@ -27,7 +29,7 @@ def calls_of(oldest_first: Sequence[StreamDraft]) -> list[Call]:
                 same, unknown = unanswered[stream.request], unanswered[UNKNOWN_REQUEST]
                 if earlier := _take(same, stream) or _take(unknown, stream):
                     retry_of[earlier] = stream
-            if stream.row.outcome not in ANSWERED and stream not in retry_of:
+            if stream.ending.row.outcome not in ANSWERED and stream not in retry_of:
                 unanswered[stream.request].append(stream)
     retries = set(retry_of.values())
     return [list(_attempts(first, retry_of)) for first in oldest_first if first not in retries]
@@ -58,10 +60,10 @@ def _had_failed(earlier: StreamDraft, stream: StreamDraft) -> bool:
     """By the time that the stream began."""
     if earlier.error_at is not None and earlier.error_at < (stream.start_at or 0):
         return True  # though its response may have been closed later
-    return earlier.streams_begun <= stream.number and _is_failure(earlier.row)
+    return earlier.streams_begun <= stream.number and is_failure(earlier.row)
 
 
-def _is_failure(row: Stream) -> bool:
+def is_failure(row: Stream) -> bool:
     if row.outcome == "abandoned":  # an answer that had begun may have been left on purpose
         return not row.events or (bool(row.dialect) and row.first_token_ms is None)
     return row.outcome in ("error", "truncated")

@@ -177,7 +177,8 @@ def detail_paths() -> dict[str, list[tuple[list[Any], str]]]:
         if extractor.api_flavor in _EXTRACTORS.get(provider.id, ())
         for mapping in extractor.mappings
     ]
-    # It has prices for these, but no paths: gateways' images, and Gemini's Interactions.
+    # It has prices for these, but no paths: file searches, gateways' images, and Interactions.
+    known.append((["server_tool_use", "file_search_requests"], "storage_searches"))
     known.append((["prompt_tokens_details", "image_tokens"], "input_image_tokens"))
     known.append((["completion_tokens_details", "image_tokens"], "output_image_tokens"))
     for kind in ("audio", "image", "video"):

@@ -15,6 +15,7 @@ from sselog.protocol.dialects.base import (
     as_text,
     pieces,
 )
+from sselog.protocol.requests import new_messages, tool_results
 from sselog.read.record import Record
 from sselog.read.turns.locate import Location, Recent, TurnKey
 from sselog.read.turns.logged import LoggedEvents, is_speech
@@ -31,6 +32,7 @@ class Addition(NamedTuple):
     replaces: bool = False  # everything that the stream has added so far
     in_dialect: bool = False  # the event is a known provider's, even if it adds nothing
     is_unread: bool = False  # it may say something, in a dialect that is not known
+    response_id: str | None = None
 
 
 class Content:
@@ -82,9 +84,8 @@ def _from_provider(interpreter: Interpreter, found: list[Piece]) -> Addition:
         if not (fmt.HIDDEN_MARKER.search if piece.by_provider else is_hidden)(piece.text)
     ]
     is_known = interpreter.dialect.name is not None
-    return Addition(
-        visible, in_dialect=is_known, is_unread=not (is_known or interpreter.dialect.error)
-    )
+    is_unread = not (is_known or interpreter.dialect.error)
+    return Addition(visible, 0, False, is_known, is_unread, interpreter.dialect.response_id)
 
 
 def is_hidden(value: Any) -> bool:
@@ -113,10 +114,28 @@ class Prompts:
         return found
 
 
+def prompt_and_keys(record: Record) -> tuple[str, Json]:
+    """A user message's text, also if it was logged as bare text with `sse=`, and its payload."""
+    if isinstance(data := record.data, str):
+        return data, {}
+    keys = as_object(data)
+    return fmt.message_of(data), as_object(keys.get("payload")) or keys
+
+
 def prompt_of(record: Record) -> str:
-    """A user message's text, also if it was logged as bare text with `sse=`."""
-    data = record.data
-    return data if isinstance(data, str) else fmt.message_of(data)
+    return prompt_and_keys(record)[0]
+
+
+def instructions_in(messages: list[Json]) -> list[str]:
+    """What the user's side says beside tools' results, in a request that brings some."""
+    if not tool_results(new := new_messages(messages)):
+        return []
+    found = []
+    for message in new:
+        if message.get("role", "user" if "parts" in message else None) == "user":
+            content = message.get("content", message.get("parts"))
+            found += [as_text(content), *(as_text(e.get("text")) for e in as_objects(content))]
+    return [text for text in found if text.strip()]
 
 
 def _whole_answer(payload: Json) -> list[Piece]:

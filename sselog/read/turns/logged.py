@@ -36,6 +36,14 @@ def is_speech(event: str) -> bool:
     return event in _DELTAS or event in _SPEECH
 
 
+def is_text(event: str) -> bool:
+    return (_DELTAS.get(event) or _SPEECH.get(event)) == "text"
+
+
+def is_of_a_tool(event: str) -> bool:
+    return "exec" in event or "tool" in event or "patch" in event
+
+
 class LoggedEvents:
     """The state of one turn's logged events."""
 
@@ -98,7 +106,7 @@ class LoggedEvents:
         family, _, stage = event.removeprefix("turn.").replace("_", ".").rpartition(".")
         if event in ("turn.tool_call", "turn.tool.call"):
             family, stage = "tool", "begin"
-        if not ("exec" in family or "tool" in family or "patch" in family):
+        if not is_of_a_tool(family):
             return self.part, []
         about = payload["invocation"] if isinstance(payload.get("invocation"), dict) else payload
         name = _first_text(about, "name", "tool") or family.partition(".")[0]

@@ -16,6 +16,7 @@ from sselog.read.turns.cost import Cost, cost_of, sum_of
 COMPLETE = "complete"
 ANSWERED = (COMPLETE, "length", "refused")
 UNFINISHED = "unfinished"
+MAIN, SUB_AGENT, SIDE = "main", "sub-agent", "side"
 TOKEN_KEYS = tuple(Usage.__annotations__)
 
 N = TypeVar("N", int, float)
@@ -49,6 +50,7 @@ class Stream:
     streamed: bool = True
     purpose: str | None = None  # of a call to a model: "main", "sub-agent" or "side"
     agent: str | None = None  # the name of the sub-agent that made it
+    _is_counted: bool = field(default=True, repr=False)  # else another stream has its usage
     _billing: Billing = field(default=Billing(), repr=False)
     _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
 
@@ -111,6 +113,7 @@ class Turn:
     tags: dict[str, str] = field(default_factory=dict)
     streams: list[Stream] = field(repr=False)
     charges: list[Charge] = field(repr=False)
+    _place: int | None = field(default=None, repr=False)  # in a session whose turns' ids repeat
     _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
 
     @property
@@ -150,25 +153,34 @@ class Turn:
         return {"t": utc_text(self.time), **plain, "streams": len(self.streams), **derived}
 
 
-_NOT_PLAIN = ("time", "streams", "charges", "_own")
+_NOT_PLAIN = ("time", "streams", "charges", "_place", "_own")
 _PLAIN_FIELDS = [*(f.name for f in fields(Turn) if f.name not in _NOT_PLAIN), "cost"]
 _DERIVED = ("cost_source", "unpriced_calls", "unpriced_reason", "cache_share")
 
 
 def charge_of(stream: Stream) -> Charge | None:
     """None for what costs nothing: a request that was refused or never sent, or not to a model."""
+    if not stream._is_counted:
+        return None
     if not (stream.usage or stream._billing.raw_usage):
         never_sent = stream.status is None and _NEVER_SENT.match(stream.error or "")
         if never_sent or (stream.status or 0) >= 300 or not is_from_a_model(stream):
             return None
-    return Charge(stream.model, stream.url, stream.time, stream.usage, stream._billing, stream.agent)
+    return Charge(
+        stream.model, stream.url, stream.time, stream.usage, stream._billing, stream.agent
+    )
 
 
 def cost_in(turn: Turn, charges: list[Charge] | None = None) -> Cost:
     """Of all its charges, or of these."""
-    if charges is None or len(charges) == len(turn.charges):
+    if charges is None or charges == turn.charges:
         return turn._cost
     return sum_of([cost_of(charge, turn._own.prices) for charge in charges])
+
+
+def number_of(turn: Turn) -> str:
+    """For the screen. Each process counts for itself, so where ids repeat, this is `#N`."""
+    return f"#{turn._place}" if turn._place else turn.turn_id
 
 
 def token_sums(charges: Iterable[Charge]) -> dict[str, Any]:

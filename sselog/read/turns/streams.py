@@ -1,16 +1,18 @@
 """Builds the row of one stream from its records."""
 
+import re
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, cast
 
 from sselog import format as fmt
-from sselog.protocol.dialects.base import Json, Usage, as_count, as_object, as_text
+from sselog.protocol.dialects.base import Json, Usage, as_count, as_object, as_objects, as_text
+from sselog.protocol.requests import latest_prompt, new_messages, tool_results
 from sselog.protocol.summary import StreamSummary, revised
 from sselog.read.record import Record
 from sselog.read.turns.charges import Billing, ReadersPrices
 from sselog.read.turns.locate import TurnKey
-from sselog.read.turns.model import ANSWERED, TOKEN_KEYS, UNFINISHED, Stream
+from sselog.read.turns.model import ANSWERED, MAIN, TOKEN_KEYS, UNFINISHED, Stream
 
 
 class RequestKey(NamedTuple):
@@ -22,10 +24,41 @@ class RequestKey(NamedTuple):
 
 
 UNKNOWN_REQUEST = RequestKey(None, None, "")
+_ID_IN_URL = re.compile(r"/(?:responses|interactions)/([^/?]+)(?:\?|$)")
+
+
+class Agent(NamedTuple):
+    """A sub-agent."""
+
+    id: str
+    name: str
+    parent: str  # the id of the sub-agent that started it, if one did
+    tool_call: str  # the id of the tool call that did
+
+
+def agent_in(start: Json) -> Agent | None:
+    if not (given := start.get("agent")):
+        return None
+    id_, name, parent, tool_call = map(as_text, map(as_object(given).get, Agent._fields))
+    return Agent(id_ or name, name or "agent", parent, tool_call)
 
 
 class StreamDraft:
     """A stream belongs to the turn of its last record: a served one starts before its prompt."""
+
+    # Most streams keep these, and building a row is quicker for not setting them.
+    name = ""  # its id, or the stand-in for it
+    method: str | None = None  # None if the program handed the stream over
+    response_id: str | None = None
+    agent: Agent | None = None
+    declared: str | None = None  # the purpose that the writer gave it
+    has_tools = brings_results = False
+    is_unexplained = True  # nothing is known of what it asked
+    original: "StreamDraft | None" = None  # the stream whose answer it has too
+    resumes = False  # it goes on where that one stopped
+    resumed_by: "StreamDraft | None" = None
+    _prompt: int | None = None  # the hash of the one that it sent, if the writer did not judge
+    question: int | None = None  # equal for requests that differ only in their model
 
     def __init__(
         self, record: Record, turn: TurnKey, number: int = 0, prices: ReadersPrices | None = None
@@ -38,14 +71,24 @@ class StreamDraft:
         self.start_at: int | None = None  # the `data_count` of its start
         self.error_at: int | None = None  # and of the event that reported an error
         self.request = UNKNOWN_REQUEST
+        self.conversation: object = record.stream or number
         self.started = self.ended = False
         self._events: list[Record] = []  # not interpreted yet, because an end may sum them up
         self._summary: StreamSummary | None = None
 
-    def add(self, record: Record, turn: TurnKey) -> None:
+    @property
+    def ending(self) -> "StreamDraft":
+        """The stream that tells how its answer ended."""
+        return self.resumed_by or self
+
+    def sends(self, prompt: str | None) -> bool:
+        return self.declared == MAIN or self._prompt == hash((prompt or "").strip())
+
+    def add(self, record: Record, turn: TurnKey, start: Json | None = None) -> None:
+        """`start` is the payload of a `sselog.stream_start`, if that is parsed already."""
         if record.event == fmt.STREAM_START:
             self.start_at = record.data_count
-            self._start(record.time, record.payload)
+            self._start(record.time, start or record.payload)
         elif self.ended:
             return
         elif record.event == fmt.STREAM_END:
@@ -80,6 +123,26 @@ class StreamDraft:
         row.attempt = as_count(payload.get("attempt")) or 1
         row.streamed &= payload.get("streamed") is not False
         self.request = RequestKey(row.direction, model, as_text(payload.get("fingerprint")))
+        if agent := agent_in(payload):
+            self.agent, row.agent = agent, agent.name
+        if row.url:
+            self._note_request(row.url, payload)
+
+    def _note_request(self, url: str, payload: Json) -> None:
+        self.method = as_text(payload.get("method")) or "POST"
+        if self.method == "GET" and (named := _ID_IN_URL.search(url)):
+            self.response_id = named[1]
+        if parts := as_object(payload.get("parts")):
+            self.has_tools = "tools" in parts
+            self.question = hash(repr(parts | {"model": None}))
+        self.declared = as_text(payload.get("purpose")) or None
+        self.is_unexplained = "purpose" not in payload
+        if continues := as_text(payload.get("continues")):
+            self.conversation = continues
+        elif not self.declared and (messages := as_objects(payload.get("messages"))):
+            self.brings_results = bool(tool_results(new_messages(messages)))
+            if self.is_unexplained and (prompt := latest_prompt(messages)):  # an older log
+                self._prompt, self.is_unexplained = hash(prompt.text.strip()), False
 
     def _add_event(self, record: Record) -> None:
         if self._summary is None:
@@ -105,6 +168,7 @@ class StreamDraft:
         row, get = self.row, summary.get
         row.outcome = as_text(get("outcome")) or "unknown"
         row.model = as_text(get("model")) or row.model
+        self.response_id = self.response_id or as_text(get("response_id")) or None
         row.dialect = as_text(get("dialect")) or None
         row.error = as_text(get("error")) or None
         row.stop_reason = as_text(get("stop_reason")) or None

@@ -1,17 +1,21 @@
 """What was said in a turn, in order: prompts, reasoning, answers, tool calls and their results."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from sselog import format as fmt
 from sselog.protocol.answer import Answer, Call
 from sselog.protocol.dialects.base import Json, as_objects
 from sselog.protocol.dialects.stop_reasons import OUTCOMES
-from sselog.protocol.requests import ToolResult, tool_results
+from sselog.protocol.requests import ToolResult, latest_prompt, tool_results
 from sselog.read.record import Record
+from sselog.read.turns.branches import Branch, branches_of
 from sselog.read.turns.build import BuiltTurn
-from sselog.read.turns.content import Content, Prompts, is_hidden, prompt_of
+from sselog.read.turns.content import Content, Prompts, instructions_in, is_hidden, prompt_of
 from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream, Turn, is_from_a_model
+from sselog.read.turns.streams import StreamDraft
 from sselog.units import counted
 
 
@@ -31,17 +35,24 @@ class Step:
     """One thing that was said. A "failure" tells how a stream went wrong.
 
     A "choice" is a further answer to the same request, and a "note" is a remark of sselog's.
+    An "instruction" came with tools' results. An "agent" heads the steps of a sub-agent, and a
+    "side" is all that some side calls said.
     """
 
     kind: Literal[
         "prompt", "reasoning", "text", "refusal", "tool_call", "provider_call", "choice",
-        "failure", "note",
+        "failure", "note", "instruction", "agent", "side",
     ]  # fmt: skip
     text: str = ""
     call: ToolCall | None = None
     retried: bool = False  # part of an attempt that failed and was made again
     choice: Json | None = None
-    agent: str | None = None  # the name of the sub-agent that said it
+    branch: Branch | None = None  # None for the main agent
+
+    @property
+    def agent(self) -> str | None:
+        """The name of the sub-agent that said it."""
+        return self.branch.name if self.branch else None
 
 
 @dataclass
@@ -49,7 +60,8 @@ class Transcript:
     """A turn's row, and what was said in it."""
 
     turn: Turn
-    steps: list[Step]
+    steps: list[Step]  # a sub-agent's follow the tool call that started it
+    time_ms: dict[str, int] | None = None  # where the time went, if that was asked for
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -60,15 +72,38 @@ class Transcript:
         return "\n\n".join(step.text for step in self._of(kind))
 
     def as_dict(self) -> Json:
-        said: Json = {kind: self.joined(kind) for kind in ("text", "reasoning", "refusal")}
-        said["tool_calls"] = list(map(vars, self.tool_calls))
-        said["provider_tool_calls"] = [vars(step.call) for step in self._of("provider_call")]
-        said["choices"] = [step.choice for step in self._of("choice")]
-        said["notes"] = [step.text for step in self._of("note")]
-        return self.turn.as_dict() | said
+        by_branch: defaultdict[Branch | None, list[Step]] = defaultdict(list)
+        for step in self.steps:
+            by_branch[step.branch].append(step)
+        whole = self.turn.as_dict() | Transcript(self.turn, by_branch[None])._said(None)
+        whole |= {"side_calls": [], "time_ms": self.time_ms}
+        nodes: dict[Branch | None, Json] = {None: whole}
+        for branch, steps in by_branch.items():
+            if branch and branch.name is None:
+                whole["side_calls"].append(branch.as_dict() | {"text": steps[0].text})
+            elif branch:
+                own = Transcript(self.turn, steps)
+                prompt = next((step.text for step in own._of("prompt", branch)), None)
+                about = {"name": branch.name, "tool_call": branch.tool_call, "prompt": prompt}
+                nodes[branch] = about | branch.as_dict() | own._said(branch)
+                nodes.get(branch.parent, whole)["agents"].append(nodes[branch])
+        return whole
 
-    def _of(self, kind: str) -> list[Step]:
-        return [step for step in self.steps if step.kind == kind and not step.retried]
+    def _said(self, branch: Branch | None) -> Json:
+        def of(kind: str) -> list[Step]:
+            return self._of(kind, branch)
+
+        kinds = ("text", "reasoning", "refusal")
+        said: Json = {kind: "\n\n".join(step.text for step in of(kind)) for kind in kinds}
+        said["tool_calls"] = [vars(step.call) for step in of("tool_call")]
+        said["provider_tool_calls"] = [vars(step.call) for step in of("provider_call")]
+        said["choices"] = [step.choice for step in of("choice")]
+        said["notes"] = [step.text for step in of("note")]
+        said["instructions"] = [step.text for step in of("instruction")]
+        return said | {"agents": []}
+
+    def _of(self, kind: str, branch: Branch | None = None) -> list[Step]:
+        return [s for s in self.steps if s.kind == kind and s.branch is branch and not s.retried]
 
 
 @dataclass
@@ -79,78 +114,170 @@ class _Part:
     stream: str | None = None
     answer: Answer = field(default_factory=Answer)
     results: list[ToolResult] = field(default_factory=list)  # that its request carried
+    asked: list[Step] = field(default_factory=list)  # and what else that said
+
+
+_Placed = tuple[tuple[int, ...], Step]  # with a key that sorts it into the tree
 
 
 class TranscriptBuilder:
-    """Feed it one turn's records, in order."""
+    """Feed it one turn's records, in order. With `served`, only what was served is the answer."""
 
-    def __init__(self, turn: BuiltTurn) -> None:
+    def __init__(self, turn: BuiltTurn, *, served: bool = False) -> None:
         self._turn, self._content, self._prompts = turn, Content(), Prompts()
+        self._served, self._prompts_seen = served, 0
         self._parts: dict[object, _Part] = {}
-        self._unread: set[str] = set()  # streams
+        self._unread: defaultdict[str, list[str]] = defaultdict(list)  # with `served`, their data
         self._read: set[str] = set()
+        self._first_seen_in: dict[tuple[str, str], str] = {}  # the events of resumed streams
+
+    @cached_property
+    def _retries(self) -> set[StreamDraft]:
+        return {attempt for call in self._turn.calls for attempt in call[1:]}
 
     def add(self, record: Record, stream: str | None) -> None:
         parts = self._parts
         if self._prompts.is_prompt(record):
-            parts[len(parts)] = _Part(prompt=prompt_of(record))
+            if self._prompts_seen not in self._turn.side_prompts:
+                parts[len(parts)] = _Part(prompt=prompt_of(record))
+            self._prompts_seen += 1
             return
-        added = self._content.added_by(record, (self._turn.key, stream))
-        if stream and (added.pieces or added.is_unread):
-            (self._read if added.pieces else self._unread).add(stream)
-        if added.replaces:
-            for earlier in parts.values():
-                if earlier.stream == stream:
-                    earlier.answer = Answer()
-        if added.pieces or record.event in (fmt.STREAM_START, fmt.STREAM_END):
-            served = (
-                record.event == fmt.STREAM_START and record.payload.get("direction") == "served"
-            )
-            if served:  # it may start before the prompt that it answers
+        draft = self._turn.streams[stream] if stream else None
+        is_served = bool(draft and draft.row.direction == "served")
+        if self._served and not is_served:
+            return
+        if draft and (draft.original or draft.resumed_by):
+            if not self._is_news(record, draft):
                 return
+            stream = (draft.original or draft).name
+        added = self._content.added_by(record, (self._turn.key, stream))
+        if stream and added.pieces:
+            self._read.add(stream)
+        elif stream and added.is_unread:
+            self._unread[stream] += [fmt.data_of(record.line)] * self._served
+        if added.replaces:
+            whole = "".join(piece.text for piece in added.pieces if piece.kind == "text")
+            for earlier in parts.values():
+                is_the_rest = draft and draft.resumes and not whole.startswith(earlier.answer.text)
+                if earlier.stream == stream and not is_the_rest:
+                    earlier.answer = Answer()
+        is_start = record.event == fmt.STREAM_START
+        if is_start and is_served:  # it may start before the prompt that it answers
+            return
+        if added.pieces or is_start or record.event == fmt.STREAM_END:
             if (part := parts.get((stream, added.part))) is None:
                 part = parts[stream, added.part] = _Part(stream=stream)
             part.answer.add(added.pieces)
-            if record.event == fmt.STREAM_START:
-                part.results = tool_results(as_objects(record.payload.get("messages")))
+            if is_start and draft:
+                self._add_request(part, draft, as_objects(record.payload.get("messages")))
+
+    def _is_news(self, record: Record, draft: StreamDraft) -> bool:
+        """For the streams that share an answer. A resumed one reads as a single stream."""
+        if draft.original and not (draft.resumes and record.event != fmt.STREAM_START):
+            return False
+        if record.event.startswith(fmt.RESERVED_PREFIX):
+            return record.event != fmt.STREAM_END
+        event = ((draft.original or draft).name, record.line)
+        return self._first_seen_in.setdefault(event, draft.name) == draft.name
+
+    def _add_request(self, part: _Part, draft: StreamDraft, messages: list[Json]) -> None:
+        part.results = tool_results(messages)
+        if draft in self._retries:
+            return
+        told = instructions_in(messages) if part.results else []
+        said = {each.prompt for each in self._parts.values()} if told else ()
+        part.asked = [Step("instruction", text) for text in told if text not in said]
+        if draft.agent and not told and (prompt := latest_prompt(messages)) and prompt.is_new:
+            part.asked = [Step("prompt", prompt.text)]
 
     def finish(self) -> Transcript:
-        parts, drafts = list(self._parts.values()), self._turn.streams
-        streams = [drafts[part.stream].row if part.stream else None for part in parts]
-        ranks = list(map(_rank, streams))
-        retried = {id(attempt.row) for call in self._turn.calls for attempt in call[:-1]}
+        branches = {} if self._served else branches_of(self._turn)
+        groups: dict[Branch | None, dict[int, _Part]] = {None: {}}
+        for at, part in enumerate(self._parts.values()):
+            groups.setdefault(branches.get(part.stream or ""), {})[at] = part
+        retried = {attempt for call in self._turn.calls for attempt in call[:-1]}
+        said = {branch: self._steps_of(parts, retried) for branch, parts in groups.items()}
+        steps = _as_a_tree(said, {branch: min(at, default=0) for branch, at in groups.items()})
+        has_answer = any(step.kind == "text" for _, step in said[None])
+        if unread := self._count_unread(has_answer=has_answer):
+            note = f"The content of {counted(unread, 'stream')} was not read: unknown dialect."
+            steps.append(Step("note", note))
+        if self._served and all(each.direction != "served" for each in self._turn.row.streams):
+            steps.append(Step("note", "No served stream was recorded in this turn."))
+        return Transcript(self._turn.row, steps)
+
+    def _steps_of(self, placed: dict[int, _Part], retried: set[StreamDraft]) -> list[_Placed]:
+        """Of one agent, or of some side calls."""
+        parts = list(placed.values())
+        drafts = [self._turn.streams[part.stream] if part.stream else None for part in parts]
+        ranks = [_rank(draft.ending.row if draft else None) for draft in drafts]
         last_parts = {part.stream: part for part in parts}
-        said = [_steps(part) for part in parts]
+        said = [_steps(part) or self._as_sent(part.stream) for part in parts]
         best: dict[str, int] = {}
         for rank, steps in zip(ranks, said, strict=True):
             best |= {step.kind: min(rank, best.get(step.kind, rank)) for step in steps}
         calls = _ToolCalls()
-        kept: list[Step] = []
-        for part, stream, rank, steps in zip(parts, streams, ranks, said, strict=True):
+        kept: list[_Placed] = []
+        for at, part, draft, rank, steps in zip(placed, parts, drafts, ranks, said, strict=True):
             calls.answer(part.results)
-            if stream and last_parts[part.stream] is part:
+            kept += [((at, 0), step) for step in part.asked]
+            if draft and last_parts[part.stream] is part:
+                stream = draft.ending.row
                 if stream.outcome not in (COMPLETE, UNFINISHED):
                     steps.append(Step("failure", failure_of(stream.outcome, reason_of(stream))))
                 if note := note_on(stream):
                     steps.append(Step("note", note))
-            for step in steps:
-                step.retried = id(stream) in retried
+            for number, step in enumerate(steps, 1):
+                step.retried = draft in retried
                 is_best = rank == best.get(step.kind, rank)
                 if step.call and step.kind == "tool_call" and not step.retried:
                     is_best = calls.add(step.call, is_best=is_best)
                 if is_best:
-                    kept.append(step)
-        if unread := self._count_unread(has_answer="text" in best):
-            note = f"The content of {counted(unread, 'stream')} was not read: unknown dialect."
-            kept.append(Step("note", note))
-        return Transcript(self._turn.row, kept)
+                    kept.append(((at, number), step))
+        return kept
+
+    def _as_sent(self, stream: str | None) -> list[Step]:
+        """A served stream in no known dialect, with a line for each event."""
+        lines = self._unread.get(stream or "") if stream not in self._read else None
+        return [Step("text", "\n".join(lines))] if lines else []
 
     def _count_unread(self, *, has_answer: bool) -> int:
         """What the program served only repeats an answer that the turn has from elsewhere."""
         return sum(
             not row.dialect and not (has_answer and row.direction == "served")
-            for row in (self._turn.streams[name].row for name in self._unread - self._read)
+            for row in (self._turn.streams[name].row for name in self._unread.keys() - self._read)
         )
+
+
+def _as_a_tree(
+    said: dict[Branch | None, list[_Placed]], began: dict[Branch | None, int]
+) -> list[Step]:
+    """Each branch goes below the tool call that started it, or else where it began."""
+    if len(said) == 1:
+        return [step for _, step in said[None]]
+    placed: list[_Placed] = []
+    roots: dict[Branch | None, tuple[int, ...]] = {}
+    calls: defaultdict[tuple[Branch | None, str | None], list[tuple[int, ...]]] = defaultdict(list)
+    for branch, steps in said.items():
+        root: tuple[int, ...] = ()
+        if branch:
+            at = began[branch]
+            earlier = [key for key in calls[branch.parent, branch.tool_call] if key[0] < at]
+            root = (*roots.get(branch.parent, ()), *(earlier[-1] if earlier else (at, 0)), at)
+            head = Step("agent", branch.name or "")
+            if branch.name is None:
+                texts = [
+                    s.text for _, s in steps if s.kind in ("text", "refusal") and not s.retried
+                ]
+                head, steps = Step("side", "\n\n".join(texts)), []
+            steps = [((), head), *steps]
+        roots[branch] = root
+        for key, step in steps:
+            step.branch = branch
+            placed.append(((*root, *key), step))
+            if step.call and step.call.id:
+                calls[branch, step.call.id].append(key)
+    return [step for _, step in sorted(placed, key=lambda each: each[0])]
 
 
 class _ToolCalls:

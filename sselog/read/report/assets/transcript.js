@@ -9,12 +9,15 @@ const STEP_TITLES = {
   provider_call: "Tool run by the provider",
   choice: "Further answer",
   failure: "Failure",
+  instruction: "Instruction",
+  side: "Side call",
 };
 
 function phaseName(phase) {
   if (phase.kind === "tool") return `Tool ${phase.name ?? "time"}`;
   if (phase.kind === "served") return "Served stream";
-  const name = phase.name ?? (phase.kind === "speech" ? "Answer" : "Stream");
+  const owner = phase.purpose ? `${phase.agent ?? "Side call"}: ` : "";
+  const name = owner + (phase.name ?? (phase.kind === "speech" ? "Answer" : "Stream"));
   return phase.attempt > 1 ? `${name}, attempt ${phase.attempt}` : name;
 }
 
@@ -48,8 +51,9 @@ function stepView(step, query) {
   if (step.kind === "gap" || step.kind === "note") return make("p.gap", step.text);
   const title = make(
     "h3",
-    STEP_TITLES[step.kind],
+    step.agent && step.kind === "text" ? "Reply" : STEP_TITLES[step.kind],
     step.name && make("code", highlighted(step.name, query)),
+    step.agent && make("span", `in the sub-agent ${step.agent}`),
     step.retried && make("span", "in an attempt that was retried"),
   );
   const body =
@@ -59,7 +63,8 @@ function stepView(step, query) {
           step.result != null && [make("h3", "Result"), passage("pre", step.result || "(empty)", query)],
         ]
       : Object.assign(passage("div.said", step.text, query), { dir: "auto" });
-  return make(`section.step.is-${step.kind}${step.retried ? ".retried" : ""}`, title, body);
+  const marks = (step.retried ? ".retried" : "") + (step.agent || step.kind === "side" ? ".aside" : "");
+  return make(`section.step.is-${step.kind}${marks}`, title, body);
 }
 
 function turnView(turn, query) {
@@ -72,7 +77,7 @@ function turnView(turn, query) {
     fact("Model", turn.model ?? UNKNOWN),
     fact("Tokens in", count(turn.input)),
     fact("Tokens out", count(turn.output)),
-    fact("Cost", dollars(turn.cost)),
+    fact("Cost", dollars(knownCost([turn])), turn.unpriced && make("span.quiet", ` ${unpricedNote([turn])}`)),
   );
   const steps = [
     ...(turn.steps ?? [

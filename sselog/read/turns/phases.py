@@ -5,20 +5,22 @@ its logged call to its logged result. If only the result is logged, it has run s
 came before. If neither is, it fills the pause between a model's call and the next request.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_objects
-from sselog.protocol.requests import tool_results
+from sselog.protocol.requests import new_messages, tool_results
 from sselog.read.record import Record
+from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.logged import LoggedEvents, is_speech
-from sselog.read.turns.model import COMPLETE, Stream, Turn, is_from_a_model, ms_between
-from sselog.read.turns.transcript import Transcript
+from sselog.read.turns.model import COMPLETE, MAIN, SIDE, Stream, Turn, ms_between
+from sselog.read.turns.transcript import Transcript, TranscriptBuilder
 
 STALL_MS = 1000
+_USES = ("streaming", "waiting", "retries", "tools")
 
 Phase = Json  # times are milliseconds since the turn began
 
@@ -69,20 +71,28 @@ class PhaseBuilder:
             if event.startswith("turn."):
                 self._add_logged(record)
         elif event == fmt.STREAM_START:
-            if tool_results(as_objects(record.payload.get("messages"))[-1:]):
+            if tool_results(new_messages(as_objects(record.payload.get("messages")))):
                 self._carry_results.add(stream)
         elif not event.startswith(fmt.RESERVED_PREFIX):
             self._streams[stream].add(time)
 
-    def finish(self, said: Transcript, streams: dict[str, Stream]) -> list[Phase]:
+    def finish(self, said: Transcript, built: BuiltTurn) -> list[Phase]:
         turn = said.turn
+        streams = {
+            name: each.row
+            for name, each in built.streams.items()
+            if each.turn == built.key and (each.resumes or not each.original)
+        }
         answers = {name: self._of_stream(turn, name, row) for name, row in streams.items()}
         phases = list(answers.values())
-        if all(phase["first"] is None for phase in phases):
+        for call in built.calls:
+            for attempt in call[:-1]:
+                answers[attempt.name]["retried"] = answers[call[-1].name]["start"]
+        if all(phase["first"] is None or "purpose" in phase for phase in phases):
             phases += [_of_speech(turn, *each) for each in self._speech]
         names = {call.id: call.name for call in said.tool_calls if call.id}
         tools = [_of_tool(turn, run, names) for run in self._tools.values()]
-        models = [name for name, row in streams.items() if is_from_a_model(row)]
+        models = [name for name, row in streams.items() if row.purpose == MAIN]
         for earlier, later in pairwise(sorted(models, key=lambda name: streams[name].time)):
             start, end = answers[earlier]["end"], answers[later]["start"]
             called = "tool" in (streams[earlier].stop_reason or "") or later in self._carry_results
@@ -134,7 +144,49 @@ class PhaseBuilder:
             "stalls": [] if first is None else _stalls(turn, self._streams[name], first),
             "outcome": row.outcome,
             "attempt": row.attempt,
-        }
+        } | ({} if row.purpose in (None, MAIN) else {"purpose": row.purpose, "agent": row.agent})
+
+
+class TimedTranscriptBuilder(TranscriptBuilder):
+    """Its transcript also says where the time went."""
+
+    def __init__(self, turn: BuiltTurn, *, served: bool = False) -> None:
+        super().__init__(turn, served=served)
+        self._phases = PhaseBuilder()
+
+    def add(self, record: Record, stream: str | None) -> None:
+        super().add(record, stream)
+        self._phases.add(record, stream)
+
+    def finish(self) -> Transcript:
+        said = super().finish()
+        said.time_ms = _split(self._phases.finish(said, self._turn), round(said.turn.duration_ms))
+        return said
+
+
+def _split(phases: list[Phase], length: int) -> dict[str, int]:
+    """Each moment counts once, for the first of `_USES` that is going on."""
+    has_own = any(each["kind"] in ("stream", "speech") and "purpose" not in each for each in phases)
+    spans = [("other", 0, length)]
+    for phase in phases:
+        start, end = phase["start"], phase["end"]
+        if phase.get("purpose") == SIDE or (phase["kind"] == "served" and has_own):
+            continue
+        if phase["kind"] == "tool" or "purpose" in phase:
+            spans.append(("tools", start, end))
+        elif "retried" in phase:
+            spans.append(("retries", start, phase["retried"]))
+        else:
+            first = end if phase["first"] is None else phase["first"]
+            spans += [("waiting", start, first), ("streaming", first, end)]
+    edges = [(min(at, length), use, step) for use, *ends in spans if ends[0] < ends[1]
+             for at, step in zip(ends, (1, -1), strict=True)]  # fmt: skip
+    going_on = Counter[str]()
+    split = dict.fromkeys(("retries", "waiting", "streaming", "tools", "other"), 0)
+    for (at, use, step), (until, _, _) in pairwise(sorted(edges)):
+        going_on[use] += step
+        split[next((each for each in _USES if going_on[each] > 0), "other")] += until - at
+    return split
 
 
 def _of_speech(turn: Turn, asked: datetime, speech: _Activity) -> Phase:

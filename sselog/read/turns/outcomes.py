@@ -1,0 +1,53 @@
+"""Which of a turn's calls speak for it, and which of those decides its outcome."""
+
+from sselog.read.turns.calls import Call, is_failure
+from sselog.read.turns.model import COMPLETE, MAIN, SIDE, SUB_AGENT, UNFINISHED, Stream
+from sselog.read.turns.streams import StreamDraft
+
+# An outcome that is not here is as bad as an error.
+_BADNESS = {COMPLETE: 0, "length": 1, "abandoned": 2, "refused": 3, "truncated": 4, UNFINISHED: 6}
+_AS_AN_ERROR = 5
+# From the answer, by purpose. Streams that are no model's go by whether they were served.
+_DISTANCES = {MAIN: 0, SUB_AGENT: 1, True: 2, False: 3, SIDE: 4}
+_MOST_FALLBACKS = 64
+
+
+def answering_calls(calls: list[Call]) -> list[Call]:
+    """The main calls, or the nearest thing to them that the turn has."""
+
+    def distance(call: Call) -> int:
+        row = call[-1].row
+        return _DISTANCES[row.purpose or row.direction == "served"]
+
+    if len(calls) < 2:
+        return calls
+    least = min(map(distance, calls))
+    return [call for call in calls if distance(call) == least]
+
+
+def deciding_stream(answering: list[Call]) -> Stream | None:
+    """The last attempt of the worst call. Among streams that are no model's, just the last."""
+    ends = [call[-1].ending for call in answering]
+    if all(each.row.outcome == COMPLETE for each in ends):
+        return ends[-1].row if ends else None
+    last = ends[-1]
+    rows = [
+        each.row
+        for each in ends[:-1]
+        if each.row.outcome == UNFINISHED or (each.row.purpose and not _fell_back(each, ends))
+    ]
+    return max([last.row, *rows[::-1]], key=lambda row: _BADNESS.get(row.outcome, _AS_AN_ERROR))
+
+
+def _fell_back(failed: StreamDraft, ends: list[StreamDraft]) -> bool:
+    """Whether the same was asked of another model afterwards."""
+    if failed.question is None or not is_failure(failed.row):
+        return False
+    return any(
+        each.number >= failed.streams_begun and each.question == failed.question
+        for each in ends[-_MOST_FALLBACKS:]
+    )
+
+
+def has_failed(row: Stream) -> bool:
+    return row.outcome == "refused" or is_failure(row)
