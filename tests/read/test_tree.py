@@ -7,6 +7,7 @@ import time
 import httpx2
 import openai
 import pytest
+from structlog.contextvars import bind_contextvars
 
 import sselog
 from read.agent import amend, finished, recording
@@ -120,7 +121,8 @@ def test_the_tree_on_the_screen(rec, http):
 @pytest.mark.parametrize("logs_prompt", [False, True])
 def test_side_calls_around_an_answer(rec, http, logs_prompt):
     if logs_prompt:
-        rec.session(None).user_message(QUESTION)
+        rec.session("s").user_message(QUESTION)
+        bind_contextvars(sid="s")
     embed(http)
     ask(http, f"Choose a route for: {QUESTION}", "geo", model="gpt-4o-mini", stream=False)
     ask(http, QUESTION, "Li", cut=True)
@@ -227,7 +229,8 @@ def test_an_answer_that_is_tapped_and_handed_over_counts_once(rec, http, source)
     for turn in (each.turn for each in found):
         assert (turn.input_tokens, turn.cost, turn.unpriced_calls) == (1000, GPT_4O, 0)
         assert sum(each.cost or 0 for each in turn.streams) == GPT_4O
-    assert printed("tail", "--log", log_of(rec)).count("Lima") == 1
+    if source is not lazily:  # whose records are in the turn before
+        assert printed("tail", "--log", log_of(rec)).count("Lima") == 1
 
 
 def test_requests_with_one_response_id_are_separate_work(rec, http):

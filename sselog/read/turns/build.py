@@ -238,7 +238,7 @@ class _TurnDraft:
         uses_session = (
             any(reports.uses_session for reports in used)
             or not self._is_numbered
-            or any(each.method == "GET" and each.response_id for each in own)
+            or any(self._may_repeat_another_turn(stream) for stream in own)
         )
         lacks_past = (
             self._lacks_start
@@ -250,6 +250,13 @@ class _TurnDraft:
             self._key, row, calls, self.streams, self._records, lacks_past, uses_session,
             side_prompts,
         )  # fmt: skip
+
+    def _may_repeat_another_turn(self, stream: StreamDraft) -> bool:
+        if stream.original or not stream.row.purpose:
+            return False
+        if stream.method is None:
+            return not self.prompts or self.prompts[-1].call is not None
+        return stream.method == "GET"
 
     def _side_prompts(self) -> list[int]:
         """Those taken from a side call's request, or from one whose prompt was then logged."""

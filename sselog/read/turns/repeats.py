@@ -5,6 +5,7 @@ one. A repeat is a stream that the program handed over while a tap saw it too, o
 fetched by its response's id.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -28,25 +29,30 @@ def mark_repeats(streams: Collection[StreamDraft]) -> None:
         if stream.method is None:
             given.append(stream)
             continue
-        tapped[stream.turn, stream.response_id].append(stream)
+        tapped[answer].append(stream)
         if stream.method == "GET" and stream.response_id and answer in latest:
             _fetched_again(latest[answer], stream)
         if stream.original is None and stream.row._is_counted:
             latest[answer] = stream
+    taken: set[StreamDraft] = set()
     for stream in given:
-        twins = tapped[stream.turn, stream.response_id]
-        if twin := next((e for e in twins[:_MOST_CANDIDATES] if _is_twin(e, stream)), None):
-            twins.remove(twin)
-            stream.original = twin.original or twin
+        alike = tapped[stream.turn.sid, stream.response_id]
+        at = bisect_left(alike, stream.number, key=lambda each: each.number)
+        near = alike[max(0, at - _MOST_CANDIDATES) : at + _MOST_CANDIDATES]
+        if twins := [each for each in near if each not in taken and _is_twin(each, stream)]:
+            taken.add(twin := next((e for e in twins if e.turn == stream.turn), twins[0]))
+            stream.original, stream.turn = twin.original or twin, twin.turn
             _count_elsewhere(stream)
 
 
 def _is_twin(tapped: StreamDraft, given: StreamDraft) -> bool:
     overlap = tapped.number < given.streams_begun and given.number < tapped.streams_begun
     used_alike = tapped.row.usage == given.row.usage
+    same_model = given.row.dialect and tapped.row.model == given.row.model
+    if tapped.turn != given.turn:  # a generator is handed over before its request opens a turn
+        return bool(same_model and used_alike and overlap and given.number < tapped.number)
     if given.response_id:
         return overlap or used_alike
-    same_model = given.row.dialect and tapped.row.model == given.row.model
     return bool(same_model and used_alike and (overlap or given.number == tapped.number + 1))
 
 
