@@ -115,9 +115,9 @@ class Recorder:
 
         The result undoes that: call its `undo`, or use it as a context manager.
         """
-        from sselog.taps import httpx_clients  # loaded only when wanted
+        from sselog.taps import clients  # loaded only when wanted
 
-        return httpx_clients.tap(self._pipeline, client)
+        return clients.tap(self._pipeline, client)
 
     def observe(self, transcript: str | os.PathLike[str]) -> list[str]:
         """Marks as observed the receipts whose markers are in the last 4 MiB of this file.

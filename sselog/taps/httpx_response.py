@@ -7,30 +7,27 @@ inside a read decides nothing.
 
 import asyncio
 import threading
-import weakref
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
 from sselog.protocol.summary import Ending
-from sselog.taps.exchange import Exchange
+from sselog.taps.sending import Body
 
 
-def watch(response: Any, exchanges: list[Exchange], *, is_async: bool) -> None:
-    watcher = _Watcher(response, exchanges, is_async)
+def watch(response: Any, body: Body, *, is_async: bool) -> None:
     if response.is_closed or response.is_stream_consumed:  # a hook or a mock has read it
-        watcher.feed(getattr(response, "_content", b""))
-        watcher.finish("eof")
+        body.was_read(getattr(response, "_content", b""))
     else:
-        watcher.take_over()
+        _Watcher(response, body, is_async).take_over()
 
 
 class _Watcher:
-    def __init__(self, response: Any, exchanges: list[Exchange], is_async: bool) -> None:
+    def __init__(self, response: Any, body: Body, is_async: bool) -> None:
         self.reader: object = None  # the thread or task that is inside a read
-        self._response, self._exchanges = response, exchanges
+        self.feed = body.feed
+        self._response, self._body = response, body
         self._is_async = is_async
         self._replaced: dict[str, Any] = {}
-        self._finalizers: list[weakref.finalize[Any, Any]] = []
         self._owner: object = None
 
     def take_over(self) -> None:
@@ -38,32 +35,22 @@ class _Watcher:
         self._replace(f"{prefix}iter_bytes", self._reading, False)
         self._replace(f"{prefix}iter_raw", self._reading, True)
         self._replace(f"{prefix}close", self._closing)
-        self._leave_with(self._response)
+        self._body.leave_with(self._response)
 
     def claim(self, iterator: object) -> bool:
         """Only the first iterator to be read gets the body; any other gets httpx's error."""
         if self._owner is None:
             self._owner = id(iterator)
-            self._leave_with(iterator)
+            self._body.leave_with(iterator)
         return self._owner == id(iterator)
 
-    def feed(self, chunk: bytes) -> None:
-        for exchange in self._exchanges:
-            exchange.data(chunk)
-
     def finish(self, ending: Ending) -> None:
-        _end_all(self._exchanges, ending)
+        self._body.finish(ending)
         self._restore()
 
     def fail(self, error: BaseException) -> None:
-        for exchange in self._exchanges:
-            exchange.fail(error)
+        self._body.fail(error)
         self._restore()
-
-    def _leave_with(self, holder: object) -> None:
-        """Not `__del__`, which would run after every stream and swallow a signal's exception."""
-        self._finalizers.append(weakref.finalize(holder, _end_all, self._exchanges, "left"))
-        self._finalizers[-1].atexit = False
 
     def _replace(self, name: str, method: Callable[..., Any], *fixed: Any) -> None:
         original = getattr(self._response, name)
@@ -75,8 +62,6 @@ class _Watcher:
         setattr(self._response, name, replacement)
 
     def _restore(self) -> None:
-        while self._finalizers:
-            self._finalizers.pop().detach()
         attributes = vars(self._response)
         while self._replaced:
             name, (ours, earlier) = self._replaced.popitem()
@@ -87,8 +72,8 @@ class _Watcher:
     def _reading(self, original: Callable[[], Any], raw: bool) -> Any:
         if self._owner:
             return original()
-        for exchange in self._exchanges if raw else ():
-            exchange.comes_undecoded("its compressed bytes were read raw")
+        if raw:
+            self._body.comes_undecoded()
         return _AsyncChunks(original(), self) if self._is_async else _Chunks(original(), self)
 
     def _closing(self, original: Callable[[], Any]) -> Any:
@@ -97,11 +82,6 @@ class _Watcher:
         ):
             self.finish("left")
         return original()
-
-
-def _end_all(exchanges: list[Exchange], ending: Ending) -> None:
-    for exchange in exchanges:
-        exchange.end(ending)
 
 
 def _task() -> object:

@@ -1,17 +1,15 @@
 """A method of an HTTP library that stays wrapped for as long as anyone needs it."""
 
+import functools
 import threading
-from collections.abc import Callable
-from importlib import import_module
-from importlib.util import find_spec
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
+from sselog.interrupts import reraise_interrupt
+from sselog.taps import imports
+
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
-LIBRARIES = ("httpx2", "httpx")
-
-
-def http_libraries() -> list[Any]:
-    return [import_module(name) for name in LIBRARIES if find_spec(name)]
+Target = tuple[type, str, Wrap]  # a class, the name of its method, and what wraps that
 
 
 class Patch:
@@ -42,3 +40,33 @@ class Patch:
             if not self._users and getattr(owner, name) is self._wrapper:
                 setattr(owner, name, self._original)
                 del self._applied[self._key]
+
+
+class Patches:
+    """Patches each HTTP library, now or when it is imported, until `release`."""
+
+    def __init__(
+        self, targets: Callable[[Any], Iterable[Target]], on_fault: Callable[[str], object]
+    ) -> None:
+        self._targets, self._on_fault = targets, on_fault
+        self._applied: list[Patch] = []
+        imports.listen(self._apply)
+
+    def release(self) -> None:
+        imports.listeners.remove(self._apply)
+        while self._applied:
+            self._applied.pop().release()
+
+    def _apply(self, library: Any) -> None:
+        try:
+            for target in self._targets(library):
+                self._applied.append(Patch.apply(*target))
+        except Exception as error:  # an unknown version, or another module of that name
+            reraise_interrupt(error)
+            self._on_fault(f"cannot patch {library.__name__}: {error}")
+
+
+@functools.cache
+def mixed(ours: type, theirs: type) -> Any:
+    """A subclass of a library's class, under that one's name, with our methods on top."""
+    return type(theirs.__name__, (ours, theirs), {"__module__": ours.__module__, "__slots__": ()})

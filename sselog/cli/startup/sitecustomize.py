@@ -1,6 +1,6 @@
 """Runs first in every Python that `sselog run` starts; its folder is put on PYTHONPATH.
 
-It loads nothing until the program imports httpx2 or httpx, so that the program's own start-up
+It loads nothing until the program imports an HTTP library, so that the program's own start-up
 order holds. That Python may be another environment's, without sselog, and any version.
 """
 
@@ -14,41 +14,26 @@ from typing import Any
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
-class _TapOnImport:
+class _Recording:
     def __init__(self) -> None:
-        self._finding: set[str] = set()
         self._recorder: Any = None
+        self._has_begun = False
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
-        if name not in ("httpx2", "httpx") or name in self._finding:
-            return None
-        self._finding.add(name)
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._finding.discard(name)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_then_tap(module: Any) -> None:
-                execute(module)
-                if module.__name__ == name:
-                    self._tap(module)
-
-            spec.loader.exec_module = execute_then_tap
-        return spec
-
-    def _tap(self, library: Any) -> None:
+    def begin(self, library: Any) -> None:
+        """At the first library. From there on, the tap sees to the others."""
+        if self._has_begun:
+            return
+        self._has_begun = True
         version, _, folders = os.environ.get("_SSELOG_HOME", "").partition(os.pathsep)
         same_version = version == sys.implementation.cache_tag
         borrowed = [f for f in folders.split(os.pathsep) if same_version and f not in sys.path]
         sys.path += borrowed
         try:
             from sselog.recorder import Recorder
-            from sselog.taps.httpx_clients import tap_unclaimed
+            from sselog.taps.clients import tap_unclaimed
 
-            self._recorder = self._recorder or Recorder()
-            tap_unclaimed(self._pipeline, library)
+            self._recorder = Recorder()
+            tap_unclaimed(self._pipeline)
         except Exception as error:
             missing = isinstance(error, ImportError)
             remedy = f"; install sselog for {sys.executable}" if missing else ""
@@ -63,6 +48,14 @@ class _TapOnImport:
         return (theirs if theirs and theirs.settings.path == ours.settings.path else ours)._pipeline
 
 
+def _without_its_package(name: str) -> Any:
+    path = os.path.join(_HERE, "..", "..", "taps", f"{name}.py")
+    spec: Any = importlib.util.spec_from_file_location(f"_sselog_{name}", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def _run_the_hidden_sitecustomize() -> None:
     sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _HERE]
     ours = sys.modules.pop("sitecustomize")
@@ -74,5 +67,5 @@ def _run_the_hidden_sitecustomize() -> None:
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _TapOnImport())
+    _without_its_package("imports").listen(_Recording().begin)
     _run_the_hidden_sitecustomize()

@@ -1,0 +1,157 @@
+"""Taps the sessions of requests, which its plain functions use too.
+
+`send` spans a call with its redirects. Every way of reading goes through urllib3's response, which
+is watched by changing its class: methods set on the instance would form a cycle, and so keep a
+dropped response's connection open.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sselog.protocol.http import RawRequest
+from sselog.taps.patch import Target, mixed
+from sselog.taps.sending import Body, Sending
+
+CLIENTS = ("Session",)
+
+
+def targets(requests: Any) -> Iterator[Target]:
+    yield requests.Session, "send", _wrap_send
+    yield requests.sessions.SessionRedirectMixin, "get_redirect_target", _wrap_redirect_target
+
+
+def describe(request: Any) -> RawRequest:
+    body = b"" if request.body is None else request.body
+    body = body.encode(errors="replace") if isinstance(body, str) else body
+    # Anything else is a file or a generator, which only its sender may read.
+    content = bytes(body) if isinstance(body, bytes | bytearray | memoryview) else None
+    headers = [(_text(name), _text(value)) for name, value in request.headers.items()]
+    return RawRequest(request.method, request.url, headers, content)
+
+
+def _text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+def _sending_of(request: Any) -> Sending | None:
+    """The call that this request is a hop of. A request's copies share its hooks."""
+    sending = Sending.current()
+    hooks = getattr(sending and sending.request, "hooks", None)
+    return sending if hooks is not None and hooks is getattr(request, "hooks", None) else None
+
+
+def _wrap_send(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def send(session: Any, request: Any, **keywords: Any) -> Any:
+        if _sending_of(request) or not hasattr(request, "body"):  # requests refuses the latter
+            return original(session, request, **keywords)
+        with Sending(session, request) as sending:
+            sending.begin(describe)
+            try:
+                response = original(session, request, **keywords)
+            except BaseException as error:
+                status = getattr(getattr(error, "response", None), "status_code", None)
+                sending.failed(_without_url(error), status)
+                raise
+        _answered(sending, response)
+        return response
+
+    return send
+
+
+def _wrap_redirect_target(original: Callable[..., Any]) -> Callable[..., Any]:
+    """The last moment before `send` reads a body that its caller does not stream."""
+
+    @functools.wraps(original)
+    def get_redirect_target(session: Any, resp: Any) -> Any:
+        target = original(session, resp)
+        if not target and hasattr(resp.raw, "stream") and (sending := _sending_of(resp.request)):
+            _answered(sending, resp)
+        return target
+
+    return get_redirect_target
+
+
+def _without_url(error: BaseException) -> BaseException:
+    """urllib3 quotes the path and query of a failed connection, with any key in them."""
+    retries = error.args[0] if error.args else None
+    if type(retries).__name__ != "MaxRetryError":
+        return error
+    return type(error)(getattr(retries, "reason", None))
+
+
+def _answered(sending: Sending, response: Any) -> None:
+    sending.answered(response.status_code, response.headers, functools.partial(_watch, response))
+
+
+def _watch(response: Any, body: Body) -> None:
+    if response._content is not False:  # a hook or a mock has read it
+        body.was_read(response._content or b"")
+        return
+    raw = response.raw
+    body.leave_with(raw)
+    raw._sselog_body, raw._sselog_reader = body, None
+    raw.__class__ = mixed(_WatchedResponse, type(raw))
+
+
+class _WatchedResponse:
+    """urllib3 can close a response before an error reaches its reader; that decides nothing."""
+
+    __slots__ = ()
+
+    def read(self: Any, amt: Any = None, decode_content: Any = None, *more: Any, **by_name: Any) -> Any:
+        read = functools.partial(super().read, amt, decode_content, *more, **by_name)  # type: ignore[misc]
+        return _read_some(self, read, decode_content, is_all=amt is None or amt < 0)
+
+    def read1(self: Any, amt: Any = None, decode_content: Any = None) -> Any:
+        read = functools.partial(super().read1, amt, decode_content)  # type: ignore[misc]
+        return _read_some(self, read, decode_content, is_all=False)
+
+    def read_chunked(self: Any, amt: Any = None, decode_content: Any = None) -> Iterator[bytes]:
+        chunks = super().read_chunked(amt, decode_content)  # type: ignore[misc]
+        read = functools.partial(next, chunks, None)
+        try:
+            while (chunk := _record(self, read, decode_content)) is not None:
+                yield chunk
+        except GeneratorExit:  # on which urllib3 closes the connection
+            self._sselog_body.finish("left")
+            chunks.close()
+            raise
+        self._sselog_body.finish("eof")
+
+    def stream(self: Any, *arguments: Any, **keywords: Any) -> Iterator[bytes]:
+        yield from super().stream(*arguments, **keywords)  # type: ignore[misc]
+        if self.isclosed():
+            self._sselog_body.finish("eof")
+
+    def close(self: Any) -> None:
+        if self._sselog_reader != threading.get_ident():
+            self._sselog_body.finish("left")
+        super().close()  # type: ignore[misc]
+
+
+def _read_some(raw: Any, read: Callable[[], Any], decode: bool | None, *, is_all: bool) -> Any:
+    data = _record(raw, read, raw.decode_content if decode is None else decode)
+    may_hold_more = data and not is_all and (raw._decoder or getattr(raw, "_decoded_buffer", None))
+    if raw.isclosed() and not raw.length_remaining and not may_hold_more:
+        raw._sselog_body.finish("eof")
+    return data
+
+
+def _record(raw: Any, read: Callable[[], Any], decode: bool | None) -> Any:
+    body = raw._sselog_body
+    raw._sselog_reader = threading.get_ident()
+    try:
+        data = read()
+    except BaseException as error:
+        body.fail(error)
+        raise
+    finally:
+        raw._sselog_reader = None
+    if data:
+        if not decode:
+            body.comes_undecoded()
+        body.feed(data)
+    return data

@@ -1,0 +1,131 @@
+"""What the adapters share: one request and its response's body, for every recorder that taps it."""
+
+import weakref
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import Any, Self
+from urllib.parse import unquote, urlsplit
+
+from sselog.interrupts import reraise_interrupt
+from sselog.protocol.http import RawRequest
+from sselog.protocol.summary import Ending
+from sselog.taps import registry
+from sselog.taps.exchange import Exchange
+
+_innermost: ContextVar["Sending | None"] = ContextVar("sselog_sending", default=None)
+
+
+class Sending:
+    """Entered while a library sends a request and follows its redirects. No fault gets out."""
+
+    def __init__(self, client: object, request: Any = None) -> None:
+        self.request = request  # the library's own, as it is now on its way
+        self._client = client
+        self._claimed = registry.pipelines_of(client)
+        self._pipelines = self._claimed or [choose() for choose in registry.last_resort]
+        self._exchanges: list[Exchange] = []
+
+    @staticmethod
+    def current() -> "Sending | None":
+        sending = _innermost.get()
+        return sending if sending and sending._client is not None else None
+
+    def __enter__(self) -> Self:
+        self._outer, self._token = self.current(), _innermost.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._client = self.request = self._outer = None  # a task's context can outlive this
+        try:
+            _innermost.reset(self._token)
+        except ValueError as error:  # a coroutine that is collected in another context
+            reraise_interrupt(error)
+
+    def begin(self, describe: Callable[[Any], RawRequest]) -> None:
+        if self._pipelines:
+            self._harmlessly(self._begin, describe)
+
+    def failed(self, error: BaseException, status: object = None) -> None:
+        for exchange in self._take():
+            self._harmlessly(exchange.fail, error, status if isinstance(status, int) else None)
+
+    def answered(
+        self, status: int, headers: Mapping[str, str], watch: Callable[["Body"], None]
+    ) -> None:
+        """`watch` is called if the body is wanted. Only the first answer counts."""
+        if self._exchanges:
+            self._harmlessly(self._answer, status, headers, watch)
+
+    def _harmlessly(self, step: Callable[..., None], *arguments: Any) -> None:
+        try:
+            step(*arguments)
+        except Exception as error:
+            reraise_interrupt(error)
+            self._pipelines[0].notices.fault(error)
+
+    def _begin(self, describe: Callable[[Any], RawRequest]) -> None:
+        sent, pipelines = describe(self.request), self._pipelines
+        if (outer := self._outer) and outer._pipelines and self._carries(outer):
+            pipelines = [each for each in self._claimed if each not in outer._pipelines]
+        self._exchanges = [Exchange(each, lambda: sent) for each in dict.fromkeys(pipelines)]
+
+    def _carries(self, outer: "Sending") -> bool:
+        """Whether this library is only the other's transport, as aiohttp can be for httpx."""
+        if outer.request is None or type(outer.request) is type(self.request):
+            return False
+        return _address(outer.request) == _address(self.request)
+
+    def _answer(
+        self, status: int, headers: Mapping[str, str], watch: Callable[["Body"], None]
+    ) -> None:
+        if wanting := [each for each in self._take() if each.response(status, headers)]:
+            watch(Body(wanting))
+
+    def _take(self) -> list[Exchange]:
+        exchanges, self._exchanges = self._exchanges, []
+        return exchanges
+
+
+def _address(request: Any) -> tuple[str | None, str]:
+    parts = urlsplit(str(request.url))
+    return parts.hostname, unquote(parts.path) or "/"
+
+
+class Body:
+    """Takes a response's bytes as its owner reads them. The first ending counts."""
+
+    def __init__(self, exchanges: list[Exchange]) -> None:
+        self._exchanges = exchanges
+        self._finalizers: list[weakref.finalize[Any, Any]] = []
+
+    def leave_with(self, holder: object) -> None:
+        """Not `__del__`, which would run after every stream and swallow a signal's exception."""
+        self._finalizers.append(weakref.finalize(holder, self.finish, "left"))
+        self._finalizers[-1].atexit = False
+
+    def comes_undecoded(self) -> None:
+        for exchange in self._exchanges:
+            exchange.comes_undecoded("its compressed bytes were read raw")
+
+    def feed(self, chunk: bytes) -> None:
+        for exchange in self._exchanges:
+            exchange.data(chunk)
+
+    def was_read(self, content: bytes) -> None:
+        self.feed(content)
+        self.finish("eof")
+
+    def finish(self, ending: Ending) -> None:
+        for exchange in self._exchanges:
+            exchange.end(ending)
+        self._let_go()
+
+    def fail(self, error: BaseException) -> None:
+        for exchange in self._exchanges:
+            exchange.fail(error)
+        self._let_go()
+
+    def _let_go(self) -> None:
+        finalizers, self._finalizers, self._exchanges = self._finalizers, [], []
+        for finalizer in finalizers:
+            finalizer.detach()
