@@ -1,4 +1,4 @@
-"""One reply as each provider's events. The frameworks read these, and the fuzzers bend them."""
+"""One reply as each provider's events, or whole. The frameworks read these; the fuzzers bend them."""
 
 import json
 import re
@@ -129,3 +129,39 @@ def gemini(reply: Reply, model: str) -> Iterator[Event]:
             usage["candidatesTokenCount"] = reply.output_tokens
         usage["totalTokenCount"] = sum(usage.values())
         yield "", {"candidates": [candidate], "usageMetadata": usage, "modelVersion": model}
+
+
+def whole_chat(reply: Reply, model: str) -> dict[str, Any]:
+    *_, (_, finish), (_, last), _ = chat(reply, model)
+    message: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
+    if reply.call:
+        function = {"name": reply.call[0], "arguments": reply.arguments}
+        message["tool_calls"] = [
+            {"id": f"call_{reply.id}", "type": "function", "function": function}
+        ]
+    choice = {
+        "index": 0,
+        "message": message,
+        "finish_reason": finish["choices"][0]["finish_reason"],
+    }
+    return last | {"object": "chat.completion", "choices": [choice]}
+
+
+def whole_responses(reply: Reply, model: str) -> dict[str, Any]:
+    *_, (_, last) = responses(reply, model)
+    return last["response"]
+
+
+def whole_messages(reply: Reply, model: str) -> dict[str, Any]:
+    start, opening, *_, closing, _ = (data for _, data in messages(reply, model))
+    content = {"input": reply.call[1]} if reply.call else {"text": reply.text}
+    usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+    whole = {"content": [opening["content_block"] | content], "usage": usage}
+    return start["message"] | closing["delta"] | whole
+
+
+def whole_gemini(reply: Reply, model: str) -> dict[str, Any]:
+    *_, (_, last) = gemini(reply, model)
+    if not reply.call:
+        last["candidates"][0]["content"]["parts"] = [{"text": reply.text}]
+    return last

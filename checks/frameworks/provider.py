@@ -1,5 +1,6 @@
 """A scripted model in four dialects, on loopback. It keeps its own account of each turn."""
 
+import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +10,11 @@ from typing import Any
 import scripted
 from programs.conversation import HITS_LIMIT, PROMPTS, RATE_LIMITED_ONCE, USES_TOOL, run_tests
 
-_WRITERS = {
-    "/chat/completions": scripted.chat,
-    "/responses": scripted.responses,
-    "/messages": scripted.messages,
-    ":streamGenerateContent": scripted.gemini,
+_WRITERS = {  # of a stream, and of a whole answer
+    "/chat/completions": (scripted.chat, scripted.whole_chat),
+    "/responses": (scripted.responses, scripted.whole_responses),
+    "/messages": (scripted.messages, scripted.whole_messages),
+    "enerateContent": (scripted.gemini, scripted.whole_gemini),
 }
 _CALL = ("run_tests", {"path": "tests/"})
 _TOOL_OUTPUT = run_tests(**_CALL[1])
@@ -24,6 +25,7 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.turns: dict[str, dict[str, Any]] = {}  # with keys of `sselog show --json`
+        self.forms: set[bool] = set()  # whether the requests asked to stream
 
     def reply_to(self, body: str) -> scripted.Reply | None:
         """None to refuse. The body is only searched, so as to share no parsing with sselog."""
@@ -53,16 +55,22 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         path = self.path.partition("?")[0]
-        [write] = [writer for end, writer in _WRITERS.items() if path.endswith(end)]
-        reply = self.server.reply_to(self.rfile.read(int(self.headers["content-length"])).decode())
+        [(write, write_whole)] = [pair for end, pair in _WRITERS.items() if path.endswith(end)]
+        body = self.rfile.read(int(self.headers["content-length"])).decode()
+        streams = ":stream" in path or bool(json.loads(body).get("stream"))
+        self.server.forms.add(streams)
+        reply = self.server.reply_to(body)
         self.send_response(200 if reply else 429)
-        self.send_header("content-type", "text/event-stream" if reply else "application/json")
+        kind = "text/event-stream" if reply and streams else "application/json"
+        self.send_header("content-type", kind)
         self.send_header("retry-after-ms", "10")
         self.end_headers()
         if reply is None:
             self.wfile.write(b'{"error": {"code": 429, "message": "Slow down"}}')
-        else:
+        elif streams:
             self.wfile.writelines(scripted.encode(write(reply, "scripted")))
+        else:
+            self.wfile.write(json.dumps(write_whole(reply, "scripted")).encode())
 
     def log_message(self, format: str, *arguments: Any) -> None:
         pass

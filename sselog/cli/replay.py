@@ -16,7 +16,7 @@ def command(
         float | None, typer.Option(help="1 is the recorded pace. By default there is no waiting.")
     ] = None,
 ) -> None:
-    """Serve the recorded streams on loopback until Ctrl-C. Prints the base URL."""
+    """Serve the recorded calls on loopback until Ctrl-C. Prints the base URL."""
     from sselog.replaying.library import Library
     from sselog.replaying.server import ReplayServer
 

@@ -15,7 +15,7 @@ def command(
     ],
     log: Annotated[Path | None, typer.Option(metavar="PATH", help="The log to append to.")] = None,
 ) -> None:
-    """Run a Python program and record its streams, unchanged: sselog run python agent.py"""
+    """Run a Python program and record its model calls, unchanged: sselog run python agent.py"""
     import signal
     import site
     import subprocess

@@ -10,6 +10,8 @@ from sselog.read.filters import Filters
 from sselog.read.record import Record
 from sselog.read.turns.matching import RecordFilter
 
+_BLOCKS = (fmt.CONTROL, fmt.PARTIAL, fmt.RESPONSE)
+
 
 @dataclass
 class RecordedStream:
@@ -17,7 +19,7 @@ class RecordedStream:
 
     start: Record
     request: Json  # the start's payload
-    blocks: list[Record] = field(default_factory=list)  # events, control blocks, a partial one
+    blocks: list[Record] = field(default_factory=list)  # of any kind, or one whole body
     end: Record | None = None
     summary: Json = field(default_factory=dict)  # the end's payload
     has_gap: bool = False
@@ -25,6 +27,11 @@ class RecordedStream:
     @property
     def events(self) -> list[Record]:
         return [each for each in self.blocks if not each.event.startswith(fmt.RESERVED_PREFIX)]
+
+    @property
+    def body(self) -> list[Record]:
+        """The record of a response that came whole, if there is one."""
+        return [each for each in self.blocks if each.event == fmt.RESPONSE]
 
 
 def recorded_streams(logs: Logs, filters: Filters) -> Iterator[RecordedStream]:
@@ -48,6 +55,8 @@ def recorded_streams(logs: Logs, filters: Filters) -> Iterator[RecordedStream]:
             yield running.pop(record.stream or "")
             if not running:
                 next_counts.clear()
-        elif stream and record.event not in (fmt.STREAM_START, fmt.TEXT):
+        elif stream and (
+            record.event in _BLOCKS or not record.event.startswith(fmt.RESERVED_PREFIX)
+        ):
             stream.blocks.append(record)
     yield from running.values()

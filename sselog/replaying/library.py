@@ -13,7 +13,7 @@ from sselog.errors import DivergenceError, SettingError, SselogError
 from sselog.protocol import requests
 from sselog.protocol.dialects.base import as_count, as_object, as_objects, as_text
 from sselog.protocol.fingerprint import fingerprint, parts_of
-from sselog.protocol.http import Request
+from sselog.protocol.http import EVENT_STREAM, Request
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.recorded import recorded_streams
@@ -44,17 +44,28 @@ class Library:
                 "nothing to replay: no stream there has its request. Record with a tap, in the "
                 "default envelope."
             )
-        self._waiting: dict[str, deque[Recording]] = defaultdict(deque)
+        self._waiting: dict[tuple[str, bool], deque[Recording]] = defaultdict(deque)
         for recording in self._recordings:
-            self._waiting[recording.fingerprint].append(recording)
+            self._waiting[recording.fingerprint, recording.streamed].append(recording)
         for equal in self._waiting.values():
             for earlier, later in pairwise(equal):
                 earlier.is_retried = (as_count(later.request.get("attempt")) or 1) > 1
+        self._endpoints = {_endpoint_of(_sent(each)) for each in self._recordings}
         self._lock = threading.Lock()
 
     @property
     def unused(self) -> list[str]:
         return [each.name for each in self._recordings if not each.used]
+
+    def could_hold(self, request: Request) -> bool:
+        """Whether it goes to a model, wants a stream, or goes where a recorded request went."""
+        names_model = not request.is_whole or requests.model_of(request.path, request.body)
+        return bool(
+            (request.dialect and names_model)
+            or request.asks_to_stream
+            or EVENT_STREAM in request.headers.get("accept", "")
+            or _endpoint_of(request) in self._endpoints
+        )
 
     def take(self, request: Request) -> Recording:
         try:
@@ -63,12 +74,13 @@ class Library:
             raise self.diverge(
                 f"no recording for {request.path}: its body is nested too deep"
             ) from None
-        if request.dialect and not request.asks_to_stream:
-            raise self.diverge(f"no recording for {request.path}: only streams are recorded")
+        # The fingerprint leaves out `stream`. Only a model's calls are recorded without streaming.
+        streamed = request.asks_to_stream or not request.is_model_call
         with self._lock:
-            recording = waiting.popleft() if (waiting := self._waiting.get(key)) else None
+            waiting = self._waiting.get((key, streamed))
+            recording = waiting.popleft() if waiting else None
         if recording is None:
-            raise self.diverge(self._explain(request, key))
+            raise self.diverge(self._explain(request, key, streamed))
         recording.used = True
         if recording.refusal:
             raise self.diverge(f"refusing to replay {recording.name}: {recording.refusal}")
@@ -78,12 +90,16 @@ class Library:
         self.divergences.append(error := DivergenceError(message))
         return error
 
-    def _explain(self, request: Request, key: str) -> str:
+    def _explain(self, request: Request, key: str, streamed: bool) -> str:
         opening = f"no recording for {request.method} {request.path}"
         if not any(each.fingerprint or each.refusal for each in self._recordings):
             return f"{opening}: the recorded requests' bodies could not be read"
-        if same := [each for each in self._recordings if each.fingerprint == key]:
+        equal = [each for each in self._recordings if each.fingerprint == key]
+        if same := [each for each in equal if each.streamed == streamed]:
             return f"{opening}: all {len(same)} of this request are used up, to {same[-1].name}"
+        if equal:
+            then, now = ("did not ask", "does") if streamed else ("asked", "does not")
+            return f"{opening}: {equal[0].name} {then} to stream, and this request {now}"
         parts = parts_of(request.target, request.body)
         nearest = min(self._recordings, key=lambda each: _distance(request, parts, each))
         opening += f". The nearest is {nearest.name}"
@@ -92,10 +108,16 @@ class Library:
         return f"{opening}, which differs in " + "; ".join(_differences(request, parts, nearest))
 
 
+def _sent(recording: Recording) -> Request:
+    return Request(as_text(recording.request.get("method")), recording.request["url"], (), b"")
+
+
+def _endpoint_of(request: Request) -> str:
+    return f"{request.method} {requests.endpoint_of(request.path)}"
+
+
 def _endpoints(request: Request, recording: Recording) -> tuple[str, str]:
-    recorded = Request(as_text(recording.request.get("method")), recording.request["url"], (), b"")
-    then, now = (f"{each.method} {requests.endpoint_of(each.path)}" for each in (recorded, request))
-    return then, now
+    return _endpoint_of(_sent(recording)), _endpoint_of(request)
 
 
 def _changed(parts: dict[str, str], recording: Recording) -> list[str]:

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+import orjson
 from blake3 import blake3
 
 from sselog import format as fmt
-from sselog.protocol.dialects.base import as_count, as_text
+from sselog.protocol.dialects.base import as_count, as_object, as_text
+from sselog.protocol.http import EVENT_STREAM, public_headers
 from sselog.protocol.sse import encode_block
 from sselog.read.record import Record
 from sselog.read.recorded import RecordedStream
@@ -27,6 +29,7 @@ class Recording:
         self.began = (start.time, start.data_count or 0)
         self.request = stream.request
         self.fingerprint = as_text(stream.request.get("fingerprint"))
+        self.streamed = stream.request.get("streamed") is not False  # as its request asked
         self.refusal = _why_not(stream)
         self.used = False
         self.is_retried = False
@@ -36,18 +39,26 @@ class Recording:
         failed = summary.get("ending") == "failed" and summary.get("outcome") == "error"
         self.failure = (as_text(summary.get("error")) or "ReadError") if failed else None
         self.was_abandoned = summary.get("outcome") == "abandoned"
-        self.error_body = summary.get("error_body")
-        self.chunks = [] if self.refusal else _chunks(stream)
-        if isinstance(self.error_body, str):
-            self.chunks.append(Chunk(self.duration, self.error_body.encode()))
+        self._summary = summary
+        chunks = [] if self.refusal else _chunks(stream)
+        chunks.append(Chunk(self.duration, as_text(summary.get("error_body")).encode()))
+        self.chunks = [each for each in chunks if each.content]
 
     @property
     def headers(self) -> dict[str, str]:
-        if not isinstance(self.error_body, str):
-            return {"content-type": "text/event-stream"}
-        # The SDKs obey these, so they retry just where they did, and without the wait.
-        retry = {"x-should-retry": str(self.is_retried).lower(), "retry-after-ms": "1"}
-        return {"content-type": "application/json", **retry}
+        summary = self._summary
+        is_whole = isinstance(summary.get("error_body"), str) or summary.get("streamed") is False
+        headers = {"content-type": "application/json" if is_whole else EVENT_STREAM}
+        headers |= public_headers(
+            (name, value)
+            for name, value in as_object(summary.get("headers")).items()
+            if isinstance(value, str) and (name + value).isascii() and value.isprintable()
+        )
+        if (self.status or 0) >= 400:
+            # The SDKs obey these, so they retry just where they did, and without the wait.
+            headers |= {"x-should-retry": str(self.is_retried).lower(), "retry-after-ms": "1"}
+            headers |= {"retry-after": "0"} if "retry-after" in headers else {}
+        return headers
 
 
 def _seconds(milliseconds: object) -> float:
@@ -60,6 +71,8 @@ def _why_not(stream: RecordedStream) -> str | None:
         return "it was stored redacted, or without its text"
     if stream.end is None:
         return "its end is not in the log"
+    if any("vectors" in each.payload for each in stream.body):
+        return 'its vectors were not stored; record with requests="full"'
     texts = [
         each.payload.get("text")
         for each in stream.blocks
@@ -69,7 +82,7 @@ def _why_not(stream: RecordedStream) -> str | None:
         fmt.CUT_MARKER.search(as_text(text)[-64:]) for text in (*texts, summary.get("error_body"))
     ):
         return "part of it was cut by max_event_bytes, or could not be read"
-    for event in stream.events:
+    for event in stream.events + stream.body:
         digest.update(fmt.digested(event.event, event.line).encode())
     if stream.has_gap or digest.hexdigest() != summary.get("digest"):
         return "its records have gaps, or were changed"
@@ -78,6 +91,8 @@ def _why_not(stream: RecordedStream) -> str | None:
 
 def _chunks(stream: RecordedStream) -> list[Chunk]:
     """Times are kept relative to the first event, whose delay the summary has from the request."""
+    if stream.body:
+        return [Chunk(_seconds(stream.summary.get("duration_ms")), _block(stream.body[0]))]
     events = stream.events
     anchor = events[0].time if events else stream.start.time
     offset = _seconds(stream.summary.get("first_event_ms"))
@@ -87,6 +102,9 @@ def _chunks(stream: RecordedStream) -> list[Chunk]:
 
 
 def _block(record: Record) -> bytes:
+    if record.event == fmt.RESPONSE:
+        body = record.payload.get("body")
+        return body.encode() if isinstance(body, str) else orjson.dumps(body)
     if record.event == fmt.PARTIAL:
         return as_text(record.payload.get("text")).encode()
     if record.event == fmt.CONTROL:

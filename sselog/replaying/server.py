@@ -34,7 +34,7 @@ class _Handler(BaseHTTPRequestHandler):
             # A web page can point a name of its own at loopback, and errors quote prompts.
             if urlsplit(f"//{self.headers['host']}").hostname not in _OWN_HOSTS:
                 raise ValueError("address this server as 127.0.0.1 or localhost")
-            request = Request(self.command, self.path, (), self._read_body())
+            request = Request(self.command, self.path, self.headers.items(), self._read_body())
             self._play(self.server.library.take(request), began)
         except (DivergenceError, ValueError) as error:
             self.server.say(str(error))
@@ -71,7 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._begin(recording.status, recording.headers | {"transfer-encoding": "chunked"})
         for at, content in recording.chunks:
             wait_until(at)
-            self.wfile.write(b"%x\r\n%b\r\n" % (len(content), content) if content else b"")
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(content), content))
         wait_until(recording.duration)
         if recording.status is None or recording.failure or recording.was_abandoned:
             self.close_connection = True  # with no last chunk, the client sees a broken stream

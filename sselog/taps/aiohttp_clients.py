@@ -71,7 +71,7 @@ def _watch(session: Any, options: dict[str, Any], response: Any, body: Body) -> 
         body.was_read(response._body or b"")
         return
     reader._buffer = _Buffer(reader._buffer, body, reader._cursor)
-    reader.__class__ = mixed(_WatchedReader, type(reader))
+    reader.__class__ = mixed(_WatchedReader, reader.__class__)
     body.leave_with(reader._buffer)
     notify = weakref.WeakMethod(response._notify_content)  # `close` and `release` call it
 

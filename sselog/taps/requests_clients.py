@@ -93,7 +93,7 @@ def _watch(response: Any, body: Body) -> None:
     raw = response.raw
     body.leave_with(raw)
     raw._sselog_body, raw._sselog_reader = body, None
-    raw.__class__ = mixed(_WatchedResponse, type(raw))
+    raw.__class__ = mixed(_WatchedResponse, raw.__class__)
 
 
 class _WatchedResponse:
@@ -101,7 +101,9 @@ class _WatchedResponse:
 
     __slots__ = ()
 
-    def read(self: Any, amt: Any = None, decode_content: Any = None, *more: Any, **by_name: Any) -> Any:
+    def read(
+        self: Any, amt: Any = None, decode_content: Any = None, *more: Any, **by_name: Any
+    ) -> Any:
         read = functools.partial(super().read, amt, decode_content, *more, **by_name)  # type: ignore[misc]
         return _read_some(self, read, decode_content, is_all=amt is None or amt < 0)
 

@@ -96,6 +96,7 @@ class Body:
 
     def __init__(self, exchanges: list[Exchange]) -> None:
         self._exchanges = exchanges
+        self._is_undecoded = False
         self._finalizers: list[weakref.finalize[Any, Any]] = []
 
     def leave_with(self, holder: object) -> None:
@@ -104,8 +105,10 @@ class Body:
         self._finalizers[-1].atexit = False
 
     def comes_undecoded(self) -> None:
-        for exchange in self._exchanges:
-            exchange.comes_undecoded("its compressed bytes were read raw")
+        if not self._is_undecoded:  # told again, an exchange would start to unpack anew
+            self._is_undecoded = True
+            for exchange in self._exchanges:
+                exchange.comes_undecoded()
 
     def feed(self, chunk: bytes) -> None:
         for exchange in self._exchanges:

@@ -184,7 +184,9 @@ def test_anthropic_neither_hides_nor_retries_it_and_other_hosts_need_allowing(lo
     with sselog.replay(log_path) as replay:
         with pytest.raises(sselog.DivergenceError, match="max_tokens"):
             create(model="a", max_tokens=2, messages=HELLO, stream=True)
-        with pytest.raises(sselog.DivergenceError, match="only streams"):
+        with pytest.raises(
+            sselog.DivergenceError, match="asked to stream, and this request does not"
+        ):
             create(model="a", max_tokens=1, messages=HELLO)
         with pytest.raises(sselog.DivergenceError):
             httpx2.get(server.url)

@@ -1,12 +1,14 @@
 """What every program says, and how it reports what its framework returned. None imports sselog."""
 
 import json
+import os
 
 USES_TOOL = "Which tests fail?"
 RATE_LIMITED_ONCE = "Why is it a cent short?"
 HITS_LIMIT = "Now explain it at length"
 PROMPTS = (USES_TOOL, RATE_LIMITED_ONCE, HITS_LIMIT)
 KEY = "none-needed"
+STREAMED = not os.environ.get("UNSTREAMED")
 
 
 def run_tests(path: str) -> str:

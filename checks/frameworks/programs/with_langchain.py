@@ -1,6 +1,6 @@
 import sys
 
-from conversation import KEY, PROMPTS, run_tests, tell
+from conversation import KEY, PROMPTS, STREAMED, run_tests, tell
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 
@@ -9,7 +9,7 @@ model = ChatOpenAI(
     model="scripted",
     base_url=url,
     api_key=KEY,
-    streaming=True,
+    streaming=STREAMED,
     stream_usage=True,
     use_responses_api=api == "responses",
 )

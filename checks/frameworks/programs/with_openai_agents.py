@@ -3,7 +3,7 @@ import sys
 
 import agents
 import openai
-from conversation import KEY, PROMPTS, run_tests, tell
+from conversation import KEY, PROMPTS, STREAMED, run_tests, tell
 
 
 async def main(url: str, api: str) -> None:
@@ -19,14 +19,17 @@ async def main(url: str, api: str) -> None:
     history, previous = [], None
     for prompt in PROMPTS:
         if api == "stored-responses":  # the server keeps the conversation
-            run = agents.Runner.run_streamed(
-                agent, prompt, previous_response_id=previous, auto_previous_response_id=True
-            )
+            asked = {"previous_response_id": previous, "auto_previous_response_id": True}
+            asked["input"] = prompt
         else:
-            run = agents.Runner.run_streamed(agent, [*history, {"role": "user", "content": prompt}])
+            asked = {"input": [*history, {"role": "user", "content": prompt}]}
         try:
-            async for _ in run.stream_events():
-                pass
+            if STREAMED:
+                run = agents.Runner.run_streamed(agent, **asked)
+                async for _ in run.stream_events():
+                    pass
+            else:
+                run = await agents.Runner.run(agent, **asked)
         except agents.ModelBehaviorError:  # how it reports an incomplete response
             tell(outcome="length")
             continue

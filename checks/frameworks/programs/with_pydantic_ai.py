@@ -1,7 +1,7 @@
 import asyncio
 import sys
 
-from conversation import KEY, PROMPTS, run_tests, tell
+from conversation import KEY, PROMPTS, STREAMED, run_tests, tell
 from pydantic_ai import Agent
 
 
@@ -29,8 +29,12 @@ def model_for(url: str, api: str):
 async def main(url: str, api: str) -> None:
     agent, history = Agent(model_for(url, api), instructions="Be brief.", tools=[run_tests]), []
     for prompt in PROMPTS:
-        async with agent.run_stream(prompt, message_history=history) as run:
-            text = await run.get_output()
+        if STREAMED:
+            async with agent.run_stream(prompt, message_history=history) as run:
+                text = await run.get_output()
+        else:
+            run = await agent.run(prompt, message_history=history)
+            text = run.output
         history, usage = run.all_messages(), run.usage
         tell(text=text, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
 

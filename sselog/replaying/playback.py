@@ -1,0 +1,72 @@
+"""One recording on its way to a client in this process."""
+
+import functools
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from sselog.errors import DivergenceError
+from sselog.protocol.http import Request
+from sselog.replaying.library import Library
+
+ErrorFor = Callable[[str, str], Exception]  # a library's own error, for a recorded name and message
+_SDK_ERRORS = {"openai": "OpenAIError", "anthropic": "AnthropicError"}
+
+
+class Playback:
+    """Raises `DivergenceError` if the request has no recording."""
+
+    def __init__(self, library: Library, request: Request, error_for: ErrorFor) -> None:
+        try:
+            self.recording = library.take(request)
+        except DivergenceError as error:
+            raise _past_the_sdks(error) from None
+        self._library, self._error_for = library, error_for
+        self._began = time.monotonic()
+        self._given = 0
+
+    @property
+    def delay(self) -> float:
+        """The seconds until `take` is due."""
+        chunks, speed = self.recording.chunks, self._library.speed
+        at = chunks[self._given].at if self._given < len(chunks) else self.recording.duration
+        return max(self._began + at / speed - time.monotonic(), 0) if speed else 0
+
+    def take(self) -> bytes:
+        """The next chunk. After the last comes nothing, or the error that ended the response."""
+        recording = self.recording
+        if self._given < len(recording.chunks):
+            self._given += 1
+            return recording.chunks[self._given - 1].content
+        if recording.was_abandoned:
+            message = f"the program read past the point where it left {recording.name}"
+            raise _past_the_sdks(self._library.diverge(message))
+        if recording.failure:
+            name, _, message = recording.failure.partition(": ")
+            raise self._error_for(name, message)
+        return b""
+
+    def __iter__(self) -> Iterator[bytes]:
+        while True:
+            if delay := self.delay:
+                time.sleep(delay)
+            if not (chunk := self.take()):
+                return
+            yield chunk
+
+
+def named_error(module: object, name: str, base: type, default: type) -> type[Exception]:
+    kind = getattr(module, name, None)
+    return kind if isinstance(kind, type) and issubclass(kind, base) else default
+
+
+def _past_the_sdks(error: DivergenceError) -> DivergenceError:
+    """Some SDKs retry any error but their own, as if the connection had failed."""
+    theirs = (getattr(sys.modules.get(sdk), name, None) for sdk, name in _SDK_ERRORS.items())
+    return _divergence_that_is_also(*filter(None, theirs))(*error.args)
+
+
+@functools.cache
+def _divergence_that_is_also(*theirs: type) -> type[DivergenceError]:
+    bases, module = (DivergenceError, *theirs), DivergenceError.__module__
+    return type("DivergenceError", bases, {"__module__": module}) if theirs else DivergenceError

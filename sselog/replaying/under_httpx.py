@@ -1,0 +1,76 @@
+"""Stands in for the transport of every httpx2 and httpx client."""
+
+import functools
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from sselog.protocol.http import Request
+from sselog.replaying.active import library_for
+from sselog.replaying.library import Library
+from sselog.replaying.playback import Playback, named_error
+from sselog.taps.patch import Target, mixed
+
+
+def targets(httpx: Any) -> Iterator[Target]:
+    for kind in (httpx.Client, httpx.AsyncClient):
+        yield kind, "_transport_for_url", _wrap
+
+
+def _wrap(original: Callable[..., Any]) -> Callable[..., Any]:
+    httpx = sys.modules[original.__module__.partition(".")[0]]
+
+    @functools.wraps(original)
+    def transport_for_url(client: Any, url: Any) -> Any:
+        transport = original(client, url)
+        in_process = hasattr(transport, "app")  # a test client, which calls the app under test
+        library = None if in_process else library_for(str(url))
+        return _Transport(library, httpx) if library else transport
+
+    return transport_for_url
+
+
+class _Transport:
+    def __init__(self, library: Library, httpx: Any) -> None:
+        self._library, self._httpx = library, httpx
+
+    def handle_request(self, request: Any) -> Any:
+        body = self._body_for(request, request.read(), self._httpx.SyncByteStream)
+        if body.playback.recording.status is None:
+            list(body)
+        return self._response(body)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        body = self._body_for(request, await request.aread(), self._httpx.AsyncByteStream)
+        if body.playback.recording.status is None:
+            [chunk async for chunk in body]
+        return self._response(body)
+
+    def _body_for(self, request: Any, content: bytes, stream_type: type) -> Any:
+        asked = Request(request.method, str(request.url), request.headers.items(), content)
+        return mixed(_Body, stream_type)(Playback(self._library, asked, self._error_for))
+
+    def _response(self, body: "_Body") -> Any:
+        recording = body.playback.recording
+        return self._httpx.Response(recording.status or 200, headers=recording.headers, stream=body)
+
+    def _error_for(self, name: str, message: str) -> Exception:
+        httpx = self._httpx
+        return named_error(httpx, name, httpx.RequestError, httpx.ReadError)(message)
+
+
+class _Body:
+    def __init__(self, playback: Playback) -> None:
+        self.playback = playback
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.playback)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        import anyio  # httpx's own dependency; it serves asyncio and trio
+
+        while True:
+            await anyio.sleep(self.playback.delay)
+            if not (chunk := self.playback.take()):
+                return
+            yield chunk
