@@ -1,4 +1,4 @@
-"""One reply as each provider's events, or whole. The frameworks read these; the fuzzers bend them."""
+"""One reply as each provider sends it. The frameworks read these, and the fuzzers bend them."""
 
 import json
 import re
