@@ -4,6 +4,7 @@ import functools
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from sselog.errors import DivergenceError
 from sselog.protocol.http import Request
@@ -53,6 +54,12 @@ class Playback:
             if not (chunk := self.take()):
                 return
             yield chunk
+
+
+@functools.cache
+def mixed(ours: type, theirs: type) -> Any:
+    """A subclass of a library's class, under that one's name, with our methods on top."""
+    return type(theirs.__name__, (ours, theirs), {"__module__": ours.__module__})
 
 
 def named_error(module: object, name: str, base: type, default: type) -> type[Exception]:

@@ -12,9 +12,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from sselog.replaying.active import playback_if_recordable
-from sselog.replaying.playback import Playback, named_error
+from sselog.replaying.playback import Playback, mixed, named_error
 from sselog.taps.aiohttp_clients import describe, note_connecting
-from sselog.taps.patch import Target, mixed
+from sselog.taps.patch import Target
 
 
 def targets(aiohttp: Any) -> Iterator[Target]:
@@ -88,8 +88,6 @@ class _Protocol:
 
 
 class _Reader:
-    __slots__ = ()
-
     async def _wait(self: Any, func_name: str) -> None:
         playback = self._protocol.playback
         with self._timer:

@@ -8,8 +8,8 @@ from typing import Any
 from sselog.protocol.http import Request
 from sselog.replaying.active import library_for
 from sselog.replaying.library import Library
-from sselog.replaying.playback import Playback, named_error
-from sselog.taps.patch import Target, mixed
+from sselog.replaying.playback import Playback, mixed, named_error
+from sselog.taps.patch import Target
 
 
 def targets(httpx: Any) -> Iterator[Target]:

@@ -40,7 +40,7 @@ class _Adapter:
         if playback.recording.status is None:
             list(playback)
         self._is_answered = True
-        wire = sys.modules["http.client"].HTTPResponse(_Socket(playback))
+        wire = sys.modules["http.client"].HTTPResponse(_Socket(playback), method=request.method)
         wire.begin()
         raw = sys.modules["urllib3"].HTTPResponse(
             wire,

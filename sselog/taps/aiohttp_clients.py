@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sselog.protocol.http import RawRequest
-from sselog.taps.patch import Target, mixed
+from sselog.taps.patch import Target
 from sselog.taps.sending import Body, Sending
 
 CLIENTS = ("ClientSession",)
@@ -71,8 +71,8 @@ def _watch(session: Any, options: dict[str, Any], response: Any, body: Body) -> 
         body.was_read(response._body or b"")
         return
     reader._buffer = _Buffer(reader._buffer, body, reader._cursor)
-    reader.__class__ = mixed(_WatchedReader, reader.__class__)
     body.leave_with(reader._buffer)
+    reader.__class__ = _watched(reader.__class__)
     notify = weakref.WeakMethod(response._notify_content)  # `close` and `release` call it
 
     def leave() -> None:
@@ -91,10 +91,20 @@ class _Buffer(deque[bytes]):
         self.body, self.recorded = body, recorded
 
 
-def _watching(name: str) -> Any:
+@functools.cache
+def _watched(kind: Any) -> type:
+    # The other ways to read are built on these.
+    reads = ("read", "readany", "readchunk", "readuntil")
+    members = {name: _noting_the_end(getattr(kind, name)) for name in reads}
+    members["_read_nowait_chunk"] = _recording(kind._read_nowait_chunk)
+    return type(kind.__name__, (kind,), {"__slots__": (), **members})
+
+
+def _noting_the_end(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
     async def read(reader: Any, *arguments: Any, **keywords: Any) -> Any:
         try:
-            data = await getattr(super(_WatchedReader, reader), name)(*arguments, **keywords)
+            data = await original(reader, *arguments, **keywords)
         except Exception as error:
             # After any other error, as after a cancellation, the owner can read on.
             if error is reader.exception() or isinstance(error, TimeoutError):
@@ -107,19 +117,14 @@ def _watching(name: str) -> Any:
     return read
 
 
-class _WatchedReader:
-    __slots__ = ()
+def _recording(original: Callable[..., Any]) -> Callable[..., Any]:
+    """A chunk is recorded whole once any of it is read, as it is under httpx's `iter_lines`."""
 
-    # The other ways to read are built on these.
-    read, readany, readchunk, readuntil = map(
-        _watching, ("read", "readany", "readchunk", "readuntil")
-    )
-
-    def _read_nowait_chunk(self: Any, size: int) -> Any:
-        """A chunk is recorded whole once any of it is read, as it is under httpx's `iter_lines`."""
-        buffer = self._buffer
-        start = self._cursor - self._buffer_offset
+    def read_nowait_chunk(reader: Any, size: int) -> Any:
+        buffer, start = reader._buffer, reader._cursor - reader._buffer_offset
         if fresh := buffer[0][buffer.recorded - start :]:
             buffer.recorded += len(fresh)
             buffer.body.feed(bytes(fresh))
-        return super()._read_nowait_chunk(size)  # type: ignore[misc]
+        return original(reader, size)
+
+    return read_nowait_chunk

@@ -1,6 +1,5 @@
 """A method of an HTTP library that stays wrapped for as long as anyone needs it."""
 
-import functools
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
@@ -64,9 +63,3 @@ class Patches:
         except Exception as error:  # an unknown version, or another module of that name
             reraise_interrupt(error)
             self._on_fault(f"cannot patch {library.__name__}: {error}")
-
-
-@functools.cache
-def mixed(ours: type, theirs: type) -> Any:
-    """A subclass of a library's class, under that one's name, with our methods on top."""
-    return type(theirs.__name__, (ours, theirs), {"__module__": ours.__module__, "__slots__": ()})

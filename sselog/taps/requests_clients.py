@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sselog.protocol.http import RawRequest
-from sselog.taps.patch import Target, mixed
+from sselog.taps.patch import Target
 from sselog.taps.sending import Body, Sending
 
 CLIENTS = ("Session",)
@@ -92,46 +92,50 @@ def _watch(response: Any, body: Body) -> None:
         return
     raw = response.raw
     body.leave_with(raw)
+    if not hasattr(raw, "isclosed"):
+        raise TypeError("the adapter's response is not urllib3's")
     raw._sselog_body, raw._sselog_reader = body, None
-    raw.__class__ = mixed(_WatchedResponse, raw.__class__)
+    raw.__class__ = _watched(raw.__class__)
 
 
-class _WatchedResponse:
-    """urllib3 can close a response before an error reaches its reader; that decides nothing."""
-
-    __slots__ = ()
-
+@functools.cache
+def _watched(kind: Any) -> type:
     def read(
-        self: Any, amt: Any = None, decode_content: Any = None, *more: Any, **by_name: Any
+        raw: Any, amt: Any = None, decode_content: Any = None, *more: Any, **named: Any
     ) -> Any:
-        read = functools.partial(super().read, amt, decode_content, *more, **by_name)  # type: ignore[misc]
-        return _read_some(self, read, decode_content, is_all=amt is None or amt < 0)
+        step = functools.partial(kind.read, raw, amt, decode_content, *more, **named)
+        return _read_some(raw, step, decode_content, is_all=amt is None or amt < 0)
 
-    def read1(self: Any, amt: Any = None, decode_content: Any = None) -> Any:
-        read = functools.partial(super().read1, amt, decode_content)  # type: ignore[misc]
-        return _read_some(self, read, decode_content, is_all=False)
+    def read1(raw: Any, amt: Any = None, decode_content: Any = None) -> Any:
+        step = functools.partial(kind.read1, raw, amt, decode_content)
+        return _read_some(raw, step, decode_content, is_all=False)
 
-    def read_chunked(self: Any, amt: Any = None, decode_content: Any = None) -> Iterator[bytes]:
-        chunks = super().read_chunked(amt, decode_content)  # type: ignore[misc]
-        read = functools.partial(next, chunks, None)
+    def read_chunked(raw: Any, amt: Any = None, decode_content: Any = None) -> Iterator[bytes]:
+        chunks = kind.read_chunked(raw, amt, decode_content)
+        step = functools.partial(next, chunks, None)
         try:
-            while (chunk := _record(self, read, decode_content)) is not None:
+            while (chunk := _record(raw, step, decode_content)) is not None:
                 yield chunk
         except GeneratorExit:  # on which urllib3 closes the connection
-            self._sselog_body.finish("left")
+            raw._sselog_body.finish("left")
             chunks.close()
             raise
-        self._sselog_body.finish("eof")
+        raw._sselog_body.finish("eof")
 
-    def stream(self: Any, *arguments: Any, **keywords: Any) -> Iterator[bytes]:
-        yield from super().stream(*arguments, **keywords)  # type: ignore[misc]
-        if self.isclosed():
-            self._sselog_body.finish("eof")
+    def stream(raw: Any, *arguments: Any, **keywords: Any) -> Iterator[bytes]:
+        yield from kind.stream(raw, *arguments, **keywords)
+        if raw.isclosed():
+            raw._sselog_body.finish("eof")
 
-    def close(self: Any) -> None:
-        if self._sselog_reader != threading.get_ident():
-            self._sselog_body.finish("left")
-        super().close()  # type: ignore[misc]
+    def close(raw: Any) -> None:
+        # From inside a read it decides nothing: the error is yet to reach the reader.
+        if raw._sselog_reader != threading.get_ident():
+            raw._sselog_body.finish("left")
+        kind.close(raw)
+
+    ours = (read, read1, read_chunked, stream, close)
+    members = {each.__name__: each for each in ours if hasattr(kind, each.__name__)}
+    return type(kind.__name__, (kind,), {"__slots__": (), **members})
 
 
 def _read_some(raw: Any, read: Callable[[], Any], decode: bool | None, *, is_all: bool) -> Any:

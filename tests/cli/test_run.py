@@ -33,6 +33,21 @@ def test_the_program_keeps_its_arguments_and_status(tmp_path, log_path, server, 
     assert payload(records(log_path, "sselog.stream_end")[0])["outcome"] == "complete"
 
 
+def test_aiohttp_and_requests_are_tapped_too(log_path, server):
+    source = """
+import asyncio, sys, requests, aiohttp
+async def main():
+    async with aiohttp.request("GET", sys.argv[1]) as response:
+        await response.read()
+requests.get(sys.argv[1]), asyncio.run(main())
+"""
+    for _ in range(2):
+        server.reply(*chat_answer("Hi"))
+    sselog_cli("run", "--log", log_path, sys.executable, "-c", source, server.url)
+    ends = records(log_path, "sselog.stream_end")
+    assert [payload(end)["outcome"] for end in ends] == ["complete"] * 2
+
+
 def test_a_signal_reaches_the_program_and_its_stream_is_abandoned(log_path, server):
     server.reply(chat_chunk("a"), server.over)
     command = [*SSELOG, "run", "--log", log_path, sys.executable, "-c", AGENT, server.url]

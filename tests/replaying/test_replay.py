@@ -15,6 +15,8 @@ import sselog
 from support import SSELOG, shared_streams
 from support.servers import HELLO, anthropic_answer, chat_answer, chat_chunk, closed_port, reset
 
+pytestmark = pytest.mark.filterwarnings("ignore:Inheritance class")  # google-genai's own
+
 
 @pytest.fixture
 def nowhere():
@@ -230,13 +232,18 @@ def test_the_command_serves_the_same_on_loopback(log_path, server):
     server.refuse(429)
     for word in ("hi", "unused"):
         server.reply(*chat_answer(word))
+    server.reply(b'{"id": "whole"}', content_type="application/json", x_request_id="req-1")
+    whole = {"json": {"model": "m", "messages": HELLO}}
     with recording(log_path):
         chat(server.url)
         chat(server.url, model="other")
+        httpx2.post(f"{server.url}/chat/completions", **whole)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*SSELOG, "replay", "--log", log_path], **pipes) as process:
         try:
             url = process.stdout.readline().strip()
+            answer = httpx2.post(f"{url}/chat/completions", **whole)
+            assert (answer.json(), answer.headers["x-request-id"]) == ({"id": "whole"}, "req-1")
             assert chat(f"{url}/v1") == "hi"
             with pytest.raises(openai.BadRequestError, match="differs in top_p"):
                 chat(url, top_p=1)

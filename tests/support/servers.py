@@ -82,22 +82,19 @@ class _Scripted(BaseHTTPRequestHandler):
         self.server.requests.append(self.rfile.read(int(self.headers["content-length"] or 0)))
         status, headers, steps = self.server.replies.pop(0)
         self.send_response(status)
-        for name, value in {
-            **headers,
-            "transfer_encoding": "chunked",
-            "connection": "close",
-        }.items():
+        chunked = {} if "content_length" in headers else {"transfer_encoding": "chunked"}
+        for name, value in {**headers, **chunked, "connection": "close"}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
         try:
             for step in steps:
                 if isinstance(step, bytes):
-                    self.wfile.write(b"%x\r\n%b\r\n" % (len(step), step))
+                    self.wfile.write(b"%x\r\n%b\r\n" % (len(step), step) if chunked else step)
                 elif isinstance(step, threading.Event):
                     assert step.wait(30)
                 else:
                     step(self)
-            self.wfile.write(b"0\r\n\r\n")
+            self.wfile.write(b"0\r\n\r\n" if chunked else b"")
         except OSError:
             pass
 
