@@ -52,11 +52,9 @@ def _wrap_request(original: Callable[..., Any]) -> Callable[..., Any]:
             try:
                 response = await original(session, *arguments, **keywords)
             except BaseException as error:
-                sending.failed(error, getattr(error, "status", None))
+                sending.failed(error)
                 raise
-            if sending.request is not None:  # else a mock has answered
-                watch = functools.partial(_watch, session, keywords, response)
-                sending.answered(response.status, response.headers, watch)
+        sending.answered(response, functools.partial(_watch, session, keywords))
         return response
 
     return request

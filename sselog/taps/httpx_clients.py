@@ -34,15 +34,6 @@ def _describe(request: Any) -> RawRequest:
     return RawRequest(request.method, str(request.url), [*request.headers.items()], content)
 
 
-def _failed(sending: Sending, error: BaseException) -> None:
-    sending.failed(error, getattr(getattr(error, "response", None), "status_code", None))
-
-
-def _answered(sending: Sending, response: Any, *, is_async: bool) -> None:
-    watch_it = functools.partial(watch, response, is_async=is_async)
-    sending.answered(response.status_code, response.headers, watch_it)
-
-
 def _wrap_sync(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def send(client: Any, request: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -51,9 +42,9 @@ def _wrap_sync(original: Callable[..., Any]) -> Callable[..., Any]:
             try:
                 response = original(client, request, *arguments, **keywords)
             except BaseException as error:
-                _failed(sending, error)
+                sending.failed(error)
                 raise
-        _answered(sending, response, is_async=False)
+        sending.answered(response, functools.partial(watch, is_async=False))
         return response
 
     return send
@@ -67,9 +58,9 @@ def _wrap_async(original: Callable[..., Any]) -> Callable[..., Any]:
             try:
                 response = await original(client, request, *arguments, **keywords)
             except BaseException as error:
-                _failed(sending, error)
+                sending.failed(error)
                 raise
-        _answered(sending, response, is_async=True)
+        sending.answered(response, functools.partial(watch, is_async=True))
         return response
 
     return send

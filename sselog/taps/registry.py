@@ -33,6 +33,6 @@ def pipelines_of(client: object) -> list[Pipeline]:
 def _sessions_of(maker: Any) -> list[object]:
     return [
         *maker._aiohttp_sessions.values(),
-        getattr(maker._http_options, "aiohttp_client", None),
+        getattr(getattr(maker, "_http_options", None), "aiohttp_client", None),
         getattr(maker, "_authorized_session", None),
     ]

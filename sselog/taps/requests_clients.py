@@ -52,10 +52,9 @@ def _wrap_send(original: Callable[..., Any]) -> Callable[..., Any]:
             try:
                 response = original(session, request, **keywords)
             except BaseException as error:
-                status = getattr(getattr(error, "response", None), "status_code", None)
-                sending.failed(_without_url(error), status)
+                sending.failed(error)
                 raise
-        _answered(sending, response)
+        sending.answered(response, _watch)
         return response
 
     return send
@@ -68,22 +67,10 @@ def _wrap_redirect_target(original: Callable[..., Any]) -> Callable[..., Any]:
     def get_redirect_target(session: Any, resp: Any) -> Any:
         target = original(session, resp)
         if not target and hasattr(resp.raw, "stream") and (sending := _sending_of(resp.request)):
-            _answered(sending, resp)
+            sending.answered(resp, _watch)
         return target
 
     return get_redirect_target
-
-
-def _without_url(error: BaseException) -> BaseException:
-    """urllib3 quotes the path and query of a failed connection, with any key in them."""
-    retries = error.args[0] if error.args else None
-    if type(retries).__name__ != "MaxRetryError":
-        return error
-    return type(error)(getattr(retries, "reason", None))
-
-
-def _answered(sending: Sending, response: Any) -> None:
-    sending.answered(response.status_code, response.headers, functools.partial(_watch, response))
 
 
 def _watch(response: Any, body: Body) -> None:

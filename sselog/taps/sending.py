@@ -1,7 +1,7 @@
 """What the adapters share: one request and its response's body, for every recorder that taps it."""
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
@@ -45,16 +45,14 @@ class Sending:
         if self._pipelines:
             self._harmlessly(self._begin, describe)
 
-    def failed(self, error: BaseException, status: object = None) -> None:
-        for exchange in self._take():
-            self._harmlessly(exchange.fail, error, status if isinstance(status, int) else None)
+    def failed(self, error: BaseException) -> None:
+        if self._exchanges:
+            self._harmlessly(self._fail, error)
 
-    def answered(
-        self, status: int, headers: Mapping[str, str], watch: Callable[["Body"], None]
-    ) -> None:
+    def answered(self, response: Any, watch: Callable[[Any, "Body"], None]) -> None:
         """`watch` is called if the body is wanted. Only the first answer counts."""
         if self._exchanges:
-            self._harmlessly(self._answer, status, headers, watch)
+            self._harmlessly(self._answer, response, watch)
 
     def _harmlessly(self, step: Callable[..., None], *arguments: Any) -> None:
         try:
@@ -75,15 +73,29 @@ class Sending:
             return False
         return _address(outer.request) == _address(self.request)
 
-    def _answer(
-        self, status: int, headers: Mapping[str, str], watch: Callable[["Body"], None]
-    ) -> None:
-        if wanting := [each for each in self._take() if each.response(status, headers)]:
-            watch(Body(wanting))
+    def _fail(self, error: BaseException) -> None:
+        status = _status_of(getattr(error, "response", error))  # if it was raised for one
+        for exchange in self._take():
+            exchange.fail(_without_url(error), status if isinstance(status, int) else None)
+
+    def _answer(self, response: Any, watch: Callable[[Any, "Body"], None]) -> None:
+        status = _status_of(response)
+        if wanting := [each for each in self._take() if each.response(status, response.headers)]:
+            watch(response, Body(wanting))
 
     def _take(self) -> list[Exchange]:
         exchanges, self._exchanges = self._exchanges, []
         return exchanges
+
+
+def _status_of(response: object) -> Any:
+    return getattr(response, "status_code", None) or getattr(response, "status", None)
+
+
+def _without_url(error: BaseException) -> BaseException:
+    """For a failed connection, requests quotes the path and query, with any key in them."""
+    retries: Any = error.args[0] if error.args else None
+    return type(error)(retries.reason) if type(retries).__name__ == "MaxRetryError" else error
 
 
 def _address(request: Any) -> tuple[str | None, str]:
