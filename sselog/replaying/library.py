@@ -74,10 +74,13 @@ class Library:
             raise self.diverge(
                 f"no recording for {request.path}: its body is nested too deep"
             ) from None
-        # The fingerprint leaves out `stream`. Only a model's calls are recorded without streaming.
+        # Only a model's calls are recorded without streaming.
         streamed = request.asks_to_stream or not request.is_model_call
         with self._lock:
             waiting = self._waiting.get((key, streamed))
+            if not waiting and parts_of(request.target, {"stream": True}):
+                # Here `stream` counts in the fingerprint, and a server may stream unasked.
+                waiting = self._waiting.get((key, not streamed))
             recording = waiting.popleft() if waiting else None
         if recording is None:
             raise self.diverge(self._explain(request, key, streamed))

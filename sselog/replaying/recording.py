@@ -71,7 +71,9 @@ def _why_not(stream: RecordedStream) -> str | None:
         return "it was stored redacted, or without its text"
     if stream.end is None:
         return "its end is not in the log"
-    if any("vectors" in each.payload for each in stream.body):
+    if any(
+        "vectors" in each.payload and fmt.HIDDEN_MARKER.search(each.line) for each in stream.body
+    ):
         return 'its vectors were not stored; record with requests="full"'
     texts = [
         each.payload.get("text")

@@ -105,6 +105,14 @@ def test_a_changed_body_is_refused(log_path, server, nowhere):
         httpx2.post(f"{nowhere}/chat/completions", json=ASK)
 
 
+def test_a_stream_that_came_unasked_is_given_again(log_path, server, nowhere):
+    server.reply(b"data: hi\n\n")
+    with recording(log_path, calls="streams"):
+        httpx2.post(f"{server.url}/v2/chat", json=ASK)
+    with sselog.replay(log_path):
+        assert httpx2.post(f"{nowhere}/v2/chat", json=ASK).text == "data: hi\n\n"
+
+
 def test_hash_picks_one_turn(log_path, server, nowhere):
     def ask(url, word):
         body = ASK | {"messages": [{"role": "user", "content": word}]}

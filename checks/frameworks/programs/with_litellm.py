@@ -7,6 +7,7 @@ from conversation import KEY, PROMPTS, STREAMED, run_tests, tell
 
 url, mode = sys.argv[1:]
 provider, _, way = mode.partition("-")
+RATE_LIMITED = (litellm.RateLimitError, litellm.exceptions.MidStreamFallbackError)
 PARAMETERS = {"type": "object", "properties": {"path": {"type": "string"}}}
 SETUP = {
     "model": f"{provider}/scripted",
@@ -35,7 +36,7 @@ async def main() -> None:
         while messages[-1]["role"] != "assistant":
             try:
                 answer = await complete(messages)
-            except litellm.RateLimitError:  # it retries by itself only through the OpenAI SDK
+            except RATE_LIMITED:  # it retries by itself only through the OpenAI SDK
                 answer = await complete(messages)
             message = answer.choices[0].message
             usages.append(answer.usage)
