@@ -29,7 +29,8 @@ async def complete(messages: list):
 
 
 async def main() -> None:
-    messages = [{"role": "system", "content": "Be brief."}]
+    # For a Gemini model that it does not know, it would put this in the first prompt.
+    messages = [] if provider == "gemini" else [{"role": "system", "content": "Be brief."}]
     for prompt in PROMPTS:
         messages.append({"role": "user", "content": prompt})
         usages = []
