@@ -162,7 +162,7 @@ def _differences(request: Request, parts: dict[str, str], recording: Recording) 
         elif then != now:
             found.append(f"{key}: {_contrast(then, now)}")
         else:
-            found.append(f'{key}, before the newest ones (requests="full" would have kept them)')
+            found.append(f"{key}, before the newest ones (`sselog request` prints the recorded)")
     return found or ["its path or query, which the log does not keep whole"]
 
 
