@@ -117,7 +117,7 @@ class Recorder:
         return record_items(chunks, self._pipeline, self._pipeline.current_sid())
 
     def tap(self, client: object = None) -> Tap:
-        """Records the streams of one OpenAI, Anthropic, httpx2 or httpx client, or of all.
+        """Records the model calls and streams of one SDK client or HTTP client, or of all.
 
         The result undoes that: call its `undo`, or use it as a context manager.
         """

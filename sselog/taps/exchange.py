@@ -53,7 +53,7 @@ class Exchange:
         self._start(answered=True)
         return self._stream.open
 
-    def comes_undecoded(self, why: str = "") -> None:
+    def comes_undecoded(self) -> None:
         """The chunks will be as they were on the wire, so perhaps compressed."""
         self._is_packed = self._encoding is not None
 
