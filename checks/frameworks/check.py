@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import mcp_server
+import orchestra
 import provider
 from compare import SSELOG, differences, report
 
@@ -57,6 +58,7 @@ AGENTS = [
         for provider in ("openai", "anthropic", "gemini")
         for way in ("sync", "async")
     ),
+    *(Case("orchestrator", framework) for framework in ("pydantic_ai", "openai_agents")),
 ]
 CASES = [
     *(case._replace(streamed=streamed) for case in AGENTS for streamed in (True, False)),
@@ -119,8 +121,14 @@ def check_mcp(case: Case, log: Path, build: Path) -> list[str]:
     return problems + differences(log, [{"prompt": None, "input_tokens": None}])
 
 
+def check_orchestrator(case: Case, log: Path, build: Path) -> list[str]:
+    with orchestra.serve() as url:
+        run(case, url, log, build)
+    return orchestra.differences(log)
+
+
 def check(case: Case, build: Path) -> bool:
-    checker = check_mcp if case.program == "mcp" else check_agent
+    checker = {"mcp": check_mcp, "orchestrator": check_orchestrator}.get(case.program, check_agent)
     try:
         problems = checker(case, build / "framework-logs" / f"{case.name}.jsonl", build)
     except subprocess.CalledProcessError as error:

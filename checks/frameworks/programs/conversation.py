@@ -7,6 +7,7 @@ USES_TOOL = "Which tests fail?"
 RATE_LIMITED_ONCE = "Why is it a cent short?"
 HITS_LIMIT = "Now explain it at length"
 PROMPTS = (USES_TOOL, RATE_LIMITED_ONCE, HITS_LIMIT)
+TRIPS = ("Plan a trip to Lima", "Plan a trip to Oslo")  # for orchestrators
 KEY = "none-needed"
 STREAMED = not os.environ.get("UNSTREAMED")
 
