@@ -117,13 +117,13 @@ class Recorder:
         return record_items(chunks, self._pipeline, self._pipeline.current_sid())
 
     def tap(self, client: object = None) -> Tap:
-        """Records the streams of one OpenAI, Anthropic, httpx2 or httpx client, or of all.
+        """Records the model calls and streams of one SDK client or HTTP client, or of all.
 
         The result undoes that: call its `undo`, or use it as a context manager.
         """
-        from sselog.taps import httpx_clients  # loaded only when wanted
+        from sselog.taps import clients  # loaded only when wanted
 
-        return httpx_clients.tap(self._pipeline, client)
+        return clients.tap(self._pipeline, client)
 
     def observe(self, transcript: str | os.PathLike[str]) -> list[str]:
         """Marks as observed the receipts whose markers are in the last 4 MiB of this file.
