@@ -111,7 +111,8 @@ def _closing(transcript: Transcript) -> list[str]:
     items = [turn.outcome, "" if told else turn.error or ""]
     items += figures.closing_figures(turn, (turn.input_tokens, turn.output_tokens))
     if any(step.branch for step in transcript.steps):  # else loading prices would slow `show`
-        items += figures.cost_figures(cost_in(turn))
+        cost = cost_in(turn)  # calls without usage have been mentioned
+        items += figures.cost_figures(cost) if cost.lacks_a_price else [figures.dollars(turn.cost)]
     items += [counted(turn.failed_calls, "failed call")] * (
         turn.failed_calls > (turn.outcome != COMPLETE)
     )
