@@ -91,6 +91,17 @@ def test_sub_agents_form_a_tree_whose_costs_add_up(rec, http, form):
     assert [each.purpose for each in turn.streams] == ["main", *["sub-agent"] * 4, "main"]
 
 
+def test_a_logged_tool_call_of_a_sub_agent_is_not_the_main_agents(rec, http):
+    with rec.session("s") as session:
+        ask(http, QUESTION, "Lima")
+        with rec.agent("checker"):
+            send(http, *(chat := Chat().say("Check it")).ask("x"))
+            session.emit("turn.tool.begin", call_id=chat.calls[0][0], name="delegate")
+    _, shown = the_turn(rec)
+    [agent] = shown["agents"]
+    assert (shown["tool_calls"], agent["name"], len(agent["tool_calls"])) == ([], "checker", 1)
+
+
 def test_the_tree_on_the_screen(rec, http):
     orchestrate(http)
     log = log_of(rec)

@@ -295,6 +295,7 @@ class _TurnDraft:
             naming[:0] = [deciding, *attempts[::-1]]
         outcome, error = self._outcome(deciding, streams)
         first_token_ms, max_gap_ms = self._timing(start, attempts)
+        duration_ms, wait_ms = ms_between(start, max(times)), self._wait(start, answering)
         return Turn(
             time=start,
             sid=self._key.sid,
@@ -309,8 +310,8 @@ class _TurnDraft:
             dropped=self._dropped,
             first_token_ms=first_token_ms,
             max_gap_ms=max_gap_ms,
-            duration_ms=ms_between(start, max(times)),
-            wait_ms=self._wait(start, answering),
+            duration_ms=duration_ms,
+            wait_ms=wait_ms and min(wait_ms, duration_ms),  # they are taken on two clocks
             tags=self._tags,
             streams=streams,
             charges=charges,

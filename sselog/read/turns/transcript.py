@@ -197,6 +197,14 @@ class TranscriptBuilder:
             groups.setdefault(branches.get(part.stream or ""), {})[at] = part
         retried = {attempt for call in self._turn.calls for attempt in call[:-1]}
         said = {branch: self._steps_of(parts, retried) for branch, parts in groups.items()}
+        # A log call does not say which agent made it, but its tool call's id does.
+        theirs = {s.call.id for branch in said if branch for _, s in said[branch] if s.call}
+        theirs.discard(None)
+        said[None] = [
+            (key, step)
+            for key, step in said[None]
+            if groups[None][key[0]].stream or not (step.call and step.call.id in theirs)
+        ]
         steps = _as_a_tree(said, {branch: min(at, default=0) for branch, at in groups.items()})
         has_answer = any(step.kind == "text" for _, step in said[None])
         if unread := self._count_unread(has_answer=has_answer):
