@@ -59,6 +59,8 @@ class TurnRef:
 class SessionState:
     """One run of a session."""
 
+    current: TurnRef
+
     def __init__(self, sid: str, cwd: str | None, now: float) -> None:
         self.sid = sid
         self.run = new_id("r")
@@ -91,6 +93,12 @@ class SessionState:
     def has(self, turn: TurnCounter) -> bool:
         """Whether the turn's id still leads to it."""
         return turn.id in self._recent or self._older.get(turn.id) is turn
+
+    def reserve_turn(self) -> TurnRef:
+        """The next turn, with no hash. Events stay in the current one."""
+        before, reserved = self.current, self.open_turn(None, None)
+        self.current = before
+        return reserved
 
     def open_turn(self, turn_id: str | None, digest: str | None) -> TurnRef:
         turn_id = str(self._highest + 1) if turn_id is None else turn_id

@@ -19,9 +19,10 @@ Clue = int
 
 _FOLLOWS = ("previous_response_id", "previous_interaction_id", "continuationToken")
 _ID_IN_PATH = re.compile(r"/(?:responses|interactions)/([^/]+)$")
-_SETUP = ("model", "system", "instructions", "systemInstruction", "system_instruction", "tools")
+_INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 _ARGUMENTS = ("arguments", "args", "input")
 _SHORTEST_UNIQUE_ID = 8  # some servers number each answer's tool calls from 0
+_QUOTED = 80  # characters that are kept of a text, to tell whether another quotes it
 _LATEST = 32  # of a long tool loop's messages, and of the texts in one call's arguments
 
 
@@ -37,10 +38,15 @@ class Evidence(NamedTuple):
     attempt: int | None  # as the SDK counts it
     body: Clue  # equal for equal JSON
     history: Clue  # the messages up to the prompt
-    setup: Clue  # the model, its instructions and its tools
+    instructions: Clue  # the system prompt
+    setup: Clue  # that, the model and its tools
     follows: list[Clue]  # ids that only one earlier answer can have had
     tool_ids: list[Clue]  # of the tool calls since the prompt
     tool_calls: list[Clue]  # their names and arguments
+
+    @property
+    def may_be_a_side_call(self) -> bool:
+        return not (self.streamed or self.has_tools)
 
 
 def evidence_of(request: Request, *, streamed: bool) -> Evidence:
@@ -56,7 +62,8 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
     follows = [as_text(body.get(key)) for key in _FOLLOWS] + [in_path[1] if in_path else ""]
     named = [*tool_ids, *(as_text(message.get("id")) for message in since)]
     unique = [*filter(None, follows), *(n for n in named[::-1] if len(n) >= _SHORTEST_UNIQUE_ID)]
-    instructions = [each for each in messages[:4] if each.get("role") in ("system", "developer")]
+    system = [each for each in messages[:4] if each.get("role") in ("system", "developer")]
+    instructions = clue("instructions", system, *map(body.get, _INSTRUCTIONS))
     return Evidence(
         prompt=prompt and prompt.text,
         is_new=bool(prompt and prompt.is_new and not body.get("continuationToken")),
@@ -67,7 +74,8 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
         attempt=request.attempt,
         body=clue("body", request.method, request.target, request.body),
         history=clue("history", messages[:until]),
-        setup=clue("setup", request.path, instructions, *map(body.get, _SETUP)),
+        instructions=instructions,
+        setup=clue("setup", request.path, instructions, body.get("model"), body.get("tools")),
         follows=ids_as_clues(unique[:_LATEST]),
         tool_ids=ids_as_clues(tool_ids),
         tool_calls=[clue("call", *call) for call in _calls_in(since, depth=6)],
@@ -88,6 +96,18 @@ def clue(*facts: Any) -> Clue:
 
 def text_clue(text: str) -> Clue:
     return hash(text.strip())
+
+
+def start_of(text: str) -> str:
+    return text.strip()[:_QUOTED]
+
+
+def quotes(text: str, start: str) -> bool:
+    """Whether a text holds the start of another, and not as a part of a longer word."""
+    at = text.find(start) if start else -1
+    end = at + len(start)
+    goes_on = len(start) < _QUOTED and text[end : end + 1].isalnum()
+    return at >= 0 and not (goes_on or text[max(at - 1, 0) : at].isalnum())
 
 
 def ids_as_clues(ids: Iterable[str | None]) -> list[Clue]:

@@ -209,8 +209,9 @@ class Pipeline(Owner):
         self, message: Event, text: str, caller: Caller, own: bytes, bound: bytes
     ) -> None:
         message.drained = True
-        ref = self.turns.log_message(message, text, caller)
         stored, unstored = (format.tags_in(format.parse_json(keys, {})) for keys in (own, bound))
+        caller.catch_up(unstored)
+        ref = self.turns.log_message(message, text, caller)
         note_tags(self.sequencer, ref, stored=stored, unstored=unstored)
 
     def _lose_call(self, event: Event, reason: str) -> None:

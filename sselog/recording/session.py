@@ -13,7 +13,7 @@ from sselog.events.calls import LOUD_LEVELS
 from sselog.events.event import as_id
 from sselog.events.sessions import new_id
 from sselog.events.values import to_json, to_text
-from sselog.format import USER_MESSAGE, parse_json, tag_text
+from sselog.format import MAX_TAG_LENGTH, USER_MESSAGE, parse_json, tag_text
 from sselog.notices import Notices
 from sselog.recording import binding, chain
 from sselog.recording.iterators import Item, RecordedAsyncIterator, RecordedIterator, record_items
@@ -147,4 +147,7 @@ def _as_tags(given: object, notices: Notices) -> dict[str, str]:
     if not isinstance(values, dict):
         notices.once("tags", f"tags must be a mapping, so a {type(given).__name__} was left out")
         return {}
-    return {as_id(key): as_id(tag_text(each)) for key, each in values.items() if each is not None}
+    tags = {key: tag_text(value) for key, value in values.items() if value is not None}
+    if too_long := [key for key, text in tags.items() if max(len(key), len(text)) > MAX_TAG_LENGTH]:
+        notices.once("tags", f"a tag of over {MAX_TAG_LENGTH} characters was left out")
+    return {key: text for key, text in tags.items() if key not in too_long}

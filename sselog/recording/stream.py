@@ -47,8 +47,6 @@ class StreamHandle:
         context = dict(self._context)
         turn_id = None if (given := context.pop("turn_id", None)) is None else as_id(given)
         cwd = self._pipeline.folder_for(self.recorder.sid)
-        if is_a_call := request and request.dialect and self.recorder.origin == "client":
-            self._pipeline.callers.latest.set(self._caller)
         kind: Kind = ESSENTIAL
         if request and self._inbox.is_full:
             if only_if and not request.may_ask_to_stream():  # only its body says if it is a call
@@ -58,8 +56,10 @@ class StreamHandle:
         size = len(request.content or b"") if request and not self.open else 0
         self.open, facts = True, (to_json(context), turn_id, cwd, request, only_if)
         self.open = self._inbox.put(kind, size, self.recorder.begin, *facts)
-        if is_a_call and self._pipeline.has_named_sessions and self.recorder.sid == process_sid():
-            self._inbox.put(NOTE, 0, self._warn_of_no_session)
+        if self.open and request and request.dialect and self.recorder.origin == "client":
+            self._pipeline.callers.latest.set(self._caller)
+            if self._pipeline.has_named_sessions and self.recorder.sid == process_sid():
+                self._inbox.put(NOTE, 0, self._warn_of_no_session)
 
     def feed(self, chunk: bytes) -> None:
         if (size := len(chunk)) > _SLICE:

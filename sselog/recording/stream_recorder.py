@@ -68,7 +68,8 @@ class StreamRecorder:
     ) -> None:
         if self.open or self.ended:
             return
-        self._caller.catch_up()
+        tags = format.tags_in(bound := parse_json(context))
+        self._caller.catch_up(tags)
         request = raw and Request(*raw)
         if request and only_if and not only_if(request):
             return
@@ -96,11 +97,11 @@ class StreamRecorder:
             "continues": continues,
             "purpose": None if follows else conversation.purpose,
             "agent": conversation.agent and conversation.agent._asdict(),
-            "context": (bound := parse_json(context)),
+            "context": bound,
         }
         write_start(sequencer, request, facts, self._ref, self._id)
         sent = tags_of(request) if request and request.is_model_call else None
-        note_tags(sequencer, self._ref, stored=format.tags_in(bound), unstored=sent)
+        note_tags(sequencer, self._ref, stored=tags, unstored=sent)
 
     def note_response(self, status: int, headers: list[tuple[str, str]]) -> None:
         if self.open:

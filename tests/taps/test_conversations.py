@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import enum
+import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +17,7 @@ import sselog
 from support import payload
 from support.chats import FORMS, Chat, Gemini, Responses, client_of, send
 from support.logs import assert_in_order, written
-from support.servers import sse
+from support.servers import chat_chunk, sse
 
 QUESTION = "What is the capital of Peru?"
 VECTORS = {"object": "list", "data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 8}}
@@ -242,6 +243,133 @@ def test_someone_else_who_asks_what_a_tool_searches_for_is_no_sub_agent(rec, htt
         ("2", "main"),
         ("2", "sub-agent"),
     ]
+
+
+def whole(http, text, system="Be brief", history=()):
+    messages = [{"role": "system", "content": system}, *history, {"role": "user", "content": text}]
+    send(http, "/v1/chat/completions", {"model": "gpt-4o-mini", "messages": messages}, WHOLE)
+
+
+def log_prompt(text, **bound):
+    structlog.contextvars.bind_contextvars(**bound)
+    structlog.get_logger().info("turn.user_message", message=text)
+
+
+@pytest.mark.parametrize("is_logged", [False, True])
+def test_a_reply_that_a_tool_call_offered_is_a_prompt(rec, http, is_logged):
+    chat = Chat().say("Tell me about Peru")
+    if is_logged:
+        log_prompt("Tell me about Peru")
+    send(http, *chat.ask("What is its capital?"))
+    if is_logged:
+        log_prompt("What is its capital?")
+    send(http, *(Chat() if is_logged else chat).say("What is its capital?").ask())
+    assert [(each["turn"], each["purpose"]) for each in starts(rec)] == [
+        ("1", "main"),
+        ("2", "main"),
+    ]
+
+
+def test_a_prompt_that_is_logged_again_after_a_failure_is_no_retry(rec, http):
+    for status in (500, 200):
+        log_prompt("hello")
+        send(http, *Chat().say("hello").ask(), "", status)
+    assert [(each["turn"], each["attempt"]) for each in starts(rec)] == [("1", 1), ("2", 1)]
+
+
+def test_each_task_keeps_the_prompt_that_it_logged(rec, http):
+    async def person(name):
+        log_prompt("Where is my order?", user=name)
+        for call in (embed, lambda http: whole(http, "A template of other words")):
+            await asyncio.sleep(0)
+            call(http)
+
+    async def both():
+        await asyncio.gather(person("ada"), person("bob"))
+
+    asyncio.run(both())
+    assert {(each["context"]["user"], each["turn"]) for each in starts(rec)} == {
+        ("ada", "1"),
+        ("bob", "2"),
+    }
+
+
+def test_a_worker_that_serves_one_prompt_after_another_follows_them(rec, http):
+    with ThreadPoolExecutor(1) as pool:
+        log_prompt("continue")
+        inherited = contextvars.copy_context()
+        for text in ("second", "third"):
+            pool.submit(send, http, *Chat().say("A template").ask("final answer")).result()
+            log_prompt(text)
+        inherited.run(send, http, *Chat().say("continue the template").ask())
+        inherited.run(send, http, *Chat().say("Another template").ask())
+    assert turns(rec) == ["1", "2", "1", "3"]
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        embed,
+        lambda http: make_a_title(http, "hello"),
+        lambda http: whole(http, "Extract the facts"),
+    ],
+)
+def test_an_unstreamed_call_does_not_take_the_programs_events_from_a_streamed_turn(
+    rec, http, aside
+):
+    with rec.session("s") as session:
+        send(http, *Chat().say("hello").ask())
+        aside(http)
+        session.emit("turn.feedback")
+    assert written(rec, "turn.feedback")[0]["metadata"]["turn_id"] == "1"
+
+
+def test_a_guard_a_rewrite_and_a_summary_in_a_tool_open_no_turn(rec, http):
+    chat = Chat(tools=[{"name": "fetch"}])
+    for question in (QUESTION, "And how large is it?"):
+        whole(http, question, "Rewrite it as a search", chat.history)
+        send(http, *chat.say(question).ask("url"))
+        whole(http, "Condense this page")
+        send(http, *chat.give_results().ask())
+        whole(http, question, "Give it a title")
+    assert turns(rec) == ["1"] * 5 + ["2"] * 5
+    assert len(written(rec, "turn.user_message")) == 2
+
+
+def test_the_same_prompt_streamed_and_unstreamed_is_two_turns(rec, http):
+    for stream in (False, True, False):
+        path, body, reply = Chat(stream=stream).say(QUESTION).ask()
+        send(http, path, body, reply if stream else WHOLE)
+    assert turns(rec) == ["1", "2", "3"]
+
+
+def test_another_users_job_on_the_same_thread_starts_afresh(rec, http):
+    for user in ("ada", "bob"):
+        structlog.contextvars.bind_contextvars(user=user)
+        with rec.agent("router"):
+            send(http, *Chat().say(f"I am {user}").ask())
+        send(http, *Chat().say(f"I am {user}").ask())
+        embed(http)
+    found = [(each["context"]["user"], each["turn"]) for each in starts(rec)]
+    assert found == [("ada", "1")] * 2 + [("ada", "2")] + [("bob", "3")] * 2 + [("bob", "4")]
+
+
+def test_answers_that_become_the_next_prompt_nest_only_so_deep(rec, http):
+    for number in range(12):
+        send(http, *Chat().say(f"draft {number}").ask(f"draft {number + 1}"))
+    assert turns(rec) == ["1"] * 9 + ["2"] * 3
+
+
+def test_a_name_in_a_tools_arguments_is_text(log_path):
+    call = {"id": "call_12345", "function": {"name": "ask", "arguments": ""}}
+    call["function"]["arguments"] = json.dumps({"agent": "Lovelace", "task": "Count"})
+    reply = chat_chunk(delta={"tool_calls": [call]}, finish="tool_calls")
+    for content, name in (("none", "ask"), ("full", "Lovelace")):
+        with sselog.Recorder(log_path, content=content) as rec, client_of(httpx2.Client) as http:
+            rec.tap()
+            send(http, *Chat().say("Hi").ask()[:2], reply)
+            send(http, *Chat().say("Count").ask())
+            assert starts(rec)[-1]["agent"]["name"] == name
 
 
 def test_a_pool_that_loses_the_session_is_warned_of_once(rec, http, capsys):

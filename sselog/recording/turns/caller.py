@@ -3,12 +3,15 @@
 import sys
 import threading
 from contextvars import ContextVar
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 from sselog.events.event import as_id
+from sselog.events.sessions import SessionState, TurnRef, process_sid
+from sselog.protocol.evidence import Clue
 from sselog.recording import binding
 from sselog.recording.served import ServedRequest
-from sselog.recording.turns.conversations import Agent, Conversation, Provisional
+from sselog.recording.turns.conversations import Agent, Conversation
 
 
 class AgentBlock:
@@ -39,33 +42,80 @@ class Role:
         self.agent: Agent | None = None  # from its first call on; only the drain sets it
 
 
+class Ahead(NamedTuple):
+    """A turn that a call has opened, perhaps ahead of the prompt that caused it."""
+
+    ref: TurnRef
+    at: float
+    text: str = ""  # of the call's own prompt
+    instructions: Clue = 0
+    is_agents: bool = False
+    is_an_aside: bool = False  # it is unstreamed, where prompts have been streamed
+
+
+@dataclass(slots=True)
 class Trail:
     """What a task, a thread or a session did last. Only the drain reads and fills it."""
 
-    __slots__ = ("last", "provisional")
+    last: Conversation | None = None
+    logged: Conversation | None = None
+    ahead: Ahead | None = None
+    reserved: Ahead | None = None  # by an embedding
+    tags: dict[str, str] | None = None
 
-    def __init__(self) -> None:
-        self.last: Conversation | None = None
-        self.provisional: Provisional | None = None
+
+class SessionMemory:
+    """What a session remembers of its prompts and calls."""
+
+    def __init__(self, sid: str) -> None:
+        self.is_shared = sid == process_sid()  # by everyone who names no session
+        self.logs_prompts = False
+        self.logged: Conversation | None = None  # the latest prompt
+        self.unechoed: Clue | None = None
+        self.trail = Trail()
+
+    @classmethod
+    def of(cls, session: SessionState) -> "SessionMemory":
+        return session.notes.get(cls) or session.notes.setdefault(cls, cls(session.sid))  # type: ignore[no-any-return]
 
 
 class Caller:
-    """Made on the host's thread, at the moment of a request or a prompt."""
+    """Made on the host's thread, at the moment of a request or a prompt. The drain uses it."""
 
-    __slots__ = ("_earlier", "role", "served", "trail", "worker")
+    # From `arrive_in` on.
+    session: SessionState
+    recent: Trail  # the session's, or in the process's own session the caller's
+    is_someone_else: bool  # its tags contradict those that `recent` had
 
     def __init__(self, callers: "Callers", served: ServedRequest | None) -> None:
         self.served, self.role, self.worker = served, callers.role.get(), _worker()
         self.trail = Trail()
+        self._tags: dict[str, str] = {}
         earlier = callers.latest.get()
         # A server can run a request in a copy of the context of the one before it.
-        self._earlier = earlier.trail if earlier and earlier.served is served else None
+        self._earlier = earlier if earlier and earlier.served is served else None
 
-    def catch_up(self) -> None:
-        """In the drain, where the calls before this one have been placed by now."""
-        if earlier := self._earlier:
-            self.trail.last, self.trail.provisional = earlier.last, earlier.provisional
-            self._earlier = None
+    def catch_up(self, tags: dict[str, str]) -> None:
+        """The calls before this one have been placed by now."""
+        self._tags = tags
+        if self._earlier:
+            self.trail, self._earlier = replace(self._earlier.trail), None
+
+    def arrive_in(self, session: SessionState) -> None:
+        if self.trail.last and self.trail.last.ref.session is not session:
+            self.trail = Trail()
+        memory = SessionMemory.of(session)
+        self.session, self.recent = session, self.trail if memory.is_shared else memory.trail
+        known = (self.trail.tags if memory.is_shared else None) or {}
+        self.is_someone_else = any(known.get(key, tag) != tag for key, tag in self._tags.items())
+
+    def near(self) -> list[Conversation]:
+        """The caller's last conversation, and those that it works for."""
+        return [*self.trail.last.lineage()] if self.trail.last else []
+
+    def note(self, conversation: Conversation) -> None:
+        self.trail.last = self.recent.last = conversation
+        self.trail.tags = self._tags
 
 
 class Callers:

@@ -1,4 +1,4 @@
-"""The conversations that are in progress, and how to find one from a request's evidence.
+"""The conversations that are in progress, and their index.
 
 Memory is bounded: past `MOST` conversations, the least recently used one is forgotten. Those that
 wait for an answer or a tool go last, up to `MOST_WAITING` of them.
@@ -6,15 +6,15 @@ wait for an answer or a tool go last, up to `MOST_WAITING` of them.
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from sselog.events.sessions import SessionState, TurnRef, new_id
-from sselog.protocol.evidence import Clue, Evidence, text_clue
+from sselog.protocol.evidence import Clue, start_of, text_clue
 
 MOST, MOST_WAITING = 16_000, 12_000
-QUOTED = 80  # characters that are kept of a text, to tell whether another quotes it
 _MOST_CLUES = 256
+_MOST_CANDIDATES = 32
 
 
 class Agent(NamedTuple):
@@ -27,15 +27,7 @@ class Agent(NamedTuple):
 
     @classmethod
     def new(cls, name: str, parent: "Agent | None", tool_call: str | None) -> "Agent":
-        return cls(new_id("a"), name, parent and parent.id, tool_call)
-
-
-class Provisional(NamedTuple):
-    """A turn that an unstreamed call has opened, perhaps ahead of the prompt that caused it."""
-
-    ref: TurnRef
-    text: str | None  # None for a call with no prompt, such as an embedding
-    at: float
+        return cls(new_id("a"), name, parent.id if parent else None, tool_call)
 
 
 class OpenCall:
@@ -46,34 +38,41 @@ class OpenCall:
     def __init__(self, call_id: str | None, name: str, texts: list[str]) -> None:
         self.id, self.name, self.is_taken = call_id, name, False
         self.given = tuple(map(text_clue, texts))
-        self.starts = tuple(text.strip()[:QUOTED] for text in texts[1:4])
+        self.starts = tuple(map(start_of, texts[:4]))
 
 
 class Conversation:
     """A prompt, and the calls that go on from it within its turn."""
 
     __slots__ = (
-        "agent", "attempt", "body", "cause", "clues", "has_tool_ids", "id", "open_calls",
-        "prompt", "purpose", "ref", "served", "start", "streamed", "used", "worker",
+        "agent", "attempt", "body", "cause", "clues", "has_tool_ids", "has_tools", "history", "id",
+        "instructions", "open_calls", "prompt", "purpose", "ref", "served", "start", "streamed",
+        "used", "worker",
     )  # fmt: skip
 
-    def __init__(self, ref: TurnRef, prompt: str | None, purpose: str | None = None) -> None:
-        self.ref, self.purpose = ref, purpose
+    def __init__(self, ref: TurnRef, prompt: str | None) -> None:
+        self.ref = ref
         self.prompt = None if prompt is None else text_clue(prompt)
-        self.start = (prompt or "").strip()[:QUOTED]
+        self.start = start_of(prompt or "")
         self.id: str | None = None  # that of its first stream
+        self.purpose: str | None = None
         self.agent: Agent | None = None
         self.cause: Conversation | None = None  # the one that it works for
         self.clues: dict[Clue, bool] = {}  # True for those that it can be found by
         self.open_calls: tuple[OpenCall, ...] = ()
-        self.has_tool_ids = self.streamed = False
+        self.has_tool_ids = self.has_tools = self.streamed = False
         # Of its latest call.
-        self.body = self.attempt = self.worker = 0
+        self.body = self.history = self.instructions = self.attempt = self.worker = 0
         self.served: str | None = None
         self.used = 0.0
 
+    @property
+    def root(self) -> "Conversation":
+        """That of the turn's own prompt."""
+        return self.cause.root if self.cause else self
+
     def lineage(self) -> Iterator["Conversation"]:
-        """Itself, what it works for, and so on up to the turn's own prompt."""
+        """Itself, what it works for, and so on up to the root."""
         each: Conversation | None = self
         while each:
             yield each
@@ -81,6 +80,16 @@ class Conversation:
 
     def has_any(self, clues: Iterable[Clue]) -> bool:
         return not self.clues.keys().isdisjoint(clues)
+
+
+def best_of(
+    found: list[Conversation], *tests: Callable[[Conversation], Any]
+) -> Conversation | None:
+    """Each test narrows the choice, unless none would pass it. Last, the longest unused wins."""
+    for test in tests:
+        if len(found) > 1:
+            found = list(filter(test, found)) or found
+    return min(found, key=lambda each: each.used, default=None)
 
 
 class Index:
@@ -92,23 +101,25 @@ class Index:
         self._only: dict[Clue, Conversation] = {}
         self._shared: dict[Clue, dict[Conversation, None]] = {}
 
-    def with_clue(self, clue: Clue) -> list[Conversation]:
-        """Oldest first."""
-        return [self._only[clue]] if clue in self._only else list(self._shared.get(clue, ()))
+    def with_clue(self, clue: Clue, near: Iterable[Conversation] = ()) -> list[Conversation]:
+        """Where very many have it: those that have had it longest, and any of `near`."""
+        if clue in self._only:
+            return [self._only[clue]]
+        shared = self._shared.get(clue, {})
+        return [*islice(shared, _MOST_CANDIDATES), *(each for each in near if each in shared)]
 
-    def note(self, conversation: Conversation, clues: Iterable[Clue], *, findable: bool) -> None:
-        known = conversation.clues
+    def note(self, conversation: Conversation, clues: list[Clue], *, findable: bool) -> None:
+        self.forget(conversation, clues)
         for clue in clues:
-            if findable and not known.get(clue):
-                if clue in self._only:
-                    self._shared[clue] = {self._only.pop(clue): None}
-                if clue in self._shared:
-                    self._shared[clue][conversation] = None
-                else:
-                    self._only[clue] = conversation
-            known[clue] = known.pop(clue, False) or findable
-        if len(known) > _MOST_CLUES:
-            self.forget(conversation, list(known)[:-_MOST_CLUES])
+            conversation.clues[clue] = findable
+            if findable and clue in self._only:
+                self._shared[clue] = {self._only.pop(clue): None}
+            if findable and clue in self._shared:
+                self._shared[clue][conversation] = None
+            elif findable:
+                self._only[clue] = conversation
+        if len(conversation.clues) > _MOST_CLUES:
+            self.forget(conversation, list(conversation.clues)[:-_MOST_CLUES])
 
     def forget(self, conversation: Conversation, clues: Iterable[Clue]) -> None:
         for clue in clues:
@@ -116,40 +127,6 @@ class Index:
                 del self._shared[clue][conversation]
                 if not self._shared[clue]:
                     del self._shared[clue]
-
-    def continued_by(self, request: Evidence, hints: "Hints") -> Conversation | None:
-        """The conversation that a request goes on from."""
-        found = next(filter(None, map(self.with_clue, request.follows)), [])
-        prompt = [] if request.prompt is None else [text_clue(request.prompt)]
-        if not (found or request.is_new) and prompt:
-            # Others can have the same words, and the right one may be in another process.
-            found = [
-                each
-                for each in self.with_clue(request.history) or self.with_clue(prompt[0])
-                if not (each.has_tool_ids and request.tool_ids)
-                or each.has_any(request.tool_ids)
-                or (each.has_any(request.tool_calls) and request.history in each.clues)
-            ]
-        tests = ([request.history], prompt, request.tool_ids[-1:], request.tool_calls[-1:])
-        return best_of(
-            found,
-            *(partial(Conversation.has_any, clues=clues) for clues in (*tests, [request.setup])),
-            lambda each: each.open_calls,
-            *hints,
-        )
-
-
-Hints = tuple[Callable[[Conversation], Any], ...]
-
-
-def best_of(
-    found: list[Conversation], *tests: Callable[[Conversation], Any]
-) -> Conversation | None:
-    """Each test narrows the choice, unless none would pass it. Last, the longest unused wins."""
-    for test in tests:
-        if len(found) > 1:
-            found = list(filter(test, found)) or found
-    return min(found, key=lambda each: each.used, default=None)
 
 
 class Conversations:

@@ -1,0 +1,98 @@
+"""In a session that logs no prompts: which calls only serve another's prompt, and open no turn.
+
+A wrong guess here would hide a person's prompt, so each rule needs the same task or session, the
+same tags, and a sign in the request itself.
+"""
+
+from sselog.events.sessions import TurnRef
+from sselog.protocol.evidence import Evidence, quotes, start_of, text_clue
+from sselog.recording.turns.caller import Ahead, Caller
+from sselog.recording.turns.conversations import Conversation
+
+_AHEAD_FOR = 60.0
+_TEXT_KEPT = 4096
+_LEAST_INSTRUCTION = 16  # what a side call's prompt has beside the one that it quotes
+
+
+def served_by(request: Evidence, caller: Caller) -> Conversation | None:
+    """The earlier conversation that this call works for."""
+    if (last := caller.recent.last) is None:
+        return None
+    root, is_in_a_tool = last.root, any(each.open_calls for each in caller.near())
+    if caller.role:
+        is_anothers = caller.is_someone_else and not is_in_a_tool
+        has_no_parent = root.agent not in (None, caller.role.agent)
+        return None if is_anothers or has_no_parent else last
+    if request.prompt is None:
+        return last if is_in_a_tool or not request.is_embedding else None
+    if not request.may_be_a_side_call or caller.is_someone_else:
+        return None
+    if is_in_a_tool and root.has_tools and request.is_first:
+        return caller.trail.last
+    is_the_same = root.prompt == text_clue(request.prompt)
+    is_about_it = is_the_same and root.instructions != request.instructions
+    is_about_it |= request.is_first and _wraps(request.prompt, root.start)
+    return last if root.streamed and is_about_it else None
+
+
+def served_turn_of(request: Evidence, caller: Caller) -> TurnRef | None:
+    """A request that the host serves has one prompt, which it may relay or make side calls for."""
+    served = caller.served
+    if not (served and served.has_prompt and served.ref and served.ref.session is caller.session):
+        return None
+    is_relayed = request.prompt is not None and served.inferred == text_clue(request.prompt)
+    return served.ref if is_relayed or not request.streamed else None
+
+
+def reserve_turn(caller: Caller, now: float) -> TurnRef:
+    """For an embedding, whose prompt is most likely still to come."""
+    trail = caller.recent
+    if (ahead := _still(trail.ahead, caller, now)) and ahead.is_an_aside:
+        return ahead.ref
+    reserved = _still(trail.reserved, caller, now)
+    ref = reserved.ref if reserved else caller.session.reserve_turn()
+    trail.reserved = Ahead(ref, now)
+    return ref
+
+
+def note_opened(
+    conversation: Conversation, request: Evidence, caller: Caller, now: float
+) -> Ahead | None:
+    """Remembers a turn whose call may turn out to have come ahead of the real prompt."""
+    trail, earlier = caller.recent, caller.recent.last
+    follows_a_stream = bool(earlier and (earlier.root.streamed or _is_aside(trail.ahead)))
+    trail.ahead = trail.reserved = None
+    if request.may_be_a_side_call or conversation.agent:
+        text, is_agents = (request.prompt or "")[:_TEXT_KEPT], conversation.agent is not None
+        is_an_aside = follows_a_stream and not is_agents
+        trail.ahead = Ahead(
+            conversation.ref, now, text, request.instructions, is_agents, is_an_aside
+        )
+    return trail.ahead
+
+
+def turn_to_take(prompt: str, request: Evidence | None, caller: Caller, now: float) -> Ahead | None:
+    """The turn that was opened ahead of a prompt: a logged one, or that of `request`."""
+    ahead = _still(caller.recent.ahead, caller, now)
+    if ahead and (request is None or request.streamed or ahead.is_agents):
+        in_this_request = caller.served and caller.served.ref is ahead.ref
+        is_the_same = ahead.text == prompt and (
+            request is None or ahead.is_agents or request.instructions != ahead.instructions
+        )
+        if in_this_request or is_the_same or _wraps(ahead.text, start_of(prompt)):
+            return ahead
+    return _still(caller.recent.reserved, caller, now)
+
+
+def _still(ahead: Ahead | None, caller: Caller, now: float) -> Ahead | None:
+    if ahead is None or caller.is_someone_else or not caller.session.has(ahead.ref.turn):
+        return None
+    return ahead if caller.served or now - ahead.at <= _AHEAD_FOR else None
+
+
+def _is_aside(ahead: Ahead | None) -> bool:
+    return ahead is not None and ahead.is_an_aside
+
+
+def _wraps(text: str, start: str) -> bool:
+    return len(text) >= len(start) + _LEAST_INSTRUCTION and quotes(text, start)
