@@ -55,6 +55,10 @@ class Recorder:
             from sselog.features.shapes.log import ShapeLog
 
             observers.append(ShapeLog(shape_log, resolved.settings, notices))
+        if resolved.settings.log_calls:
+            from sselog.features.call_log import CallLog
+
+            observers.append(CallLog(resolved.settings, notices))
         self._pipeline = pipeline = Pipeline(resolved.settings, notices, status_file.config_hash)
         self._receipts, self._setup = Receipts(pipeline), SetupChecks(self, notices)
         status_file.keep_house()

@@ -167,6 +167,7 @@ class Settings:
     events: tuple[str, ...] = _setting(("turn.",), _list_of(_text))
     sid_key: str = _setting("sid", _name)
     passthrough: bool = _setting(False, _flag)
+    log_calls: bool = _setting(False, _flag)
     envelope: Literal["sselog", "codex"] = _setting("sselog", _one_of("sselog", "codex"))
     calls: Literal["all", "streams"] = _setting("all", _one_of("all", "streams"))
     requests: Literal["new", "full", "none"] = _setting("new", _one_of("new", "full", "none"))

@@ -54,6 +54,9 @@ class StreamHandle:
             else:
                 request, only_if = request._replace(content=None), None
         size = len(request.content or b"") if request and not self.open else 0
+        if not self.open:
+            listeners = (observer.call_begins() for observer in self._pipeline.observers)
+            self.recorder.listeners = [listener for listener in listeners if listener]
         self.open, facts = True, (to_json(context), turn_id, cwd, request, only_if)
         self.open = self._inbox.put(kind, size, self.recorder.begin, *facts)
         if self.open and request and request.dialect and self.recorder.origin == "client":

@@ -20,6 +20,7 @@ from sselog.protocol.prices import prices_to_store
 from sselog.protocol.requests import EMBEDDINGS, model_of
 from sselog.protocol.sse import parse_block
 from sselog.protocol.summary import Ending, StreamSummary
+from sselog.recording.observer import CallEnded, FinishedCall
 from sselog.recording.sequencer import Sequencer
 from sselog.recording.stored_request import write_start
 from sselog.recording.turns.caller import Caller
@@ -48,6 +49,7 @@ class StreamRecorder:
         self._sequencer, self._turns, self._caller = sequencer, turns, caller
         self._conversation: Conversation | None = None  # of a request
         self._follows = caller.served if origin == "server" else None
+        self.listeners: list[CallEnded] = []
         self._began = monotonic()
         self._pinned: TurnRef | None = None
         self._parts: Parts | None = None
@@ -90,7 +92,7 @@ class StreamRecorder:
         self._digest, self._digested_at = blake3(), 0
         self._undigested: list[str] = []
         self.open, sequencer.streams[self._id] = True, lambda: self.end("left", None, monotonic())
-        facts = {
+        self._facts = facts = {
             "direction": "served" if follows else "received",
             "streamed": summary.streamed,
             "attempt": conversation.attempt or 1,
@@ -98,6 +100,7 @@ class StreamRecorder:
             "purpose": None if follows else conversation.purpose,
             "agent": conversation.agent and conversation.agent._asdict(),
             "context": bound,
+            **({"traceparent": self._caller.span} if self._caller.span else {}),
         }
         write_start(sequencer, request, facts, self._ref, self._id)
         sent = tags_of(request) if request and request.is_model_call else None
@@ -162,6 +165,9 @@ class StreamRecorder:
             self._note_answer()
         if self._conversation and payload["outcome"] in ("error", "truncated"):
             self._turns.note_failure(self._conversation, self._sent)
+        if not self._follows and (payload["dialect"] or payload["model"]):
+            for listener in self.listeners:
+                listener(FinishedCall(self._id, self._ref, self._facts, payload))
 
     def _place(self, request: Request | None, ref: TurnRef, turn_id: str | None) -> Conversation:
         follows, turns = self._follows, self._turns

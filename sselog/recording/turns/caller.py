@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from sselog.events.event import as_id
 from sselog.events.sessions import SessionState, TurnRef, process_sid
+from sselog.interrupts import reraise_interrupt
 from sselog.protocol.evidence import Clue
 from sselog.recording import binding
 from sselog.recording.served import ServedRequest
@@ -89,7 +90,7 @@ class Caller:
 
     def __init__(self, callers: "Callers", served: ServedRequest | None) -> None:
         self.served, self.role, self.worker = served, callers.role.get(), _worker()
-        self.trail = Trail()
+        self.trail, self.span = Trail(), _active_span()
         self._tags: dict[str, str] = {}
         earlier = callers.latest.get()
         # A server can run a request in a copy of the context of the one before it.
@@ -131,3 +132,16 @@ def _worker() -> int:
     asyncio: Any = sys.modules.get("asyncio")
     task = asyncio and asyncio._get_running_loop() and asyncio.current_task()
     return hash((id(task), task.get_name())) if task else threading.get_ident()
+
+
+def _active_span() -> str | None:
+    """The host's OpenTelemetry span, as a W3C `traceparent`."""
+    if (trace := sys.modules.get("opentelemetry.trace")) is None:
+        return None
+    try:
+        span = trace.get_current_span().get_span_context()
+        if span.is_valid:
+            return f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"
+    except Exception as error:  # it may be half imported
+        reraise_interrupt(error)
+    return None
