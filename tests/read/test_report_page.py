@@ -96,6 +96,20 @@ def test_bars_are_as_long_as_what_they_show(show, agent):
     assert (stall["x"] - track["x"]) / track["width"] == pytest.approx(200 / 3000, abs=0.01)
 
 
+def test_only_the_main_agent_gives_the_answer(show, agent):
+    session = agent.session("s")
+    session.prompt("Hi")
+    session.answer("Hello")
+    with agent.recorder.agent("checker"):
+        session.answer("Polite", ask="Is it polite?")
+    session.answer("A greeting", ask="Write a title", tokens=None)
+    page = show(agent.timed())
+    page.locator(".turn").click()
+    assert texts(page, "dialog .step:not(.aside) .said") == ["Hi", "Hello"]
+    assert texts(page, "dialog .aside h3")[1:] == ["Replyin the sub-agent checker", "Side call"]
+    assert texts(page, "dialog .facts dd")[-1] == "$0.0070 without 1 call (no usage)"
+
+
 def test_a_click_opens_the_transcript(show):
     page = show(conversation().records)
     page.locator(".turn", has_text="Why does").click()
