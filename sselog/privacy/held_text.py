@@ -14,13 +14,14 @@ from itertools import accumulate, chain, count, groupby, repeat
 from typing import Any, NamedTuple
 
 from sselog.format import cut_marker, parse_json
+from sselog.privacy.citations import citations_in
 from sselog.privacy.redactor import Redactor, without
 from sselog.privacy.rules import Span
 from sselog.privacy.snapshots import Run, Sent, sent_as, spans_of_beginnings
 from sselog.privacy.structure import DELTA_KEYS, structure_of
 from sselog.protocol.answer import Answer, Call
 from sselog.protocol.dialects import Interpreter
-from sselog.protocol.dialects.base import Piece
+from sselog.protocol.dialects.base import Piece, json_text
 
 Path = tuple[str | int, ...]
 Ids = frozenset[tuple[Path, Any]]
@@ -75,6 +76,7 @@ class HeldText:
         self._ids_seen: set[tuple[Path, Any]] = set()
         self._examples: dict[str, Any] = {}
         self._withdrawn: set[str | int] = set()  # calls and blocks
+        self._cited: dict[str, dict[str, Any]] = defaultdict(dict)  # by event, and by their JSON
 
     def add(self, event: str, data: Any) -> Any:
         """Holds an event's text, and returns its data with sizes in the text's place."""
@@ -87,7 +89,9 @@ class HeldText:
         if self._is_discarding:
             return structure
         self._hold_pieces(event, pieces)
-        if not pieces:
+        if pieces:
+            self._hold_citations(event, news)
+        else:
             is_echo = dialect in _ECHOES and _ECHOES[dialect].fullmatch(event)
             self._block += not is_echo or event.endswith(("_stop", ".done"))
             if not is_echo:
@@ -101,6 +105,17 @@ class HeldText:
                 self._append(_Part(event, path, frozenset(), piece.text, piece, self._block))
             elif len(self._withdrawn) <= len(self._parts):
                 self._withdrawn.add(piece.block or piece.call)
+
+    def _hold_citations(self, event: str, data: Any) -> None:
+        """Each is whole, and some servers repeat them all in every event."""
+        for citation in citations_in(data):
+            if (text := json_text(citation)) in self._cited.get(event, ()):
+                continue
+            if self._room > 0:
+                self._cited[event][text] = citation
+                self._room -= len(text) + _COST_OF_A_PART
+            else:
+                self._left_out += len(text.encode())
 
     def _unless_withdrawn(self, part: _Part) -> _Part:
         """What the provider took back is kept, but apart from the answer."""
@@ -196,7 +211,7 @@ class HeldText:
             else:
                 self._hold_repeats(run)
         held = list(map(self._unless_withdrawn, self._parts.values()))
-        examples, cut = self._examples, list(self._cut_parts)
+        examples, cited, cut = self._examples, self._cited, list(self._cut_parts)
         note = {"cut": cut_marker(self._left_out)} if self._left_out else {}
         parts = [part for part in held if part.piece is None]
         self._parts = {
@@ -209,13 +224,14 @@ class HeldText:
         payloads = [
             *_whole_answer([part for part in held if part.piece], cut, redactor),
             *_whole_events(parts, examples, said + [part.text for part in cut], redactor),
+            *({"of": of, "data": {"citations": [*each.values()]}} for of, each in cited.items()),
         ]
         return [payload | redactor.value(_content(payload)) | note for payload in payloads]
 
     def discard(self) -> None:
         """Lets go of the text, but not of which dialect it is in."""
         self._is_discarding = True
-        for held in (self._parts, self._runs, self._ids_seen, self._cut_parts):
+        for held in (self._parts, self._runs, self._ids_seen, self._cut_parts, self._cited):
             held.clear()
 
 
@@ -267,6 +283,7 @@ def _whole_answer(
     for part in parts:
         by_path[part.path].append(part)
     for path, members in by_path.items():
+        members.sort(key=_providers_block)  # texts that came interleaved
         pieces = [part.piece for part in members if part.piece]
         if pieces[0].kind not in ("call", "result"):
             text = _joined_pieces(members, [p.text for p in cut if p.path == path], redactor)
@@ -274,6 +291,10 @@ def _whole_answer(
         answer.add(pieces)
     if any((stored := _stored_answer(answer)).values()):
         yield stored
+
+
+def _providers_block(part: _Part) -> int:
+    return part.piece.block if part.piece else 0
 
 
 def _stored_answer(answer: Answer) -> dict[str, Any]:
@@ -305,7 +326,7 @@ def _joined_pieces(parts: list[_Part], cut: list[str], redactor: Redactor) -> st
         return whole  # snapshots would not join to JSON, and a mask could break it
     unfinished = spans_of_beginnings(texts + cut, redactor.spans)
     passages, found = [], []
-    for _, block in groupby(parts, lambda part: kind == "text" and part.block):
+    for _, block in groupby(parts, lambda p: (_providers_block(p), kind == "text" and p.block)):
         texts = [part.text for part in block]
         passages.append("".join(texts))
         found.append([

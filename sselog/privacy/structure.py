@@ -31,6 +31,7 @@ _OPAQUE_KEYS = frozenset({
     "args", "arguments", "input", "labels", "logprobs", "logprobsResult", "metadata",
     "partialArgs", "result", "properties", "snapshot", "structuredContent", "token", "tokens",
     "object", "parsed", "parsed_arguments", "partial",
+    "document", "documents", "messageMetadata", "tool_output", "tool_results",
 })  # fmt: skip
 _TOKEN_NUMBER = re.compile(r"(?:^|_)(?:id|token|byte|char)$")
 _LARGE_NUMBER = re.compile(r"created|_at$|time|tokens$|Count$|nanos|_[mn]s$|bytes|size|usd_ticks$")
@@ -99,15 +100,12 @@ class _Hider:
                 if small and not (_TOKEN_NUMBER.search(key) or is_secret_key(key))
                 else _as_size(value)
             )
-        is_callers = key in ("data", "output") and (
-            isinstance(value, dict) or "toolCallId" in parent
-        )
         is_providers = self._from_provider and (
             (key == "result" and "jsonrpc" in parent) or (key == "tokens" and _is_usage(value))
         )
         if not is_providers and (
             key in _OPAQUE_KEYS
-            or is_callers
+            or _is_callers(value, key, parent)
             or is_secret_key(key)
             or (key == "response" and parent_key in ("functionResponse", "toolResponse"))
         ):
@@ -134,6 +132,16 @@ class _Hider:
             return _is_name(text)
         is_id = key in _ID_KEYS or (key == "id" and (is_tool or self._from_provider))
         return is_token(text) if is_id else text == "[DONE]"
+
+
+def _is_callers(value: Any, key: str, parent: dict[str, Any]) -> bool:
+    if key == "parameters":  # a tool's schema, but in Cohere's version 1 its arguments
+        return "name" in parent and "description" not in parent and "properties" not in value
+    return key in ("data", "output") and (
+        isinstance(value, dict)
+        or "toolCallId" in parent
+        or str(parent.get("type")).startswith("data-")  # the AI SDK's own parts
+    )
 
 
 def _is_usage(value: Any) -> bool:

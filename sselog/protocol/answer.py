@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from sselog.format import parse_json
@@ -87,7 +88,8 @@ class Answer:
         return [call for call in self._calls.values() if call.by_provider]
 
     def _joined(self, kind: str) -> str:
-        return "".join(each.text for each in self._said[kind] if each.block not in self._withdrawn)
+        in_order = sorted(self._said[kind], key=attrgetter("block"))
+        return "".join(each.text for each in in_order if each.block not in self._withdrawn)
 
 
 class ClientCalls:

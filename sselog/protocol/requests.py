@@ -76,13 +76,15 @@ def model_of(path: str, body: Any) -> str | None:
 def is_model_call(path: str, body: Any) -> bool:
     """Chat services, forms and others use the same words in their paths, so the body decides."""
     ending, given = _ending_of(path), as_object(body)
-    has_model = model_of(path, body) is not None
+    has_model = bool(as_text(given.get("model")))
+    is_deployed = has_model or "/deployments/" in path  # Azure names the model there
     has_roles = any("role" in message for message in as_objects(given.get("messages")))
     match ending:
         case "/chat/completions":  # a local server needs no model
-            return has_roles or (has_model and "messages" in given)
+            return has_roles or (is_deployed and "messages" in given)
         case "/completions":
-            return "prompt" in given and (has_model or path.rstrip("/").endswith("/v1/completions"))
+            is_openais = is_deployed or path.rstrip("/").endswith("/v1/completions")
+            return "prompt" in given and is_openais
         case "/responses" | "/responses/compact":
             stored = as_text(as_object(given.get("prompt")).get("id"))
             goes_on = as_text(given.get("previous_response_id"))
@@ -96,9 +98,10 @@ def is_model_call(path: str, body: Any) -> bool:
             return _is_old_cohere(given)
         case "/interactions":
             asks = "input" in given or "previous_interaction_id" in given
-            return asks and (has_model or bool(as_text(given.get("agent"))))
+            return asks and (has_model or ("/v1" in path and bool(as_text(given.get("agent")))))
         case "/embeddings" | "/embed":
-            return has_model and not given.keys().isdisjoint(_EMBEDDED_KEYS)
+            is_named = has_model if ending == "/embed" else is_deployed
+            return is_named and not given.keys().isdisjoint(_EMBEDDED_KEYS)
     return bool(ending)
 
 

@@ -1,6 +1,7 @@
 """Every dialect's content reaches the transcript, and the same with redaction on."""
 
 import json
+import tracemalloc
 
 import httpx2
 import pytest
@@ -25,6 +26,7 @@ from protocol.events import (
     tool_loop,
 )
 from protocol.test_bodies import BODIES
+from sselog.protocol.dialects import Interpreter
 
 ADDRESS = "zqx@vqz.example.org"
 TEXT = f"Write to {ADDRESS} now"
@@ -57,6 +59,23 @@ CASES = {
         [artifact(FOUND), artifact(TEXT), task_state("completed")], {"text": TEXT},
     ),
     "a2a message": ([a2a(message={"messageId": "m", "parts": [{"text": TEXT}]})], {"text": TEXT}),
+    "a2a over REST": (
+        [{"message": {"messageId": "m", "role": "ROLE_AGENT", "content": [{"text": TEXT}]}}],
+        {"text": TEXT},
+    ),
+    "a2a interleaved": (
+        [*(a2a(artifact={"artifactId": name, "parts": [{"text": text}]}, append=True)
+           for each in parts(TEXT) for name, text in (("a", each), ("b", "!"))),
+         task_state("completed", " Done")],
+        {"text": TEXT + "!" * len(parts(TEXT)) + " Done"},
+    ),
+    "vercel interleaved": (
+        [*({"type": "text-delta", "id": name, "delta": text}
+           for each in parts(TEXT) for name, text in (("a", each), ("b", "!"))),
+         {"type": "text-end", "id": "a"}, {"type": "text-delta", "id": "a", "delta": " Done"},
+         {"type": "finish"}],
+        {"text": TEXT + "!" * len(parts(TEXT)) + " Done"},
+    ),
     "chat audio": (
         [*(chat(audio={"transcript": each}) for each in parts(TEXT)), chat("stop")], {"text": TEXT},
     ),
@@ -142,7 +161,7 @@ def test_a_transcript_is_the_same_with_redaction_and_nothing_leaks(tmp_path, cas
     for path, address in ((plain, ADDRESS), (redacted, "[redacted:email]")):
         assert_has(shown(path), wanted, address)
         for output in (printed("show", path), printed("tail", path, "--all")):
-            assert address in output or case == "withdrawn"
+            assert address in output or case.endswith(("withdrawn", "interleaved"))
             assert "sselog hid" not in output
     assert (shown(bare)["outcome"], shown(bare)["text"]) == ("complete", "")
     for path, words in ((redacted, ["zqx", "@vq"]), (bare, ["zqx", "@vq", "Wri", "Found"])):
@@ -173,3 +192,66 @@ def test_a_whole_response_is_shown_and_found(log_path, server, dialect, redact):
     live = printed("tail", log_path)
     assert (live.count("Cold."), live.count("weather"), live.count("Oslo")) == (1, 1, 1)
     assert list(sselog.read(log_path, grep="cold"))
+
+
+SOURCE = {"url": "https://example.org/source", "title": FOUND}
+CITING = {
+    "chat": {"choices": [{"message": {"content": "Hi", "annotations": [SOURCE]}}]},
+    "perplexity": {"choices": [{"message": {"content": "Hi"}}], "search_results": [SOURCE]},
+    "responses": {"output": [
+        {"type": "message", "content": [{"text": "Hi", "annotations": [SOURCE]}]},
+    ]},
+    "anthropic": {"type": "message", "content": [{"text": "Hi", "citations": [SOURCE]}]},
+    "gemini": gemini({"text": "Hi"}, citationMetadata={"citationSources": [SOURCE]}),
+    "cohere": {"finish_reason": "COMPLETE", "message": {
+        "content": [{"text": "Hi"}], "citations": [{"text": "zqx@v", "sources": [SOURCE]}],
+    }},
+}  # fmt: skip
+
+
+def posted(log_path, server, body, **settings):
+    server.reply(json.dumps(body).encode(), content_type="application/json")
+    with sselog.Recorder(log_path, **settings) as rec, rec.tap():
+        httpx2.post(f"{server.url}/v1/responses", json={"model": "m", "input": "Hi"}, verify=False)
+    return log_path.read_text()
+
+
+@pytest.mark.parametrize("settings", [{"redact": True}, {"content": "none"}])
+@pytest.mark.parametrize("dialect", CITING)
+def test_citations_are_text_like_any_other(log_path, server, dialect, settings):
+    log = posted(log_path, server, CITING[dialect], **settings)
+    kept = int("redact" in settings)
+    assert (log.count(SOURCE["url"]), log.count("Found [redacted:email]")) == (kept, kept)
+    assert "zqx" not in log
+    assert shown(log_path)["text"] == "Hi" * kept
+
+
+def test_citations_that_every_chunk_repeats_are_stored_once(log_path):
+    events = [chat(content=each) | {"citations": [SOURCE["url"]]} for each in parts(TEXT)]
+    assert recorded(log_path, events, redact=True).read_text().count(SOURCE["url"]) == 1
+
+
+PRIVATE = {"salary": 95123.25, "status": "pregnant"}
+
+
+@pytest.mark.parametrize("body", [
+    {"generation_id": "g", "text": "", "tool_calls": [{"name": "pay", "parameters": PRIVATE}]},
+    {"generation_id": "g", "chat_history": [{"tool_results": [{"outputs": [PRIVATE]}]}]},
+    {"generation_id": "g", "text": "", "documents": [PRIVATE]},
+    {"message": {"citations": [{"sources": [{"tool_output": PRIVATE}]}]}},
+    {"type": "data-people", "data": [PRIVATE]},
+    {"type": "finish", "messageMetadata": PRIVATE},
+])  # fmt: skip
+def test_a_log_without_text_has_none_of_the_callers_own_data(log_path, server, body):
+    log = posted(log_path, server, body, content="none")
+    assert [word for word in ("salary", "95123.25", "pregnant") if word in log] == []
+
+
+def test_an_artifact_without_end_is_followed_in_bounded_memory():
+    interpreter = Interpreter()
+    tracemalloc.start()
+    for number in range(100):
+        interpreter.feed_parsed("", artifact(f"{number:20000}", append=True))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 500_000

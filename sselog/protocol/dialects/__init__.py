@@ -6,7 +6,16 @@ from sselog.format import TASK_COMPLETE, TURN_COMPLETED, parse_json
 from sselog.protocol.dialects.a2a import A2A
 from sselog.protocol.dialects.ag_ui import AgUi
 from sselog.protocol.dialects.anthropic import AnthropicMessages
-from sselog.protocol.dialects.base import Dialect, Piece, Usage, as_objects, as_text, describe_error
+from sselog.protocol.dialects.base import (
+    Dialect,
+    Json,
+    Piece,
+    Usage,
+    as_object,
+    as_objects,
+    as_text,
+    describe_error,
+)
 from sselog.protocol.dialects.cohere import Cohere
 from sselog.protocol.dialects.embeddings import Embeddings
 from sselog.protocol.dialects.gemini import Gemini
@@ -28,6 +37,20 @@ def event_name(field: str, data: Any) -> str:
     if not field and isinstance(data, dict):
         field = as_text(data.get("type")) or as_text(data.get("object"))
     return field or "message"
+
+
+def events_of(body: Any) -> list[Json]:
+    """The events that say the same as a response that did not stream."""
+    return _as_stream(body)[1]
+
+
+def _as_stream(body: Any) -> tuple[type[Dialect], list[Json]]:
+    if not isinstance(body, dict):
+        return Dialect, as_objects(body)  # Gemini's chunks, where SSE was not asked for
+    for candidate in DIALECTS:
+        if events := candidate.events_of(body):
+            return candidate, events
+    return Dialect, [body]
 
 
 class Interpreter:
@@ -71,19 +94,15 @@ class Interpreter:
 
     def feed_body(self, body: Any) -> list[Piece]:
         """The content of a response that did not stream, from its parsed JSON. No input raises."""
-        if isinstance(body, list):  # Gemini's chunks, where SSE was not asked for
-            return [piece for chunk in as_objects(body) for piece in self.feed_parsed("", chunk)]
-        if not isinstance(body, dict):
-            return []
-        events = [body]
-        for candidate in DIALECTS:
-            if own := candidate.events_of(body):
-                self.dialect, events = candidate(), own
-                break
-        if body.get("error"):
-            self.dialect.error = describe_error(body["error"])
+        known, events = _as_stream(body)
+        self.dialect = known()
+        self.dialect.error = _failure_in(as_object(body))
         found = [piece for event in events for piece in self.feed_parsed("", event)]
-        self.dialect.ended = True
+        if isinstance(body, dict):
+            dialect = self.dialect
+            if dialect.name and not (found or dialect.ended or dialect.stop_reason):
+                dialect.error = dialect.error or "the response holds no answer"
+            dialect.ended = True
         return found
 
     def _has_error(self, data: dict[str, Any]) -> bool:
@@ -105,3 +124,9 @@ class Interpreter:
         if answered and data.get("error"):
             self.dialect.error = describe_error(data["error"])
         return self.dialect
+
+
+def _failure_in(body: Json) -> str | None:
+    """Some gateways report one with the status 200."""
+    error = body.get("error") or (body.get("success") is False and body)
+    return describe_error(error) if error else None

@@ -4,6 +4,10 @@ The answer is the artifacts and the last status message. Messages on the way are
 Version 0.3 names an update in `kind`; version 1 wraps it in a key, with or without JSON-RPC.
 """
 
+from dataclasses import dataclass, field
+
+from blake3 import blake3
+
 from sselog.protocol.dialects.base import (
     Dialect,
     Json,
@@ -18,7 +22,24 @@ from sselog.protocol.dialects.base import (
 from sselog.protocol.dialects.stop_reasons import OUTCOMES
 
 _WRAPPERS = ("task", "message", "statusUpdate", "artifactUpdate")
+_USER = ("user", "ROLE_USER")
 _RUNNING = ("", "submitted", "working", "unknown", "unspecified")
+
+
+@dataclass
+class _Artifact:
+    """Its text is known by a digest, since a stream may have no end."""
+
+    block: int
+    length: int = 0
+    digest: blake3 = field(default_factory=blake3)
+
+    def add(self, text: str) -> None:
+        self.length += len(text)
+        self.digest.update(text.encode(errors="replace"))
+
+    def begins(self, text: str) -> bool:
+        return blake3(text[: self.length].encode(errors="replace")).digest() == self.digest.digest()
 
 
 class A2A(Dialect):
@@ -26,55 +47,64 @@ class A2A(Dialect):
 
     def __init__(self) -> None:
         super().__init__()
-        self._artifacts: dict[str, tuple[int, list[str]]] = {}  # its block and its text, by id
+        self._artifacts: dict[str, _Artifact] = {}
         self._blocks = 0
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
         update = _update_in(data)
-        return (update is not data or "contextId" in data) and (
-            "state" in as_object(update.get("status"))
+        if as_text(as_object(update.get("status")).get("state")).startswith("TASK_STATE_"):
+            return True
+        if "jsonrpc" not in data and "contextId" not in update:
+            return _is_message(update) and update.get("role") == "ROLE_AGENT"
+        state = _state_of(update)
+        return (
+            bool(state and (state in _RUNNING or state in OUTCOMES))
             or "parts" in as_object(update.get("artifact"))
-            or ("parts" in update and "messageId" in update)
+            or _is_message(update)
         )
 
     def feed(self, event: str, data: Json) -> list[Piece]:
         update = _update_in(data)
-        if "parts" in update:
-            self.ended |= self.response_id is None
-            return pieces("text", _said_in(update))
+        if _is_message(update):
+            self.ended |= self.response_id is None and update.get("role") not in _USER
+            return self._text(_said_in(update))
         self.response_id = as_text(update.get("taskId") or update.get("id")) or self.response_id
         found = []
         if self.wants_content:
             for artifact in as_objects(update.get("artifacts") or [update.get("artifact")]):
                 found += self._artifact(artifact, appends=update.get("append") is True)
-        status = as_object(update.get("status"))
-        state = as_text(status.get("state")).removeprefix("TASK_STATE_").lower().replace("_", "-")
-        said = _said_in(as_object(status.get("message")))
+        state = _state_of(update)
+        said = _said_in(as_object(as_object(update.get("status")).get("message")))
         if state in _RUNNING and update.get("final") is not True:
-            self.ended &= not state
+            self.ended &= not state and self.stop_reason is not None
             return found + pieces("reasoning", said)
         if OUTCOMES.get(state, "complete") != "complete":
             self.end(state, said)
             return found
         self.end(state)
-        return found + pieces("text", said)
+        return found + self._text(said)
+
+    def _text(self, said: str) -> list[Piece]:
+        self._blocks += 1
+        return [Piece("text", said, block=self._blocks)] if said else []
 
     def _artifact(self, artifact: Json, *, appends: bool) -> list[Piece]:
         """One that is sent again replaces itself."""
         key, text, found = as_text(artifact.get("artifactId")), _said_in(artifact), []
-        block, parts = self._artifacts.get(key, (0, []))
-        if block and key and text and not appends:
-            if text.startswith(before := "".join(parts)):
-                text = text[len(before) :]
+        if not text:
+            return []
+        known = self._artifacts.get(key)
+        if known and key and not appends:
+            if known.begins(text):
+                text = text[known.length :]
             else:
-                found, block = [Piece("withdrawn", "", block=block)], 0
-        if not block:
+                found, known = [Piece("withdrawn", "", block=known.block)], None
+        if known is None:
             self._blocks += 1
-            block, parts = self._blocks, []
-            remember(self._artifacts, key, (block, parts))
-        parts.append(text)
-        return [*found, Piece("text", text, block=block)] if text else found
+            remember(self._artifacts, key, known := _Artifact(self._blocks))
+        known.add(text)
+        return [*found, Piece("text", text, block=known.block)] if text else found
 
 
 def _update_in(data: Json) -> Json:
@@ -83,10 +113,20 @@ def _update_in(data: Json) -> Json:
     return next(wrapped, result) if len(result) == 1 else result
 
 
+def _state_of(update: Json) -> str:
+    state = as_text(as_object(update.get("status")).get("state"))
+    return state.removeprefix("TASK_STATE_").lower().replace("_", "-")
+
+
+def _is_message(update: Json) -> bool:
+    return "messageId" in update and ("parts" in update or "content" in update)
+
+
 def _said_in(message: Json) -> str:
-    if message.get("role") in ("user", "ROLE_USER"):
+    """Over REST, version 0.3 calls a message's parts its `content`."""
+    if message.get("role") in _USER:
         return ""
     return "".join(
         json_text(part["data"]) if part.get("data") else as_text(part.get("text"))
-        for part in as_objects(message.get("parts"))
+        for part in as_objects(message.get("parts") or message.get("content"))
     )

@@ -27,7 +27,7 @@ class Piece(NamedTuple):
     call_id: str | None = None  # the provider's id for it
     by_provider: bool = False  # the provider runs this tool itself
     choice: int = 0
-    block: int = 0  # from 1, in dialects that can withdraw one
+    block: int = 0  # from 1, in dialects that can withdraw one, or send several at once
 
 
 class Usage(TypedDict):

@@ -28,9 +28,9 @@ class Cohere(Dialect):
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
         delta = as_object(data.get("delta"))
-        return (
-            data.get("type") in _EVENTS and ("message" in delta or "finish_reason" in delta)
-        ) or (data.get("event_type") in _OLD_EVENTS and "is_finished" in data)
+        if data.get("type") in _EVENTS:
+            return isinstance(delta.get("message"), dict) or "finish_reason" in delta
+        return data.get("event_type") in _OLD_EVENTS and "is_finished" in data
 
     @staticmethod
     def events_of(body: Json) -> list[Json]:
@@ -49,7 +49,8 @@ class Cohere(Dialect):
             return []
         parts = [("tool-plan-delta", {"tool_plan": message.get("tool_plan")})]
         parts += (
-            ("content-start", {"content": each}) for each in as_objects(message.get("content"))
+            ("content-start", {"content": each, "citations": message.get("citations")})
+            for each in as_objects(message.get("content"))
         )
         calls = as_objects(message.get("tool_calls"))
         parts += (("tool-call-start", {"tool_calls": call}) for call in calls)

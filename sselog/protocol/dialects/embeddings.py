@@ -39,6 +39,7 @@ class Embeddings(Dialect):
 
     def feed(self, event: str, data: Json) -> list[Piece]:
         self.note(data)
+        self.ended = True
         counted = known_sum(  # Vertex AI counts each text, and Ollama has a key of its own
             as_object(as_object(each.get("embeddings")).get("statistics")).get("token_count")
             for each in as_objects(data.get("predictions"))

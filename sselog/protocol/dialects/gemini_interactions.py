@@ -22,6 +22,7 @@ from sselog.protocol.dialects.base import (
     total,
 )
 from sselog.protocol.dialects.gemini import billed_searches
+from sselog.protocol.dialects.stop_reasons import OUTCOMES
 
 _RUNNING = ("", "queued", "in_progress")
 
@@ -37,15 +38,14 @@ class GeminiInteractions(Dialect):
     def recognises(event: str, data: Json) -> bool:
         kind = as_text(data.get("event_type"))
         if kind.startswith("interaction."):
-            return "interaction" in data or "interaction_id" in data
-        return kind in ("step.start", "step.delta") and "index" in data
+            given = as_object(data.get("interaction"))
+            return _is_interaction(given) or as_text((given or data).get("status")) in OUTCOMES
+        part = as_object(data.get("step") or data.get("delta"))
+        return kind in ("step.start", "step.delta") and "index" in data and "type" in part
 
     @staticmethod
     def events_of(body: Json) -> list[Json]:
-        has_steps = "steps" in body or "outputs" in body
-        is_one = body.get("object") == "interaction" or (
-            "status" in body and (has_steps or "model" in body or "agent" in body)
-        )
+        is_one = _is_interaction(body)
         return [{"event_type": "interaction.completed", "interaction": body}] if is_one else []
 
     def feed(self, event: str, data: Json) -> list[Piece]:
@@ -116,3 +116,9 @@ class GeminiInteractions(Dialect):
         parts = [given, as_object(inner), *as_objects(inner)]
         said: Kind = "reasoning" if kind.startswith("thought") else "text"
         return [piece for part in parts for piece in pieces(said, part.get("text"))]
+
+
+def _is_interaction(given: Json) -> bool:
+    has_steps = "steps" in given or "outputs" in given
+    is_named = "id" in given and ("model" in given or "agent" in given)
+    return given.get("object") == "interaction" or ("status" in given and (has_steps or is_named))

@@ -16,6 +16,7 @@ from sselog.protocol.dialects.base import (
     as_object,
     as_objects,
     as_text,
+    describe_error,
     first_count,
     json_text,
     merged,
@@ -24,6 +25,8 @@ from sselog.protocol.dialects.base import (
     with_reasoning,
 )
 from sselog.protocol.dialects.stop_reasons import OUTCOMES
+
+_PERPLEXITYS_KEYS = frozenset({"citation_tokens", "num_search_queries", "search_context_size"})
 
 
 class OpenAIChat(Dialect):
@@ -69,6 +72,8 @@ class OpenAIChat(Dialect):
             index = (as_count(given) or 0) if (given := choice.get("index")) else 0
             if "usage" in choice:
                 self._note_usage(choice["usage"])
+            if "error" in choice and choice["error"] and not choice.get("finish_reason"):
+                self.error = self.error or describe_error(choice["error"])
             delta, content = choice.get("delta"), None
             if (
                 self.wants_content
@@ -97,6 +102,8 @@ class OpenAIChat(Dialect):
         if reasoning is None and prompt and stated and "gemini" in (self.model or ""):
             # Gemini's endpoint counts thoughts in the total and nowhere else.
             reasoning = as_count(stated - prompt - (output or 0)) or None
+        if reasoning and not _PERPLEXITYS_KEYS.isdisjoint(raw):
+            output, stated = as_count((output or 0) + reasoning), None  # its total lacks them too
         return Usage(
             input_tokens=prompt,
             output_tokens=with_reasoning(prompt, output, reasoning, stated),

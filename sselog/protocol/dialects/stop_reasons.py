@@ -23,7 +23,7 @@ _REASONS = {
         NO_IMAGE IMAGE_OTHER OTHER ERROR TIMEOUT
     """,
     "truncated": "cancelled canceled USER_CANCEL",
-    "unfinished": "queued in_progress",  # the provider goes on in the background
+    "unfinished": "queued in_progress submitted working",  # the work goes on in the background
 }
 
 OUTCOMES = {reason: outcome for outcome, words in _REASONS.items() for reason in words.split()}

@@ -3,19 +3,18 @@
 from sselog.protocol.dialects.base import (
     Dialect,
     Json,
+    Kind,
     Piece,
     as_text,
     call_pieces,
     json_text,
-    pieces,
     remember,
 )
 
 # Its first event is a bare `start`, which many hand-made streams have too.
 _SIGNS = {
-    "start-step": "type",
     "text-start": "id",
-    "text-delta": "id",
+    "text-delta": "delta",
     "reasoning-start": "id",
     "tool-input-start": "toolCallId",
     "tool-input-available": "toolCallId",
@@ -33,22 +32,38 @@ class VercelAi(Dialect):
         super().__init__()
         self._by_provider: dict[str, bool] = {}  # by call
         self._streamed: dict[str, bool] = {}  # the calls whose arguments came as deltas
+        self._open: dict[str, int] = {}  # the block of each text, since they can interleave
+        self._blocks = 0
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
-        return _SIGNS.get(as_text(data.get("type"))) in data
+        kind = as_text(data.get("type"))
+        if kind in ("start-step", "abort"):
+            return data.keys() <= {"type", "reason"}
+        return _SIGNS.get(kind) in data and (kind != "text-delta" or "id" in data)
 
     def feed(self, event: str, data: Json) -> list[Piece]:
         match kind := as_text(data.get("type")):
             case "text-delta" | "reasoning-delta" if self.wants_content:
-                return pieces("text" if kind == "text-delta" else "reasoning", data.get("delta"))
-            case "finish":
+                return self._delta("text" if kind == "text-delta" else "reasoning", data)
+            case "text-end" | "reasoning-end":
+                self._open.pop(f"{kind.removesuffix('-end')} {data.get('id')}", None)
+            case "start" | "start-step":  # a server can pass on several runs in one stream
+                self.ended = False
+            case "finish" if self.stop_reason != "cancelled":
                 self.end(data.get("finishReason"))
             case "abort":
                 self.end("cancelled", as_text(data.get("reason")))
             case _ if kind.startswith("tool-"):
                 return self._tool(kind, data)
         return []
+
+    def _delta(self, kind: Kind, data: Json) -> list[Piece]:
+        if (key := f"{kind} {data.get('id')}") not in self._open:
+            self._blocks += 1
+            remember(self._open, key, self._blocks)
+        text = as_text(data.get("delta") or data.get("text"))  # the latter in its `fullStream`
+        return [Piece(kind, text, block=self._open[key])] if text else []
 
     def _tool(self, kind: str, data: Json) -> list[Piece]:
         call = as_text(data.get("toolCallId"))
