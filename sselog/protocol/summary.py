@@ -86,6 +86,9 @@ class StreamSummary:
             self.interpreter.feed_parsed("", body)
         else:
             self.add_control(text)
+            for line in text.split("\n"):  # version 1 of Cohere's chat sends lines of JSON
+                if line.startswith("{"):
+                    self.interpreter.feed("", line)
 
     def add_error_body(self, chunk: bytes) -> None:
         self.bytes += len(chunk)

@@ -1,7 +1,11 @@
 """What only resembles a dialect, a model call or a good ending is not taken for one."""
 
+import json
+
+import httpx2
 import pytest
 
+import sselog
 from protocol.events import a2a, artifact, chat, end_of
 from sselog.protocol.requests import is_model_call
 from sselog.protocol.summary import StreamSummary
@@ -73,3 +77,19 @@ def test_perplexitys_reasoning_is_beside_an_output_that_adds_up_without_it(reaso
     searched = chat("stop") | {"usage": usage | {"num_search_queries": 5}}
     assert end_of([searched])["usage"]["output_tokens"] == 500 + reasoning
     assert end_of([chat("stop") | {"usage": usage}])["usage"]["output_tokens"] == 500
+
+
+@pytest.mark.parametrize(("reason", "outcome"), [("COMPLETE", "complete"), ("ERROR", "error")])
+def test_coheres_lines_of_json_give_their_outcome_and_usage(log_path, server, reason, outcome):
+    meta = {"billed_units": {"input_tokens": 10, "output_tokens": 5}}
+    events = [
+        {"event_type": "text-generation", "is_finished": False, "text": "Hi"},
+        {"event_type": "stream-end", "finish_reason": reason, "response": {"meta": meta}},
+    ]
+    lines = "".join(f"{json.dumps(each)}\n" for each in events)
+    server.reply(lines.encode(), content_type="application/stream+json")
+    asked = {"model": "command-a", "message": "Hi", "stream": True}
+    with sselog.Recorder(log_path) as rec, rec.tap():
+        httpx2.post(f"{server.url}/v1/chat", json=asked, verify=False)
+    [turn] = sselog.turns(log_path)
+    assert (turn.outcome, turn.input_tokens, turn.output_tokens) == (outcome, 10, 5)
