@@ -6,7 +6,7 @@ from typing import Any
 from sselog import format
 from sselog.privacy.policy import Parts, PrivacyPolicy
 from sselog.privacy.structure import hidden, structure_of
-from sselog.protocol.dialects import DIALECTS, event_name
+from sselog.protocol.dialects import event_name, events_of
 from sselog.protocol.requests import dialect_of, endpoint_of
 
 Payload = dict[str, Any]
@@ -35,10 +35,7 @@ def allowed_body(policy: PrivacyPolicy, body: Any, parts: Parts) -> Any:
     """As with a stream's events, only its structure stays. Its text moves to `parts`."""
     if not isinstance(body, dict | list):
         return policy.value(body)
-    events = body
-    if isinstance(body, dict):
-        events = next(filter(None, (dialect.events_of(body) for dialect in DIALECTS)), [body])
-    for data in events if policy.keeps_text else ():
+    for data in events_of(body) if policy.keeps_text else ():
         parts.text.add(event_name("", data), data)
     return policy.clean_words(structure_of(body, from_provider=True))
 
