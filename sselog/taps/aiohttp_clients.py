@@ -12,7 +12,7 @@ from typing import Any
 
 from sselog.protocol.http import RawRequest
 from sselog.taps.patch import Target
-from sselog.taps.sending import Body, Sending
+from sselog.taps.sending import Body, Sending, content_of
 
 CLIENTS = ("ClientSession",)
 
@@ -23,10 +23,11 @@ def targets(aiohttp: Any) -> Iterator[Target]:
 
 
 def describe(request: Any) -> RawRequest:
-    body = getattr(request.body, "_value", request.body) or b""
-    # Anything else is a file or a generator, which only its sender may read.
-    content = bytes(body) if isinstance(body, bytes | bytearray | memoryview) else None
+    value = getattr(request.body, "_value", None)  # None in a multipart body
+    content = content_of(request.body if value is None else value)
     headers = [(str(name), value) for name, value in request.headers.items()]
+    if request.compress:  # that is done as it is sent, so this content is still plain
+        headers = [pair for pair in headers if pair[0].lower() != "content-encoding"]
     return RawRequest(request.method, str(request.url), headers, content)
 
 
@@ -68,7 +69,7 @@ def _watch(session: Any, options: dict[str, Any], response: Any, body: Body) -> 
     if reader.at_eof():  # it is empty, or a middleware has read it
         body.was_read(response._body or b"")
         return
-    reader._buffer = _Buffer(reader._buffer, body, reader._cursor)
+    reader._buffer = _Buffer(reader._buffer, body, reader._cursor - reader._buffer_offset)
     body.leave_with(reader._buffer)
     reader.__class__ = _watched(reader.__class__)
     notify = weakref.WeakMethod(response._notify_content)  # `close` and `release` call it

@@ -6,13 +6,14 @@ dropped response's connection open.
 """
 
 import functools
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from sselog.protocol.http import RawRequest
 from sselog.taps.patch import Target
-from sselog.taps.sending import Body, Sending
+from sselog.taps.sending import Body, Sending, UnwatchableError, content_of
 
 CLIENTS = ("Session",)
 
@@ -23,12 +24,8 @@ def targets(requests: Any) -> Iterator[Target]:
 
 
 def describe(request: Any) -> RawRequest:
-    body = b"" if request.body is None else request.body
-    body = body.encode(errors="replace") if isinstance(body, str) else body
-    # Anything else is a file or a generator, which only its sender may read.
-    content = bytes(body) if isinstance(body, bytes | bytearray | memoryview) else None
     headers = [(_text(name), _text(value)) for name, value in request.headers.items()]
-    return RawRequest(request.method, request.url, headers, content)
+    return RawRequest(request.method, request.url, headers, content_of(request.body))
 
 
 def _text(value: object) -> str:
@@ -66,11 +63,16 @@ def _wrap_redirect_target(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def get_redirect_target(session: Any, resp: Any) -> Any:
         target = original(session, resp)
-        if not target and hasattr(resp.raw, "stream") and (sending := _sending_of(resp.request)):
+        if not target and _is_urllib3s(resp.raw) and (sending := _sending_of(resp.request)):
             sending.answered(resp, _watch)
         return target
 
     return get_redirect_target
+
+
+def _is_urllib3s(raw: object) -> bool:
+    """A stand-in, such as vcrpy's, lacks members that watching needs."""
+    return issubclass(type(raw), sys.modules["urllib3"].HTTPResponse)
 
 
 def _watch(response: Any, body: Body) -> None:
@@ -78,9 +80,13 @@ def _watch(response: Any, body: Body) -> None:
         body.was_read(response._content or b"")
         return
     raw = response.raw
+    if not _is_urllib3s(raw):
+        body.finish("left")
+        raise UnwatchableError(
+            f"cannot watch a body that requests streams from a {type(raw).__name__}; "
+            "such calls are recorded without their answers"
+        )
     body.leave_with(raw)
-    if not hasattr(raw, "isclosed"):
-        raise TypeError("the adapter's response is not urllib3's")
     raw._sselog_body, raw._sselog_reader = body, None
     raw.__class__ = _watched(raw.__class__)
 

@@ -1,7 +1,8 @@
 """What the adapters share: one request and its response's body, for every recorder that taps it."""
 
+import io
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
@@ -13,6 +14,24 @@ from sselog.taps import registry
 from sselog.taps.exchange import Exchange
 
 _innermost: ContextVar["Sending | None"] = ContextVar("sselog_sending", default=None)
+_LARGEST_COPIED = 32 * 2**20
+
+
+def content_of(body: object) -> bytes | None:
+    """None for a file or a generator, which only its sender may read, and for a huge buffer."""
+    if body is None or isinstance(body, bytes):
+        return body or b""
+    if isinstance(body, str):
+        return body.encode(errors="replace")
+    if isinstance(body, io.BytesIO) and not body.closed and body.tell() == 0:
+        return body.getvalue()  # shared, not copied
+    if isinstance(body, bytearray | memoryview) and memoryview(body).nbytes <= _LARGEST_COPIED:
+        return bytes(body)
+    return None
+
+
+class UnwatchableError(Exception):
+    """A response's body cannot be followed. The message is for the user."""
 
 
 class Sending:
@@ -57,6 +76,9 @@ class Sending:
     def _harmlessly(self, step: Callable[..., None], *arguments: Any) -> None:
         try:
             step(*arguments)
+        except UnwatchableError as error:
+            reraise_interrupt(error)
+            self._pipelines[0].notices.once(str(error), str(error))
         except Exception as error:
             reraise_interrupt(error)
             self._pipelines[0].notices.fault(error)
@@ -74,9 +96,11 @@ class Sending:
         return _address(outer.request) == _address(self.request)
 
     def _fail(self, error: BaseException) -> None:
-        status = _status_of(getattr(error, "response", error))  # if it was raised for one
+        status, headers = _answer_behind(error)
         for exchange in self._take():
-            exchange.fail(_without_url(error), status if isinstance(status, int) else None)
+            if status and status >= 300 and isinstance(headers, Mapping):
+                exchange.response(status, headers)
+            exchange.fail(_without_url(error), status)
 
     def _answer(self, response: Any, watch: Callable[[Any, "Body"], None]) -> None:
         status = _status_of(response)
@@ -90,6 +114,13 @@ class Sending:
 
 def _status_of(response: object) -> Any:
     return getattr(response, "status_code", None) or getattr(response, "status", None)
+
+
+def _answer_behind(error: BaseException) -> tuple[int | None, object]:
+    """The status and headers that it was raised for. aiohttp makes up a 400 for a garbled head."""
+    answer = getattr(error, "response", None if error.__cause__ else error)
+    status = _status_of(answer)
+    return status if status and isinstance(status, int) else None, getattr(answer, "headers", None)
 
 
 def _without_url(error: BaseException) -> BaseException:

@@ -1,12 +1,16 @@
 import asyncio
 import gc
 import gzip
+import io
+import json
 
 import aiohttp
 import openai
 import pytest
+from aiohttp import test_utils, web
 from google import genai
 
+import sselog
 from support import payload
 from support.logs import ends, written
 from support.servers import HELLO, chat_answer, chat_chunk, closed_port, reset, sse
@@ -222,3 +226,37 @@ def test_httpx_on_an_aiohttp_transport_is_recorded_once(rec, server):
     server.reply(*ANSWER)
     assert len(asyncio.run(main())) == 3
     assert [end["outcome"] for end in ends(rec)] == ["complete"]
+
+
+def test_a_body_that_aiohttp_compresses_or_reads_from_memory_is_stored(rec, log_path):
+    ask = ASK | {"stream": False}
+
+    async def echo(request):
+        return web.json_response(await request.json())
+
+    async def main():
+        app = web.Application()
+        app.router.add_post(path := "/chat/completions", echo)
+        async with test_utils.TestClient(test_utils.TestServer(app, host="127.0.0.1")) as client:
+            for options in (
+                {"json": ask, "compress": True},
+                {"data": io.BytesIO(json.dumps(ask).encode())},
+            ):
+                assert await (await client.post(path, **options)).json() == ask
+
+    rec.tap()
+    asyncio.run(main())
+    starts = written(rec, "sselog.stream_start")
+    assert [sselog.request(start["stream"], log_path) for start in starts] == [ask] * 2
+
+
+def test_an_error_keeps_the_status_and_headers_that_came_and_no_others(rec, server):
+    rec.tap()
+    server.reply(status=429, content_type="application/json", x_request_id="r1")
+    server.reply(status=307, content_type="text/plain", location="/chat/completions")
+    server.reply(content_length="no number")
+    for options in ({"raise_for_status": True}, {"max_redirects": 1}, {}):
+        with pytest.raises(aiohttp.ClientResponseError):
+            chat(server.url, READERS["read"], **options)
+    assert [end["status"] for end in ends(rec)] == [429, None, None]
+    assert ends(rec)[0]["headers"]["x-request-id"] == "r1"

@@ -3,6 +3,7 @@ import io
 import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 import requests
@@ -149,3 +150,47 @@ print(*(turn.outcome for turn in sselog.turns("log.jsonl")))
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "complete\n", done.stderr
     assert "cannot patch aiohttp" in done.stderr
+
+
+class StandIn(requests.adapters.BaseAdapter):
+    """Answers as vcrpy does, with something that is only a little like urllib3's response."""
+
+    class Raw(io.BytesIO):
+        def stream(self, size, decode_content):
+            return iter(lambda: self.read(size), b"")
+
+        def isclosed(self):
+            return self.closed
+
+    def send(self, request, **options):
+        response = requests.Response()
+        response.status_code, response.request = 200, request
+        response.raw = self.Raw(b'{"choices": []}')
+        return response
+
+
+@pytest.fixture
+def stood_in():
+    session = requests.Session()
+    session.mount("http://", StandIn())
+    return session
+
+
+def test_a_stand_in_for_urllib3_is_left_working(rec, stood_in, capsys):
+    rec.tap()
+    url, ask = "http://127.0.0.1:9/chat/completions", ASK | {"stream": False}
+    for stream in (False, True):
+        assert stood_in.post(url, json=ask, stream=stream).json() == {"choices": []}
+    assert [end["ending"] for end in ends(rec)] == ["eof", "left"]
+    assert "cannot watch a body" in capsys.readouterr().err
+
+
+def test_a_huge_upload_is_not_copied(rec, stood_in):
+    rec.tap()
+    upload = bytearray(33 * 2**20)
+    tracemalloc.start()
+    try:
+        stood_in.put("http://127.0.0.1:9/upload", data=upload)
+        assert tracemalloc.get_traced_memory()[1] < 2**23
+    finally:
+        tracemalloc.stop()
