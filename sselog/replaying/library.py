@@ -11,12 +11,16 @@ import orjson
 
 from sselog.errors import DivergenceError, SettingError, SselogError
 from sselog.protocol import requests
-from sselog.protocol.dialects.base import as_count, as_object, as_objects, as_text
+from sselog.protocol.dialects.base import Json, as_count, as_object, as_objects, as_text
 from sselog.protocol.fingerprint import fingerprint, parts_of
 from sselog.protocol.http import EVENT_STREAM, Request
+from sselog.protocol.left_out import without_body_credentials
+from sselog.protocol.markers import without_ids
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.recorded import recorded_streams
+from sselog.read.requests.find import SentCall
+from sselog.read.requests.rebuild import rebuild
 from sselog.replaying.recording import Recording
 
 _SHOWN = 60
@@ -28,7 +32,7 @@ class Library:
     def __init__(self, logs: Logs, filters: Filters, speed: float | None) -> None:
         if speed is not None and not (isinstance(speed, int | float) and 0 < speed < math.inf):
             raise SettingError(f"bad speed: expected a number above 0, got {speed!r}")
-        self.speed = speed
+        self.speed, self._logs = speed, logs
         self.divergences: list[DivergenceError] = []
         streams = [each for each in recorded_streams(logs, filters) if each.request.get("url")]
         found = sorted(map(Recording, streams), key=lambda each: each.began)
@@ -108,7 +112,17 @@ class Library:
         opening += f". The nearest is {nearest.name}"
         if nearest.request.get("privacy"):
             return f"{opening}, which is refused: {nearest.refusal}"
-        return f"{opening}, which differs in " + "; ".join(_differences(request, parts, nearest))
+        found = _differences(request, parts, nearest, self._stored_body(nearest))
+        return f"{opening}, which differs in " + "; ".join(found)
+
+    def _stored_body(self, recording: Recording) -> Json:
+        """Read only when it is needed. Empty if it was not stored, or the log has gone since."""
+        if self._logs.is_piped:
+            return {}
+        try:
+            return as_object(rebuild(self._logs, SentCall(recording.start, recording.request)).body)
+        except (SselogError, OSError):
+            return {}
 
 
 def _sent(recording: Recording) -> Request:
@@ -144,30 +158,32 @@ def _distance(request: Request, parts: dict[str, str], recording: Recording) -> 
     return other_endpoint, then != now, len(_changed(parts, recording)), recording.used, -alike
 
 
-def _differences(request: Request, parts: dict[str, str], recording: Recording) -> list[str]:
+def _differences(
+    request: Request, parts: dict[str, str], recording: Recording, stored: Json
+) -> list[str]:
     recorded, found = recording.request, []
     if len(set(endpoints := _endpoints(request, recording))) > 1:
         found.append(f"the endpoint: {_contrast(*endpoints)}")
-    known = {"model": recorded.get("model"), **as_object(recorded.get("params"))}
+    known = {"model": recorded.get("model"), **as_object(recorded.get("params")), **stored}
+    sent = as_object(without_body_credentials(request.body))
     for key in _changed(parts, recording):
         then, now = _messages(request, recording)
         if key not in as_object(recorded.get("parts")) or key not in parts:
             found.append(f"{key}, which is {'new' if key in parts else 'missing'}")
         elif key in known:
-            found.append(
-                f"{key}: {_contrast(_text(known[key]), _text(as_object(request.body).get(key)))}"
-            )
+            then, now = _text(known[key]), _text(sent.get(key))
+            found.append(f"{key}: {_contrast(then, now) if then != now else 'a credential'}")
         elif key not in requests.MESSAGE_KEYS or recorded.get("messages") is None:
             found.append(key)
         elif then != now:
             found.append(f"{key}: {_contrast(then, now)}")
         else:
-            found.append(f"{key}, before the newest ones (`sselog request` prints the recorded)")
+            found.append(f"{key}, before the newest ones, which are all that the log has")
     return found or ["its path or query, which the log does not keep whole"]
 
 
 def _text(value: Any) -> str:
-    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+    return without_ids(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).decode()
 
 
 def _shared_start(one: str, other: str) -> int:

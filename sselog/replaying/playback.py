@@ -75,5 +75,9 @@ def _past_the_sdks(error: DivergenceError) -> DivergenceError:
 
 @functools.cache
 def _divergence_that_is_also(*theirs: type) -> type[DivergenceError]:
-    bases, module = (DivergenceError, *theirs), DivergenceError.__module__
-    return type("DivergenceError", bases, {"__module__": module}) if theirs else DivergenceError
+    members = {
+        "__module__": DivergenceError.__module__,
+        "__reduce__": lambda error: (DivergenceError, error.args),  # it may leave a worker process
+    }
+    bases = (DivergenceError, *theirs)
+    return type("DivergenceError", bases, members) if theirs else DivergenceError

@@ -27,7 +27,7 @@ class Recording:
         start, summary = stream.start, stream.summary
         self.name = f"stream {start.stream} (session {start.sid}, turn {start.turn_id})"
         self.began = (start.time, start.data_count or 0)
-        self.request = stream.request
+        self.start, self.request = start, stream.request
         self.fingerprint = as_text(stream.request.get("fingerprint"))
         self.streamed = stream.request.get("streamed") is not False  # as its request asked
         self.refusal = _why_not(stream)

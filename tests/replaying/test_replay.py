@@ -1,5 +1,7 @@
 import asyncio
 import json
+import pickle
+import re
 import subprocess
 import sys
 import time
@@ -158,7 +160,7 @@ def test_the_recorded_pace_is_kept_on_request(log_path, server, nowhere):
         ),
         (
             {"messages": [{"role": "assistant", "content": "."}, *HELLO]},
-            "messages, before the newest",
+            'messages: recorded .*Hello.*, now .*"assistant"',
         ),
     ],
 )
@@ -175,6 +177,32 @@ def test_a_divergence_names_the_nearest_recording_and_what_differs(log_path, ser
         ):
             chat(server.url, **change)
         assert (len(replay.divergences), len(server.requests)) == (1, 2)
+
+
+def test_a_divergence_quotes_the_stored_request_and_no_credential(log_path, server, nowhere):
+    def ask(url, minute="14", word="Hi", token="SECRET-1"):
+        earlier = [{"role": "user", "content": word}, {"role": "assistant", "content": "."}]
+        body = {"model": "m", "stream": True, "messages": [*earlier, *HELLO]}
+        body |= {"system": f"{'Be brief. ' * 99}It is 09:{minute}."}
+        httpx2.post(f"{url}/messages", json=body | {"tools": [{"authorization": token}]})
+
+    def divergence(**change):
+        with pytest.raises(sselog.DivergenceError) as raised:
+            ask(nowhere, **change)
+        return str(pickle.loads(pickle.dumps(raised.value))).partition("differs in ")[2]
+
+    with recording(log_path) as rec:
+        for sid in ("first", "second"):  # the first holds the parts that they share
+            server.reply(*anthropic_answer("a"))
+            with rec.session(sid):
+                ask(server.url)
+    with sselog.replay(log_path, sid="second"):
+        assert re.fullmatch(r'system: recorded ….*09:14\.", now ….*09:15\."', divergence(minute=15))
+        assert re.fullmatch(r'messages: recorded .*"Hi".*, now .*"Ho".*', divergence(word="Ho"))
+        assert divergence(token="SECRET-2") == "tools: a credential"
+        log_path.unlink()
+        assert divergence(minute=15) == "system"
+        assert divergence(word="Ho").startswith("messages, before the newest")
 
 
 def test_anthropic_neither_hides_nor_retries_it_and_other_hosts_need_allowing(log_path, server):
