@@ -12,9 +12,10 @@ from sselog.protocol.requests import MESSAGE_KEYS
 CREDENTIAL = "[sselog left out a credential]"
 
 _CREDENTIAL_NAME = re.compile(
-    r"(?:headers|authorization|authentication|auth_?config|credentials?|password|secret|cookies?"
+    r"(?:headers|authorization|authentication|auth_?config|credentials?|password|secrets?|cookies?"
     r"|connection_?string|(?:api|access|secret|private|subscription)[_-]?key(?:_?id|_?string)?"
-    r"|(?:access|api|auth|authorization|bearer|id|refresh|session)[_-]?token|^token|^auth)$",
+    r"|(?:access|api|auth|authorization|azure_ad|bearer|id|refresh|session)[_-]?token"
+    r"|^token|^auth|^env)$",
     re.IGNORECASE,
 )
 _URL_NAME = re.compile(r"(?:url|uri|endpoint|api_base)$", re.IGNORECASE)

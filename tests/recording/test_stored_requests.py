@@ -272,7 +272,11 @@ def test_forked_children_and_their_parent_each_store_what_they_need(log_path):
 def test_credentials_in_a_body_are_left_out_and_it_says_so(log_path, keep):
     servers = [{"url": "https://mcp.example/sse?key=SECRET", "authorization_token": "SECRET"}]
     hosted = {"type": "mcp", "headers": {"X-Any": "SECRET"}, "authorization": "SECRET"}
-    search = [{"parameters": {"authentication": {"key": "SECRET"}}}]
+    search = [
+        {"parameters": {"authentication": {"key": "SECRET"}}, "azure_ad_token": "SECRET"},
+        {"network_policy": {"domain_secrets": [{"name": "KEY", "value": "SECRET"}]}},
+        {"environment": {"env": {"KEY": "SECRET"}}},
+    ]
     body = asking(
         [message("user", 9, 1)], mcp_servers=servers, tools=[hosted, *tools(1)], data_sources=search
     )
