@@ -18,6 +18,7 @@ import sselog
 from sselog import format
 from support import ROOT, payload, program, records
 from support.logs import stalled
+from support.requests import asking, sending, tools
 from support.servers import HELLO, chat_answer
 
 DOCS = ROOT / "docs"
@@ -130,6 +131,8 @@ def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):
             server.reply(b'{"choices": []}', content_type="application/json", x_request_id="r1")
             httpx2.post(f"{server.url}/chat/completions", json={"model": "m", "messages": HELLO})
             session.emit("progress", sse="text", step=1)
+    with sending(log_path, max_event_bytes="8K") as sender:
+        sender.send(asking(HELLO, tools=tools(9)))
     with sselog.Recorder(log_path, max_queue_bytes=1) as rec, stalled(log_path):
         rec.session("s").emit("turn.dropped")
     found = records(log_path)
