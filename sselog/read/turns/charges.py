@@ -29,6 +29,9 @@ TOKEN_UNITS = {
     "cache_write_tokens": "cache_write_tokens",
     "output_reasoning_tokens": "reasoning_tokens",
 }
+_LITELLMS_HOUR = [
+    "prompt_tokens_details", "cache_creation_token_details", "ephemeral_1h_input_tokens",
+]  # fmt: skip
 # Gateways mix these formats, and no field means two things in them, so all are looked for.
 _EXTRACTORS = {
     "anthropic": ("default",),
@@ -83,6 +86,8 @@ def billed_amount(raw: Json) -> float | None:
         return ticks / _TICKS_PER_DOLLAR
     if (cost := raw.get("cost")) is None:
         return None
+    if as_text((as_object(cost) or raw).get("currency")).upper() not in ("", "USD"):
+        return None
     if isinstance(cost, dict):
         return _dollars(cost.get("total_cost"))
     if (amount := _dollars(cost)) is None or raw.get("is_byok") is not True:
@@ -100,6 +105,8 @@ def work_of(charge: Charge) -> list[Work]:
     """Empty if too little is known. Each of Anthropic's iterations has its own model and tier."""
     usage: Any = charge.usage
     if not usage or usage["input_tokens"] is None:
+        return []
+    if not any(usage.values()):  # a gateway's placeholder
         return []
     raw = charge.billing.raw_usage
     if "iterations" in raw and (iterations := as_objects(raw["iterations"])):
@@ -149,6 +156,8 @@ def with_details(work: Work) -> Counts:
             for steps, unit in paths[key]:
                 if count := _count_at(steps, value):
                     counts[unit] = counts.get(unit, 0) + count
+    if hour := _count_at(_LITELLMS_HOUR, work.raw_usage):
+        counts.setdefault("cache_write_1h_tokens", hour)
     if cited := counts.get("output_citation_tokens"):  # Perplexity's output leaves them out
         counts["output_tokens"] = counts.get("output_tokens", 0) + cited
     return counts
