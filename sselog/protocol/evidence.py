@@ -38,6 +38,7 @@ class Evidence(NamedTuple):
     attempt: int | None  # as the SDK counts it
     body: Clue  # equal for equal JSON
     history: Clue  # the messages up to the prompt
+    history_before: Clue | None  # and up to the prompt before it
     instructions: Clue  # the system prompt
     setup: Clue  # that, the model and its tools
     follows: list[Clue]  # ids that only one earlier answer can have had
@@ -54,6 +55,7 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
     messages = [] if request.dialect == requests.EMBEDDINGS else requests.messages_of(body)
     prompt = requests.latest_prompt(messages)
     until = prompt.position + 1 if prompt else 0
+    before = requests.latest_prompt(messages[: until - 1]) if prompt and prompt.is_new else None
     since = messages[until:][-_LATEST:]
     # A new prompt can come beside a tool's result.
     answered = [*requests.new_messages(messages[:until]), *since]
@@ -74,6 +76,7 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
         attempt=request.attempt,
         body=clue("body", request.method, request.target, request.body),
         history=clue("history", messages[:until]),
+        history_before=clue("history", messages[: before.position + 1]) if before else None,
         instructions=instructions,
         setup=clue("setup", request.path, instructions, body.get("model"), body.get("tools")),
         follows=ids_as_clues(unique[:_LATEST]),

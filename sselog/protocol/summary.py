@@ -34,6 +34,7 @@ class StreamSummary:
         self.began = self.last_event = began
         self._first_event: float | None = None
         self._first_token: float | None = None
+        self._first_text: float | None = None
         self._max_gap = 0.0
         self._error_body = b""
         self._stopped_mid_event = False
@@ -115,6 +116,7 @@ class StreamSummary:
             "truncated": self.cut,
             "first_event_ms": self._since_request(self._first_event),
             "first_token_ms": self._since_request(self._first_token),
+            "first_text_ms": self._since_request(self._first_text),
             "max_gap_ms": round(self._max_gap * 1000, 1) if self.events else None,
             "duration_ms": self._since_request(ended),
             "stop_reason": dialect.stop_reason,
@@ -133,6 +135,8 @@ class StreamSummary:
             piece.kind in _TOKENS and not piece.by_provider for piece in pieces
         ):
             self._first_token = arrived
+        if self._first_text is None and any(piece.kind in ("text", "refusal") for piece in pieces):
+            self._first_text = arrived
             self.interpreter.dialect.wants_content = False
 
     def _raw_usage(self) -> dict[str, Any] | None:

@@ -197,6 +197,7 @@ def with_measured_ends(found):
             end,
             first_event_ms=min(deltas, default=None),
             first_token_ms=min(spoken, default=None),
+            first_text_ms=min((ms for ms in deltas if deltas[ms].get("content")), default=None),
             max_gap_ms=max((after - before for before, after in pairwise(deltas)), default=None),
             duration_ms=at[-1],
         )
@@ -226,7 +227,7 @@ def with_fixed_clock(found):
             amend(record, host="elsewhere")
         elif record["event"] == fmt.STREAM_END:
             wait = next(waits)
-            amend(record, first_event_ms=wait, first_token_ms=wait)
+            amend(record, first_event_ms=wait, first_token_ms=wait, first_text_ms=wait)
             amend(record, max_gap_ms=100.0, duration_ms=400.0)
     return retimed(opening_first, START, Counter())
 

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import enum
 import json
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -370,6 +371,29 @@ def test_a_name_in_a_tools_arguments_is_text(log_path):
             send(http, *Chat().say("Hi").ask()[:2], reply)
             send(http, *Chat().say("Count").ask())
             assert starts(rec)[-1]["agent"]["name"] == name
+
+
+def test_an_answer_that_the_program_asks_for_again_is_still_the_main_one(rec, http):
+    log_prompt(QUESTION)
+    chat = Chat().say(QUESTION)
+    send(http, *chat.ask())
+    send(http, *chat.say("That is not valid JSON. Try again.").ask(), "", 500)
+    assert rec.flush()
+    (turn,) = sselog.turns(rec.settings.path)
+    assert (turn.outcome, [each.purpose for each in turn.streams]) == ("error", ["main", "main"])
+
+
+def test_the_wait_runs_to_the_first_text_and_not_to_the_reasoning(rec):
+    def chunks():
+        yield chat_chunk(delta={"reasoning": "Hm"})
+        time.sleep(0.05)
+        yield chat_chunk("Lima", "stop")
+
+    log_prompt(QUESTION)
+    list(rec.stream(chunks()))
+    assert rec.flush()
+    (turn,) = sselog.turns(rec.settings.path)
+    assert turn.wait_ms >= turn.first_token_ms + 45
 
 
 def test_a_pool_that_loses_the_session_is_warned_of_once(rec, http, capsys):

@@ -365,15 +365,15 @@ class _TurnDraft:
 
     def _wait(self, start: datetime, answering: list[Call]) -> float | None:
         """A conversation's answer is its last call: those before it asked for tools."""
-        answers = {call[-1].conversation: call[-1] for call in answering}.values()
-        rows = [e.row if e.row.first_token_ms is not None else e.ending.row for e in answers]
+        last_calls = {call[-1].conversation: call[-1] for call in answering}.values()
+        answers = [each if each.first_text_ms is not None else each.ending for each in last_calls]
         waits = [
-            (row.time - start).total_seconds() * 1000 + row.first_token_ms
-            for row in rows
-            if row.first_token_ms is not None
+            (each.row.time - start).total_seconds() * 1000 + each.first_text_ms
+            for each in answers
+            if each.first_text_ms is not None
         ]
         said = self._logged.first_text or self._streamed.first_text
-        if said and not (waits and rows[0].purpose == MAIN):
+        if said and not (waits and answers[0].row.purpose == MAIN):
             return ms_between(start, said)
         return round(max(0.0, min(waits)), 3) if waits else None
 

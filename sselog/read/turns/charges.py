@@ -106,9 +106,10 @@ def work_of(charge: Charge) -> list[Work]:
     usage: Any = charge.usage
     if not usage or usage["input_tokens"] is None:
         return []
-    if not any(usage.values()):  # a gateway's placeholder
-        return []
     raw = charge.billing.raw_usage
+    searches = as_object(raw.get("server_tool_use")).values()
+    if not (any(usage.values()) or any(searches)):  # a gateway's placeholder
+        return []
     if "iterations" in raw and (iterations := as_objects(raw["iterations"])):
         return _iterated(charge.model, raw, iterations)
     if usage["output_tokens"] is None and not charge.billing.is_final:

@@ -52,6 +52,7 @@ class StreamDraft:
     response_id: str | None = None
     agent: Agent | None = None
     declared: str | None = None  # the purpose that the writer gave it
+    first_text_ms: float | None = None  # where it has no text, or the log is older: any token
     has_tools = brings_results = False
     is_unexplained = True  # nothing is known of what it asked
     original: "StreamDraft | None" = None  # the stream whose answer it has too
@@ -177,6 +178,8 @@ class StreamDraft:
         row.truncated = get("truncated") is True
         row.first_event_ms = _milliseconds(get("first_event_ms"))
         row.first_token_ms = _milliseconds(get("first_token_ms"))
+        to_text = _milliseconds(get("first_text_ms"))
+        self.first_text_ms = row.first_token_ms if to_text is None else to_text
         row.max_gap_ms = _milliseconds(get("max_gap_ms"))
         row.duration_ms = _milliseconds(get("duration_ms"))
         row.usage = usage_in(as_object(get("usage")))

@@ -140,6 +140,12 @@ class TurnRules:
         elif request.is_embedding and turn_id is None and not logs_prompts:
             conversation.ref = inferred.reserve_turn(caller, now)
         conversation.purpose = _purpose_of(conversation, request, turns_prompt)
+        last = caller.recent.last
+        is_beside = (
+            last and last.ref.turn is conversation.ref.turn and last.agent is conversation.agent
+        )
+        if last and is_beside and last.history == request.history_before and request.streamed:
+            conversation.id = last.id  # the program adds a message of its own, such as "try again"
         return conversation
 
     def _open_turn(
