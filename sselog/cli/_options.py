@@ -20,7 +20,7 @@ from sselog.cli.render.terminal import PROGRESS, note, one_line
 from sselog.errors import SselogError
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
-from sselog.read.turns.ids import resolve
+from sselog.read.turns.chosen import prepare
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 
@@ -33,6 +33,9 @@ _FILTERS = {
     "pid": (int, "PID", "One process."),
     "cwd": (str, "DIR", "Sessions in this folder or below it."),
     "grep": (str, "TEXT", "Holding this text, in any case, even split across deltas."),
+    "tag": (list[str], "KEY=VALUE", "Turns with this tag, such as user_id=42. Repeats."),
+    "outcome": (list[str], "NAME", "Turns that ended so: error, length, incomplete… Repeats."),
+    "model": (list[str], "GLOB", "Turns that called this model, of any date. Repeats."),
 }
 _LOG_HELP = "A file, folder, glob or - for stdin. Repeats. A file brings its rotated siblings."
 
@@ -51,7 +54,7 @@ class LogInput:
             progress = PROGRESS if sys.stderr.isatty() else None
             with Logs(self.paths, progress=progress, must_exist=must_exist) as logs:
                 # Following a pipe cannot wait for its end to learn the ids in it.
-                yield logs, filters if logs.is_piped and not must_exist else resolve(logs, filters)
+                yield logs, filters if logs.is_piped and not must_exist else prepare(logs, filters)
                 sys.stdout.flush()
                 for each in logs.take_notes():
                     note(each)

@@ -17,12 +17,14 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.-]")
 _LONGEST_NAME = 100
 _LOG_HELP = "What to export: a file with its rotated siblings, a folder, a glob or -. Repeats."
 _NAME_HELP = "For a large fleet: compare only with earlier exports of this name, not with all."
+_TEXT_HELP = "Also the tables answers and tool_calls, which take longer."
 
 
 def command(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="Hosts can share it.")],
     log: Annotated[list[str] | None, typer.Option(metavar="PATH", help=_LOG_HELP)] = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help=_NAME_HELP)] = None,
+    text: Annotated[bool, typer.Option("--text", help=_TEXT_HELP)] = False,
     as_json: AsJson = False,
     memory: Memory = DEFAULT_MEMORY,
 ) -> None:
@@ -35,13 +37,13 @@ def command(
     own = name or _NOT_IN_A_NAME.sub("-", socket.gethostname())[:_LONGEST_NAME] or "host"
     path, screen = Path(os.path.expanduser(folder)), Screen()
     with LogInput(log, {}).open() as (logs, _), running_engine(memory) as engine, _alone(path, own):
-        from sselog.read.tables.columns import SCHEMAS
+        from sselog.read.tables.columns import ALL_SCHEMAS, SCHEMAS
         from sselog.read.tables.destination import Destination
         from sselog.read.tables.export import Export
 
         destination = Destination(path, own, sees_all=name is None)
-        changes = Export(engine, destination).run(logs)
-        for table in SCHEMAS:
+        changes = Export(engine, destination).run(logs, text=text)
+        for table in ALL_SCHEMAS if text else SCHEMAS:
             written, replaced = changes.written[table], changes.removed[table]
             if as_json:
                 screen.print_json([{"table": table, "written": written, "replaced": replaced}])

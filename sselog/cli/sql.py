@@ -25,7 +25,7 @@ def command(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     memory: Memory = DEFAULT_MEMORY,
 ) -> None:
-    """Query the views events, streams and turns: sselog sql "select * from turns" """
+    """Query events, streams, turns, answers and tool_calls: sselog sql "from turns" """
     if as_json and as_csv:
         raise SettingError("give --json or --csv, not both")
     if (query is None) == (file is None):

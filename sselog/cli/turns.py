@@ -1,20 +1,20 @@
 import gc
-from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
 from sselog.cli._options import AsJson, LogInput, reads_logs
 from sselog.cli.render import turn_tables
-from sselog.cli.render.terminal import Screen, note
+from sselog.cli.render.terminal import Screen, note, one_line
 from sselog.errors import SettingError
-from sselog.read.turns.model import cost_in
+from sselog.read.turns.model import Turn, cost_in
 from sselog.read.turns.select import select_turns
-from sselog.read.turns.totals import totals
+from sselog.read.turns.totals import GROUPINGS, check_grouping, totals
 
 _SORTS = {
     "time": (),
     "first-token": ("first_token_ms",),
+    "wait": ("wait_ms",),
     "stall": ("max_gap_ms",),
     "duration": ("duration_ms",),
     "input": ("input_tokens",),
@@ -23,13 +23,8 @@ _SORTS = {
     "cost": ("cost",),
     "cached": ("cache_share",),
     "retries": ("retries",),
+    "failed": ("failed_calls",),
 }
-
-
-class By(StrEnum):
-    session = "session"
-    model = "model"
-    day = "day"
 
 
 @reads_logs
@@ -38,7 +33,9 @@ def command(
     sort: Annotated[
         str, typer.Option(metavar="KEY", help=f"{', '.join(_SORTS)}. The largest comes first.")
     ] = "time",
-    by: Annotated[By | None, typer.Option(help="Totals, in the place of single turns.")] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="GROUP", help=f"Totals by {', '.join(GROUPINGS)}.")
+    ] = None,
     limit: Annotated[
         int | None,
         typer.Option("-n", min=0, metavar="N", help="Only the latest N, or with --sort the top N."),
@@ -47,21 +44,30 @@ def command(
 ) -> None:
     """One row per turn: its prompt, outcome, timing, tokens and cost."""
     keys, screen = _sort_keys(sort), Screen()
+    if by is not None:
+        check_grouping(by)
     with source.open() as (logs, filters):
         turns = select_turns(logs, filters)
         gc.freeze()  # or loading the prices would set the collector walking through every row
         if not turns:
             note("no turn matches" if any(source.filters.values()) else "the log has no turns")
         elif by:
-            sums = _ordered(totals(turns, by.value), keys, limit)
-            turn_tables.print_totals(screen, sums, by.value, as_json=as_json)
+            sums = _ordered(totals(turns, by), keys, limit)
+            turn_tables.print_totals(screen, sums, by, keys, as_json=as_json)
+            if by.startswith("tag:") and not any(by[4:] in turn.tags for turn in turns):
+                _note_known_tags(turns)
             if not as_json:
                 turn_tables.note_unpriced(total.priced for total in sums)
         elif as_json:
             screen.print_json(turn.as_dict() for turn in _ordered(turns, keys, limit))
         else:
-            turn_tables.print_turns(screen, shown := _ordered(turns, keys, limit))
+            turn_tables.print_turns(screen, shown := _ordered(turns, keys, limit), keys)
             turn_tables.note_unpriced(map(cost_in, shown))
+
+
+def _note_known_tags(turns: list[Turn]) -> None:
+    known = ", ".join(sorted({key for turn in turns for key in turn.tags}))
+    note(f"no turn has that tag; they have {one_line(known, 200) or 'none'}")
 
 
 def _sort_keys(name: str) -> tuple[str, ...]:

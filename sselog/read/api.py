@@ -23,6 +23,7 @@ from sselog.read.record import Record
 from sselog.read.requests.find import find_call
 from sselog.read.requests.rebuild import rebuild
 from sselog.read.tail import POLL_SECONDS, Follower
+from sselog.read.turns.chosen import prepare
 from sselog.read.turns.ids import resolve
 from sselog.read.turns.matching import matching_records
 from sselog.read.turns.model import Stream, Turn
@@ -36,7 +37,7 @@ _BATCH = 1000
 def read(path: Paths = None, **filters: Unpack[FilterKeywords]) -> Iterator[Record]:
     """The records that pass the filters, oldest first, read as they are asked for."""
     logs = Logs(path)
-    whole = resolve(logs, Filters.of(filters))
+    whole = prepare(logs, Filters.of(filters))
 
     def records() -> Iterator[Record]:
         with logs:
@@ -75,7 +76,7 @@ def follow(
     """Each record written after this call, and first the `last` ones before it (None: all).
 
     It waits for a log that does not exist yet. So may the session, and `sid` is never taken
-    for a shortened id.
+    for a shortened id. With `tag` or `model`, a turn's records wait until it has shown that.
     """
     logs, follower = _start_following(path, last, filters)
 
@@ -124,7 +125,7 @@ def afollow(
 def opened(path: Paths, given: FilterKeywords) -> Iterator[tuple[Logs, Filters]]:
     """The logs, and filters with whole ids. Afterwards it warns of what was skipped."""
     with Logs(path) as logs:
-        yield logs, resolve(logs, Filters.of(given))
+        yield logs, prepare(logs, Filters.of(given))
     _warn_of_damage(logs, stacklevel=5)
 
 

@@ -9,6 +9,7 @@ from typing import TypedDict
 
 from sselog.errors import SettingError
 from sselog.read.times import Moment, parse_moment
+from sselog.read.turn_filter import Tags, TurnFilter
 
 
 class FilterKeywords(TypedDict, total=False):
@@ -22,11 +23,14 @@ class FilterKeywords(TypedDict, total=False):
     pid: int | None
     cwd: str | os.PathLike[str] | None
     grep: str | None
+    tag: Tags | None
+    outcome: str | Sequence[str] | None
+    model: str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
 class Filters:
-    """Checked filters. They compare ids exactly: `ids.resolve` completes shortened ones."""
+    """Checked filters. They compare ids exactly: `chosen.prepare` completes shortened ones."""
 
     sid: str | None = None
     hash: str | None = None
@@ -36,6 +40,7 @@ class Filters:
     pid: int | None = None
     cwd: str | None = None
     grep: str | None = None
+    turn: TurnFilter | None = None
 
     @classmethod
     def of(cls, given: FilterKeywords) -> "Filters":
@@ -60,6 +65,7 @@ class Filters:
             pid=None if pid is None else int(str(pid)),
             cwd=None if cwd is None else _folder(str(cwd)),
             grep=given.get("grep"),
+            turn=TurnFilter.of(given.get("tag"), given.get("outcome"), given.get("model")),
         )
 
     def admits_time(self, time: datetime) -> bool:

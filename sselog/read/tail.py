@@ -4,9 +4,10 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from sselog.errors import UnreadableLogError
+from sselog.errors import SettingError, UnreadableLogError
 from sselog.read.files.decode import is_plain, line_start
 from sselog.read.files.discover import Log, Snapshot, find_logs, take_snapshot
 from sselog.read.files.follow import Watch
@@ -14,9 +15,10 @@ from sselog.read.files.scan import LogFile, Logs, by_time, files_of, parsed_line
 from sselog.read.filters import Filters
 from sselog.read.record import Record
 from sselog.read.turns.build import is_bookkeeping
+from sselog.read.turns.chosen import LiveTurns, with_turns
 from sselog.read.turns.content import Prompts
 from sselog.read.turns.matching import RecordFilter, prefilter_for
-from sselog.read.turns.select import Selection, select
+from sselog.read.turns.select import Selection, select, turns_at_work
 
 POLL_SECONDS = 0.05
 _DISCOVERY_SECONDS = 1.0
@@ -49,6 +51,7 @@ def _last(
     def passing(records: Iterable[Record]) -> Iterator[Record]:
         return RecordFilter(filters)(records)
 
+    passing(())  # which may have to read the log first
     prefilter = prefilter_for(filters)
     found = [logs.last_records_in(files, count, prefilter, passing) for files in each_log]
     return list(deque(by_time(found), maxlen=count))
@@ -58,9 +61,16 @@ class Follower:
     """Starts from the moment it is made, with the `last` records before that; None is all."""
 
     def __init__(self, logs: Logs, filters: Filters, last: int | None) -> None:
-        self._logs, self._passing = logs, RecordFilter(filters)
-        self._prefilter = prefilter_for(filters)
         self._watches: dict[Path, Watch] = {}
+        if (wanted := filters.turn) and wanted.outcomes:
+            raise SettingError(
+                "cannot follow by outcome, which a turn has only when it is over; "
+                "follow the event sselog.stream_end instead"
+            )
+        self._logs, self._matching = logs, RecordFilter(replace(filters, turn=None))
+        self._live = wanted and LiveTurns(wanted, ())
+        # Any event may tell a turn's tags or its model.
+        self._prefilter = prefilter_for(Filters(sid=filters.sid) if wanted else filters)
         self._discovered = time.monotonic()
         self._piped = logs.is_piped
         if self._piped and len(logs.logs) > 1:
@@ -71,8 +81,12 @@ class Follower:
             return
         try:
             past = [self._watch(log, filters, newest_first=last is not None) for log in logs.logs]
+            if wanted:
+                turns = turns_at_work(logs, filters)
+                self._live = LiveTurns(wanted, turns)
+                filters = with_turns(filters, wanted, lambda: turns)
             if last is None:
-                self._past = self._passing(
+                self._past = (RecordFilter(filters) if wanted else self._matching)(
                     by_time(logs.records_in(files, self._prefilter) for files in past)
                 )
             else:
@@ -99,6 +113,9 @@ class Follower:
         # What was waited for may turn out to be a folder.
         paths = [path for path in self._watches if not os.path.isdir(path)]
         yield from self._passing(by_time(map(self._new_records, paths)))
+
+    def _passing(self, records: Iterable[Record]) -> Iterator[Record]:
+        return self._matching(self._live(records) if self._live else records)
 
     def _watch(self, log: Log, filters: Filters, *, newest_first: bool) -> Iterator[LogFile]:
         """Gives the files as they are now."""

@@ -16,12 +16,16 @@ from sselog.read.tables.engine import open_engine
 from sselog.read.tables.export import Export
 from sselog.read.tables.query import Database
 from sselog.read.tables.results import json_rows
-from sselog.read.turns.ids import resolve
+from sselog.read.turns.chosen import prepare
+
+
+def frozen(value):
+    return tuple(value) if isinstance(value, list) else value
 
 
 def bag(table):
     """A table's rows, in no order."""
-    return Counter(tuple(row.values()) for row in table.to_pylist())
+    return Counter(tuple(map(frozen, row.values())) for row in table.to_pylist())
 
 
 def tables_of(path, **filters):
@@ -44,13 +48,13 @@ def export(path, folder="out", name="host", *, sees_all=True):
 
 def sql(path, query, **filters):
     with Logs(path) as logs, open_engine() as engine:
-        results = Database(engine, logs, resolve(logs, Filters.of(filters))).results(query)
+        results = Database(engine, logs, prepare(logs, Filters.of(filters))).results(query)
         return [json.loads(row) for result in results for row in json_rows(result)]
 
 
 def views_of(path, **filters):
     with Logs(path) as logs, open_engine() as engine:
-        results = Database(engine, logs, resolve(logs, Filters.of(filters))).results(
+        results = Database(engine, logs, prepare(logs, Filters.of(filters))).results(
             ";".join(f"from {name}" for name in SCHEMAS)
         )
         return {name: bag(r.to_arrow_table()) for name, r in zip(SCHEMAS, results, strict=True)}

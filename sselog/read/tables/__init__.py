@@ -1,4 +1,4 @@
-"""A log as three flat tables: `events`, `streams` and `turns`.
+"""A log as flat tables: `events`, `streams`, `turns`, `answers` and `tool_calls`.
 
 Paths, filters and damaged lines are handled as in `sselog.read`. The libraries of the `query`
 extra are loaded only when a table is asked for.
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 __all__ = ["to_arrow", "to_pandas"]
 
-TableName = Literal["events", "streams", "turns"]
+TableName = Literal["events", "streams", "turns", "answers", "tool_calls"]
 
 
 def to_arrow(
     path: Paths = None, table: TableName = "events", **filters: Unpack[FilterKeywords]
 ) -> "pyarrow.Table":
-    """One row for each record, stream or turn that the filters select, oldest first."""
+    """One row for each record, stream, turn or tool call that the filters select, oldest first."""
     require("pyarrow", "numpy")
     with opened(path, filters) as (logs, whole):
         return _load(logs, table, whole)
@@ -34,7 +34,7 @@ def to_arrow(
 def to_pandas(
     path: Paths = None, table: TableName = "events", **filters: Unpack[FilterKeywords]
 ) -> "pandas.DataFrame":
-    """The same as a DataFrame: ids are strings, `t` is in UTC and integers are nullable."""
+    """The same as a DataFrame: `t` is in UTC, integers are nullable and `tags` are dicts."""
     require("pandas", "pyarrow", "numpy")
     import pandas
     import pyarrow
@@ -44,7 +44,7 @@ def to_pandas(
     types = {pyarrow.int64(): pandas.Int64Dtype()}
     if pandas.__version__.startswith("2."):  # or each string would become a Python object
         types[pyarrow.large_string()] = pandas.StringDtype("pyarrow")
-    return found.to_pandas(types_mapper=types.get)
+    return found.to_pandas(types_mapper=types.get, maps_as_pydicts="strict")
 
 
 def require(*libraries: str) -> None:
@@ -54,13 +54,19 @@ def require(*libraries: str) -> None:
 
 
 def _load(logs: Logs, table: str, filters: Filters) -> "pyarrow.Table":
-    from sselog.read.tables.columns import SCHEMAS, streams_table, turns_table
-    from sselog.read.tables.events import events_table
-    from sselog.read.turns.select import select_turns
+    import pyarrow
 
-    if not isinstance(table, str) or table not in SCHEMAS:
-        raise SettingError(f"bad table: expected one of {', '.join(SCHEMAS)}, got {table!r}")
+    from sselog.read.tables.columns import ALL_SCHEMAS, TEXT_SCHEMAS, streams_table, turns_table
+    from sselog.read.tables.events import events_table
+    from sselog.read.tables.said import said_pieces
+    from sselog.read.turns.select import select, select_turns, transcripts
+
+    if not isinstance(table, str) or table not in ALL_SCHEMAS:
+        raise SettingError(f"bad table: expected one of {', '.join(ALL_SCHEMAS)}, got {table!r}")
     if table == "events":
         return events_table(logs, filters)
+    if table in TEXT_SCHEMAS:
+        pieces = said_pieces(table, transcripts(logs, select(logs, filters)))
+        return pyarrow.concat_tables(list(pieces) or [TEXT_SCHEMAS[table].empty_table()])
     turns = select_turns(logs, filters)
     return turns_table(turns) if table == "turns" else streams_table(turns)

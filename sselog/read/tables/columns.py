@@ -1,4 +1,4 @@
-"""The columns of the three tables, and their values for the readers' records and rows."""
+"""The columns of the tables, and their values for the readers' records and rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
@@ -12,6 +12,7 @@ from sselog.read.turns.model import TOKEN_KEYS, Turn
 
 TEXT, INTEGER, REAL = pa.large_string(), pa.int64(), pa.float64()
 TIME = pa.timestamp("us", "UTC")
+TAGS = pa.map_(pa.string(), pa.string())
 
 _INT64 = range(-(2**63), 2**63)
 _TURN_IDS = {"sid": TEXT, "run": TEXT, "turn_id": TEXT, "user_msg_hash": TEXT, "pid": INTEGER}
@@ -29,15 +30,27 @@ STREAMS = pa.schema({
     "dialect": TEXT, "attempt": INTEGER, "outcome": TEXT, "status": INTEGER, "error": TEXT,
     "stop_reason": TEXT, "events": INTEGER, "bytes": INTEGER, "truncated": pa.bool_(),
     "first_event_ms": REAL, **_TIMING, **_TOKENS, "cost": REAL, "cost_source": TEXT,
-    "unpriced_reason": TEXT, "cache_share": REAL, "streamed": pa.bool_(),
+    "unpriced_reason": TEXT, "cache_share": REAL, "streamed": pa.bool_(), "purpose": TEXT,
+    "agent": TEXT,
 })  # fmt: skip
 TURNS = pa.schema({
     "t": TIME, **_TURN_IDS, "cwd": TEXT, "ver": TEXT, "prompt": TEXT, "model": TEXT,
     "outcome": TEXT, "error": TEXT, "stop_reason": TEXT, "retries": INTEGER, "dropped": INTEGER,
     **_TIMING, **_TOKENS, "cost": REAL, "streams": INTEGER, "cost_source": TEXT,
     "unpriced_calls": INTEGER, "unpriced_reason": TEXT, "cache_share": REAL,
+    "failed_calls": INTEGER, "wait_ms": REAL, "tags": TAGS,
 })  # fmt: skip
 SCHEMAS = {"events": EVENTS, "streams": STREAMS, "turns": TURNS}
+ANSWERS = pa.schema({
+    "t": TIME, **_TURN_IDS, "prompt": TEXT, "text": TEXT, "reasoning": TEXT, "refusal": TEXT,
+    "model": TEXT, "outcome": TEXT, "tags": TAGS,
+})  # fmt: skip
+TOOL_CALLS = pa.schema({
+    "t": TIME, **_TURN_IDS, "number": INTEGER, "agent": TEXT, "call_id": TEXT, "name": TEXT,
+    "arguments": TEXT, "result": TEXT, "tags": TAGS,
+})  # fmt: skip
+TEXT_SCHEMAS = {"answers": ANSWERS, "tool_calls": TOOL_CALLS}
+ALL_SCHEMAS = SCHEMAS | TEXT_SCHEMAS
 
 Getter = Callable[[Any], Any]
 
@@ -64,6 +77,16 @@ def streams_table(turns: Sequence[Turn]) -> pa.Table:
     getters = {name: of_turn(name) for name in _TURN_IDS}
     getters |= {name: of_usage(name) for name in _TOKENS}
     return _table(STREAMS, streams, {"stream": attrgetter("id"), **getters})
+
+
+def said_table(schema: pa.Schema, rows: Sequence[tuple[Turn, dict[str, Any]]]) -> pa.Table:
+    """What a row does not have is its turn's."""
+
+    def getter(name: str) -> Getter:
+        of_turn = attrgetter("time" if name == "t" else name)
+        return lambda row: row[1][name] if name in row[1] else of_turn(row[0])
+
+    return _table(schema, rows, {name: getter(name) for name in schema.names})
 
 
 def _table(schema: pa.Schema, rows: Sequence[Any], special: Mapping[str, Getter]) -> pa.Table:

@@ -42,7 +42,7 @@ def event_pieces(logs: Logs, filters: Filters) -> Iterator[pa.Table]:
 def _pieces_by_log(logs: Logs, filters: Filters) -> list[Iterator[pa.Table]]:
     """Arrow can apply only the filters of time. Under any other, the logs come as one."""
     if replace(filters, since=None, until=None) != Filters():
-        groups = _grouped(matching_records(logs, filters), lambda record: len(record.raw))
+        groups = grouped(matching_records(logs, filters), lambda record: len(record.raw))
         return [map(records_table, groups)]
     logs.keep_piped_input()
     return [_pieces(logs, files, filters) for files in logs.walk(filters.since)]
@@ -66,7 +66,7 @@ def _parsed_ahead(blocks: Iterable[LineBlock]) -> Iterator[tuple[list[LineBlock]
     """Arrow parses without the GIL, so some threads can be ahead of the caller."""
     waiting: deque[Future[tuple[list[LineBlock], pa.Table | None]]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
-        for group in _grouped(blocks, lambda block: len(block.text)):
+        for group in grouped(blocks, lambda block: len(block.text)):
             waiting.append(pool.submit(_parse_together, group))
             if len(waiting) > 2 * THREADS:
                 yield waiting.popleft().result()
@@ -83,7 +83,7 @@ def _parse_together(blocks: list[LineBlock]) -> tuple[list[LineBlock], pa.Table 
 def _parse_apart(blocks: list[LineBlock]) -> tuple[pa.Table, int]:
     """Also counts the damaged lines. One of those slows only the blocks next to it."""
     tables, damaged = [], 0
-    for group in _grouped(blocks, lambda block: 16 * len(block.text)):
+    for group in grouped(blocks, lambda block: 16 * len(block.text)):
         if (table := _parse_together(group)[1]) is None:
             lines = list(parsed_lines(group))
             damaged += sum(line.problem is not None for line in lines)
@@ -92,7 +92,7 @@ def _parse_apart(blocks: list[LineBlock]) -> tuple[pa.Table, int]:
     return _joined(tables).combine_chunks(), damaged
 
 
-def _grouped(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+def grouped(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
     group, held = [], 0
     for item in items:
         group.append(item)

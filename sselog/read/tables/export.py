@@ -8,6 +8,8 @@ has happened to the log's files or to an earlier export.
    events together, so a turn stays whole when retention has deleted its beginning.
 3. Rows that differ from the rebuilt ones are replaced, and missing ones added.
 4. The new events are added last. After a crash they are still new, and the steps repeat.
+
+The tables of text are optional, so they may have missed any run. All the log's runs are rebuilt.
 """
 
 from collections import Counter
@@ -23,14 +25,24 @@ from numpy.typing import NDArray
 from sselog.format import SESSION_START
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.tables.columns import SCHEMAS, streams_table, turns_table
+from sselog.read.tables.columns import (
+    ALL_SCHEMAS,
+    SCHEMAS,
+    TEXT_SCHEMAS,
+    streams_table,
+    turns_table,
+)
 from sselog.read.tables.destination import Destination
 from sselog.read.tables.earlier import completed_groups, completed_view, missing_columns
 from sselog.read.tables.engine import Engine
 from sselog.read.tables.events import event_pieces
 from sselog.read.tables.parts import Part, PartFile, row_count, write_parts
 from sselog.read.tables.records import records_for_turns
-from sselog.read.turns.build import TurnBuilder
+from sselog.read.tables.said import said_pieces
+from sselog.read.turns.build import BuiltTurn
+from sselog.read.turns.select import read_turns_in
+from sselog.read.turns.tagged import TaggedTurnBuilder
+from sselog.read.turns.transcript import TranscriptBuilder
 
 RowNumbers = NDArray[np.int64]
 
@@ -48,7 +60,7 @@ _NUMBERED = """
 """
 # A served stream can begin in one run and go on in another, and then changes both.
 _CHANGED_RUNS = f"""
-    create table changed as
+    create or replace table changed as
     select {_RUN} as id, min(t)::date as since, bool_or(event = '{SESSION_START}') as whole
     from logged
     where id in (
@@ -56,18 +68,18 @@ _CHANGED_RUNS = f"""
         select {_RUN} from logged where stream in (select stream from added)
     )
     group by id;
-    create table logged_turns as
+    create or replace table logged_turns as
     select distinct {_TURN} as id from logged where {_RUN} in (select id from changed)
 """
 # Of a run's other turns, only the agent's own reports count: they can hold running totals.
 _NEEDED_EVENTS = f"""
-    create view of_runs as
+    create or replace view of_runs as
     from known where {_RUN} in (select id from changed) and (
         {_TURN} in (from logged_turns) or run is null or turn_id is null
         or starts_with(event, 'turn.') and not ends_with(event, 'delta')
     );
-    create table their_streams as select distinct stream from of_runs;
-    create view needed as
+    create or replace table their_streams as select distinct stream from of_runs;
+    create or replace view needed as
     from of_runs where stream is null union all from known semi join their_streams using (stream)
 """
 # Turns that have left the log altogether stay as they are. Some logs do not number theirs.
@@ -91,8 +103,8 @@ class Export:
         self._engine, self._destination = engine, destination
         self._changes = Changes()
 
-    def run(self, logs: Logs) -> Changes:
-        for table in SCHEMAS:
+    def run(self, logs: Logs, *, text: bool = False) -> Changes:
+        for table in ALL_SCHEMAS if text else SCHEMAS:
             self._add_new_columns(table)
         added = logged = self._staged(event_pieces(logs, Filters()))
         if exported := self._destination.parts("events", {part.day for part in logged}):
@@ -100,6 +112,8 @@ class Export:
             added = list(self._new_parts("events", logged))
         if added:
             self._update_summaries(logged, added)
+        if text and logged:
+            self._update_text(logged, added)
         for part in added:
             self._destination.add("events", part)
             self._changes.written["events"] += row_count(part.path)
@@ -110,7 +124,7 @@ class Export:
 
         The newest file is done last, so it tells whether any is left to do.
         """
-        schema, newest_first = SCHEMAS[table], self._destination.own_files(table)
+        schema, newest_first = ALL_SCHEMAS[table], self._destination.own_files(table)
         if (newest := next(newest_first, None)) and missing_columns(newest, schema):
             for path in [*newest_first, newest]:
                 if missing_columns(path, schema):
@@ -119,20 +133,37 @@ class Export:
                     completed.unlink()
 
     def _update_summaries(self, logged: list[Part], added: list[Part]) -> None:
+        first, built = self._rebuilt_turns(logged, added, changed=added)
+        turns = [turn.row for turn in built]
+        self._update("streams", [streams_table(turns)], first)
+        self._update("turns", [turns_table(turns)], first)
+
+    def _update_text(self, logged: list[Part], added: list[Part]) -> None:
+        first, turns = self._rebuilt_turns(logged, added, changed=logged)
+        for table in TEXT_SCHEMAS:
+            records = records_for_turns(self._engine, "needed", deltas=True)
+            found = read_turns_in(records, turns, TranscriptBuilder)
+            self._update(table, said_pieces(table, (each for _, each in found)), first)
+
+    def _update(self, table: str, pieces: Iterable[pa.Table], first: date) -> None:
+        rebuilt = self._staged(pieces)
+        since = min([first, *(part.day for part in rebuilt if part.day)])
+        self._replace_rows(table, rebuilt, self._parts_from(table, since))
+
+    def _rebuilt_turns(
+        self, logged: list[Part], added: list[Part], changed: list[Part]
+    ) -> tuple[date, list[BuiltTurn]]:
+        """Those of the runs with events in `changed`, and the day on which the first began."""
         self._view("logged", "events", logged)
-        self._view("added", "events", added)
+        self._view("added", "events", changed)
         self._engine.db.execute(_CHANGED_RUNS)
         first = self._first_day()
         self._view("known", "events", self._parts_from("events", first) + added)
         self._engine.db.execute(_NEEDED_EVENTS)
-        builder = TurnBuilder()
+        builder = TaggedTurnBuilder()
         for record in records_for_turns(self._engine, "needed"):
             builder.add(record)
-        turns = [turn.row for turn in builder.finish()]
-        for table, rows in {"streams": streams_table(turns), "turns": turns_table(turns)}.items():
-            rebuilt = self._staged([rows])
-            since = min([first, *(part.day for part in rebuilt if part.day)])
-            self._replace_rows(table, rebuilt, self._parts_from(table, since))
+        return first, builder.finish()
 
     def _first_day(self) -> date:
         """The day on which the earliest of the changed runs began."""
@@ -162,7 +193,7 @@ class Export:
             gone = self._rows_in("only_theirs", part)
             joining = [each for each in fresh if each.day == part.day and last[part.day] == part]
             pieces = [_picked(table, part, gone, keep=False)]
-            pieces += [completed_groups(each.path, SCHEMAS[table]) for each in joining]
+            pieces += [completed_groups(each.path, ALL_SCHEMAS[table]) for each in joining]
             self._destination.replace(part.path, self._written(table, *pieces))
             self._changes.removed[table] += len(gone)
         for part in fresh:
@@ -173,7 +204,7 @@ class Export:
         self, table: str, ours: list[Part], theirs: list[Part], scope: str = "true"
     ) -> None:
         """Lists the rows that only one side has, in `only_ours` and `only_theirs`."""
-        db, columns = self._engine.db, ", ".join(SCHEMAS[table].names)
+        db, columns = self._engine.db, ", ".join(ALL_SCHEMAS[table].names)
         for side, parts in {"ours": ours, "theirs": theirs}.items():
             self._view(side, table, parts)
             of_our_sessions = "sid in (select sid from ours)" if side == "theirs" else "true"
@@ -207,7 +238,7 @@ class Export:
         return write_parts(tables, self._engine.new_path, by_day=True)
 
     def _written(self, table: str, *sources: Iterable[pa.Table]) -> Path:
-        file = PartFile(path := self._engine.new_path(), SCHEMAS[table])
+        file = PartFile(path := self._engine.new_path(), ALL_SCHEMAS[table])
         for source in sources:
             for piece in source:
                 file.add(piece)
@@ -219,13 +250,13 @@ class Export:
         return self._destination.parts(table, days)
 
     def _view(self, name: str, table: str, parts: list[Part]) -> None:
-        completed_view(self._engine, name, [part.path for part in parts], SCHEMAS[table])
+        completed_view(self._engine, name, [part.path for part in parts], ALL_SCHEMAS[table])
 
 
 def _picked(table: str, part: Part, rows: RowNumbers, *, keep: bool = True) -> Iterator[pa.Table]:
     """These rows of a file, or all but these."""
     is_wanted = np.full(row_count(part.path), not keep)
     is_wanted[rows] = keep
-    for group in completed_groups(part.path, SCHEMAS[table]):
+    for group in completed_groups(part.path, ALL_SCHEMAS[table]):
         yield group.filter(is_wanted[: group.num_rows])
         is_wanted = is_wanted[group.num_rows :]

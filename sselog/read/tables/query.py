@@ -1,4 +1,4 @@
-"""Runs SQL over the views `events`, `streams` and `turns`.
+"""Runs SQL over views of a log's tables.
 
 A table is read from the log, into temporary Parquet files, only when a statement turns out
 to need it.
@@ -6,6 +6,7 @@ to need it.
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import duckdb
 import pyarrow as pa
@@ -14,11 +15,13 @@ from sselog.errors import QueryError
 from sselog.read.files.discover import find_logs
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.tables.columns import SCHEMAS, streams_table, turns_table
+from sselog.read.tables.columns import ALL_SCHEMAS, TEXT_SCHEMAS, streams_table, turns_table
 from sselog.read.tables.engine import Engine
 from sselog.read.tables.events import event_pieces
 from sselog.read.tables.parts import write_parts
-from sselog.read.turns.select import select_turns
+from sselog.read.tables.said import said_pieces
+from sselog.read.turns.select import Selection, read_turns, select
+from sselog.read.turns.transcript import TranscriptBuilder
 
 _MISSING_TABLE = re.compile(r'Table with name "?([^\s"]+)"? does not exist')
 _ASKS_FOR_TABLES = re.compile(r"\bshow\s+(all\s+)?tables\b|information_schema|\bduckdb_", re.I)
@@ -27,11 +30,11 @@ _WITHOUT_ROWS = ("CREATE", "DROP", "ALTER", "SET", "VARIABLE_SET", "ATTACH", "DE
 
 
 class Database:
-    """The three views of some logs."""
+    """The views of some logs."""
 
     def __init__(self, engine: Engine, logs: Logs, filters: Filters) -> None:
         self._engine, self._logs, self._filters = engine, logs, filters
-        self._absent = set(SCHEMAS)
+        self._absent = set(ALL_SCHEMAS)
         engine.db.execute("create schema stored")
 
     def results(self, sql: str) -> Iterator[duckdb.DuckDBPyRelation]:
@@ -42,7 +45,7 @@ class Database:
         if any(statement.type.name in _ABOUT_EXTENSIONS for statement in statements):
             raise QueryError("extensions cannot be installed or loaded; json and parquet are in")
         if _ASKS_FOR_TABLES.search(sql):
-            self._load(set(SCHEMAS))
+            self._load(set(ALL_SCHEMAS))
         for statement in statements:
             result = self._run(statement)
             if result is not None and statement.type.name not in _WITHOUT_ROWS:
@@ -56,7 +59,9 @@ class Database:
                 if not (missing := _MISSING_TABLE.search(str(error))):
                     raise
             if missing[1].lower() not in self._absent:
-                raise QueryError(f"there is no table {missing[1]}; there are {', '.join(SCHEMAS)}")
+                raise QueryError(
+                    f"there is no table {missing[1]}; there are {', '.join(ALL_SCHEMAS)}"
+                )
             self._load({missing[1].lower()})
 
     def _load(self, names: set[str]) -> None:
@@ -64,15 +69,22 @@ class Database:
         self._logs.keep_piped_input()
         if "events" in names:
             self._show("events", event_pieces(self._logs, self._filters))
-        if names - {"events"}:
-            turns = select_turns(self._logs, self._filters)
+        for name in names & TEXT_SCHEMAS.keys():
+            found = read_turns(self._logs, self._selection, TranscriptBuilder)
+            self._show(name, said_pieces(name, (transcript for _, transcript in found)))
+        if names & {"turns", "streams"}:
+            turns = [turn.row for turn in self._selection.turns]
             self._show("turns", [turns_table(turns)])
             self._show("streams", [streams_table(turns)])
 
+    @cached_property
+    def _selection(self) -> Selection:
+        return select(self._logs, self._filters)
+
     def _show(self, name: str, pieces: Iterable[pa.Table]) -> None:
         parts = write_parts(pieces, self._engine.new_path, by_day=False)
-        self._engine.view(f"stored.{name}", [part.path for part in parts], SCHEMAS[name])
-        columns = ", ".join(SCHEMAS[name].names)
+        self._engine.view(f"stored.{name}", [part.path for part in parts], ALL_SCHEMAS[name])
+        columns = ", ".join(ALL_SCHEMAS[name].names)
         self._engine.db.execute(
             f"create view if not exists {name} as select {columns} from stored.{name}"
         )

@@ -37,15 +37,15 @@ _ROWS = f"""
     )
     select filename, file_row_number
     from {{events}} left join ends using (stream) join passes using (filename, sid)
-    where ended is null
+    where {{deltas}} or ended is null
         or starts_with(event, 'turn.') or starts_with(event, '{fmt.RESERVED_PREFIX}')
     order by pass, filename, file_row_number
 """
 
 
-def records_for_turns(engine: Engine, events: str) -> Iterator[Record]:
-    """Those of a view, each session's in order, without the deltas that an end sums up."""
-    wanted = rows_of(engine.db.sql(_ROWS.format(events=events)), 2**14)
+def records_for_turns(engine: Engine, events: str, *, deltas: bool = False) -> Iterator[Record]:
+    """Those of a view, each session's in order. Deltas that an end sums up only if asked for."""
+    wanted = rows_of(engine.db.sql(_ROWS.format(events=events, deltas=deltas)), 2**14)
     for name, in_file in groupby(wanted, itemgetter(0)):
         with pq.ParquetFile(name) as file:
             sizes = (file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))

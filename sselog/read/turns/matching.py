@@ -18,6 +18,10 @@ class RecordFilter:
         self._filters, self._passes_all = filters, filters == Filters()
         self._grep = Grep(filters.grep) if filters.grep else None
         self.admits_event = re.compile("|".join(map(translate, filters.events))).match
+        self._is_in_turn = None
+        if filters.turn:
+            assert filters.turn.find_records, "the filters were not prepared"
+            self._is_in_turn = filters.turn.find_records()
 
     def __call__(self, records: Iterable[Record]) -> Iterator[Record]:
         return (found for record in records for found in self.feed(record))
@@ -28,6 +32,8 @@ class RecordFilter:
         if self._passes_all:
             return [record]
         if not filters.admits_origin(record.sid, record.pid, record.cwd):
+            return []
+        if self._is_in_turn and not self._is_in_turn(record):
             return []
         return [
             found

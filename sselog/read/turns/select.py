@@ -1,8 +1,8 @@
 """Selects turns: first their rows, and then for those who need more, their records.
 
-A filter selects whole turns: `since` and `until` by a turn's start, the others by any of its
-records. A row can depend on its session's earlier turns, so sessions are read whole, unless a
-hash names a turn that turns out not to.
+A filter selects whole turns: `since` and `until` by a turn's start, tags, outcome and model by its
+row, and the others by any of its records. A row can depend on its session's earlier turns,
+so sessions are read whole, unless a hash names a turn that turns out not to.
 """
 
 from collections import defaultdict
@@ -18,11 +18,13 @@ from sselog.read.files.prefilter import Growing, Prefilter, WithoutDeltas, flow_
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.record import Record, is_delta
-from sselog.read.turns.build import BuiltTurn, TurnBuilder, is_bookkeeping
+from sselog.read.turn_filter import TurnFilter
+from sselog.read.turns.build import BuiltTurn, is_bookkeeping
 from sselog.read.turns.ids import HASH_DIGITS, find_id
 from sselog.read.turns.locate import Locator, TurnKey
 from sselog.read.turns.matching import RecordFilter
 from sselog.read.turns.model import Turn
+from sselog.read.turns.tagged import TaggedTurnBuilder
 from sselog.read.turns.transcript import Transcript, TranscriptBuilder
 
 T_co = TypeVar("T_co", covariant=True)
@@ -49,9 +51,34 @@ class TurnReader(Protocol[T_co]):
 def select(logs: Logs, filters: Filters, sids: Set[str] = frozenset()) -> Selection:
     """The filters' ids are whole. With `sids`, it looks only among those sessions."""
     logs.keep_piped_input()
+    wanted, filters = filters.turn, replace(filters, turn=None)
     if filters.hash:
-        return _select_by_hash(logs, filters, filters.hash)
-    return _select_in_sessions(logs, filters, {filters.sid} if filters.sid else sids)
+        found = _select_by_hash(logs, filters, filters.hash)
+    else:
+        found = _select_in_sessions(logs, filters, {filters.sid} if filters.sid else sids)
+    if wanted is None:
+        return found
+    return found._replace(turns=[each for each in found.turns if admits(wanted, each.row)])
+
+
+def admits(wanted: TurnFilter, turn: Turn) -> bool:
+    return (
+        wanted.admits_tags(turn.tags)
+        and wanted.admits_outcome(turn.outcome)
+        and wanted.admits_models(models_of(turn))
+    )
+
+
+def models_of(turn: Turn) -> Iterator[str | None]:
+    yield turn.model
+    yield from (each.model for each in turn.charges)
+    yield from (each.model for each in turn.streams if each.direction != "served")
+
+
+def turns_at_work(logs: Logs, filters: Filters) -> list[Turn]:
+    """At least all the turns that have a record in the filters' session and time."""
+    sids = {filters.sid} if filters.sid else set()
+    return [turn.row for turn in _select_in_sessions(logs, Filters(), sids, filters.since).turns]
 
 
 def select_turns(logs: Logs, filters: Filters) -> list[Turn]:
@@ -88,16 +115,27 @@ def read_turns(
     logs: Logs, selection: Selection, new_reader: Callable[[BuiltTurn], TurnReader[T_co]]
 ) -> Iterator[tuple[TurnKey, T_co]]:
     """Gives each turn's records to a reader, and lets go of that as soon as the turn is whole."""
-    waiting = {turn.key: _Awaited(turn, new_reader(turn)) for turn in selection.turns}
+    turns = selection.turns
+    prefilter = Prefilter(
+        (id_needle(turn.key.sid) for turn in turns),
+        (name for turn in turns for name in turn.streams),
+    )
+    records = (selection.records or logs.records(prefilter, selection.since)) if turns else ()
+    return read_turns_in(records, turns, new_reader)
+
+
+def read_turns_in(
+    records: Iterable[Record],
+    turns: list[BuiltTurn],
+    new_reader: Callable[[BuiltTurn], TurnReader[T_co]],
+) -> Iterator[tuple[TurnKey, T_co]]:
+    waiting = {turn.key: _Awaited(turn, new_reader(turn)) for turn in turns}
     by_stream: defaultdict[str | None, list[TurnKey]] = defaultdict(list)
-    for turn in selection.turns:
+    for turn in turns:
         for name in turn.streams:
             by_stream[name].append(turn.key)
-    prefilter = Prefilter((id_needle(key.sid) for key in waiting), filter(None, by_stream))
     locator = Locator()
-    for record in (
-        (selection.records or logs.records(prefilter, selection.since)) if waiting else ()
-    ):
+    for record in records:
         key, stream = locator.locate(record)
         if awaited := waiting.get(key):
             awaited.add(record, stream)
@@ -172,9 +210,11 @@ def _of_turn(records: Iterable[Record], first: Record, streams: Set[str]) -> lis
     return kept
 
 
-def _select_in_sessions(logs: Logs, filters: Filters, sids: Set[str]) -> Selection:
+def _select_in_sessions(
+    logs: Logs, filters: Filters, sids: Set[str], since: datetime | None = None
+) -> Selection:
     """Without `sids`, in all. It goes back in time only for the sessions that need it."""
-    ids, since, further = set(sids), filters.since, 1
+    ids, since, further = set(sids), since or filters.since, 1
     settled: list[BuiltTurn] = []
     places: dict[tuple[str, datetime], int] = {}  # for turns that began in the same millisecond
     while True:
@@ -214,7 +254,7 @@ def _records_for_rows(
 
 
 def _build(records: Iterable[Record], filters: Filters) -> list[BuiltTurn]:
-    builder, matches = TurnBuilder(), set[TurnKey]()
+    builder, matches = TaggedTurnBuilder(), set[TurnKey]()
     timeless = RecordFilter(replace(filters, since=None, until=None))
     # A session's end counts as of its last turn, though the session may have moved since.
     skips_bookkeeping = filters.cwd and not (filters.events or filters.grep)

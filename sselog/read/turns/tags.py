@@ -1,14 +1,63 @@
-"""Collects a turn's tags. The first value that a key has stays, unless `sselog.tags` gives one."""
+"""Collects a turn's tags. The first value that a key has stays, unless `sselog.tags` gives one.
+
+A log without text keeps some numbers and words all over it. Its only tags are in `sselog.tags`.
+"""
+
+import re
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.read.record import Record
+
+_RENAMED = re.compile(r"\*\d+")
 
 
 def note_tags(tags: dict[str, str], record: Record, payload: Json) -> None:
     """For a turn's prompt, a `sselog.stream_start` or a `sselog.tags`, with its payload."""
     if record.event == fmt.TAGS:
         tags |= fmt.tags_in(as_object(payload.get("tags")))
-        return
-    keys = as_object(payload.get("context")) if record.event == fmt.STREAM_START else payload
-    tags |= fmt.tags_in(keys) | tags
+    elif not is_served_start(record, payload):  # it may not end in the turn that it starts in
+        add_missing(tags, tags_shown(record, payload))
+
+
+def add_missing(tags: dict[str, str], more: dict[str, str]) -> None:
+    for key, value in more.items():
+        if len(tags) < fmt.MAX_TAGS:
+            tags.setdefault(key, value)
+
+
+def is_served_start(record: Record, payload: Json) -> bool:
+    return record.event == fmt.STREAM_START and payload.get("direction") == "served"
+
+
+def tags_shown(record: Record, payload: Json) -> dict[str, str]:
+    """Those of a prompt or a `sselog.stream_start`."""
+    is_start = record.event == fmt.STREAM_START
+    tags = fmt.tags_in(_of_start(payload) if is_start else _of_prompt(record, payload))
+    return {
+        key: value
+        for key, value in tags.items()
+        if (key, value) != ("sid", record.sid) and not _RENAMED.fullmatch(key)
+    }
+
+
+def _of_start(payload: Json) -> Json:
+    if payload.get("privacy") == "none":
+        return {}
+    context = as_object(payload.get("context"))
+    if not (payload.get("params") and (payload.get("model") or payload.get("messages"))):
+        return context
+    params = as_object(payload["params"])
+    sent = {"user": params.get("user")} | as_object(params.get("metadata"))
+    return sent | fmt.tags_in(context)
+
+
+def _of_prompt(record: Record, payload: Json) -> Json:
+    if fmt.HIDDEN_MARKER.search(stored := record.line + (record.ctx or "")):
+        message = payload.get("message") if payload else record.data
+        is_readable = type(message) is str and message and not fmt.HIDDEN_MARKER.fullmatch(message)
+        if not is_readable:
+            return {}
+    if record.ctx:  # logged with `sse=`
+        return as_object(fmt.parse_json(record.ctx))
+    return payload if '"payload"' in stored else payload | {"type": None}

@@ -1,17 +1,26 @@
-"""Sums turns up by session, model or day."""
+"""Sums turns up by session, model, day, version, folder, agent or tag."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from math import ceil
+from operator import attrgetter
 from statistics import median
-from typing import Literal
 
+from sselog.errors import SettingError
 from sselog.protocol.dialects.base import Json
 from sselog.read.turns.charges import Charge
 from sselog.read.turns.cost import Cost, sum_of
 from sselog.read.turns.model import COMPLETE, Turn, cost_in, known_max, share, token_sums
 
-Grouping = Literal["session", "model", "day"]
+GROUPINGS = ("session", "model", "day", "ver", "cwd", "agent", "tag:KEY")
+
+_KEYS: dict[str, Callable[[Turn], str | None]] = {
+    "session": attrgetter("sid"),
+    "day": lambda turn: turn.time.astimezone().date().isoformat(),
+    "ver": attrgetter("ver"),
+    "cwd": attrgetter("cwd"),
+}
 
 
 @dataclass(kw_only=True)
@@ -36,6 +45,10 @@ class Total:
     unpriced_calls: int
     unpriced_reason: str | None
     cache_share: float | None
+    failed_calls: int
+    first_token_p95_ms: float | None
+    wait_ms: float | None  # the median
+    wait_p95_ms: float | None
     priced: Cost
 
     def as_dict(self, key_name: str) -> Json:
@@ -43,17 +56,25 @@ class Total:
         return {key_name: figures.pop("key"), **figures}
 
 
-def totals(turns: Iterable[Turn], by: Grouping) -> list[Total]:
-    """In order of first use. A turn that used two models counts for both, with its share."""
+def check_grouping(by: str) -> None:
+    if not (by in GROUPINGS or (by.startswith("tag:") and by != "tag:")):
+        raise SettingError(f"bad --by: expected one of {', '.join(GROUPINGS)}, got {by!r}")
+
+
+def totals(turns: Iterable[Turn], by: str) -> list[Total]:
+    """In order of first use. A turn that had two models or agents counts for both, by its share."""
     groups: defaultdict[str | None, list[tuple[Turn, list[Charge]]]] = defaultdict(list)
     for turn in turns:
-        if by == "model":
-            for model in dict.fromkeys([each.model for each in turn.charges] or [turn.model]):
-                groups[model].append((turn, [c for c in turn.charges if c.model == model]))
+        if by in ("model", "agent"):
+            shares: defaultdict[str | None, list[Charge]] = defaultdict(list)
+            for charge in turn.charges:
+                shares[getattr(charge, by)].append(charge)
+            for key in list(shares) or [turn.model if by == "model" else None]:
+                groups[key].append((turn, shares[key]))
         else:
-            key = turn.sid if by == "session" else turn.time.astimezone().date().isoformat()
+            key = _KEYS[by](turn) if by in _KEYS else turn.tags.get(by.removeprefix("tag:"))
             groups[key].append((turn, turn.charges))
-    return [_total(key, shares) for key, shares in groups.items()]
+    return [_total(key, members) for key, members in groups.items()]
 
 
 def _total(key: str | None, shares: list[tuple[Turn, list[Charge]]]) -> Total:
@@ -61,6 +82,7 @@ def _total(key: str | None, shares: list[tuple[Turn, list[Charge]]]) -> Total:
     costs = [cost_in(turn, charges) for turn, charges in shares]
     cost = sum_of(costs)
     firsts = [turn.first_token_ms for turn in turns if turn.first_token_ms is not None]
+    waits = [turn.wait_ms for turn in turns if turn.wait_ms is not None]
     tokens = token_sums(charge for _, charges in shares for charge in charges)
     return Total(
         key=key,
@@ -76,6 +98,15 @@ def _total(key: str | None, shares: list[tuple[Turn, list[Charge]]]) -> Total:
         unpriced_calls=len(cost.unpriced),
         unpriced_reason=cost.reason,
         cache_share=share(tokens["cache_read_tokens"], tokens["input_tokens"]),
+        failed_calls=sum(turn.failed_calls for turn in turns),
+        first_token_p95_ms=_p95(firsts),
+        wait_ms=round(median(waits), 3) if waits else None,
+        wait_p95_ms=_p95(waits),
         priced=cost,
         **tokens,
     )
+
+
+def _p95(values: list[float]) -> float | None:
+    """The least of them that 95% do not exceed."""
+    return sorted(values)[ceil(len(values) * 95 / 100) - 1] if values else None

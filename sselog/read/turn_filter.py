@@ -1,0 +1,94 @@
+"""The filters that ask about a whole turn: its tags, its outcome and its models."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any
+
+from sselog.errors import SettingError
+from sselog.format import tag_text
+from sselog.read.record import Record
+
+Tags = Mapping[str, object] | str | Sequence[str]
+
+_OUTCOMES = (
+    "complete", "length", "refused", "error", "truncated", "abandoned", "aborted", "unfinished",
+)  # fmt: skip
+_INCOMPLETE = "incomplete"
+_VERSION = re.compile(r"[-@:](?:\d{4}-\d\d-\d\d|\d{8}|\d{4}|00\d|latest)$")
+
+
+@dataclass(frozen=True)
+class TurnFilter:
+    """A turn needs one of the values of each tag, one of the outcomes and one of the models."""
+
+    tags: dict[str, list[str]]
+    outcomes: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    # Reads the log, and gives the test of whether a record is in such a turn. See `chosen`.
+    find_records: Callable[[], Callable[[Record], bool]] | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, tag: Any = None, outcome: Any = None, model: Any = None) -> "TurnFilter | None":
+        outcomes, models = _texts("outcome", outcome), _texts("model", model)
+        for each in outcomes:
+            if each not in (known := (*_OUTCOMES, _INCOMPLETE)):
+                raise SettingError(f"bad outcome: expected one of {', '.join(known)}, got {each!r}")
+        tags: dict[str, list[str]] = {}
+        for key, value in tag.items() if isinstance(tag, Mapping) else _pairs(tag):
+            if not (isinstance(key, str) and key) or isinstance(value, _NO_VALUES) or value == "":
+                raise SettingError(f"bad tag: expected a key and a value, got {key!r}={value!r}")
+            tags.setdefault(key, []).append(tag_text(getattr(value, "value", value)))
+        return cls(tags, outcomes, models) if tags or outcomes or models else None
+
+    def __str__(self) -> str:
+        """As on the command line."""
+        given = [f"--tag {key}={value}" for key, values in self.tags.items() for value in values]
+        given += [f"--outcome {each}" for each in self.outcomes]
+        return " ".join(given + [f"--model {each}" for each in self.models])
+
+    def admits_tags(self, tags: Mapping[str, str]) -> bool:
+        return all(tags.get(key) in values for key, values in self.tags.items())
+
+    def rules_out(self, tags: Mapping[str, str]) -> bool:
+        """Whether a key has another value already."""
+        return any(key in tags and tags[key] not in values for key, values in self.tags.items())
+
+    def admits_outcome(self, outcome: str) -> bool:
+        wanted = self.outcomes
+        return not wanted or outcome in wanted or (_INCOMPLETE in wanted and outcome != "complete")
+
+    def admits_models(self, used: Iterable[str | None]) -> bool:
+        return not self.models or any(name and _is_one_of(name, self.models) for name in used)
+
+
+_NO_VALUES = (type(None), list, tuple, set, dict)
+
+
+@lru_cache(1024)
+def _is_one_of(model: str, globs: tuple[str, ...]) -> bool:
+    """Its provider and its date may be left out: gpt-4o is openai/gpt-4o-2024-08-06 too."""
+    names = {model.lower(), model.lower().rpartition("/")[2]}
+    names |= {_VERSION.sub("", name) for name in names}
+    return any(
+        glob.lower() == name or fnmatchcase(name, glob.lower()) for name in names for glob in globs
+    )
+
+
+def _pairs(given: Any) -> Iterable[tuple[str, str]]:
+    for each in _texts("tag", given):
+        key, equals, value = each.partition("=")
+        if not equals:
+            raise SettingError(f"bad tag: expected KEY=VALUE, as in user_id=42, got {each!r}")
+        yield key, value
+
+
+def _texts(name: str, given: Any) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    found = tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
+    if not all(isinstance(each, str) and each for each in found):
+        raise SettingError(f"bad {name}: expected some text, or a list of texts, got {given!r}")
+    return found

@@ -1,0 +1,178 @@
+"""Which records are in the turns that a `TurnFilter` admits.
+
+A record does not tell its turn's tags, outcome or models. So a stored log has its turns built
+first, and a log that is followed has a turn's records held until the turn is known to pass.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cache
+from operator import itemgetter
+
+from sselog import format as fmt
+from sselog.protocol.dialects.base import as_object, as_text
+from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
+from sselog.read.record import Record
+from sselog.read.turn_filter import TurnFilter
+from sselog.read.turns.content import Prompts
+from sselog.read.turns.ids import resolve
+from sselog.read.turns.locate import Recent
+from sselog.read.turns.model import Turn
+from sselog.read.turns.select import admits, models_of, turns_at_work
+from sselog.read.turns.tags import add_missing, is_served_start, note_tags, tags_shown
+
+# Names a turn by what each of its records says. Codex-style turns can share one.
+Mark = tuple[str, str | int | None, str | None]
+
+_HELD_BYTES = 16 * 2**20
+_TELLING = (
+    fmt.STREAM_START,
+    fmt.STREAM_END,
+    fmt.TAGS,
+    "turn.session_configured",
+    "turn.token_count",
+)
+
+
+def prepare(logs: Logs, filters: Filters) -> Filters:
+    """The filters with whole ids, and ready to select records as well as turns."""
+    filters = resolve(logs, filters)
+    if (wanted := filters.turn) is None:
+        return filters
+    logs.keep_piped_input()
+    return with_turns(filters, wanted, lambda: turns_at_work(logs, filters))
+
+
+def with_turns(filters: Filters, wanted: TurnFilter, turns: Callable[[], list[Turn]]) -> Filters:
+    @cache
+    def find_records() -> Callable[[Record], bool]:
+        index = TurnIndex(turns())
+        chosen = {id(turn) for turn in index.turns if admits(wanted, turn)}
+        return lambda record: id(index.owner_of(record)) in chosen
+
+    return replace(filters, turn=replace(wanted, find_records=find_records))
+
+
+def mark_of(each: Record | Turn) -> Mark:
+    return each.sid, each.run or each.pid, each.turn_id
+
+
+def _marks_of(turn: Turn) -> list[Mark]:
+    """Codex-style records may not number their turn."""
+    return [mark_of(turn), *([] if turn.run else [(turn.sid, turn.pid, None)])]
+
+
+class TurnIndex:
+    """Finds a record's turn among these, which are oldest first, without the records before it."""
+
+    def __init__(self, turns: list[Turn]) -> None:
+        self.turns = turns
+        self._by_stream = {each.id: turn for turn in turns for each in turn.streams if each.id}
+        self._by_mark: defaultdict[Mark, list[tuple[datetime, Turn]]] = defaultdict(list)
+        for turn in turns:
+            for mark in _marks_of(turn):
+                self._by_mark[mark].append((turn.time, turn))
+
+    def owner_of(self, record: Record) -> Turn | None:
+        """All of a stream belongs to the turn that it ends in."""
+        return self._by_stream.get(record.stream or "") or self.place_of(record)
+
+    def place_of(self, record: Record) -> Turn | None:
+        """The turn that it is stamped with."""
+        if not (found := self._by_mark.get(mark_of(record))):
+            return None
+        return found[max(0, bisect_right(found, record.time, key=itemgetter(0)) - 1)][1]
+
+
+@dataclass(slots=True)
+class _SoFar:
+    tags: dict[str, str] = field(default_factory=dict)
+    models: set[str | None] = field(default_factory=set)
+    prompts: Prompts = field(default_factory=Prompts)
+
+
+class LiveTurns:
+    """Lets a turn's records pass, in their order, once it has shown the tags and a model."""
+
+    def __init__(self, wanted: TurnFilter, earlier: Iterable[Turn]) -> None:
+        self._wanted = wanted
+        self._turns: Recent[Mark, _SoFar] = Recent()
+        for turn in earlier:
+            for mark in _marks_of(turn):
+                self._turns[mark] = _SoFar(turn.tags, set(models_of(turn)))
+        self._held: dict[Mark | str, list[Record]] = {}  # by turn, or by served stream
+        self._held_bytes = 0
+
+    def __call__(self, records: Iterable[Record]) -> Iterator[Record]:
+        undecided: Mark | None = None  # a `sselog.tags` right after a record overrules it
+        for record in records:
+            mark = mark_of(record)
+            if undecided and not (record.event == fmt.TAGS and mark == undecided):
+                yield from self._released(undecided)
+            undecided = None
+            if self._waits_for_its_turn(record):
+                continue
+            self._note(record, mark)
+            if record.event in (fmt.USER_MESSAGE, fmt.STREAM_START):
+                undecided = mark
+            else:
+                yield from self._released(mark)
+        if undecided:
+            yield from self._released(undecided)
+
+    def _waits_for_its_turn(self, record: Record) -> bool:
+        """A served stream can start, and send pings, before its prompt is logged."""
+        if not (stream := record.stream):
+            return False
+        is_start = record.event == fmt.STREAM_START and is_served_start(record, record.payload)
+        if waits := is_start or (stream in self._held and record.event == fmt.CONTROL):
+            self._hold(stream, record)
+        return waits
+
+    def _note(self, record: Record, mark: Mark) -> None:
+        event = record.event
+        if record.run is None and event == fmt.USER_MESSAGE and not record.data_count:
+            self._turns.pop(mark, None)
+            self._take(mark)
+        if (turn := self._turns.get(mark)) is None:
+            turn = self._turns[mark] = _SoFar()
+        for earlier in self._take(record.stream or ""):
+            if earlier.event == fmt.STREAM_START:
+                add_missing(turn.tags, tags_shown(earlier, earlier.payload))
+            self._hold(mark, earlier)
+        if turn.prompts.is_prompt(record) or event in (fmt.STREAM_START, fmt.TAGS):
+            note_tags(turn.tags, record, record.payload)
+        if self._wanted.models and event in _TELLING:
+            payload = record.payload
+            turn.models.add(
+                as_text(payload.get("model") or as_object(payload.get("info")).get("model"))
+            )
+        self._hold(mark, record)
+
+    def _released(self, mark: Mark) -> list[Record]:
+        turn, wanted = self._turns.get(mark) or _SoFar(), self._wanted
+        if wanted.admits_tags(turn.tags) and wanted.admits_models(turn.models):
+            return self._take(mark)
+        if wanted.rules_out(turn.tags):
+            self._take(mark)
+        return []
+
+    def _hold(self, key: Mark | str, record: Record) -> None:
+        self._held.setdefault(key, []).append(record)
+        self._held_bytes += len(record.raw)
+        if self._held_bytes > _HELD_BYTES:
+            for oldest in list(self._held):
+                if oldest != key and self._held_bytes > _HELD_BYTES // 2:
+                    self._take(oldest)
+            if self._held_bytes > _HELD_BYTES:
+                self._take(key)
+                self._held[key], self._held_bytes = [record], len(record.raw)
+
+    def _take(self, key: Mark | str) -> list[Record]:
+        held = self._held.pop(key, [])
+        self._held_bytes -= sum(len(each.raw) for each in held)
+        return held
