@@ -22,6 +22,7 @@ from read.logs import Script, chunk, run_json
 from read.tabular import sql
 from sselog import format as fmt
 from support import ROOT, data, expected_of, payload, program, records, shared
+from support.cli import invoke
 
 QUERIES = ROOT / "samples" / "queries"
 COOKBOOK, ANALYSIS = (
@@ -44,21 +45,27 @@ def demo(tmp_path_factory):
 
 
 def answer(recipe, log):
-    """The rows on which jq, pandas and SQL agree."""
-    command = [program("jq"), "-nRc", PRINTED[f"{recipe}.jq"], log]
-    jq = subprocess.run(command, capture_output=True)
-    assert (jq.returncode, jq.stderr) == (0, b"")
+    """The rows on which pandas, SQL and any jq form agree."""
     with mock.patch("sys.argv", ["", str(log)]), redirect_stdout(io.StringIO()) as printed:
         runpy.run_path(str(QUERIES / f"{recipe}.py"))
     rows = sql(log, PRINTED[f"{recipe}.sql"])
-    assert [json.loads(line) for line in jq.stdout.splitlines()] == rows
+    if (in_jq := QUERIES / f"{recipe}.jq").exists():
+        jq = subprocess.run([program("jq"), "-nRc", "-f", in_jq, log], capture_output=True)
+        assert (jq.returncode, jq.stderr) == (0, b"")
+        assert [json.loads(line) for line in jq.stdout.splitlines()] == rows
     assert [json.loads(line) for line in printed.getvalue().split("\n") if line] == rows
     return [tuple(row.values()) for row in rows]
 
 
 def test_the_recipes_are_printed_as_they_are_stored():
-    assert len(PRINTED) == 7 * 3
+    assert len(PRINTED) == 7
     assert {name: (QUERIES / name).read_text(encoding="utf-8") for name in PRINTED} == PRINTED
+
+
+def test_each_single_command_has_an_answer(demo):
+    commands = re.findall(r"\| `sselog (.*)` \|", COOKBOOK)
+    assert len(commands) == 8
+    assert [each for each in commands if not invoke(f"{each} --log {demo}/logs").stdout] == []
 
 
 def right_answers(stored):
@@ -137,7 +144,7 @@ def test_the_manual_has_a_working_example_and_every_column_with_its_types(demo, 
     exec(re.search(r"```python\n(.*?)```", ANALYSIS, re.S)[1], {})
     kinds = re.findall(r"^\| (\w+) \| `(.+)` \| `(.+)` \| `(.+)` \|$", ANALYSIS, re.M)
     types = {kind: tuple(names) for kind, *names in kinds}
-    for table in ("events", "streams", "turns"):
+    for table in ("events", "streams", "turns", "answers", "tool_calls"):
         section = ANALYSIS.split(f"### {table}\n")[1].split("###")[0]
         columns = re.findall(r"^\| `(\w+)` \| (\w+) \|", section, re.M)
         arrow, frame = sselog.to_arrow("logs", table).schema, sselog.to_pandas("logs", table)
@@ -171,11 +178,10 @@ def test_every_tool_agrees_on_a_log_of_all_the_provider_recordings(log_path):
     streams = sselog.to_pandas(log_path, "streams")
     assert list(streams.events) == [expected_of(path)["events"] for path in recordings.values()]
     calls = {(sid, name) for sid, name, *_ in answer("tool_calls", log_path)}
-    assert {call for call in calls if call[0].startswith("anthropic/")} == {
+    assert calls == {
         (sid, call["name"])
         for sid, path in recordings.items()
         for call in expected_of(path)["tool_calls"]
-        if sid.startswith("anthropic/")
     }
     lines = [each["line"] for each in stored]
     assert list(pandas.read_json(log_path, lines=True).line) == lines

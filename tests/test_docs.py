@@ -22,7 +22,7 @@ from support.servers import HELLO, chat_answer
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-WITH_TESTS_OF_THEIR_OWN = ("analysis", "cookbook", "reading", "report")
+WITH_TESTS_OF_THEIR_OWN = ("analysis", "backend", "cookbook", "reading", "report")
 SCHEMA = json.loads((DOCS / "record.schema.json").read_text())
 # CI itself and test_packaging.py run these.
 SET_UP_COMMANDS = re.compile(r"^(make|pip install) .*$", re.MULTILINE)

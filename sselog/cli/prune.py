@@ -1,10 +1,13 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sselog.errors import SettingError, SselogError
+
+if TYPE_CHECKING:
+    from sselog.read.turns.erasure import TagErasure
 
 
 def command(
@@ -18,10 +21,14 @@ def command(
     sid: Annotated[
         str | None, typer.Option(metavar="ID", help="Erase this session, by its whole id.")
     ] = None,
+    tag: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Erase the turns with this tag. Repeats."),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
-    """Delete old rotated files, or erase one session. Safe while agents write."""
+    """Delete old rotated files, or erase a session or a user's turns. Safe while agents write."""
     import json
 
     from sselog.logfiles import active_file, rotated_files
@@ -35,16 +42,18 @@ def command(
     path = active_file(settings.path)
     age = _parsed("--older-than", older_than, parse_duration)
     size = _parsed("--max-size", max_size, parse_size)
-    if age is None and size is None and sid is None:
+    if tag and sid is not None:
+        raise SettingError("give either --sid or --tag")
+    if age is None and size is None and sid is None and not tag:
         age, size = settings.retention_age, settings.retention_bytes
         if age is None and size is None:
-            raise SettingError("no retention is set; give --older-than, --max-size or --sid")
+            raise SettingError("no retention is set; give --older-than, --max-size, --sid or --tag")
     changed = 0
     try:
         if not (path.exists() or rotated_files(path)):
             raise SselogError(f"no log at {path}")
         with archive_lock(path, LOCK_TIMEOUT):
-            erased = () if sid is None else _erase(path, sid, settings.max_event_bytes, dry_run)
+            erased = _erase(path, sid, tag, settings.max_event_bytes, dry_run)
             for change in (*erased, *_delete(path, age, size, dry_run)):
                 changed += 1
                 if as_json:
@@ -79,13 +88,43 @@ def _delete(log: Path, age: float | None, size: int | None, dry_run: bool) -> It
             delete(path)
 
 
-def _erase(log: Path, sid: str, max_event_bytes: int, dry_run: bool) -> Iterator[Any]:
+def _erase(
+    log: Path, sid: str | None, tag: list[str] | None, max_event_bytes: int, dry_run: bool
+) -> Iterator[Any]:
     from sselog.notices import say
     from sselog.sink.erase import Eraser, require_session
 
-    require_session(log, sid)
-    eraser = Eraser(log, lambda record: record.get("sid") == sid, max_event_bytes)
+    about: dict[str, Any]
+    if tag:
+        erasure, about = _erasure_of(log, tag), {"tag": tag}
+        require_session(log, erasure.turns[-1].sid)  # also refuses files that cannot be rewritten
+        eraser = Eraser(log, erasure.dooms, max_event_bytes, erasure.mends)
+    elif sid is not None:
+        require_session(log, sid)
+        eraser = Eraser(log, lambda record: record.get("sid") == sid, max_event_bytes)
+        about = {"sid": sid}
+    else:
+        return
     for path, records in eraser.count() if dry_run else eraser.erase():
-        yield {"file": str(path), "sid": sid, "records": records}
+        yield {"file": str(path), **about, "records": records}
     if eraser.unattributed:
         say(f"kept {eraser.unattributed} damaged lines that name no session; see `sselog verify`")
+
+
+def _erasure_of(log: Path, tag: list[str]) -> "TagErasure":
+    from sselog.notices import say
+    from sselog.read.files.scan import Logs
+    from sselog.read.turn_filter import TurnFilter
+    from sselog.read.turns.erasure import TagErasure
+    from sselog.units import counted
+
+    wanted = TurnFilter.of(tag)
+    assert wanted
+    with Logs(log) as logs:
+        erasure = TagErasure(logs, wanted)
+    if logs.damaged.total():
+        say("the log has damaged lines, which may hide a turn's tags; see `sselog verify`")
+    if not erasure.turns:
+        raise SselogError(f"no turn in {log} matches {wanted}")
+    say(f"found {counted(len(erasure.turns), 'turn')}")
+    return erasure

@@ -9,11 +9,13 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
+
+import orjson
 
 from sselog.errors import SselogError
 from sselog.format import REQUEST_PARTS, parse_json
@@ -25,6 +27,9 @@ from sselog.sink.sieve import STRING_VALUE, Dooms, Sieve
 LOCK_TIMEOUT = 30.0
 _MAX_LINE = 256 * 2**20
 _SID = re.compile(rb'"sid"' + STRING_VALUE)
+
+# Gets each whole record, doomed or not, and gives another to put in its place, or None.
+Mends = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 
 def require_session(log: Path, given: str) -> None:
@@ -43,9 +48,12 @@ def require_session(log: Path, given: str) -> None:
 class Eraser:
     """Erases the records that `dooms` picks. Call it while holding the archive lock."""
 
-    def __init__(self, log: Path, dooms: Dooms, max_event_bytes: int) -> None:
+    def __init__(
+        self, log: Path, dooms: Dooms, max_event_bytes: int, mends: Mends | None = None
+    ) -> None:
         self._log = log
-        self._new_sieve = partial(Sieve, dooms, set(), max_event_bytes)
+        kind = partial(_MendingSieve, mends) if mends else Sieve
+        self._new_sieve: Callable[[], Sieve] = partial(kind, dooms, set(), max_event_bytes)
         self.unattributed = 0  # damaged lines that name no session
 
     def count(self) -> Iterator[tuple[Path, int]]:
@@ -106,6 +114,27 @@ class Eraser:
                 if sieve.has_changed:
                     put_in_place(scratch, file, self._log, os.fstat(fd))
         return True
+
+
+class _MendingSieve(Sieve):
+    def __init__(self, mends: Mends, dooms: Dooms, runs: set[bytes], max_event_bytes: int) -> None:
+        super().__init__(dooms, runs, max_event_bytes)
+        self._mends, self._has_mended = mends, False
+
+    @property
+    def has_changed(self) -> bool:
+        return self._has_mended or super().has_changed
+
+    def kept(self, line: bytes) -> bytes:
+        kept = super().kept(line)
+        try:
+            record = orjson.loads(line)
+        except orjson.JSONDecodeError:
+            return kept
+        if not (isinstance(record, dict) and "event" in record and (new := self._mends(record))):
+            return kept
+        self._has_mended = True
+        return kept.removesuffix(line) + orjson.dumps(new) + b"\n"
 
 
 def _copy(source: IO[bytes], target: Any, path: Path, sieve: Sieve, *, to_the_end: bool) -> None:

@@ -60,13 +60,19 @@ def broken_promises(pinned, today):
     for name, facts in pinned.items():
         if name not in today:
             broken.append(f"{name} is gone")
-        elif lost := [fact for fact in facts if fact not in (*today[name], REQUIRED)]:
+        elif lost := [fact for fact in facts if not _holds(fact, today[name])]:
             broken.append(f"{name} was {'; '.join(lost)} and is {'; '.join(today[name])}")
     for name, facts in today.items():
         owner = name.rpartition(" ")[0]
         if REQUIRED in facts and REQUIRED not in pinned.get(name, ()) and owner in pinned:
             broken.append(f"{name} is now required")
     return broken
+
+
+def _holds(fact, facts):
+    """An option that had a list of choices may come to take any text."""
+    is_open = "takes a value" in facts and not any(each.startswith("accepts ") for each in facts)
+    return fact in (*facts, REQUIRED) or (is_open and fact.startswith("accepts "))
 
 
 def describe_callable(name, function):

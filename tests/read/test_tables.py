@@ -136,7 +136,7 @@ def test_filters_select_the_readers_rows(filters, tmp_path):
 def test_turns_and_streams_are_the_readers(tmp_path):
     logs = [write(tmp_path / "log.jsonl", RECORDS), shared("logs/codex-style.jsonl")]
     turns = sselog.turns(logs)
-    rows = sselog.to_arrow(logs, "turns").to_pylist()
+    rows = sselog.to_arrow(logs, "turns").to_pylist(maps_as_pydicts="strict")
     assert [row | {"t": utc_text(row["t"])} for row in rows] == [each.as_dict() for each in turns]
     streams = sselog.to_arrow(logs, "streams").select(["turn_id", "outcome", "input_tokens"])
     assert [tuple(row.values()) for row in streams.to_pylist()] == [
@@ -200,7 +200,7 @@ def test_extensions_are_never_fetched(tmp_path):
 
 def test_mistakes_are_named(tmp_path, monkeypatch):
     log = write(tmp_path / "log.jsonl", RECORDS)
-    with pytest.raises(SselogError, match="expected one of events, streams, turns, got 'turn'"):
+    with pytest.raises(SselogError, match="turns, answers, tool_calls, got 'turn'"):
         sselog.to_pandas(log, "turn")
     monkeypatch.setitem(sys.modules, "pandas", None)
     with pytest.raises(ImportError, match=r'needs pandas; .* pip install "\.\[query\]"'):

@@ -53,11 +53,13 @@ def _of_start(payload: Json) -> Json:
 
 
 def _of_prompt(record: Record, payload: Json) -> Json:
-    if fmt.HIDDEN_MARKER.search(stored := record.line + (record.ctx or "")):
+    if fmt.HIDDEN_MARKER.search(record.line + (record.ctx or "")):
         message = payload.get("message") if payload else record.data
         is_readable = type(message) is str and message and not fmt.HIDDEN_MARKER.fullmatch(message)
         if not is_readable:
             return {}
     if record.ctx:  # logged with `sse=`
         return as_object(fmt.parse_json(record.ctx))
-    return payload if '"payload"' in stored else payload | {"type": None}
+    if '"payload"' in record.line:
+        return payload
+    return {} if record.run else payload | {"type": None}  # other loggers' keys can be flat

@@ -1,0 +1,358 @@
+"""Reading tags, and asking by tag, outcome and model."""
+
+import json
+import subprocess
+from contextlib import closing
+
+import httpx2
+import pyarrow.parquet as pq
+import pytest
+from structlog.contextvars import bound_contextvars
+
+import sselog
+from read.logs import Script, as_codex, conversation, findings, transcripts, write
+from read.tabular import sql
+from sselog import format as fmt
+from sselog.errors import SettingError
+from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
+from sselog.read.tail import Follower
+from sselog.read.turns.totals import totals
+from support import SSELOG, records
+from support.chats import FORMS, Chat, client_of, send
+from support.cli import invoke
+from support.logs import all_lines
+from support.requests import asking, message, sending, streams, tools, whole_request
+
+
+@pytest.fixture(autouse=True)
+def default_log(isolated, log_path, monkeypatch):
+    monkeypatch.setenv("SSELOG_PATH", str(log_path))
+
+
+@pytest.fixture
+def http(rec):
+    with rec.tap(), client_of(httpx2.Client) as client:
+        yield client
+
+
+def tags_of(log):
+    return [turn.tags for turn in sselog.turns(log)]
+
+
+def json_of(command):
+    return [json.loads(line) for line in invoke(f"{command} --json").stdout.splitlines()]
+
+
+def three_users(rec, http):
+    """One session. User 42 has two turns, of which one fails."""
+    asked = [(42, "gpt-4o-2024-08-06", 200), (7, "gpt-4o-mini", 200), (42, "o3", 500)]
+    with rec.session("shared"):
+        for number, (user, model, status) in enumerate([*asked, (9, "openai/gpt-4o", 200)], 1):
+            with bound_contextvars(user_id=user, paid=user != 7):
+                send(http, *Chat(model).say(f"Question {number}").ask(), status=status)
+    assert rec.flush()
+
+
+def served_early(script, user="42"):
+    """A served stream starts in user 7's turn, and goes on in the next."""
+    web = script.session("web")
+    web.prompt("First")
+    web.log(fmt.TAGS, tags={"user_id": "7"})
+    web.log(fmt.STREAM_START, "s9x", direction="served", context={"user_id": user, "app": "ios"})
+    web.log("turn.response.completed")
+    web.prompt("Second")
+    web.say("s9x", "Hi")
+    web.end("s9x")
+    web.log(fmt.SESSION_END, reason="ended")
+    return script
+
+
+@pytest.mark.parametrize("envelope", ["sselog", "codex"])
+def test_a_turn_has_the_tags_of_every_source_and_the_sid_key_is_none(log_path, envelope):
+    settings = {"sid_key": "chat", **({"envelope": "codex"} if envelope == "codex" else {})}
+    with sselog.install(log_path, **settings) as rec, rec.tap(), client_of(httpx2.Client) as http:
+        with rec.session("s", tags={"plan": "pro"}) as session, bound_contextvars(trial=True):
+            session.emit("turn.user_message", message="Hi", plan="free", n=1, nested={"a": 1})
+            with bound_contextvars(late="yes", n=2):
+                send(http, *Chat(user="u1", metadata={"team": "red"}).say("Hi").ask())
+    first = {"plan": "pro", "n": "1", "trial": "true", "late": "yes", "user": "u1", "team": "red"}
+    assert tags_of(log_path) == [first]
+
+
+def test_a_message_logged_with_sse_has_its_other_keys_as_tags_and_not_its_data(rec, log_path):
+    for keys in ({"user_id": 42}, {}):
+        rec.session("s").emit("turn.user_message", sse={"message": "Hi", "x": 1}, **keys)
+    assert rec.flush()
+    assert tags_of(log_path) == [{"user_id": "42"}, {}]
+
+
+def test_an_older_log_has_the_tags_of_its_stored_parameters(log_path):
+    script = Script()
+    old = script.session("old")
+    old.log(fmt.USER_MESSAGE, message="Hi", sid="old", owner="old")
+    params = {"user": "u1", "metadata": {"team": "red", "plan": "free"}, "temperature": 1}
+    old.log(fmt.STREAM_START, "s1x", model="m", params=params, context={"plan": "pro"})
+    expected = {"owner": "old", "user": "u1", "team": "red", "plan": "pro"}
+    assert tags_of(script.save(log_path)) == [expected]
+
+
+@pytest.mark.parametrize("prompt", [{"message": "Hi"}, {"message": ["Hi"]}, {"sse": "Hi"}])
+def test_a_log_without_text_has_only_the_tags_that_were_named(log_path, prompt):
+    settings = {"content": "none", "tag_keys": ["user_id"], "requests": "full"}
+    with (
+        sselog.install(log_path, **settings) as rec,
+        rec.tap(),
+        client_of(httpx2.Client) as http,
+        rec.session("s") as session,
+        bound_contextvars(user_id=42, age=61, **{"A B": 3}),
+    ):
+        session.emit("turn.user_message", **prompt, weight=80, role="user")
+        send(http, *Chat(user="u1").say("Hi").ask())
+    assert tags_of(log_path) == [{"user_id": "42"}]
+
+
+def test_a_served_streams_tags_and_records_are_of_the_turn_that_it_ends_in(log_path):
+    script = served_early(Script())
+    expected = [{"user_id": "7"}, {"user_id": "42", "app": "ios"}]
+    assert tags_of(write(log_path, map(as_codex, script.records))) == expected
+    assert tags_of(script.save(log_path)) == expected
+    stored = list(sselog.read(log_path, tag="user_id=42"))
+    assert [each.stream for each in stored] == ["s9x", None, "s9x", "s9x", None]
+    live = Follower(
+        Logs(log_path.with_name("live.jsonl"), must_exist=False),
+        Filters.of({"tag": "user_id=42"}),
+        0,
+    )
+    script.save(log_path.with_name("live.jsonl"))
+    with closing(live):
+        assert sorted(each.raw for each in live.poll()) == sorted(each.raw for each in stored)
+
+
+@pytest.mark.parametrize(
+    ("filters", "chosen"),
+    [
+        ({"tag": {"user_id": 42}}, "13"),
+        ({"tag": "user_id=4"}, ""),
+        ({"tag": ["user_id=7", "user_id=9"]}, "24"),
+        ({"tag": {"user_id": 7, "paid": True}}, ""),
+        ({"tag": {"paid": False}}, "2"),
+        ({"outcome": "error"}, "3"),
+        ({"outcome": "incomplete"}, "3"),
+        ({"outcome": ["complete", "length"], "tag": "user_id=42"}, "1"),
+        ({"model": "gpt-4o"}, "14"),
+        ({"model": "GPT-4o*"}, "124"),
+        ({"model": ["o3", "gpt-4o-2024-08-06"], "sid": "shar"}, "13"),
+    ],
+    ids=str,
+)
+def test_every_reader_selects_the_same_turns(rec, http, log_path, filters, chosen):
+    three_users(rec, http)
+    expected = [each for each in sselog.read(log_path) if each.turn_id in chosen]
+    assert list(sselog.read(log_path, **filters)) == expected
+    assert sselog.to_arrow(log_path, **filters).num_rows == len(expected)
+    assert [turn.turn_id for turn in sselog.turns(log_path, **filters)] == list(chosen)
+    assert sql(log_path, "select turn_id from answers order by 1", **filters) == [
+        {"turn_id": each} for each in chosen
+    ]
+    codex = write(log_path.parent / "codex.jsonl", map(as_codex, records(log_path)))
+    assert [each.line for each in sselog.read(codex, **filters)] == [e.line for e in expected]
+
+
+def test_the_commands_take_the_filters_also_from_a_pipe(rec, http, log_path):
+    three_users(rec, http)
+    theirs = [each.raw for each in sselog.read(log_path) if each.turn_id in "13"]
+    assert invoke("tail --raw -n 2 --tag user_id=42").stdout.encode().splitlines() == theirs[-2:]
+    assert json_of("verify --tag user_id=42")[-1]["records"] == len(theirs)
+    assert [each["prompt"] for each in json_of("show --outcome error")] == ["Question 3"]
+    assert invoke("receipts --model o3").stdout == ""
+    for flag in ("--all", "-f"):
+        command = [*SSELOG, "tail", flag, "--raw", "--tag", "user_id=42", "--log", "-"]
+        done = subprocess.run(command, input=log_path.read_bytes(), capture_output=True)
+        assert done.stdout.splitlines() == theirs
+
+
+def test_records_since_a_time_have_the_tags_that_their_turn_got_before_it(log_path):
+    script = Script()
+    session = script.session("s")
+    session.log(fmt.USER_MESSAGE, message="Hi", user_id=42)
+    session.log("turn.late")
+    found = sselog.read(script.save(log_path), tag="user_id=42", since=script.records[-1]["t"])
+    assert [each.event for each in found] == ["turn.late"]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("turns --outcome eror", "bad outcome: expected one of complete, length, refused"),
+        ("turns --tag user_id", "bad tag: expected KEY=VALUE"),
+        ("turns --tag user_id=", "bad tag: expected a key and a value"),
+        (
+            "turns --by user_id",
+            "bad --by: expected one of session, model, day, ver, cwd, agent, tag",
+        ),
+        ("tail -f --outcome error", "cannot follow by outcome"),
+        ("prune --tag user_id=1", "matches --tag user_id=1"),
+        ("prune --tag user_id=1 --sid chat-42", "either --sid or --tag"),
+    ],
+)
+def test_a_mistake_is_named(log_path, command, cause):
+    before = conversation().save(log_path).read_bytes()
+    assert cause in invoke(command, 2).stderr
+    assert log_path.read_bytes() == before
+
+
+def test_a_tag_needs_one_value_in_python_too(log_path):
+    with pytest.raises(SettingError, match="bad tag"):
+        sselog.turns(conversation().save(log_path), tag={"user_id": None})
+
+
+@pytest.mark.parametrize("last", [0, None])
+def test_following_a_tag_gives_whole_turns_however_late_they_show_it(rec, http, log_path, last):
+    early = rec.session("early", tags={"user_id": 42})
+    early.user_message("Before following")
+    assert rec.flush()
+    past = list(sselog.read(log_path))
+    with closing(Follower(Logs(log_path), Filters.of({"tag": {"user_id": 42}}), last)) as live:
+        early.emit("turn.goes_on")
+        rec.session("other", tags={"user_id": 7}).emit("turn.user_message", message="", user_id=42)
+        with rec.session("late") as late:
+            late.user_message("Hi")
+            assert rec.flush()
+            found = list(live.poll())
+            assert {each.sid for each in found} == {"early"}
+            send(http, *Chat(metadata={"user_id": "42"}).say("Hi").ask())
+        three_users(rec, http)
+        found += live.poll()
+    stored = sselog.read(log_path, tag={"user_id": 42})
+    assert found == [each for each in stored if last is None or each not in past]
+    assert {each.sid for each in found} == {"early", "late", "shared"}
+
+
+def test_following_a_model_combines_with_an_event(rec, http, log_path):
+    with closing(sselog.follow(log_path, model="gpt-4o", event="turn.user_message")) as live:
+        three_users(rec, http)
+        assert [next(live).payload["message"] for _ in range(2)] == ["Question 1", "Question 4"]
+
+
+def test_totals_by_tag_version_and_folder(rec, http, log_path, tmp_path):
+    three_users(rec, http)
+    rec.session("untagged").user_message("Hi")
+    assert rec.flush()
+    by_user = [
+        (r["tag:user_id"], r["turns"], r["incomplete"]) for r in json_of("turns --by tag:user_id")
+    ]
+    assert by_user == [("42", 2, 1), ("7", 1, 0), ("9", 1, 0), (None, 1, 1)]
+    assert [(row["ver"], row["turns"]) for row in json_of("turns --by ver")] == [("test.1", 5)]
+    assert [row["cwd"] for row in json_of("turns --by cwd")] == [str(tmp_path)]
+    assert "they have paid, user_id" in invoke("turns --by tag:user").stderr
+
+
+def test_p95_is_beside_the_median(log_path):
+    script = Script()
+    session = script.session("s")
+    for number in range(1, 41):
+        session.prompt("Hi")
+        session.answer("Hello", first_token_ms=float(number))
+    (total,) = totals(sselog.turns(script.save(log_path)), "day")
+    assert (total.first_token_ms, total.first_token_p95_ms) == (20.5, 38.0)
+
+
+def test_tags_are_plain_to_query(rec, http, log_path):
+    three_users(rec, http)
+    query = "select tags.user_id as who, count(*) as n from {} group by 1 order by 1"
+    expected = [{"who": "42", "n": 2}, {"who": "7", "n": 1}, {"who": "9", "n": 1}]
+    assert sql(log_path, query.format("turns")) == expected
+    invoke("export out")
+    assert sql(log_path, query.format("'out/turns/*/*.parquet'")) == expected
+    turns = sselog.to_pandas(log_path, "turns")
+    assert turns.groupby(turns.tags.str["user_id"]).size().to_dict() == {"42": 2, "7": 1, "9": 1}
+
+
+def test_answers_and_tool_calls_are_those_of_show_in_sql_pandas_and_an_export(rec, http, log_path):
+    def exported(table):
+        return pq.read_table(f"out/{table}").drop_columns("day").sort_by("sid").to_pylist()
+
+    chats = {f"chat-{at}": form().say("Plan") for at, form in enumerate(FORMS)}
+    for sid, chat in chats.items():
+        with rec.session(sid, tags={"form": sid}):
+            send(http, *chat.ask("a"))
+    assert rec.flush()
+    invoke("export out")
+    assert json_of("export out --text")[-1] == {"table": "tool_calls", "written": 5, "replaced": 0}
+    for sid, chat in chats.items():
+        with rec.session(sid):
+            send(http, *chat.give_results("found").ask())
+    assert rec.flush()
+    invoke("export out --text")
+    assert {row["written"] for row in json_of("export out --text")} == {0}
+    assert sql(log_path, "select distinct prompt, text from answers") == [
+        {"prompt": "Plan", "text": "ok"}
+    ]
+    calls = sselog.to_pandas(log_path, "tool_calls")
+    shown = [call for each in transcripts(log_path) for call in each.tool_calls]
+    assert list(calls.result) == [call.result for call in shown]
+    assert ["found" in result for result in calls.result] == [True] * 5
+    assert list(map(json.loads, calls.arguments)) == [{"task": "a"}] * 5
+    for table in ("answers", "tool_calls"):
+        assert exported(table) == sselog.to_arrow(log_path, table).to_pylist()
+
+
+@pytest.mark.parametrize("settings", [{}, {"rotate_bytes": "16K"}, {"envelope": "codex"}], ids=str)
+def test_pruning_a_tag_erases_the_turns_and_their_parts_and_leaves_the_rest(log_path, settings):
+    shared = {"system": "Shared rules. " * 50, "tools": tools(3)}
+    with sending(log_path, **settings) as sender:
+        for number in range(12):
+            user = ["private", "public"][number % 2]
+            sid = "shared" if number < 8 or user == "public" else "private-chat"
+            with bound_contextvars(user_id=user):
+                sender.send(asking([message("user", 900, f"{user} {number}")], **shared), sid)
+        with bound_contextvars(user_id="private"):
+            sender.send(asking([message("user", 900, "private, last")], **shared), "shared")
+    before, others = all_lines(log_path), list(sselog.read(log_path, tag="user_id=public"))
+    assert "would erase" in invoke("prune --tag user_id=private --dry-run").stdout
+    assert all_lines(log_path) == before
+    assert "found 7 turns" in invoke("prune --tag user_id=private").stderr
+    left = b"\n".join(all_lines(log_path)).replace(str(log_path.parents[1]).encode(), b"")
+    assert b"private" not in left
+    assert list(sselog.read(log_path, tag="user_id=public")) == others
+    assert findings(log_path) == []
+    assert [each.sid for each in sselog.read(log_path, event=fmt.SESSION_END)] == ["shared"]
+    if "envelope" not in settings:
+        assert sorted(streams(log_path)) == [1, 3, 5, 7, 9, 11]
+        for number, stream in streams(log_path).items():
+            assert whole_request(stream, log_path) == sender.sent[number]
+
+
+def test_pruning_takes_what_follows_a_prompt_and_leaves_its_hash_nowhere(log_path):
+    with sselog.Recorder(log_path) as rec:
+        session = rec.session("s")
+        digest = session.user_message("Mine", user_id=42)
+        session.emit("turn.agent_message", message="Still mine", turn_id="2")
+        session.emit("turn.opened", turn_id="3")
+        session.user_message("Theirs", user_id=7, turn_id="3")
+    invoke("prune --tag user_id=42")
+    assert [(turn.turn_id, turn.prompt) for turn in sselog.turns(log_path)] == [("3", "Theirs")]
+    assert len(list(sselog.read(log_path, event="turn.opened"))) == 1
+    assert digest not in log_path.read_text()
+    assert findings(log_path) == []
+
+
+@pytest.mark.parametrize(("erased", "kept"), [("42", "7"), ("7", "42")])
+def test_pruning_a_stream_or_the_turn_that_it_began_in_leaves_no_gap(log_path, erased, kept):
+    served_early(Script()).save(log_path)
+    invoke(f"prune --tag user_id={erased}")
+    (turn,) = sselog.turns(log_path)
+    assert turn.tags["user_id"] == kept
+    assert [each.direction for each in turn.streams] == ["served"] * (kept == "42")
+    assert ("ios" in log_path.read_text()) == (kept == "42")
+    assert findings(log_path) == []
+
+
+def test_pruning_takes_the_turns_damaged_lines_and_says_that_there_are_some(log_path):
+    lines = served_early(Script()).save(log_path).read_bytes().splitlines(keepends=True)
+    mine, theirs = (lines[at][:-5] + b"\n" for at in (5, 1))
+    log_path.write_bytes(b"".join([*lines, mine, theirs]))
+    assert "damaged lines" in invoke("prune --tag user_id=42").stderr
+    assert b"Second" not in log_path.read_bytes()
+    assert log_path.read_bytes().endswith(theirs)
