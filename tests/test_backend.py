@@ -55,6 +55,8 @@ def test_the_page_leads_from_one_line_to_cost_per_user():
                 uvicorn.terminate()
 
     assert {turn.pid for turn in sselog.turns(sid="trip")} == set(workers)
+    by_turn = invoke("turns --sid trip").stdout
+    assert re.findall(r" (#\d) ", by_turn) == ["#1", "#2"]
     assert [turn.tags for turn in sselog.turns()] == [{"user_id": n} for n in ("42", "42", "7")]
     (table, shown), *queries = re.findall(r"^\$ sselog (.*)\n((?:[^$`].*\n)*)", PAGE, re.M)
     assert len(queries) == 2

@@ -18,6 +18,7 @@ import sselog
 from sselog import format
 from support import ROOT, payload, program, records
 from support.logs import stalled
+from support.requests import tools
 from support.servers import HELLO, chat_answer
 
 DOCS = ROOT / "docs"
@@ -120,11 +121,17 @@ def test_the_published_hashes_are_the_ones_that_sselog_computes():
 
 
 def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):
-    for settings in ({"requests": "full"}, {"redact": True}, {"content": "none"}):
+    for settings in (
+        {"requests": "full"},
+        {"redact": True},
+        {"content": "none"},
+        {"max_event_bytes": "4K"},
+    ):
         with sselog.Recorder(log_path, **settings) as rec, rec.tap(), rec.session() as session:
             server.refuse(429)
             server.reply(b": ping\n\n", *chat_answer("a", "b", "c", "d"), b"data: cu")
             body = {"stream": True, "messages": HELLO, "user": session.tag("context")}
+            body["tools"] = tools(8)
             for _ in range(2):
                 httpx2.post(f"{server.url}/chat/completions", json=body)
             server.reply(b'{"choices": []}', content_type="application/json", x_request_id="r1")
@@ -133,7 +140,8 @@ def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):
     with sselog.Recorder(log_path, max_queue_bytes=1) as rec, stalled(log_path):
         rec.session("s").emit("turn.dropped")
     found = records(log_path)
-    assert {r["event"] for r in found if r["event"].startswith("sselog.")} == set(SCHEMA["$defs"])
+    own = {r["event"] for r in found if r["event"].startswith("sselog.")}
+    assert own == set(SCHEMA["$defs"]) - {"sselog.erased"}  # which only `prune` writes
     validator = jsonschema.Draft202012Validator(SCHEMA)
     for record in found:
         assert tuple(record) == format.KEYS == tuple(SCHEMA["required"])

@@ -71,11 +71,16 @@ def served_early(script, user="42"):
 @pytest.mark.parametrize("envelope", ["sselog", "codex"])
 def test_a_turn_has_the_tags_of_every_source_and_the_sid_key_is_none(log_path, envelope):
     settings = {"sid_key": "chat", **({"envelope": "codex"} if envelope == "codex" else {})}
-    with sselog.install(log_path, **settings) as rec, rec.tap(), client_of(httpx2.Client) as http:
-        with rec.session("s", tags={"plan": "pro"}) as session, bound_contextvars(trial=True):
-            session.emit("turn.user_message", message="Hi", plan="free", n=1, nested={"a": 1})
-            with bound_contextvars(late="yes", n=2):
-                send(http, *Chat(user="u1", metadata={"team": "red"}).say("Hi").ask())
+    with (
+        sselog.install(log_path, **settings) as rec,
+        rec.tap(),
+        client_of(httpx2.Client) as http,
+        rec.session("s", tags={"plan": "pro"}) as session,
+        bound_contextvars(trial=True),
+    ):
+        session.emit("turn.user_message", message="Hi", plan="free", n=1, nested={"a": 1})
+        with bound_contextvars(late="yes", n=2):
+            send(http, *Chat(user="u1", metadata={"team": "red"}).say("Hi").ask())
     first = {"plan": "pro", "n": "1", "trial": "true", "late": "yes", "user": "u1", "team": "red"}
     assert tags_of(log_path) == [first]
 
@@ -248,6 +253,43 @@ def test_totals_by_tag_version_and_folder(rec, http, log_path, tmp_path):
     assert "they have paid, user_id" in invoke("turns --by tag:user").stderr
 
 
+def test_sub_agents_have_their_share_their_streams_and_their_tool_calls(rec, http, log_path):
+    main = Chat().say("Plan")
+    send(http, *main.ask("Find a hotel"))
+    with rec.agent("hotels"):
+        helper = Chat().say("Find a hotel")
+        send(http, *helper.ask("Search"))
+        send(http, *helper.give_results().ask())
+    send(http, *main.give_results().ask())
+    send(http, *Chat().say("Thanks").ask())
+    assert rec.flush()
+    shares = [(r["agent"], r["turns"], r["input_tokens"]) for r in json_of("turns --by agent")]
+    assert shares == [(None, 2, 30), ("hotels", 1, 20)]
+    assert "(main)" in invoke("turns --by agent").stdout
+    streams = sselog.to_pandas(log_path, "streams")
+    assert list(streams.purpose) == ["main", "sub-agent", "sub-agent", "main", "main"]
+    assert list(streams.agent.dropna()) == ["hotels"] * 2
+    calls = sql(
+        log_path, "select agent, arguments ->> 'task' as task from tool_calls order by number"
+    )
+    assert calls == [{"agent": None, "task": "Find a hotel"}, {"agent": "hotels", "task": "Search"}]
+    assert list(sselog.to_pandas(log_path, "answers").text) == ["ok", "ok"]
+
+
+def test_the_longest_wait_and_the_most_failures_sort_first(log_path):
+    script = conversation()
+    failing = script.session("failing")
+    failing.prompt("Anyone?")
+    failing.answer(outcome="error", first_token_ms=None)
+    failing.answer(outcome="error", first_token_ms=None)
+    script.save(log_path)
+    assert [row["wait_ms"] for row in json_of("turns --sort wait -n 2")] == [1150, 600]
+    assert json_of("turns --by session --sort failed")[0]["sid"] == "failing"
+    (day,) = json_of("turns --by day --sid chat-42")
+    assert (day["wait_ms"], day["wait_p95_ms"], day["failed_calls"]) == (875, 1150, 0)
+    assert "1.1s" in invoke("turns --sort wait").stdout.splitlines()[1]
+
+
 def test_p95_is_beside_the_median(log_path):
     script = Script()
     session = script.session("s")
@@ -327,14 +369,20 @@ def test_pruning_a_tag_erases_the_turns_and_their_parts_and_leaves_the_rest(log_
 def test_pruning_takes_what_follows_a_prompt_and_leaves_its_hash_nowhere(log_path):
     with sselog.Recorder(log_path) as rec:
         session = rec.session("s")
-        digest = session.user_message("Mine", user_id=42)
+        first = session.user_message("Mine", user_id=42)
+        session.emit("turn.opened", turn_id="4")
+        session.user_message("Theirs too", user_id=7, turn_id="4")
+        digest = session.user_message("Mine again", turn_id="1")
         session.emit("turn.agent_message", message="Still mine", turn_id="2")
         session.emit("turn.opened", turn_id="3")
         session.user_message("Theirs", user_id=7, turn_id="3")
     invoke("prune --tag user_id=42")
-    assert [(turn.turn_id, turn.prompt) for turn in sselog.turns(log_path)] == [("3", "Theirs")]
-    assert len(list(sselog.read(log_path, event="turn.opened"))) == 1
-    assert digest not in log_path.read_text()
+    assert [(turn.turn_id, turn.prompt) for turn in sselog.turns(log_path)] == [
+        ("4", "Theirs too"),
+        ("3", "Theirs"),
+    ]
+    assert len(list(sselog.read(log_path, event="turn.opened"))) == 2
+    assert [each for each in (first, digest) if each in log_path.read_text()] == []
     assert findings(log_path) == []
 
 

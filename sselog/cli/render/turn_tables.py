@@ -7,14 +7,14 @@ from sselog.cli.render import figures
 from sselog.cli.render.table import Column, print_table
 from sselog.cli.render.terminal import Screen, note, one_line
 from sselog.read.turns.cost import Cost, left_out_note
-from sselog.read.turns.model import Turn
+from sselog.read.turns.model import Turn, number_of
 from sselog.read.turns.totals import Total
 
 # By the figure's key: its title, its form, and how soon it gives way where room is short.
 _Figures = dict[str, tuple[str, Callable[[Any], str], int]]
 
 _TROUBLE: _Figures = {
-    "failed_calls": ("failed", lambda number: figures.count(number or None), 3),
+    "failed_calls": ("failed", lambda number: figures.count(number or None), 6),
     "retries": ("retries", lambda number: figures.count(number or None), 3),
 }
 _SIZES: _Figures = {
@@ -53,7 +53,7 @@ def print_turns(screen: Screen, turns: list[Turn], sorted_by: Sequence[str] = ()
     columns = [
         Column("time", times, style="dim"),
         Column("session", [sids[turn.sid] for turn in turns], most=64, spare=6 * by_hash),
-        Column("turn", [turn.turn_id for turn in turns], right=True, spare=7 if by_hash else 1),
+        Column("turn", list(map(number_of, turns)), right=True, spare=7 if by_hash else 1),
         Column("hash", [hashes[turn.user_msg_hash or ""] for turn in turns], style="cyan", most=64),
         Column("prompt", [turn.prompt or "" for turn in turns], most=100, elastic=True),
         Column("model", [turn.model or "" for turn in turns], spare=4),

@@ -23,7 +23,7 @@ from sselog.read.turns.ids import resolve
 from sselog.read.turns.locate import Recent
 from sselog.read.turns.model import Turn
 from sselog.read.turns.select import admits, models_of, turns_at_work
-from sselog.read.turns.tags import add_missing, is_served_start, note_tags, tags_shown
+from sselog.read.turns.tags import add_missing, may_move, note_tags, tags_shown
 
 # Names a turn by what each of its records says. Codex-style turns can share one.
 Mark = tuple[str, str | int | None, str | None]
@@ -104,7 +104,7 @@ class LiveTurns:
         for turn in earlier:
             for mark in _marks_of(turn):
                 self._turns[mark] = _SoFar(turn.tags, set(models_of(turn)))
-        self._held: dict[Mark | str, list[Record]] = {}  # by turn, or by served stream
+        self._held: dict[Mark | str, list[Record]] = {}  # by turn, or by stream
         self._held_bytes = 0
 
     def __call__(self, records: Iterable[Record]) -> Iterator[Record]:
@@ -125,10 +125,10 @@ class LiveTurns:
             yield from self._released(undecided)
 
     def _waits_for_its_turn(self, record: Record) -> bool:
-        """A served stream can start, and send pings, before its prompt is logged."""
+        """Some streams start, and send pings, before their prompt is logged."""
         if not (stream := record.stream):
             return False
-        is_start = record.event == fmt.STREAM_START and is_served_start(record, record.payload)
+        is_start = record.event == fmt.STREAM_START and may_move(record, record.payload)
         if waits := is_start or (stream in self._held and record.event == fmt.CONTROL):
             self._hold(stream, record)
         return waits
@@ -144,8 +144,10 @@ class LiveTurns:
             if earlier.event == fmt.STREAM_START:
                 add_missing(turn.tags, tags_shown(earlier, earlier.payload))
             self._hold(mark, earlier)
-        if turn.prompts.is_prompt(record) or event in (fmt.STREAM_START, fmt.TAGS):
+        if event == fmt.TAGS:
             note_tags(turn.tags, record, record.payload)
+        elif turn.prompts.is_prompt(record) or event == fmt.STREAM_START:
+            add_missing(turn.tags, tags_shown(record, record.payload))
         if self._wanted.models and event in _TELLING:
             payload = record.payload
             turn.models.add(

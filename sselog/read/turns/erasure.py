@@ -42,6 +42,7 @@ class TagErasure:
         self.turns = [turn for turn in turns if self._goes(turn)]
         self._doomed = set(map(id, self.turns))
         staying = [turn for turn in turns if id(turn) not in self._doomed]
+        self._others_hashes = {turn.user_msg_hash for turn in staying if turn.prompt is not None}
         self._sids = {turn.sid for turn in self.turns}
         self._whole_sids = self._sids - {turn.sid for turn in staying}
         self._whole_runs = set(map(_run_of, self.turns)) - set(map(_run_of, staying))
@@ -66,6 +67,9 @@ class TagErasure:
         )
         changes: Json = {}
         if self._dooms(record):
+            digest = record.user_msg_hash
+            if record.event == fmt.USER_MESSAGE and digest and digest not in self._others_hashes:
+                self._hashes.add(digest)  # a turn can have more prompts than its row shows
             if place_goes:
                 return None
             changes = {"event": ERASED, "line": _NOTHING, "stream": None, "wire": None, "ctx": None}

@@ -16,7 +16,7 @@ def note_tags(tags: dict[str, str], record: Record, payload: Json) -> None:
     """For a turn's prompt, a `sselog.stream_start` or a `sselog.tags`, with its payload."""
     if record.event == fmt.TAGS:
         tags |= fmt.tags_in(as_object(payload.get("tags")))
-    elif not is_served_start(record, payload):  # it may not end in the turn that it starts in
+    elif not may_move(record, payload):
         add_missing(tags, tags_shown(record, payload))
 
 
@@ -26,8 +26,10 @@ def add_missing(tags: dict[str, str], more: dict[str, str]) -> None:
             tags.setdefault(key, value)
 
 
-def is_served_start(record: Record, payload: Json) -> bool:
-    return record.event == fmt.STREAM_START and payload.get("direction") == "served"
+def may_move(record: Record, payload: Json) -> bool:
+    """Whether it starts a stream that can end in a later turn: a served one, or an iterator's."""
+    is_untapped = payload.get("direction") == "served" or payload.get("method", "") is None
+    return record.event == fmt.STREAM_START and is_untapped
 
 
 def tags_shown(record: Record, payload: Json) -> dict[str, str]:
