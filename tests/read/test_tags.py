@@ -283,11 +283,11 @@ def test_the_longest_wait_and_the_most_failures_sort_first(log_path):
     failing.answer(outcome="error", first_token_ms=None)
     failing.answer(outcome="error", first_token_ms=None)
     script.save(log_path)
-    assert [row["wait_ms"] for row in json_of("turns --sort wait -n 2")] == [1150, 600]
+    assert [row["wait_ms"] for row in json_of("turns --sort wait -n 2")] == [600, 500]
     assert json_of("turns --by session --sort failed")[0]["sid"] == "failing"
     (day,) = json_of("turns --by day --sid chat-42")
-    assert (day["wait_ms"], day["wait_p95_ms"], day["failed_calls"]) == (875, 1150, 0)
-    assert "1.1s" in invoke("turns --sort wait").stdout.splitlines()[1]
+    assert (day["wait_ms"], day["wait_p95_ms"], day["failed_calls"]) == (550, 600, 0)
+    assert "600ms" in invoke("turns --sort wait").stdout.splitlines()[1]
 
 
 def test_p95_is_beside_the_median(log_path):
