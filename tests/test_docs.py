@@ -23,7 +23,7 @@ from support.servers import HELLO, chat_answer
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-WITH_TESTS_OF_THEIR_OWN = ("analysis", "cookbook", "reading", "report")
+WITH_TESTS_OF_THEIR_OWN = ("analysis", "backend", "cookbook", "reading", "report")
 SCHEMA = json.loads((DOCS / "record.schema.json").read_text())
 # CI itself and test_packaging.py run these.
 SET_UP_COMMANDS = re.compile(r"^(make|pip install) .*$", re.MULTILINE)
@@ -136,7 +136,8 @@ def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):
     with sselog.Recorder(log_path, max_queue_bytes=1) as rec, stalled(log_path):
         rec.session("s").emit("turn.dropped")
     found = records(log_path)
-    assert {r["event"] for r in found if r["event"].startswith("sselog.")} == set(SCHEMA["$defs"])
+    own = {r["event"] for r in found if r["event"].startswith("sselog.")}
+    assert own == set(SCHEMA["$defs"]) - {"sselog.erased"}  # which only `prune` writes
     validator = jsonschema.Draft202012Validator(SCHEMA)
     for record in found:
         assert tuple(record) == format.KEYS == tuple(SCHEMA["required"])
