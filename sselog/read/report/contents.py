@@ -1,24 +1,26 @@
 """What goes on the page, within its limits, and the notes that say what did not."""
 
 import heapq
-import json
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from sselog import format as fmt
 from sselog.protocol.dialects.base import Json
 from sselog.read.files.scan import Logs, name_of
 from sselog.read.filters import Filters
 from sselog.read.record import Record, utc_text
+from sselog.read.report.requests import Requests
+from sselog.read.report.steps import cost_figures, known, steps_json
+from sselog.read.report.texts import label, script_json
 from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.cost import has_prices, left_out_note
 from sselog.read.turns.model import Turn, cost_in, number_of
 from sselog.read.turns.phases import STALL_MS, PhaseBuilder
 from sselog.read.turns.select import read_turns, select
-from sselog.read.turns.transcript import Step, TranscriptBuilder
+from sselog.read.turns.transcript import TranscriptBuilder
 from sselog.units import counted, format_size
 
-_LABEL_CHARACTERS = 200
 _MOST_NOTES_ON_FILES = 20
 
 
@@ -31,6 +33,10 @@ class Limits:
     transcript_bytes: int = 2**20  # of one turn
     all_transcripts_bytes: int = 20 * 2**20
     all_phases_bytes: int = 5 * 2**20
+    all_tags_bytes: int = 5 * 2**20
+    requests: int = 2000
+    all_requests_bytes: int = 10 * 2**20  # on the page, where what recurs is stored once
+    all_requests_as_sent: int = 256 * 2**20  # bounds the time that comparing them takes
     # Characters of events that go into transcripts: of one turn, and of all that are being read.
     read_of_a_turn: int = 32 * 2**20
     read_at_once: int = 128 * 2**20
@@ -38,12 +44,15 @@ class Limits:
 
 @dataclass
 class Contents:
-    """`rows`, `transcripts` and `phases` are JSON texts, one of each per turn, oldest first."""
+    """From `rows` to `calls`, JSON texts, one of each per turn, oldest first."""
 
     about: Json
     rows: list[str]
     transcripts: list[str]
     phases: list[str]
+    tags: list[str]
+    calls: list[str]
+    pieces: list[str]  # of requests
     left_out: list[str]
 
 
@@ -53,20 +62,31 @@ def gather(logs: Logs, filters: Filters, limits: Limits = Limits()) -> Contents:
     numbers = {turn.key: number for number, turn in enumerate(latest)}
     transcripts, phases = _Latest(limits.all_transcripts_bytes), _Latest(limits.all_phases_bytes)
     shortened: set[int] = set()
-    room = _Room(limits.read_at_once)
+    room, requests = _Room(limits.read_at_once), Requests(logs, latest, limits.requests)
     for key, found in read_turns(
-        logs, selection._replace(turns=latest), lambda turn: _TurnReader(turn, limits, room)
+        logs,
+        selection._replace(turns=latest),
+        lambda turn: _TurnReader(turn, limits, room, requests),
     ):
         transcripts.add(numbers[key], found.transcript)
         phases.add(numbers[key], found.phases)
         if not found.is_whole:
             shortened.add(numbers[key])
-    rows = [turn.row for turn in latest]
+    requests.finish(
+        characters=limits.text_characters,
+        room=limits.all_requests_bytes,
+        work=limits.all_requests_as_sent,
+    )
+    rows, tags = [turn.row for turn in latest], _Latest(limits.all_tags_bytes)
+    for number, row in enumerate(rows):
+        tags.add(number, script_json(list(row.tags.items())))
     counts = Counter(
         earlier=len(selection.turns) - len(rows),
         dropped=sum(row.dropped for row in rows),
         no_transcript=len(rows) - len(transcripts.texts),
         no_phases=len(rows) - len(phases.texts),
+        no_tags=sum(bool(row.tags) for row in rows[: len(rows) - len(tags.texts)]),
+        no_request=requests.left_out.total(),
         shortened=len(shortened & transcripts.texts.keys()),
     )
     unpriced = left_out_note(map(cost_in, rows))
@@ -75,21 +95,20 @@ def gather(logs: Logs, filters: Filters, limits: Limits = Limits()) -> Contents:
         "source": _source(logs),
         "filters": _filter_labels(filters),
         "leftOut": left_out,
+        "unpriced": unpriced,
         "stallMs": STALL_MS,
         "hasPrices": has_prices(),
     }
     return Contents(
         about,
-        [script_json(_row(row)) for row in rows],
+        [script_json(_row(row, requests.left_out[number])) for number, row in enumerate(rows)],
         [transcripts.texts.get(number, "null") for number in range(len(rows))],
         [phases.texts.get(number, "null") for number in range(len(rows))],
+        [tags.texts.get(number, "[]") for number in range(len(rows))],
+        [f"[{','.join(requests.by_turn[number])}]" for number in range(len(rows))],
+        requests.pieces,
         left_out,
     )
-
-
-def script_json(value: Any) -> str:
-    """JSON for a script element. Without a `<`, no text can end that element or open a comment."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
 @dataclass
@@ -106,13 +125,15 @@ class _Details(NamedTuple):
 class _TurnReader:
     """The `room` is shared by all the turns that are being read."""
 
-    def __init__(self, turn: BuiltTurn, limits: Limits, room: _Room) -> None:
-        self._turn, self._limits, self._room = turn, limits, room
+    def __init__(self, turn: BuiltTurn, limits: Limits, room: _Room, requests: Requests) -> None:
+        self._turn, self._limits, self._room, self._requests = turn, limits, room, requests
         self._said, self._phases = TranscriptBuilder(turn), PhaseBuilder()
         self._read = self._unread = 0  # characters, and the records after those
 
     def add(self, record: Record, stream: str | None) -> None:
         self._phases.add(record, stream)
+        if stream and record.event == fmt.STREAM_START:
+            self._requests.add_start(record, stream)
         size = len(record.line)
         if self._unread or size > min(
             self._limits.read_of_a_turn - self._read, self._room.characters
@@ -127,9 +148,11 @@ class _TurnReader:
         self._room.characters += self._read
         said, turn = self._said.finish(), self._turn
         phases = [
-            {k: _label(v) for k, v in each.items()} for each in self._phases.finish(said, turn)
+            {k: label(v) for k, v in each.items()} for each in self._phases.finish(said, turn)
         ]
-        transcript, is_whole = _transcript(said.steps, self._unread, self._limits)
+        transcript, is_whole = steps_json(
+            said.steps, self._unread, self._limits.text_characters, self._limits.transcript_bytes
+        )
         return _Details(transcript, script_json(phases), is_whole)
 
 
@@ -155,12 +178,12 @@ class _Latest:
             self._room += size
 
 
-def _row(turn: Turn) -> Json:
-    cost = cost_in(turn)
+def _row(turn: Turn, requests_left_out: int) -> Json:
     row = {
         "time": round(turn.time.timestamp() * 1000),
         "sid": turn.sid,
         "turn": number_of(turn),
+        "flow": fmt.flow_id(turn.sid, turn.turn_id),
         "hash": turn.user_msg_hash,
         "prompt": turn.prompt,
         "model": turn.model,
@@ -173,55 +196,13 @@ def _row(turn: Turn) -> Json:
         "took": turn.duration_ms,
         "input": turn.input_tokens,
         "output": turn.output_tokens,
-        "cost": turn.cost,
-        "partCost": cost.dollars if cost.lacks_a_price else None,
-        "source": cost.source,
-        "unpriced": Counter(cost.unpriced) or None,
+        "cacheRead": turn.cache_read_tokens,
+        "cached": turn.cache_share,
+        "wait": turn.wait_ms,
+        "failedCalls": turn.failed_calls or None,
+        "requestsLeftOut": requests_left_out or None,
     }
-    return {key: _label(value) for key, value in row.items() if value is not None}
-
-
-def _label(value: Any) -> Any:
-    is_long = isinstance(value, str) and len(value) > _LABEL_CHARACTERS
-    return value[:_LABEL_CHARACTERS] + "…" if is_long else value
-
-
-def _transcript(said: list[Step], unread: int, limits: Limits) -> tuple[str, bool]:
-    """As JSON, and whether it is whole. The last step holds the answer, so it always stays."""
-    steps = [_step(step, limits.text_characters) for step in said if step.kind != "agent"]
-    texts = list(map(script_json, steps))
-    room, kept = limits.transcript_bytes - sum(len(text.encode()) for text in texts[-1:]), 0
-    while kept < len(texts) - 1 and (room := room - len(texts[kept].encode())) >= 0:
-        kept += 1
-    if skipped := len(texts[kept:-1]):
-        texts[kept:-1] = [_gap(f"{counted(skipped, 'step')} left out")]
-    if unread:
-        texts.append(_gap(f"The last {counted(unread, 'record')} left out"))
-    is_cut = any(isinstance(value, list) for step in steps for value in step.values())
-    return f"[{','.join(texts)}]", not (skipped or unread or is_cut)
-
-
-def _gap(text: str) -> str:
-    return script_json({"kind": "gap", "text": text})
-
-
-def _step(step: Step, most: int) -> Json:
-    shown: Json = {"kind": step.kind} | ({"retried": True} if step.retried else {})
-    if step.agent:
-        shown["agent"] = _label(step.agent)
-    if not (call := step.call):
-        return shown | {"text": _ends(step.text, most)}
-    result = None if call.result is None else _ends(call.result, most)
-    arguments = _ends(call.arguments_raw, most)
-    return shown | {"name": _label(call.name), "text": arguments, "result": result}
-
-
-def _ends(text: str, most: int) -> str | list[str | int]:
-    """A long text becomes its start, the number of characters left out, and its end."""
-    if len(text) <= most:
-        return text
-    end = most // 4
-    return [text[: most - end], len(text) - most, text[len(text) - end :]]
+    return known(row | cost_figures(cost_in(turn)))
 
 
 def _notes(counts: Counter[str], limits: Limits) -> list[str]:
@@ -235,6 +216,10 @@ def _notes(counts: Counter[str], limits: Limits) -> list[str]:
         f" the page: it holds {format_size(limits.all_transcripts_bytes)} of them",
         "no_phases": f"left out the streams and tools of the earliest {turns('no_phases')} on"
         " the page: the timeline has only their lengths",
+        "no_tags": f"left out the tags of the earliest {turns('no_tags')} with any: the page"
+        f" holds {format_size(limits.all_tags_bytes)} of them; choose turns with --tag",
+        "no_request": f"left out the requests of {counted(counts['no_request'], 'call')}, the"
+        " earliest or the largest; `sselog request` prints them",
         "shortened": f"shortened {counted(counts['shortened'], 'long transcript')}, with a mark"
         " at each cut; `sselog show` prints them whole",
         "dropped": f"the recorder dropped {counted(counts['dropped'], 'record')} of these turns",
@@ -258,9 +243,10 @@ def _source(logs: Logs) -> str:
 def _filter_labels(filters: Filters) -> list[str]:
     given = [("event", glob) for glob in filters.events]
     for name, value in vars(filters).items():
-        if value is not None and name != "events":
+        if value is not None and name not in ("events", "turn"):
             given.append((name, utc_text(value) if name in ("since", "until") else value))
-    return [_printable(f"--{name} {value}") for name, value in given]
+    labels = [f"--{name} {value}" for name, value in given]
+    return list(map(_printable, labels + ([str(filters.turn)] if filters.turn else [])))
 
 
 def _printable(text: str) -> str:

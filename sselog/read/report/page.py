@@ -10,10 +10,14 @@ from collections.abc import Iterator
 from hashlib import sha256
 from importlib.resources import files
 
-from sselog.read.report.contents import Contents, script_json
+from sselog.read.report.contents import Contents
+from sselog.read.report.texts import script_json
 
 # They share one scope, and each uses only those before it.
-_SCRIPTS = ("dom", "figures", "search", "charts", "timeline", "list", "transcript", "main")
+_SCRIPTS = (
+    "dom", "figures", "address", "search", "text", "charts", "timeline", "table", "list", "tags",
+    "requests", "transcript", "main",
+)  # fmt: skip
 
 
 def render(contents: Contents) -> Iterator[str]:
@@ -31,7 +35,7 @@ def render(contents: Contents) -> Iterator[str]:
     )
     yield before
     yield f'{{"about":{script_json(contents.about)}'
-    for name in ("rows", "phases", "transcripts"):
+    for name in ("rows", "phases", "transcripts", "tags", "calls", "pieces"):
         yield f',\n"{name}":['
         for number, text in enumerate(getattr(contents, name)):
             yield (",\n" if number else "\n") + text

@@ -30,17 +30,18 @@ function drawTotals(turns) {
   const failed = turns.filter((turn) => turn.outcome !== "complete").length;
   const sessions = new Set(known(turns, "sid")).size;
   const figure = (name, value, note) => fact(name, make("strong", value), make("span.quiet", note));
-  const tokens = (name, key) => {
+  const cached = cacheShare(turns);
+  const tokens = (name, key, more) => {
     const [sum, { length }] = [total(turns, key), known(turns, key)];
     const mean = `${count(Math.round(sum / length))} a turn`;
-    return figure(name, compact(sum), length ? mean : "unknown");
+    return figure(name, compact(sum), length ? [mean, more] : "unknown");
   };
   fill(
     find("#totals"),
     figure("Turns", count(turns.length), `in ${counted(sessions, "session")}`),
     figure("Not complete", count(failed), counted(total(turns, "retries") ?? 0, "retry", "retries")),
     figure("First token", duration(quantile(firsts, 0.5)), "median"),
-    tokens("Tokens in", "input"),
+    tokens("Tokens in", "input", cached != null && `, ${percent(cached)} cached`),
     tokens("Tokens out", "output"),
     figure("Cost", dollars(knownCost(turns)), unpricedNote(turns) ?? sourcesOf(turns)),
   );
@@ -111,14 +112,19 @@ function periodsOf(turns) {
   const [first, last] = [turns[0].time, turns.at(-1).time];
   const least = (last - first) / (MOST_BARS - 1);
   const step = TIME_STEPS.find((each) => each >= least) ?? Math.ceil(least / DAY) * DAY;
-  const zone = new Date(first).getTimezoneOffset() * MINUTE;
+  // Long periods follow the clock on the wall, on which a day can have 23 or 25 hours.
+  const zoneAt = (time) => new Date(step > HOUR ? time : first).getTimezoneOffset() * MINUTE;
+  const onWall = (time) => time - zoneAt(time);
   const round = Math.min(step, DAY);
-  const start = Math.floor((first - zone) / round) * round + zone;
-  const indexOf = (time) => Math.floor((time - start) / step);
-  const groups = Array.from({ length: indexOf(last) + 1 }, () => []);
+  const start = Math.floor(onWall(first) / round) * round;
+  const indexOf = (time) => Math.max(0, Math.floor((onWall(time) - start) / step));
+  const groups = Array.from({ length: Math.max(...turns.map(({ time }) => indexOf(time))) + 1 }, () => []);
   for (const turn of turns) groups[indexOf(turn.time)].push(turn);
   const name = step >= DAY ? dayOf : dayOf(first) === dayOf(last) ? clockOf : minuteOf;
-  const label = (n) => name(start + n * step);
+  const label = (n) => {
+    const wall = start + n * step + (step >= DAY ? DAY / 2 : 0); // some days have no midnight
+    return name(wall + zoneAt(wall + zoneAt(wall)));
+  };
   return { groups, label, per: `per ${duration(step)}`, ticks: [label(0), label(groups.length)] };
 }
 

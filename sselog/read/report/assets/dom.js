@@ -36,21 +36,31 @@ function styled(node, variables) {
   return node;
 }
 
+const option = (value, text) => Object.assign(make("option", text), { value });
+
 const fact = (name, ...value) => make("div", make("dt", name), make("dd", value));
 
-/** Shows a list one page at a time, so that the page stays quick however long the list is. */
-function pager(nav, size, draw) {
+/** Shows a long list one page at a time, to stay quick. With `onPage`, the caller turns the pages. */
+function pager(nav, size, draw, onPage) {
   let items = [];
   let start = 0;
   const label = make("span.quiet");
-  const back = button("", () => turnTo(start - size), "←");
-  const forward = button("", () => turnTo(start + size), "→");
+  const back = button("", () => step(-size), "←");
+  const forward = button("", () => step(size), "→");
   back.ariaLabel = "Previous page";
   forward.ariaLabel = "Next page";
   fill(nav, label, back, forward);
 
+  function step(by) {
+    const wanted = start + by;
+    if (wanted < 0 || wanted >= items.length) return;
+    if (onPage) onPage(wanted / size + 1);
+    else turnTo(wanted);
+    const section = nav.closest("section");
+    if (section.getBoundingClientRect().top < 0) section.scrollIntoView();
+  }
+
   function turnTo(wanted) {
-    if (wanted < 0 || (wanted && wanted >= items.length)) return;
     start = wanted;
     const end = Math.min(start + size, items.length);
     const [from, to, all] = [start + 1, end, items.length].map((n) => n.toLocaleString("en"));
@@ -62,9 +72,10 @@ function pager(nav, size, draw) {
     draw(items.slice(start, end));
   }
 
-  return (given) => {
+  return (given, page) => {
     items = given;
-    turnTo(0);
+    const wanted = (page - 1) * size;
+    turnTo(Number.isInteger(page) && items[wanted] ? wanted : 0);
   };
 }
 

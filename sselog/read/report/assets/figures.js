@@ -10,6 +10,7 @@ const count = orUnknown(new Intl.NumberFormat("en").format);
 const compact = orUnknown(
   new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format,
 );
+const percent = orUnknown((share) => `${Math.round(share * 100)}%`);
 const counted = (number, noun, plural = noun + "s") =>
   `${count(number)} ${number === 1 ? noun : plural}`;
 
@@ -47,6 +48,11 @@ function total(turns, key) {
   return values.length ? values.reduce((sum, value) => sum + value) : null;
 }
 
+function cacheShare(turns) {
+  const [read, input] = [total(turns, "cacheRead"), total(turns, "input")];
+  return input && read != null ? Math.min(1, read / input) : null;
+}
+
 /** Interpolated, like the median of `sselog turns --by`. */
 function quantile(sorted, share) {
   if (!sorted.length) return null;
@@ -56,20 +62,22 @@ function quantile(sorted, share) {
 }
 
 // Each has a sign of its own, so that colour is never the only clue.
-const OUTCOME_LOOKS = new Map([
-  ["complete", ["✓", "good"]],
-  ["unfinished", ["…", "warning"]],
-  ["length", ["▲", "warning"]],
-  ["refused", ["⊘", "warning"]],
-  ["aborted", ["■", "warning"]],
-  ["abandoned", ["□", "warning"]],
-  ["truncated", ["◆", "bad"]],
+const OUTCOMES = new Map([
+  ["complete", ["✓", "good", "The model finished."]],
+  ["unfinished", ["…", "warning", "The log has no end of this answer."]],
+  ["length", ["▲", "warning", "The answer was cut off at a limit, such as the most tokens allowed."]],
+  ["refused", ["⊘", "warning", "A filter stopped the answer, or the model declined."]],
+  ["aborted", ["■", "warning", "The turn was stopped before it was done."]],
+  ["abandoned", ["□", "warning", "The program stopped reading the answer."]],
+  ["truncated", ["◆", "bad", "The stream broke off before the answer's end."]],
+  ["error", ["✕", "bad", "The call failed."]],
 ]);
 
 function outcomeBadge(outcome, { worded = true } = {}) {
-  const [sign, tone] = OUTCOME_LOOKS.get(outcome) ?? ["✕", "bad"];
+  const [sign, tone, title] = OUTCOMES.get(outcome) ?? ["✕", "bad", ""];
   const mark = Object.assign(make("span.sign", sign), { ariaHidden: true });
-  return make(`span.badge.${tone}`, mark, worded && outcome);
+  return Object.assign(make(`span.badge.${tone}`, mark, worded && outcome), { title });
 }
 
+const tagText = ([key, value]) => `${key}=${value}`;
 const promptOf = (turn) => turn.prompt?.trim() || "(no prompt)";

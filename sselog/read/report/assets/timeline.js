@@ -54,8 +54,10 @@ function sessionRow(turns, open) {
   function draw(number) {
     for (const turn of turns.slice(drawn, drawn + number)) {
       const before = turns[drawn++ - 1];
+      const hidden = before ? turn.place - before.place - 1 : 0;
       const pause = before ? turn.time - before.time - before.took : 0;
-      if (pause >= LONG_PAUSE) lane.append(make("span.pause", `+${roughly(pause)}`));
+      if (hidden) lane.append(make("span.pause", `${counted(hidden, "turn")} hidden`));
+      else if (pause >= LONG_PAUSE) lane.append(make("span.pause", `+${roughly(pause)}`));
       lane.append(turnBar(turn, open));
     }
     lane.append(fill(more, `${count(turns.length - drawn)} more`));
@@ -97,11 +99,7 @@ function timeline(open) {
   addEventListener("resize", () => container.clientWidth && setScale(shown));
 
   return (turns) => {
-    const sessions = new Map();
-    for (const turn of turns) {
-      if (!sessions.has(turn.sid)) sessions.set(turn.sid, []);
-      sessions.get(turn.sid).push(turn);
-    }
+    const sessions = Map.groupBy(turns, (turn) => turn.sid);
     show([...sessions.values()].sort((a, b) => b.at(-1).time - a.at(-1).time));
   };
 }

@@ -8,17 +8,14 @@ const STEP_TITLES = {
   tool_call: "Tool call",
   provider_call: "Tool run by the provider",
   choice: "Further answer",
-  failure: "Failure",
+  failure: "Ended early",
   instruction: "Instruction",
-  side: "Side call",
 };
 
 function phaseName(phase) {
-  if (phase.kind === "tool") return `Tool ${phase.name ?? "time"}`;
+  if (phase.kind === "tool") return ["Tool ", make("bdi", phase.name ?? "time")];
   if (phase.kind === "served") return "Served stream";
-  const owner = phase.purpose ? `${phase.agent ?? "Side call"}: ` : "";
-  const name = owner + (phase.name ?? (phase.kind === "speech" ? "Answer" : "Stream"));
-  return phase.attempt > 1 ? `${name}, attempt ${phase.attempt}` : name;
+  return callName({ ...phase, model: phase.name ?? (phase.kind === "speech" ? "Answer" : "Stream") });
 }
 
 /** In words, for those who cannot see the bar. */
@@ -40,44 +37,88 @@ function waterfall(turn) {
   return rows.length && make("ol.waterfall", rows);
 }
 
-/** A text is a string, or its start, the number of characters left out, and its end. */
-function passage(selector, text, query) {
-  const gap = (number) => make("span.gap", `${counted(number, "character")} left out`);
-  const parts = [text].flat();
-  return make(selector, parts.map((part) => (part.length >= 0 ? highlighted(part, query) : gap(part))));
+/** A failure's text is its outcome, and after a colon its reason. */
+function failureView(text, query) {
+  const [start, ...rest] = [text].flat();
+  const [outcome] = start.split(": ", 1);
+  const [, , words] = OUTCOMES.get(outcome) ?? [];
+  if (!words) return passage("div.said", text, query);
+  const reason = start.slice(outcome.length + 2);
+  return [make("p.said", words), reason && passage("pre", [reason, ...rest], query)];
+}
+
+function stepBody(step, query) {
+  if (step.kind === "failure") return failureView(step.text, query);
+  if (!step.kind.endsWith("_call")) return passage("div.said", step.text, query);
+  return [
+    step.fields ? fieldsView(step.fields, query) : step.text && passage("pre", step.text, query),
+    step.result != null && [make("h3", "Result"), passage("pre", step.result || "(empty)", query)],
+  ];
 }
 
 function stepView(step, query) {
   if (step.kind === "gap" || step.kind === "note") return make("p.gap", step.text);
   const title = make(
     "h3",
-    step.agent && step.kind === "text" ? "Reply" : STEP_TITLES[step.kind],
+    step.depth && step.kind === "text" ? "Reply" : STEP_TITLES[step.kind],
     step.name && make("code", highlighted(step.name, query)),
-    step.agent && make("span", `in the sub-agent ${step.agent}`),
+    step.cutOff && make("span.warning", "cut off: its arguments are not whole"),
     step.retried && make("span", "in an attempt that was retried"),
   );
-  const body =
-    step.kind.endsWith("_call")
-      ? [
-          step.text && passage("pre", step.text, query),
-          step.result != null && [make("h3", "Result"), passage("pre", step.result || "(empty)", query)],
-        ]
-      : Object.assign(passage("div.said", step.text, query), { dir: "auto" });
-  const marks = (step.retried ? ".retried" : "") + (step.agent || step.kind === "side" ? ".aside" : "");
-  return make(`section.step.is-${step.kind}${marks}`, title, body);
+  return make(`section.step.is-${step.kind}${step.retried ? ".retried" : ""}`, title, stepBody(step, query));
 }
 
-function turnView(turn, query) {
+/** The head of a sub-agent's steps, or a side call. Its figures are of its own calls. */
+function branchView({ kind, text, figures }, query) {
+  const { model, outcome, calls, took, input, cached, output } = figures;
+  const about = [
+    model,
+    calls > 1 && counted(calls, "call"),
+    duration(took),
+    input != null && `${count(input)} in`,
+    cached && `${percent(cached)} cached`,
+    output != null && `${count(output)} out`,
+    knownCost([figures]) != null && dollars(knownCost([figures])),
+    unpricedNote([figures]),
+  ];
+  const summary = make(
+    "summary",
+    kind === "side" ? make("b", "Side call") : make("b", "Sub-agent ", passage("bdi", text, query)),
+    outcome !== "complete" && outcomeBadge(outcome),
+    make("span.quiet", about.filter(Boolean).join(" · ")),
+  );
+  const said = kind === "side" && text && passage("div.said", text, query);
+  return Object.assign(make("details.branch", summary, said), { open: true });
+}
+
+/** A step lies in the latest branch of its depth. */
+function treeView(steps, query) {
+  const open = [make("div.steps")];
+  for (const step of steps) {
+    const depth = (step.depth ?? 0) - (step.figures ? 1 : 0);
+    open.length = Math.min(open.length, depth + 1);
+    // Where steps are left out, the head of a sub-agent may be among them.
+    while (open.length <= depth) open.push(open.at(-1).appendChild(make("div.branch")));
+    const node = open.at(-1).appendChild(step.figures ? branchView(step, query) : stepView(step, query));
+    if (step.figures) open.push(node);
+  }
+  return open[0];
+}
+
+function turnView(turn, query, { pieces, narrowTo }) {
+  const failedCalls = turn.failedCalls && counted(turn.failedCalls, "failed call");
   const facts = make(
     "dl.facts",
-    fact("Outcome", outcomeBadge(turn.outcome)),
+    fact("Outcome", outcomeBadge(turn.outcome), failedCalls && make("span.quiet", ` ${failedCalls}`)),
     fact("First token", duration(turn.first)),
+    fact("Answer began", duration(turn.wait)),
     fact("Longest gap", duration(turn.stall)),
     fact("Took", duration(turn.took)),
     fact("Model", turn.model ?? UNKNOWN),
     fact("Tokens in", count(turn.input)),
+    fact("Cached", percent(turn.cached)),
     fact("Tokens out", count(turn.output)),
-    fact("Cost", dollars(knownCost([turn])), turn.unpriced && make("span.quiet", ` ${unpricedNote([turn])}`)),
+    fact("Cost", make("span.figure", dollars(turn.spent)), turn.note && make("span.quiet", ` ${turn.note}`)),
   );
   const steps = [
     ...(turn.steps ?? [
@@ -85,8 +126,11 @@ function turnView(turn, query) {
       { kind: "gap", text: "The transcript is left out of this page; sselog show prints it." },
     ]),
   ];
-  if (turn.error && !steps.some((step) => step.kind === "failure")) {
-    steps.push({ kind: "failure", text: turn.error });
+  if (turn.outcome !== "complete" && !steps.some((step) => step.kind === "failure" && !step.retried && !step.depth)) {
+    const ending = [turn.outcome, turn.error].filter(Boolean).join(": ");
+    steps.push(turn.outcome === "unfinished" && !turn.error
+      ? { kind: "note", text: OUTCOMES.get(turn.outcome)[2] }
+      : { kind: "failure", text: ending });
   }
   if (turn.dropped) {
     steps.push({ kind: "gap", text: `The recorder dropped ${counted(turn.dropped, "record")}.` });
@@ -96,43 +140,52 @@ function turnView(turn, query) {
     "dl.ids",
     fact("Began", new Date(turn.time).toISOString()),
     fact("Session", turn.sid),
+    fact("Flow", turn.flow),
     turn.hash && fact("Hash", turn.hash),
   );
-  return [facts, waterfall(turn), steps.map((step) => stepView(step, query)), ids];
+  const tags = [...turn.tags].map((tag) =>
+    Object.assign(tagButton(tag, () => narrowTo(tag)), { title: "Show the turns with this tag" }),
+  );
+  const requests = requestsView(turn, pieces, query);
+  return [facts, tags.length && make("p.tags", tags), waterfall(turn), requests, treeView(steps, query), ids];
 }
 
-/** Gives a function that opens a turn, with the list that the arrows then walk through. */
-function transcriptPanel() {
+/** Gives a function that shows a turn, or none. The arrows walk through the turn's session. */
+function transcriptPanel(go, context) {
   const [dialog, body] = [find("#transcript"), find("#transcript-body")];
-  let [turns, at, query] = [[], 0, null];
+  let [turn, isJustOpened] = [null, false];
 
-  function show(index) {
-    const turn = turns[index];
-    if (!turn) return;
-    at = index;
-    const when = make("span.quiet", `${shortSid(turn.sid)} · ${secondOf(turn.time)}`);
+  function walk(by) {
+    const next = turn.session[turn.place + by];
+    if (next) go({ turn: next.address }, { replace: true });
+  }
+  const close = () => go({ turn: "" });
+
+  find("#previous").onclick = () => walk(-1);
+  find("#next").onclick = () => walk(1);
+  find("#close").onclick = close;
+  dialog.oncancel = close;
+  dialog.onmousedown = ({ target }) => target === dialog && close();
+  dialog.onkeydown = (event) => /Left|Right/.test(event.key) && arrowStep(event) && walk(arrowStep(event));
+  // The second half of a double click on a turn lands on the panel, and means nothing there.
+  function ignoreSecondClick(event) {
+    if (!(isJustOpened &&= event.detail > 1)) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  }
+  for (const type of ["mousedown", "click"]) dialog.addEventListener(type, ignoreSecondClick, true);
+
+  return (wanted, query) => {
+    if (!(turn = wanted)) return dialog.close();
+    const when = make("span.quiet", make("bdi", shortSid(turn.sid)), ` · ${secondOf(turn.time)}`);
     fill(find("#transcript-title"), `Turn ${turn.turn} `, when);
-    fill(body, turnView(turn, query));
-    find("#previous").ariaDisabled = at === 0;
-    find("#next").ariaDisabled = at === turns.length - 1;
-    if (!dialog.open) {
-      dialog.showModal();
-      body.focus();
-    }
+    const hadFocus = body.contains(document.activeElement);
+    fill(body, turnView(turn, query, context));
+    find("#previous").ariaDisabled = turn.place === 0;
+    find("#next").ariaDisabled = turn === turn.session.at(-1);
+    if ((isJustOpened = !dialog.open)) dialog.showModal();
+    if (isJustOpened || hadFocus) body.focus();
     body.scrollTop = 0;
     body.querySelector("mark")?.scrollIntoView({ block: "nearest" });
-  }
-
-  find("#previous").onclick = () => show(at - 1);
-  find("#next").onclick = () => show(at + 1);
-  find("#close").onclick = () => dialog.close();
-  dialog.onmousedown = ({ target }) => target === dialog && dialog.close();
-  dialog.onkeydown = (event) => {
-    if (/Left|Right/.test(event.key) && arrowStep(event)) show(at + arrowStep(event));
-  };
-
-  return (turn, among, newQuery) => {
-    [turns, query] = [among, newQuery];
-    show(turns.indexOf(turn));
   };
 }

@@ -1,0 +1,86 @@
+"""A transcript's steps, as the page has them."""
+
+from contextlib import suppress
+from typing import Any
+
+from sselog.format import parse_json
+from sselog.protocol.dialects.base import Json
+from sselog.read.report.texts import ends, fields, label, script_json
+from sselog.read.turns.branches import Branch
+from sselog.read.turns.cost import Cost
+from sselog.read.turns.model import share
+from sselog.read.turns.transcript import Step, ToolCall
+from sselog.units import counted
+
+_CLOSINGS = ('"}', '"}}', '"]}', '"}]}')  # of arguments that stop inside a text
+
+
+def steps_json(said: list[Step], unread: int, characters: int, room: int) -> tuple[str, bool]:
+    """With whether they are whole. The last step holds the answer, so it always stays."""
+    steps = [_step(step, characters) for step in said]
+    texts = list(map(script_json, steps))
+    room, kept = room - sum(len(text.encode()) for text in texts[-1:]), 0
+    while kept < len(texts) - 1 and (room := room - len(texts[kept].encode())) >= 0:
+        kept += 1
+    if skipped := len(texts[kept:-1]):
+        texts[kept:-1] = [_gap(f"{counted(skipped, 'step')} left out")]
+    if unread:
+        texts.append(_gap(f"The last {counted(unread, 'record')} left out"))
+    return f"[{','.join(texts)}]", not (skipped or unread or any(map(_is_cut, steps)))
+
+
+def cost_figures(cost: Cost) -> Json:
+    return {
+        "partCost" if cost.lacks_a_price else "cost": cost.dollars,
+        "source": cost.source,
+        "unpriced": {why: cost.unpriced.count(why) for why in sorted({*cost.unpriced})} or None,
+    }
+
+
+def known(figures: Json) -> Json:
+    return {key: label(value) for key, value in figures.items() if value is not None}
+
+
+def _gap(text: str) -> str:
+    return script_json({"kind": "gap", "text": text})
+
+
+def _is_cut(step: Json) -> bool:
+    texts = [step.get("text"), step.get("result"), *(text for _, text in step.get("fields", ()))]
+    return any(isinstance(text, list) for text in texts)
+
+
+def _step(step: Step, most: int) -> Json:
+    shown: Json = {"kind": step.kind} | ({"retried": True} if step.retried else {})
+    if branch := step.branch:
+        shown["depth"] = branch.depth
+        if step.kind in ("agent", "side"):
+            shown["figures"] = _figures(branch)
+    if not (call := step.call):
+        return shown | {"text": ends(step.text, most)}
+    result = None if call.result is None else ends(call.result, most)
+    return shown | {"name": label(call.name), "result": result} | _arguments(call, most)
+
+
+def _arguments(call: ToolCall, most: int) -> Json:
+    raw = call.arguments_raw
+    value: Any = call.arguments
+    shown: Json = {}
+    if value is None and raw.startswith("{"):
+        shown["cutOff"] = True
+        value = next(filter(None, (parse_json(raw + each) for each in _CLOSINGS)), None)
+    if value and isinstance(value, dict):
+        with suppress(TypeError):  # nested too deeply to be written
+            return shown | {"fields": fields(value, most)}
+    return shown | {"text": ends(raw, most)}
+
+
+def _figures(branch: Branch) -> Json:
+    own = branch.as_dict()
+    figures = {key: own[key] for key in ("model", "outcome", "calls")} | {
+        "took": own["duration_ms"],
+        "input": own["input_tokens"],
+        "output": own["output_tokens"],
+        "cached": share(own["cache_read_tokens"], own["input_tokens"]),
+    }
+    return known(figures | cost_figures(branch.cost))
