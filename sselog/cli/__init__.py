@@ -16,7 +16,7 @@ from sselog.errors import SselogError
 _PANELS = {
     "Record": ("run", "record", "replay"),
     "Read": ("tail", "turns", "show", "request", "report"),
-    "Analyse": ("sql", "export"),
+    "Analyse": ("sql", "export", "otel"),
     "Check and maintain": ("verify", "status", "receipts", "prune", "shapes"),
 }
 

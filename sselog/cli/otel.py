@@ -1,0 +1,84 @@
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sselog.cli._options import LogInput, reads_logs
+from sselog.cli.render.terminal import PROGRESS, note
+from sselog.errors import MissingExtraError, SettingError, SselogError
+from sselog.read.otel.feed import Feed
+from sselog.units import counted, parse_duration
+
+if TYPE_CHECKING:
+    from sselog.read.otel.receiver import Receiver
+
+
+@reads_logs
+def command(
+    source: LogInput,
+    follow: Annotated[
+        bool, typer.Option("-f", "--follow", help="Go on sending turns as they end.")
+    ] = False,
+    content: Annotated[
+        bool, typer.Option("--content", help="Also send prompts, answers, tools' text and errors.")
+    ] = False,
+    settle: Annotated[
+        str,
+        typer.Option(metavar="TIME", help="Send a turn with no ending once it is quiet this long."),
+    ] = "10m",
+) -> None:
+    """Send turns as OpenTelemetry traces, to where the OTEL_* variables say."""
+    longest_wait, receiver = _duration(settle), _receiver()
+    with source.open(must_exist=not follow) as (logs, filters):
+        if follow and logs.is_piped:
+            raise SettingError("cannot follow piped input; give the log's path, or leave out -f")
+        feed = Feed(logs, filters, content=content, settle=longest_wait)
+
+        def catch_up() -> None:
+            receiver.flush()
+            PROGRESS.clear()
+            for each in logs.take_notes():
+                note(each)
+
+        try:
+            if follow:
+                note(f"following {', '.join(map(str, logs.paths))}; Ctrl-C stops")
+            for trace in feed.follow(catch_up) if follow else feed.stored():
+                receiver.add(trace)
+            receiver.flush()
+        except KeyboardInterrupt:
+            if not follow:  # else it is the usual way to stop
+                raise
+        except SselogError as error:
+            so_far = f"; {counted(receiver.sent, 'span')} went before that" * bool(receiver.sent)
+            raise SselogError(f"{error}{so_far}") from None
+        finally:
+            receiver.close()
+    note(_summary(receiver, feed.held))
+    raise typer.Exit(1 if receiver.refused else 0)
+
+
+def _duration(given: str) -> timedelta:
+    try:
+        return timedelta(seconds=parse_duration(given))
+    except (ValueError, OverflowError) as error:
+        raise SettingError(f"bad settle: {error}") from None
+
+
+def _receiver() -> "Receiver":
+    try:
+        from sselog.read.otel.receiver import Receiver
+    except ImportError:
+        remedy = 'in sselog\'s source folder, run: pip install ".[otel]"'
+        raise MissingExtraError(f"this needs the OpenTelemetry SDK; {remedy}") from None
+    return Receiver()
+
+
+def _summary(receiver: "Receiver", held: int) -> str:
+    spans, turns = counted(receiver.sent, "span"), counted(receiver.turns, "turn")
+    parts = [f"sent {spans} of {turns} to {receiver.address}"]
+    if receiver.refused:
+        parts.append(f"{counted(receiver.refused, 'span')} refused ({receiver.why_refused})")
+    if held:
+        parts.append(f"held back {counted(held, 'turn')} that may go on, which --settle 0 sends")
+    return "; ".join(parts)

@@ -1,0 +1,1 @@
+"""Sends turns to an OpenTelemetry receiver. Only `receiver` needs the extra `otel`."""

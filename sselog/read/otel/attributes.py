@@ -1,0 +1,103 @@
+"""The names that a span's figures have. `gen_ai.*` are the conventions', and `sselog.*` ours."""
+
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from sselog.protocol.dialects.base import Json
+from sselog.protocol.requests import EMBEDDINGS, dialect_of
+from sselog.read.turns.calls import Call
+from sselog.read.turns.model import Charge, Stream, Turn, cost_in, token_sums
+
+OPERATION = "gen_ai.operation.name"
+PROVIDER = "gen_ai.provider.name"
+INPUT, OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
+
+_TOKENS = {
+    "gen_ai.usage.input_tokens": "input_tokens",
+    "gen_ai.usage.output_tokens": "output_tokens",
+    "gen_ai.usage.cache_read.input_tokens": "cache_read_tokens",
+    # The conventions have had both names, and receivers know one or the other.
+    "gen_ai.usage.cache_write.input_tokens": "cache_write_tokens",
+    "gen_ai.usage.cache_creation.input_tokens": "cache_write_tokens",
+    "gen_ai.usage.reasoning.output_tokens": "reasoning_tokens",
+}
+_PROVIDERS_BY_HOST = {
+    "api.anthropic.com": "anthropic",
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.x.ai": "x_ai",
+    "aiplatform.googleapis.com": "gcp.vertex_ai",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    ".openai.azure.com": "azure.ai.openai",
+}
+_PROVIDERS_BY_DIALECT = {"gemini": "gcp.gen_ai", EMBEDDINGS: "openai"}
+UNKNOWN_PROVIDER = "unknown"
+
+
+def of_every_span(turn: Turn) -> Json:
+    tags = {f"sselog.tag.{key}": value for key, value in turn.tags.items()}
+    return tags | {"session.id": turn.sid or None, "user.id": turn.tags.get("user_id")}
+
+
+def of_turn(turn: Turn) -> Json:
+    """Without tokens or cost, because receivers add those up over a trace."""
+    return {
+        OPERATION: "invoke_agent",
+        "sselog.user_msg_hash": turn.user_msg_hash,
+        "sselog.outcome": turn.outcome,
+        "sselog.wait_ms": turn.wait_ms,
+        "sselog.failed_calls": turn.failed_calls,
+        "sselog.dropped": turn.dropped or None,
+        "sselog.ver": turn.ver,
+    }
+
+
+def of_call(call: Call) -> Json:
+    first, last = call[0].row, call[-1].ending.row
+    host, port, dialect = None, None, last.dialect
+    with suppress(ValueError):
+        url = urlsplit(last.url or "")
+        host, port, dialect = url.hostname, url.port, dialect_of(url.path) or dialect
+    family = (dialect or UNKNOWN_PROVIDER).partition("-")[0]
+    by_host = (name for end, name in _PROVIDERS_BY_HOST.items() if (host or "").endswith(end))
+    operations = {EMBEDDINGS: "embeddings", "gemini": "generate_content"}
+    return {
+        OPERATION: operations.get(dialect or "", "chat"),
+        PROVIDER: next(by_host, _PROVIDERS_BY_DIALECT.get(family, family)),
+        "gen_ai.request.model": call[0].request.model or last.model,
+        "gen_ai.request.stream": last.streamed,
+        "gen_ai.response.model": last.model,
+        "gen_ai.response.id": call[-1].response_id,
+        "gen_ai.response.finish_reasons": last.stop_reason and [last.stop_reason],
+        "gen_ai.response.time_to_first_chunk": _seconds_to_first_chunk(first, call[-1].row),
+        "server.address": host,
+        "server.port": port,
+        "sselog.purpose": call[-1].row.purpose,
+        "sselog.retries": len(call) - 1,
+        "sselog.max_gap_ms": last.max_gap_ms,
+        **of_attempt(last),
+    }
+
+
+def of_attempt(stream: Stream) -> Json:
+    return {
+        "sselog.stream": stream.id,
+        "sselog.outcome": stream.outcome,
+        "http.response.status_code": stream.status,
+    }
+
+
+def of_usage(turn: Turn, charges: list[Charge]) -> Json:
+    sums, cost = token_sums(charges), cost_in(turn, charges)
+    priced = {"sselog.cost_usd": cost.dollars, "sselog.cost_source": cost.source}
+    tokens = {name: sums[key] for name, key in _TOKENS.items()}
+    return tokens | ({} if cost.lacks_a_price else priced)
+
+
+def _seconds_to_first_chunk(first: Stream, last: Stream) -> float | None:
+    """From before the first attempt."""
+    if not last.streamed or last.first_event_ms is None:
+        return None
+    return max(0.0, (last.time - first.time).total_seconds()) + last.first_event_ms / 1000

@@ -1,0 +1,165 @@
+"""Decides when a turn is over, and hands on its trace then.
+
+A receiver keeps the first copy of a span, so a turn is held back while its spans may change. Few
+turns have a record that ends them. The others are over once they have been quiet for long enough.
+
+Following keeps no records. It notes which sessions are at work, and reads their turns from the
+files when they may be over, just as a single run does.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from sselog import format as fmt
+from sselog.read.files.prefilter import Prefilter, event_needle
+from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
+from sselog.read.otel.span import Trace
+from sselog.read.otel.traces import TraceBuilder
+from sselog.read.record import Record
+from sselog.read.tail import Follower
+from sselog.read.turns.build import BuiltTurn, is_bookkeeping
+from sselog.read.turns.locate import Recent
+from sselog.read.turns.model import ANSWERED, UNFINISHED
+from sselog.read.turns.select import read_turns, select
+
+_AFTER_AN_ANSWER = timedelta(seconds=10)  # a title or a summary may follow
+_AFTER_A_FAILURE = timedelta(minutes=2)  # a retry may follow
+_SLACK = timedelta(minutes=1)  # records are not quite in the order of their times
+_POLL_SECONDS = 0.2
+_REST = 4  # times as long as the last reading took
+_EVER = datetime.min.replace(tzinfo=UTC) + _SLACK
+
+
+@dataclass
+class _Work:
+    """Covers the turns of one session that are not sent yet."""
+
+    began: datetime  # none began before this
+    active: datetime  # none was last at work before this
+    due: datetime  # when one of them may be over
+
+
+class _Read(NamedTuple):
+    trace: Trace
+    last: datetime
+    awaits_a_tool: bool
+
+
+class _Reader:
+    def __init__(self, turn: BuiltTurn, content: bool) -> None:
+        self._builder, self._last = TraceBuilder(turn, content=content), turn.row.time
+
+    def add(self, record: Record, stream: str | None) -> None:
+        self._builder.add(record, stream)
+        if not is_bookkeeping(record.event):
+            self._last = max(self._last, record.time)
+
+    def finish(self) -> _Read:
+        trace = self._builder.finish()
+        return _Read(trace, self._last, self._builder.awaits_a_tool)
+
+
+class Feed:
+    """Gives the traces of the turns that are over. No turn is held once quiet for `settle`."""
+
+    def __init__(self, logs: Logs, filters: Filters, *, content: bool, settle: timedelta) -> None:
+        self._logs, self._filters, self._content, self._settle = logs, filters, content, settle
+        self._work: dict[str, _Work] = {}
+        self._held: dict[str, int] = {}  # turns, by session
+        self._began: Recent[tuple[str, str | None, str | None], datetime] = Recent()
+
+    @property
+    def held(self) -> int:
+        """How many turns were still at work when they were last read."""
+        return sum(self._held.values())
+
+    def stored(self) -> Iterator[Trace]:
+        return self._traces(self._logs, {})
+
+    def follow(self, on_idle: Callable[[], None]) -> Iterator[Trace]:
+        """What is stored, and then without end what is added."""
+        follower = Follower(self._logs, Filters(sid=self._filters.sid), 0)
+        try:
+            yield from self.stored()
+            rested = 0.0
+            while True:
+                on_idle()
+                time.sleep(_POLL_SECONDS)
+                now = datetime.now(UTC)
+                for record in follower.poll():
+                    self._note(record, now)
+                if (started := time.monotonic()) < rested:
+                    continue
+                if due := {sid: work for sid, work in self._work.items() if work.due <= now}:
+                    with Logs(self._logs.paths, must_exist=False) as logs:  # there may be more now
+                        yield from self._traces(logs, due)
+                    rested = time.monotonic() + _REST * (time.monotonic() - started)
+        finally:
+            follower.close()
+
+    def _note(self, record: Record, now: datetime) -> None:
+        turn = (record.sid, record.run, record.turn_id)
+        if record.run and record.data_count == 0:
+            self._began[turn] = record.time
+        if not is_bookkeeping(record.event):
+            due = now + min(self._settle, _AFTER_AN_ANSWER)
+            self._expect(record.sid, _Work(self._began.get(turn, _EVER), record.time, due))
+        elif record.event == fmt.SESSION_END and (work := self._work.get(record.sid)):
+            work.due = now
+
+    def _expect(self, sid: str, new: _Work) -> None:
+        work = self._work.setdefault(sid, new)
+        work.began, work.active = min(work.began, new.began), min(work.active, new.active)
+        work.due = min(work.due, new.due)
+
+    def _traces(self, logs: Logs, due: dict[str, _Work]) -> Iterator[Trace]:
+        """Of the work that is due, or without any of the whole log."""
+        filters, now = self._filters, datetime.now(UTC)
+        if due and (began := min(work.began for work in due.values())) > _EVER:
+            filters = replace(filters, since=max(began - _SLACK, filters.since or _EVER))
+        for sid in due:
+            del self._work[sid]
+            self._held.pop(sid, None)
+        logs.keep_piped_input()
+        ended = self._ended_runs(logs, now)  # first, so that the rows have all that came before
+        selection = select(logs, filters, due.keys())
+        turns = {turn.key: turn for turn in selection.turns if not due or _is_in(due, turn)}
+        selection = selection._replace(turns=list(turns.values()))
+        for key, read in read_turns(logs, selection, lambda turn: _Reader(turn, self._content)):
+            row, wait = turns[key].row, min(self._settle, self._wait(turns[key], read, ended))
+            if wait and abs(now - read.last) < wait:  # the writer's clock may be ahead
+                self._expect(row.sid, _Work(row.time, _end_of(turns[key]), read.last + wait))
+                self._held[row.sid] = self._held.get(row.sid, 0) + 1
+            else:
+                yield read.trace
+
+    def _wait(self, turn: BuiltTurn, read: _Read, ended: Set[tuple[str, str | None]]) -> timedelta:
+        """How long it has to be quiet."""
+        outcome = turn.row.outcome
+        if not all(stream.ended for stream in turn.streams.values()):
+            return self._settle
+        if (turn.row.sid, turn.row.run) in ended:
+            return timedelta()
+        if outcome != "aborted" and (outcome == UNFINISHED or read.awaits_a_tool):
+            return self._settle
+        return _AFTER_AN_ANSWER if outcome in (*ANSWERED, "aborted") else _AFTER_A_FAILURE
+
+    def _ended_runs(self, logs: Logs, now: datetime) -> Set[tuple[str, str | None]]:
+        since = now - min(self._settle, now - _EVER)
+        return {
+            (record.sid, record.run)
+            for record in logs.records(Prefilter([event_needle(fmt.SESSION_END)]), since)
+            if record.event == fmt.SESSION_END and record.run and record.time >= since
+        }
+
+
+def _is_in(due: dict[str, _Work], turn: BuiltTurn) -> bool:
+    return turn.row.sid in due and due[turn.row.sid].active - _end_of(turn) < timedelta(seconds=1)
+
+
+def _end_of(turn: BuiltTurn) -> datetime:
+    return turn.row.time + timedelta(milliseconds=turn.row.duration_ms)

@@ -1,0 +1,221 @@
+"""Makes a turn into a trace.
+
+    invoke_agent                     the turn
+      chat MODEL                     a call, with its retries as events
+      execute_tool NAME
+        invoke_agent NAME            a sub-agent, with calls and tools of its own
+
+Only calls have tokens, and theirs add up to the turn's. Without `content`, no span has any text.
+"""
+
+import re
+from collections import Counter, defaultdict, deque
+
+from sselog import format as fmt
+from sselog.protocol.answer import Answer
+from sselog.protocol.dialects.base import Json, as_objects, as_text
+from sselog.protocol.requests import new_messages, tool_results
+from sselog.read.otel import attributes, messages
+from sselog.read.otel.attributes import INPUT, OPERATION, OUTPUT, PROVIDER
+from sselog.read.otel.details import LoggedTimes, Said, Times, ToolClock, after, end_of
+from sselog.read.otel.span import HostSpan, Span, Trace, stable_id
+from sselog.read.record import Record
+from sselog.read.turns.branches import Branch, branches_of
+from sselog.read.turns.build import BuiltTurn
+from sselog.read.turns.calls import Call
+from sselog.read.turns.model import Charge, Stream, charge_of, is_from_a_model
+from sselog.read.turns.outcomes import has_failed
+from sselog.read.turns.streams import StreamDraft
+from sselog.read.turns.transcript import Step, ToolCall, reason_of
+
+_TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})")
+_FAILED_TURNS = ("error", "truncated", "refused")
+
+
+class TraceBuilder:
+    """Feed it one turn's records, in order."""
+
+    def __init__(self, turn: BuiltTurn, *, content: bool) -> None:
+        self._turn, self._content = turn, content
+        self._said, self._phases = Said(turn), LoggedTimes()
+        self.awaits_a_tool = False  # the last thing that the main agent said is a call for one
+        self._name: tuple[object, ...] = tuple(turn.key) if turn.row.run else ()
+        self._hosts: dict[str, HostSpan] = {}  # by stream, like the next two
+        self._asked: dict[str, str | None] = {}
+        self._results: dict[str, set[str | None]] = {}  # the ids or names of the tools
+
+    def add(self, record: Record, stream: str | None) -> None:
+        # The key of a Codex-style turn depends on where reading began.
+        self._name = self._name or (record.sid, record.pid, record.turn_id, record.t, record.line)
+        self._said.add(record, stream)
+        self._phases.add(record, stream)
+        if stream and record.event == fmt.STREAM_START:
+            payload = record.payload
+            if found := _TRACEPARENT.fullmatch(as_text(payload.get("traceparent"))):
+                trace_id, span_id, flags = (int(each, 16) for each in found.groups())
+                self._hosts[stream] = HostSpan(trace_id, span_id, bool(flags & 1))
+            sent = as_objects(payload.get("messages"))
+            self._results[stream] = {e.call_id or e.name for e in tool_results(new_messages(sent))}
+            self._asked[stream] = messages.asked(sent) if self._content else None
+
+    def finish(self) -> Trace:
+        said, branches = self._said.finish(), branches_of(self._turn)
+        calls = [call for call in self._turn.calls if is_from_a_model(call[-1].ending.row)]
+        spoken = [step for step in said.steps if step.kind in ("text", "tool_call")]
+        last = next((step for step in reversed(spoken) if not step.branch), None)
+        self.awaits_a_tool = bool(last and last.call)
+        host = self._hosts.get(calls[0][0].name) if calls else None
+        # A span that was not sampled never reaches the receiver, so it cannot be a parent.
+        parent = host if host and host.is_sampled else None
+        root = self._root(said.steps)
+        root.link = None if parent else host
+        agents = self._agents_and_tools(root, said.steps, calls, branches)
+        charges, unclaimed = self._charges_by_call(calls)
+        answers = self._said.answers_by_stream()
+        for number, call in enumerate(calls):
+            span = self._call(call, number, charges[call[0]], answers.get(call[-1].name, []))
+            if (own := self._hosts.get(call[0].name)) != host:
+                span.link = own
+            agent = agents.get(branches.get(call[0].name), root)
+            agent.attributes.setdefault(PROVIDER, span.attributes[PROVIDER])
+            agent.children.append(span)
+        root.children += self._reported_calls(unclaimed)
+        for agent in agents.values():
+            agent.attributes.setdefault(PROVIDER, attributes.UNKNOWN_PROVIDER)
+        root.cover_children()
+        if parent:
+            return Trace(parent.trace_id, parent.span_id, root)
+        return Trace(stable_id(16, *self._name), None, root)
+
+    def _span(
+        self, key: tuple[object, ...], subject: str | None, times: Times,
+        about: Json, texts: Json | None = None,
+    ) -> Span:  # fmt: skip
+        name = f"{about[OPERATION]} {subject or ''}".strip()
+        about = attributes.of_every_span(self._turn.row) | about
+        if self._content and texts:
+            about |= texts
+        return Span(stable_id(8, *self._name, *key), name, min(times), times[1], about)
+
+    def _fail(self, span: Span, kind: str, reason: str | None) -> None:
+        """A provider's error can quote the request."""
+        span.attributes["error.type"] = kind
+        span.failure = messages.shortened(reason) if reason and self._content else kind
+
+    def _root(self, steps: list[Step]) -> Span:
+        row = self._turn.row
+        answer = [step.text for step in steps if step.kind == "text" and not step.branch]
+        texts = {
+            INPUT: messages.said("user", row.prompt),
+            OUTPUT: messages.said("assistant", "".join(answer[-1:]), finish_reason=row.outcome),
+        }
+        times = row.time, after(row.time, row.duration_ms)
+        root = self._span(("turn",), None, times, attributes.of_turn(row), texts)
+        if row.outcome in _FAILED_TURNS:
+            self._fail(root, row.outcome, row.error)
+        return root
+
+    def _agents_and_tools(
+        self, root: Span, steps: list[Step], calls: list[Call], branches: dict[str, Branch]
+    ) -> dict[Branch | None, Span]:
+        """Gives each agent's span. A sub-agent's steps follow the tool call that started it."""
+        agents: dict[Branch | None, Span] = {None: root}
+        tools: dict[tuple[Branch | None, str | None], Span] = {}
+        clock = ToolClock(self._phases, calls, branches, self._results)
+        counts = Counter[object]()
+        for step in steps:
+            branch = step.branch
+            if step.kind == "agent" and branch:
+                agents[branch] = span = self._agent(branch, len(agents))
+                started_by = branch.tool_call and tools.get((branch.parent, branch.tool_call))
+                (started_by or agents.get(branch.parent, root)).children.append(span)
+            elif step.kind == "tool_call" and step.call and not step.retried:
+                asker = self._said.stream_of(step)
+                counts[asked_in := asker and asker.row.id] += 1
+                times, is_logged = clock.times_of(step.call, asker, branch, root.start)
+                span = self._tool((asked_in, counts[asked_in]), step.call, times, is_logged)
+                agents.get(branch, root).children.append(span)
+                tools[branch, step.call.id] = span
+        return agents
+
+    def _agent(self, branch: Branch, number: int) -> Span:
+        start, deciding = branch.streams[0].time, branch.deciding
+        about = {OPERATION: "invoke_agent", "gen_ai.agent.name": branch.name}
+        key = ("agent", branch.streams[0].id or number)
+        span = self._span(key, branch.name, (start, start), about)
+        span.attributes["sselog.outcome"] = deciding.outcome
+        if has_failed(deciding):
+            self._fail(span, deciding.outcome, reason_of(deciding))
+        return span
+
+    def _tool(
+        self, key: tuple[object, ...], call: ToolCall, times: Times,
+        is_logged: bool,
+    ) -> Span:  # fmt: skip
+        about = {
+            OPERATION: "execute_tool",
+            "gen_ai.tool.name": call.name,
+            "gen_ai.tool.call.id": call.id,
+            "sselog.timing": "logged" if is_logged else "inferred",
+        }
+        texts = {
+            "gen_ai.tool.call.arguments": messages.shortened(call.arguments_raw) or None,
+            "gen_ai.tool.call.result": call.result and messages.shortened(call.result),
+        }
+        return self._span(("tool", *key), call.name, times, about, texts)
+
+    def _call(self, call: Call, number: int, charges: list[Charge], answers: list[Answer]) -> Span:
+        first, last = call[0].row, call[-1].ending.row
+        about = attributes.of_call(call) | attributes.of_usage(self._turn.row, charges)
+        texts = {
+            INPUT: self._asked.get(call[0].name),
+            OUTPUT: messages.answered(answers, last.stop_reason or last.outcome),
+        }
+        times = first.time, end_of(call[-1].ending)
+        model = about["gen_ai.request.model"]
+        span = self._span(("call", first.id or number), model, times, about, texts)
+        span.is_client = True
+        span.events = [("sselog.retry", end_of(e), attributes.of_attempt(e.row)) for e in call[:-1]]
+        if has_failed(last):
+            self._fail(span, _kind_of_failure(last), reason_of(last))
+        return span
+
+    def _charges_by_call(
+        self, calls: list[Call]
+    ) -> tuple[defaultdict[StreamDraft, list[Charge]], list[Charge]]:
+        """The turn's charges by their calls' first attempts, and those that no call has."""
+        firsts = {attempt: call[0] for call in calls for attempt in call}
+        owners = {
+            _identity(charge): first
+            for stream in self._turn.streams.values()
+            if (first := firsts.get(stream.original or stream))
+            and (charge := charge_of(stream.row))
+        }
+        found, unclaimed = defaultdict[StreamDraft, list[Charge]](list), list[Charge]()
+        for charge in self._turn.row.charges:
+            owner = owners.get(_identity(charge))
+            (found[owner] if owner else unclaimed).append(charge)
+        return found, [charge for charge in unclaimed if charge.usage]
+
+    def _reported_calls(self, charges: list[Charge]) -> list[Span]:
+        """The agent has logged only their usage. Each lasts as long as the speech before that."""
+        speech, spans = deque(self._phases.speech()), []
+        for number, charge in enumerate(charges):
+            said = []
+            while speech and speech[0][1] <= charge.time:
+                said.append(speech.popleft())
+            times = (said[0][0], said[-1][1]) if said else (charge.time, charge.time)
+            about: Json = {OPERATION: "chat", PROVIDER: attributes.UNKNOWN_PROVIDER}
+            about |= {"gen_ai.request.model": charge.model, "sselog.timing": "inferred"}
+            about |= attributes.of_usage(self._turn.row, [charge])
+            spans.append(span := self._span(("reported", number), charge.model, times, about))
+            span.is_client = True
+        return spans
+
+
+def _identity(charge: Charge) -> object:
+    return charge.time, charge.url, id(charge.usage), id(charge.billing)
+
+
+def _kind_of_failure(stream: Stream) -> str:
+    return str(stream.status) if (stream.status or 0) >= 400 else stream.outcome

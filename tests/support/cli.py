@@ -1,0 +1,34 @@
+"""The command line, in this process."""
+
+import io
+import shlex
+from contextlib import redirect_stderr, redirect_stdout
+from typing import NamedTuple
+from unittest import mock
+
+import pytest
+
+from sselog.cli import main
+
+
+class Done(NamedTuple):
+    code: int
+    stdout: str
+    stderr: str
+
+
+def invoke(command, code=0):
+    arguments = ["sselog", *shlex.split(command)]
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with (
+        redirect_stdout(out),
+        redirect_stderr(err),
+        mock.patch.dict("os.environ", COLUMNS="", FORCE_COLOR=""),
+        mock.patch("sys.argv", arguments),
+        mock.patch("gc.freeze"),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    done = Done(ended.value.code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
+    assert done.code == code, done
+    return done
