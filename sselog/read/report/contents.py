@@ -258,9 +258,10 @@ def _source(logs: Logs) -> str:
 def _filter_labels(filters: Filters) -> list[str]:
     given = [("event", glob) for glob in filters.events]
     for name, value in vars(filters).items():
-        if value is not None and name != "events":
+        if value is not None and name not in ("events", "turn"):
             given.append((name, utc_text(value) if name in ("since", "until") else value))
-    return [_printable(f"--{name} {value}") for name, value in given]
+    labels = [f"--{name} {value}" for name, value in given]
+    return list(map(_printable, labels + [str(filters.turn)] * bool(filters.turn)))
 
 
 def _printable(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sselog.format import STREAM_END, parse_json
+from sselog.format import REQUEST_PARTS, STREAM_END, STREAM_START, parse_json
 from sselog.read.record import Record
 from sselog.read.turns.content import Content, is_hidden
 from sselog.read.turns.locate import Location, Locator, Recent
@@ -69,7 +69,11 @@ class Grep:
             window.text = window.text[len(window.deltas.popleft().text) :]
 
     def _is_in_values(self, record: Record) -> bool:
-        pending: list[Any] = [record.data, record.ctx and parse_json(record.ctx, record.ctx)]
+        """A stored request is left out: its form has words of its own, and repeats nothing."""
+        if record.event == REQUEST_PARTS:
+            return False
+        data = record.payload | {"request": None} if record.event == STREAM_START else record.data
+        pending: list[Any] = [data, record.ctx and parse_json(record.ctx, record.ctx)]
         while pending:
             value = pending.pop()
             if isinstance(value, dict):

@@ -237,6 +237,8 @@ def _select_in_sessions(
             if settled:
                 turns += settled
                 turns.sort(key=lambda turn: (turn.row.time, places[turn.key.sid, turn.row.time]))
+            for turn in turns if logs.skipped_times(since) else ():
+                turn.row._place = None  # `show` would count the skipped files' turns too
             return Selection(turns, since)
 
 
