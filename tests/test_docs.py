@@ -18,11 +18,12 @@ import sselog
 from sselog import format
 from support import ROOT, payload, program, records
 from support.logs import stalled
+from support.requests import asking, sending, tools
 from support.servers import HELLO, chat_answer
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-WITH_TESTS_OF_THEIR_OWN = ("analysis", "cookbook", "reading", "report")
+WITH_TESTS_OF_THEIR_OWN = ("analysis", "backend", "cookbook", "reading", "report")
 SCHEMA = json.loads((DOCS / "record.schema.json").read_text())
 # CI itself and test_packaging.py run these.
 SET_UP_COMMANDS = re.compile(r"^(make|pip install) .*$", re.MULTILINE)
@@ -130,10 +131,13 @@ def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):
             server.reply(b'{"choices": []}', content_type="application/json", x_request_id="r1")
             httpx2.post(f"{server.url}/chat/completions", json={"model": "m", "messages": HELLO})
             session.emit("progress", sse="text", step=1)
+    with sending(log_path, max_event_bytes="8K") as sender:
+        sender.send(asking(HELLO, tools=tools(9)))
     with sselog.Recorder(log_path, max_queue_bytes=1) as rec, stalled(log_path):
         rec.session("s").emit("turn.dropped")
     found = records(log_path)
-    assert {r["event"] for r in found if r["event"].startswith("sselog.")} == set(SCHEMA["$defs"])
+    own = {r["event"] for r in found if r["event"].startswith("sselog.")}
+    assert own == set(SCHEMA["$defs"]) - {"sselog.erased"}  # which only `prune` writes
     validator = jsonschema.Draft202012Validator(SCHEMA)
     for record in found:
         assert tuple(record) == format.KEYS == tuple(SCHEMA["required"])
