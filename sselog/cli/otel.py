@@ -1,3 +1,4 @@
+import signal
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,6 +7,7 @@ import typer
 from sselog.cli._options import LogInput, reads_logs
 from sselog.cli.render.terminal import PROGRESS, note
 from sselog.errors import MissingExtraError, SettingError, SselogError
+from sselog.read.files.scan import Logs
 from sselog.read.otel.feed import Feed
 from sselog.units import counted, parse_duration
 
@@ -33,22 +35,13 @@ def command(
         if follow and logs.is_piped:
             raise SettingError("cannot follow piped input; give the log's path, or leave out -f")
         feed = Feed(logs, filters, content=content, settle=longest_wait)
-
-        def catch_up() -> None:
-            receiver.flush()
-            PROGRESS.clear()
-            for each in logs.take_notes():
-                note(each)
-
         try:
             if follow:
-                note(f"following {', '.join(map(str, logs.paths))}; Ctrl-C stops")
-            for trace in feed.follow(catch_up) if follow else feed.stored():
-                receiver.add(trace)
+                _follow(feed, logs, receiver)
+            else:
+                for trace in feed.stored():
+                    receiver.add(trace)
             receiver.flush()
-        except KeyboardInterrupt:
-            if not follow:  # else it is the usual way to stop
-                raise
         except SselogError as error:
             so_far = f"; {counted(receiver.sent, 'span')} went before that" * bool(receiver.sent)
             raise SselogError(f"{error}{so_far}") from None
@@ -56,6 +49,38 @@ def command(
             receiver.close()
     note(_summary(receiver, feed.held))
     raise typer.Exit(1 if receiver.refused else 0)
+
+
+def _follow(feed: Feed, logs: Logs, receiver: "Receiver") -> None:
+    """The first Ctrl-C lets the batch that is on its way arrive."""
+    stopped = False
+
+    def stop(*_: object) -> None:
+        nonlocal stopped
+        stopped = True
+        restore()
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    for number in before:
+        signal.signal(number, stop)
+    note(f"following {', '.join(map(str, logs.paths))}; Ctrl-C stops")
+    try:
+        for trace in feed.follow():
+            if trace:
+                receiver.add(trace)
+            else:
+                receiver.flush()
+                PROGRESS.clear()
+                for each in logs.take_notes():
+                    note(each)
+            if stopped:
+                return
+    finally:
+        restore()
 
 
 def _duration(given: str) -> timedelta:

@@ -262,7 +262,8 @@ def test_ids_stay_when_earlier_turns_are_gone(tmp_path, otel, is_codex):
 
 def test_ids_never_change(otel):
     *_, call, root = otel(CONVERSATION, "--sid chat-57")
-    assert (root.trace, root.id, call.id) == ("", "", "")
+    assert root.trace == "16e7cae23aba2f4d98e2a410b7de8f64"
+    assert (root.id, call.id) == ("f28521bc6f54f609", "79cc288adffcb823")
 
 
 ENDINGS = {

@@ -26,6 +26,12 @@ class Said(TranscriptBuilder):
     def stream_of(self, step: Step) -> StreamDraft | None:
         return self._turn.streams.get(self._streams.get(id(step)) or "")
 
+    def agents_by_stream(self, steps: list[Step]) -> dict[str, Branch]:
+        agents = (step.branch for step in steps if step.kind == "agent" and step.branch)
+        owners = {id(row): agent for agent in agents for row in agent.streams}
+        rows = ((name, id(stream.row)) for name, stream in self._turn.streams.items())
+        return {name: owners[row] for name, row in rows if row in owners}
+
     def answers_by_stream(self) -> dict[str | None, list[Answer]]:
         found = defaultdict(list)
         for part in self._parts.values():

@@ -8,7 +8,7 @@ files when they may be over, just as a single run does.
 """
 
 import time
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -32,6 +32,8 @@ _SLACK = timedelta(minutes=1)  # records are not quite in the order of their tim
 _POLL_SECONDS = 0.2
 _REST = 4  # times as long as the last reading took
 _EVER = datetime.min.replace(tzinfo=UTC) + _SLACK
+
+_Endings = dict[tuple[str, str | None], datetime]  # by session and run
 
 
 @dataclass
@@ -80,14 +82,14 @@ class Feed:
     def stored(self) -> Iterator[Trace]:
         return self._traces(self._logs, {})
 
-    def follow(self, on_idle: Callable[[], None]) -> Iterator[Trace]:
-        """What is stored, and then without end what is added."""
+    def follow(self) -> Iterator[Trace | None]:
+        """What is stored, and then without end what is added, with None before each pause."""
         follower = Follower(self._logs, Filters(sid=self._filters.sid), 0)
         try:
             yield from self.stored()
             rested = 0.0
             while True:
-                on_idle()
+                yield None
                 time.sleep(_POLL_SECONDS)
                 now = datetime.now(UTC)
                 for record in follower.poll():
@@ -137,21 +139,21 @@ class Feed:
             else:
                 yield read.trace
 
-    def _wait(self, turn: BuiltTurn, read: _Read, ended: Set[tuple[str, str | None]]) -> timedelta:
+    def _wait(self, turn: BuiltTurn, read: _Read, ended: _Endings) -> timedelta:
         """How long it has to be quiet."""
         outcome = turn.row.outcome
         if not all(stream.ended for stream in turn.streams.values()):
             return self._settle
-        if (turn.row.sid, turn.row.run) in ended:
+        if ended.get((turn.row.sid, turn.row.run), _EVER) >= turn.row.time:
             return timedelta()
         if outcome != "aborted" and (outcome == UNFINISHED or read.awaits_a_tool):
             return self._settle
         return _AFTER_AN_ANSWER if outcome in (*ANSWERED, "aborted") else _AFTER_A_FAILURE
 
-    def _ended_runs(self, logs: Logs, now: datetime) -> Set[tuple[str, str | None]]:
+    def _ended_runs(self, logs: Logs, now: datetime) -> _Endings:
         since = now - min(self._settle, now - _EVER)
         return {
-            (record.sid, record.run)
+            (record.sid, record.run): record.time
             for record in logs.records(Prefilter([event_needle(fmt.SESSION_END)]), since)
             if record.event == fmt.SESSION_END and record.run and record.time >= since
         }

@@ -20,7 +20,7 @@ from sselog.read.otel.attributes import INPUT, OPERATION, OUTPUT, PROVIDER
 from sselog.read.otel.details import LoggedTimes, Said, Times, ToolClock, after, end_of
 from sselog.read.otel.span import HostSpan, Span, Trace, stable_id
 from sselog.read.record import Record
-from sselog.read.turns.branches import Branch, branches_of
+from sselog.read.turns.branches import Branch
 from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.calls import Call
 from sselog.read.turns.model import Charge, Stream, charge_of, is_from_a_model
@@ -59,7 +59,8 @@ class TraceBuilder:
             self._asked[stream] = messages.asked(sent) if self._content else None
 
     def finish(self) -> Trace:
-        said, branches = self._said.finish(), branches_of(self._turn)
+        said = self._said.finish()
+        branches = self._said.agents_by_stream(said.steps)
         calls = [call for call in self._turn.calls if is_from_a_model(call[-1].ending.row)]
         spoken = [step for step in said.steps if step.kind in ("text", "tool_call")]
         last = next((step for step in reversed(spoken) if not step.branch), None)
