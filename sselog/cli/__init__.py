@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 from sselog.errors import SselogError
 
 _PANELS = {
-    "Record": ("run", "record", "replay"),
+    "Record": ("run", "proxy", "record", "replay"),
     "Read": ("tail", "turns", "show", "request", "report"),
     "Analyse": ("sql", "export"),
     "Check and maintain": ("verify", "status", "receipts", "prune", "shapes"),

@@ -1,0 +1,69 @@
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    upstream: Annotated[
+        list[str],
+        typer.Option(
+            metavar="[PROVIDER=]URL",
+            help="Where requests go. With a name, only those whose path starts with /PROVIDER.",
+        ),
+    ],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+    log: Annotated[Path | None, typer.Option(metavar="PATH", help="The log to append to.")] = None,
+    sid: Annotated[
+        str | None, typer.Option(metavar="ID", help="The session; by default a new one.")
+    ] = None,
+) -> None:
+    """Relay and record any program's calls, on loopback until Ctrl-C. Prints the base URLs."""
+    from sselog.events.sessions import new_id
+    from sselog.notices import say
+    from sselog.protocol.http import RawRequest
+    from sselog.proxy.listener import listen
+    from sselog.proxy.routes import parse_upstreams
+    from sselog.recorder import Recorder
+    from sselog.settings import STDOUT
+    from sselog.taps.exchange import Exchange
+
+    routes = parse_upstreams(upstream)
+    with listen(port) as listener, Recorder(log) as recorder:
+        from sselog.proxy.server import MAX_CONNECTIONS, MAX_REQUESTS, serving
+
+        pipeline, session = recorder._pipeline, recorder.session(sid or new_id("c"))
+
+        def open_exchange(request: RawRequest) -> Exchange:
+            with session:
+                return Exchange(pipeline, lambda: request)
+
+        _allow_open_files(2 * (MAX_CONNECTIONS + MAX_REQUESTS))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        path, address = recorder.settings.path, f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with (
+            suppress(KeyboardInterrupt),
+            serving(listener, routes, open_exchange, pipeline.notices.fault),
+        ):
+            say(f"recording session {session.sid} in {path}")
+            urls = "\n".join(address + prefix for prefix in routes)
+            print(urls, file=sys.stderr if path == STDOUT else sys.stdout, flush=True)
+            while True:
+                time.sleep(3600)
+    raise typer.Exit(bool(recorder.stats().dropped))
+
+
+def _allow_open_files(wanted: int) -> None:
+    """The usual 256 or 1,024 would run out before the proxy's own limits."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < wanted:
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (hard if 0 <= hard < wanted else wanted, hard)
+            )

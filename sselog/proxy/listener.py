@@ -1,0 +1,21 @@
+"""What comes before the server, without the time that importing its HTTP library takes."""
+
+import os
+import socket
+from importlib.util import find_spec
+
+from sselog.errors import MissingExtraError, SselogError
+
+BACKLOG = 1024
+
+
+def listen(port: int = 0) -> socket.socket:
+    """A loopback socket, whose connections wait until it is served. Port 0 picks a free one."""
+    if find_spec("aiohttp") is None:
+        remedy = 'in sselog\'s source folder, run: pip install ".[proxy]"'
+        raise MissingExtraError(f"the proxy needs aiohttp; {remedy}")
+    try:
+        return socket.create_server(("127.0.0.1", port), backlog=BACKLOG)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise SselogError(f"cannot listen on port {port}: {cause}") from None
