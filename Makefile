@@ -6,7 +6,7 @@ DEMO_LOG := logs/sse_lines.jsonl
 # Installing without compiling is twice as quick; Python then compiles only what gets used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-tracers soak spark real-model frameworks fuzz clean
+.PHONY: demo test lint bench bench-tracers bench-proxy soak spark real-model frameworks fuzz clean
 
 demo: $(VENV)/.demo
 	@rm -f $(DEMO_LOG)
@@ -34,12 +34,19 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/host.py
 	$(BIN)/python benchmarks/read.py
 	$(BIN)/python benchmarks/tables.py
-	$(MAKE) bench-tracers
+	$(MAKE) bench-tracers bench-proxy
 
 # In an environment of their own, because they pin many packages and add plugins to pytest.
 bench-tracers:
 	$(MAKE) VENV=$(VENV)-tracers $(VENV)-tracers/.tracers
 	$(VENV)-tracers/bin/python benchmarks/tracers.py
+
+# Each peer pins its own versions. nginx comes from the system.
+bench-proxy: $(VENV)/.bench
+	$(PYTHON) -m venv $(VENV)-mitmproxy $(VENV)-litellm
+	$(VENV)-mitmproxy/bin/python -m pip install --quiet --disable-pip-version-check mitmproxy
+	$(VENV)-litellm/bin/python -m pip install --quiet --disable-pip-version-check 'litellm[proxy]'
+	$(BIN)/python benchmarks/proxy.py --peers $(VENV)-mitmproxy/bin $(VENV)-litellm/bin
 
 soak: $(VENV)/.demo
 	$(BIN)/python benchmarks/soak.py
@@ -57,7 +64,7 @@ fuzz:
 	checks/fuzz/run.sh
 
 clean:
-	rm -rf $(VENV) $(VENV)-tracers build logs
+	rm -rf $(VENV) $(VENV)-tracers $(VENV)-mitmproxy $(VENV)-litellm build logs
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sselog needs Python 3.11 or later: make PYTHON=python3.12 ...")'

@@ -7,7 +7,7 @@ source "$(dirname "$0")/../setup.sh"
 make_venv fuzz atheris
 limit=${1:-180}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(decoder dialects recording reader)
+((${#targets[@]})) || targets=(decoder dialects recording reader proxy)
 export FUZZ_STREAMS=${FUZZ_STREAMS:-$root/../shared/streams}
 
 status=0

@@ -48,8 +48,8 @@ class Recording:
         self._harmlessly(lambda exchange: exchange.end(how, cause))
         self._exchange = None
 
-    def fail(self, error: BaseException, status: int | None = None) -> None:
-        self._harmlessly(lambda exchange: exchange.fail(error, status))
+    def fail(self, error: BaseException) -> None:
+        self._harmlessly(lambda exchange: exchange.fail(error))
         self._exchange = None
 
     def _harmlessly(self, step: Callable[[Exchange], None]) -> None:
@@ -79,7 +79,7 @@ class SocketRecording:
         if sum(map(len, self._lanes.values())) < MAX_UNANSWERED:
             self._lanes.setdefault(lane, deque()).append(recording)
         else:
-            recording.end("left", f"not recorded: {MAX_UNANSWERED} requests await their answers")
+            recording.end("failed", f"not recorded: {MAX_UNANSWERED} requests await their answers")
 
     def received(self, message: bytes) -> None:
         kind, lane = _kind_and_lane(message)

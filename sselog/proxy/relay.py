@@ -1,8 +1,11 @@
 """Relays one HTTP request and its response. When the client leaves, its task is cancelled."""
 
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import aiohttp
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from sselog.protocol.http import RawRequest
@@ -10,12 +13,7 @@ from sselog.proxy.recording import Recording
 from sselog.proxy.routes import RefusedError, end_to_end
 from sselog.recording.stream import ending_of
 
-_UNREACHABLE = (
-    aiohttp.ClientConnectorError,
-    aiohttp.ConnectionTimeoutError,
-    aiohttp.ClientResponseError,  # it does not speak HTTP, or a proxy on the way has refused
-    aiohttp.InvalidURL,
-)
+_HUNG_UP = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError)
 
 
 class Relayed(web.StreamResponse):
@@ -47,32 +45,30 @@ def pass_on_failure(
     request: web.Request, error: BaseException, recording: Recording
 ) -> web.StreamResponse:
     """For an error that came in the place of a response."""
-    if isinstance(error, aiohttp.ClientError) and not isinstance(error, _UNREACHABLE):
-        recording.fail(error)  # the upstream has hung up, so the proxy does too
+    recording.fail(error)
+    if not isinstance(error, Exception):
+        raise error
+    if isinstance(error, _HUNG_UP) and not isinstance(error, aiohttp.ClientConnectorError):
         hang_up(request)
         return web.Response()
-    if not isinstance(error, Exception):
-        recording.fail(error)
-        raise error
-    recording.fail(error, 502)
-    raise RefusedError(502, f"cannot reach the upstream: {ending_of(error)[1]}")
+    raise RefusedError(502, f"no answer from the upstream: {ending_of(error)[1]}")
 
 
 async def pass_on_answer(
     request: web.Request, answer: aiohttp.ClientResponse, recording: Recording
 ) -> web.StreamResponse:
     recording.response(answer.status, answer.headers)
+    response = Relayed(answer)
     try:
-        response = Relayed(answer)
-        await response.prepare(request)
-        while chunk := await _read(answer.content):
-            recording.data(chunk)
-            await response.write(chunk)  # waits for a slow client, and so the upstream does
+        with _failing_when_closed(answer):
+            await response.prepare(request)
+            while chunk := await _read(answer.content):
+                recording.data(chunk)
+                await response.write(chunk)  # waits for a slow client, and so the upstream does
         recording.end("eof")
-    except aiohttp.ClientConnectionResetError:  # in writing to the client
-        pass
-    except (aiohttp.ClientError, HttpProcessingError) as error:
-        recording.fail(error)
+    except Exception as error:
+        if request.transport and not request.transport.is_closing():  # else the client has left
+            recording.fail(error)
         hang_up(request)
     finally:
         recording.end("left")
@@ -84,6 +80,23 @@ def hang_up(request: web.Request) -> None:
     """Sends what has been written, and nothing to say that the response is whole."""
     if request.transport:
         request.transport.close()
+
+
+@contextmanager
+def _failing_when_closed(answer: aiohttp.ClientResponse) -> Iterator[None]:
+    """At a malformed chunk, aiohttp closes the connection and leaves its reader waiting."""
+
+    def fail(closed: object) -> None:
+        if not (answer.content.is_eof() or answer.content.exception()):
+            answer.content.set_exception(aiohttp.ClientPayloadError("the body is malformed"))
+
+    protocol = answer.connection and answer.connection.protocol
+    closed = (protocol.closed if protocol is not None else None) or asyncio.Future()
+    closed.add_done_callback(fail)
+    try:
+        yield
+    finally:
+        closed.remove_done_callback(fail)
 
 
 async def _read(body: aiohttp.StreamReader) -> bytes:

@@ -9,7 +9,7 @@ import aiohttp
 from aiohttp import WSMsgType, web
 from yarl import URL
 
-from sselog.protocol.http import RawRequest
+from sselog.protocol.http import EVENT_STREAM, RawRequest
 from sselog.proxy.recording import Hooks, Recording, SocketRecording
 from sselog.proxy.relay import hang_up, pass_on_answer, pass_on_failure
 from sselog.proxy.routes import MAX_BODY, end_to_end
@@ -62,7 +62,9 @@ async def relay_websocket(
         except _DeclinedError:
             return await pass_on_answer(request, handshake.answer, Recording(hooks, sent))
         except BaseException as error:
-            return pass_on_failure(request, error, Recording(hooks, sent))
+            # A handshake asks for a stream, and so its failure is recorded.
+            asking = sent._replace(headers=[("accept", EVENT_STREAM), *sent.headers])
+            return pass_on_failure(request, error, Recording(hooks, asking))
         recording = SocketRecording(hooks, sent)
         try:
             chosen = [upstream.protocol] if upstream.protocol else []
