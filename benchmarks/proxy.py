@@ -21,9 +21,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import trials
-from proxy_load import Load, Provider
+from proxy_load import KEY, Load, Provider
 
-PACED = Load(streams=10, events=200, per_second=50, request_bytes=1000)
+PACED = Load(streams=5, events=150, per_second=50, request_bytes=1000)
 CROWD = Load(streams=500, events=20, per_second=4, request_bytes=50_000)
 FIRST = Load(streams=1, events=1, per_second=1000, request_bytes=100)
 PROGRAMS = {"nginx": "nginx", "mitmproxy": "mitmdump", "LiteLLM": "litellm"}
@@ -32,6 +32,7 @@ ENVIRONMENT = {
     "PATH": os.environ["PATH"],
     "PYTHONPATH": str(trials.THIS_CHECKOUT),
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_MASTER_KEY": KEY,
 }
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -149,6 +150,7 @@ async def main(options):
         async with Provider() as provider:
             for name, program in {"sselog": sys.executable, **programs}.items():
                 if name in options.rows and program:
+                    print(f"measuring {name}", file=sys.stderr)
                     arguments = (name, program, Path(folder, name), options.rounds)
                     results[name] = await measure(provider, *arguments)
                 elif name in options.rows:

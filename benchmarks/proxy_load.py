@@ -4,10 +4,13 @@ import asyncio
 import json
 import random
 import re
+import secrets
 import time
 from typing import NamedTuple
 
 import streams
+
+KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without one
 
 _SECONDS_FOR_A_LOAD = 45
 _STAMP = re.compile(rb"<(\d+)>")
@@ -64,6 +67,7 @@ class Provider:
         body = json.dumps({"model": "gpt-4o", "stream": True, "messages": messages})
         return (
             f"POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n"
+            f"Authorization: Bearer {KEY}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}"
         ).encode()
 
