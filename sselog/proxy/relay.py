@@ -13,6 +13,7 @@ from sselog.proxy.recording import Recording
 from sselog.proxy.routes import RefusedError, end_to_end
 from sselog.recording.stream import ending_of
 
+_LENGTHS = ("content-length", "transfer-encoding")
 _HUNG_UP = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError)
 
 
@@ -60,7 +61,7 @@ async def pass_on_answer(
     recording.response(answer.status, answer.headers)
     response = Relayed(answer)
     try:
-        with _failing_when_closed(answer):
+        with _noticing_cuts(answer):
             await response.prepare(request)
             while chunk := await _read(answer.content):
                 recording.data(chunk)
@@ -83,8 +84,12 @@ def hang_up(request: web.Request) -> None:
 
 
 @contextmanager
-def _failing_when_closed(answer: aiohttp.ClientResponse) -> Iterator[None]:
-    """At a malformed chunk, aiohttp closes the connection and leaves its reader waiting."""
+def _noticing_cuts(answer: aiohttp.ClientResponse) -> Iterator[None]:
+    """Raises for the two that aiohttp misses.
+
+    At a malformed chunk, it closes the connection and leaves the reader waiting. And it takes a
+    reset for the end of a body that has no length.
+    """
 
     def fail(closed: object) -> None:
         if not (answer.content.is_eof() or answer.content.exception()):
@@ -97,6 +102,8 @@ def _failing_when_closed(answer: aiohttp.ClientResponse) -> Iterator[None]:
         yield
     finally:
         closed.remove_done_callback(fail)
+    if closed.done() and not any(name in answer.headers for name in _LENGTHS):
+        closed.result()
 
 
 async def _read(body: aiohttp.StreamReader) -> bytes:

@@ -84,7 +84,8 @@ def refuse_web_pages(headers: Mapping[str, str]) -> None:
 
 def end_to_end(headers: Iterable[tuple[str, str]], *others: str) -> Headers:
     """Without the headers that describe one connection, and without `others`."""
-    pairs = [(str(name), value) for name, value in headers]
+    spellings: dict[str, str] = {}  # aiohttp drops a header that comes again in another case
+    pairs = [(spellings.setdefault(name.lower(), str(name)), value) for name, value in headers]
     listed = ",".join(value for name, value in pairs if name.lower() == "connection")
     dropped = _HOP_BY_HOP.union(others, map(str.strip, listed.lower().split(",")))
     return [(name, value) for name, value in pairs if name.lower() not in dropped]

@@ -52,6 +52,7 @@ class Upstreams:
         )
         # Below any tap in this process, which would record each call a second time.
         vars(session)["_request"] = inspect.unwrap(aiohttp.ClientSession._request).__get__(session)
+        session._retry_connection = False  # whether to try again is for the client to say
         return session
 
     async def close(self) -> None:

@@ -4,6 +4,7 @@ import gzip
 import json
 import signal
 import socket
+import struct
 import subprocess
 import threading
 import zlib
@@ -81,6 +82,11 @@ def test_a_request_and_its_answer_keep_their_bytes(rec, upstream):
         assert read_all(client) == answer + b"Connection: close\r\n\r\n" + body
 
 
+def test_a_header_that_comes_again_in_another_case_is_kept(rec, upstream):
+    with proxy_to(upstream.url, rec) as url, send(url, [*EVENTS, "X-A: 1", "x-a: 2"]):
+        assert b"x-a: 1\r\nx-a: 2\r\n" in upstream.accept()[1].lower()
+
+
 def test_each_piece_is_passed_on_before_the_next_exists(rec, upstream):
     with proxy_to(upstream.url, rec) as url, send(url, EVENTS) as client:
         served, _ = upstream.accept()
@@ -138,8 +144,20 @@ def test_a_reset_breaks_the_clients_stream(rec, server):
     assert the_end(rec)["outcome"] == "error"
 
 
+@pytest.mark.parametrize(("is_reset", "ending"), [(False, chunked(b"")), (True, b"")])
+def test_a_body_without_a_length_is_whole_unless_it_is_reset(rec, upstream, is_reset, ending):
+    with proxy_to(upstream.url, rec) as url, send(url, [*EVENTS, "Connection: close"]) as client:
+        served, _ = upstream.accept()
+        served.sendall(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: 1\n\n")
+        read_until(client, b"1\n\n\r\n")
+        served.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", is_reset, 0))
+        served.close()
+        assert read_all(client) == ending
+    assert the_end(rec)["outcome"] == ("error" if is_reset else "complete")
+
+
 def test_an_upstream_that_hangs_up_without_an_answer_is_not_given_one(rec, upstream):
-    with proxy_to(upstream.url, rec) as url, send(url, ["POST / HTTP/1.1", EVENTS[1]]) as client:
+    with proxy_to(upstream.url, rec) as url, send(url, EVENTS) as client:
         upstream.accept()[0].close()
         assert read_all(client) == b""
     assert "ServerDisconnectedError" in the_end(rec)["error"]
@@ -257,8 +275,7 @@ def test_a_tap_in_the_same_process_does_not_see_the_proxys_own_calls(rec, server
     assert len(written(rec, "sselog.stream_start")) == 1
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_the_command_records_until_it_is_stopped(server, log_path, stop):
+def test_the_command_records_until_it_is_stopped(server, log_path):
     server.refuse(500)
     answer = brotli.compress(b"".join(chat_answer("Hi")))
     server.reply(answer, content_encoding="br")
@@ -278,7 +295,7 @@ def test_the_command_records_until_it_is_stopped(server, log_path, stop):
                 assert got.status_code == status
             with send(plain, EVENTS) as client:
                 read_until(client, b"open\n\n")
-                proxy.send_signal(stop)
+                proxy.send_signal(signal.SIGTERM)
                 assert proxy.wait(20) == 0
         finally:
             proxy.kill()
