@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import trials
@@ -135,6 +136,28 @@ async def measure(provider, name, program, folder, rounds):
     )
 
 
+def time_a_launch(upstream, folder):
+    """The seconds until a program under `sselog run` starts, and until it has its first answer."""
+    script = 'date +%s.%N; curl -s "$OPENAI_BASE_URL/models" && date +%s.%N'
+    command = [
+        *SSELOG,
+        "run",
+        "--proxy",
+        "--upstream",
+        upstream,
+        "--log",
+        "log",
+        "sh",
+        "-c",
+        script,
+    ]
+    began = time.time()
+    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return [float(line) - began for line in done.stdout.split()]
+
+
 def check_log(path, loads):
     sent = sum(load.streams * load.events for load in loads)
     lines = path.read_bytes().splitlines()
@@ -155,6 +178,15 @@ async def main(options):
                     results[name] = await measure(provider, *arguments)
                 elif name in options.rows:
                     print(f"{name} was not found")
+            print_table(results)
+            launch = partial(asyncio.to_thread, time_a_launch, provider.url, folder)
+            starts, answers = zip(*[await launch() for _ in range(5)], strict=True)
+    trials.print_heading("sselog run --proxy")
+    trials.print_row("until the program starts (s)", trials.spread(starts))
+    trials.print_row("until its first answer (s)", trials.spread(answers))
+
+
+def print_table(results):
     labels = (
         "added to an event, median (ms)",
         "added at the 99th percentile (ms)",
