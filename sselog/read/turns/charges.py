@@ -29,6 +29,9 @@ TOKEN_UNITS = {
     "cache_write_tokens": "cache_write_tokens",
     "output_reasoning_tokens": "reasoning_tokens",
 }
+_LITELLMS_HOUR = [
+    "prompt_tokens_details", "cache_creation_token_details", "ephemeral_1h_input_tokens",
+]  # fmt: skip
 # Gateways mix these formats, and no field means two things in them, so all are looked for.
 _EXTRACTORS = {
     "anthropic": ("default",),
@@ -66,6 +69,7 @@ class Charge(NamedTuple):
     time: datetime
     usage: Usage | None
     billing: Billing = Billing()
+    agent: str | None = None  # the name of the sub-agent that made it
 
 
 class Work(NamedTuple):
@@ -81,6 +85,8 @@ def billed_amount(raw: Json) -> float | None:
     if (ticks := as_count(raw.get("cost_in_usd_ticks"))) is not None:
         return ticks / _TICKS_PER_DOLLAR
     if (cost := raw.get("cost")) is None:
+        return None
+    if as_text((as_object(cost) or raw).get("currency")).upper() not in ("", "USD"):
         return None
     if isinstance(cost, dict):
         return _dollars(cost.get("total_cost"))
@@ -99,6 +105,8 @@ def work_of(charge: Charge) -> list[Work]:
     """Empty if too little is known. Each of Anthropic's iterations has its own model and tier."""
     usage: Any = charge.usage
     if not usage or usage["input_tokens"] is None:
+        return []
+    if not any(usage.values()):  # a gateway's placeholder
         return []
     raw = charge.billing.raw_usage
     if "iterations" in raw and (iterations := as_objects(raw["iterations"])):
@@ -148,6 +156,8 @@ def with_details(work: Work) -> Counts:
             for steps, unit in paths[key]:
                 if count := _count_at(steps, value):
                     counts[unit] = counts.get(unit, 0) + count
+    if hour := _count_at(_LITELLMS_HOUR, work.raw_usage):
+        counts.setdefault("cache_write_1h_tokens", hour)
     if cited := counts.get("output_citation_tokens"):  # Perplexity's output leaves them out
         counts["output_tokens"] = counts.get("output_tokens", 0) + cited
     return counts
@@ -176,7 +186,8 @@ def detail_paths() -> dict[str, list[tuple[list[Any], str]]]:
         if extractor.api_flavor in _EXTRACTORS.get(provider.id, ())
         for mapping in extractor.mappings
     ]
-    # It has prices for these, but no paths: gateways' images, and Gemini's Interactions.
+    # It has prices for these, but no paths: file searches, gateways' images, and Interactions.
+    known.append((["server_tool_use", "file_search_requests"], "storage_searches"))
     known.append((["prompt_tokens_details", "image_tokens"], "input_image_tokens"))
     known.append((["completion_tokens_details", "image_tokens"], "output_image_tokens"))
     for kind in ("audio", "image", "video"):
