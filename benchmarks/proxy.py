@@ -124,7 +124,7 @@ async def measure(provider, name, program, folder, rounds):
             await provider.drive(port, CROWD)
             memory = f"{peak_megabytes(process):.0f}"
         except TimeoutError:
-            memory = "did not finish"
+            memory = "not done in time"
     if name == "sselog":
         check_log(folder / "log.jsonl", [FIRST, *[PACED] * rounds, CROWD])
     return (

@@ -12,7 +12,7 @@ import streams
 
 KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without one
 
-_SECONDS_FOR_A_LOAD = 45
+_SECONDS_FOR_A_LOAD = 40
 _STAMP = re.compile(rb"<(\d+)>")
 _ABOUT = {
     "id": f"chatcmpl-{'x' * 29}",

@@ -29,6 +29,7 @@ MAX_REQUESTS = 1000  # at once
 MAX_CONNECTIONS = 2000
 _GRACE_SECONDS = 0.1
 _STOP_SECONDS = 2
+_SILENCE = logging.NullHandler()
 
 
 @contextmanager
@@ -61,9 +62,6 @@ def serving(
     finally:
         loop.call_soon_threadsafe(stop.set)
         thread.join(_STOP_SECONDS)
-
-
-_SILENCE = logging.NullHandler()
 
 
 class _Proxy:

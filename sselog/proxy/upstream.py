@@ -32,11 +32,12 @@ class Upstreams:
 
     def __init__(self, urls: Iterable[str]) -> None:
         self._proxies = {_origin(url): _proxy_for(url) for url in urls}
+        self._trust = _trust()
         self._connector: aiohttp.TCPConnector | None = None
 
     def session(self, url: str, **options: Any) -> aiohttp.ClientSession:
         if self._connector is None:
-            self._connector = aiohttp.TCPConnector(limit=0, ssl=_trust())
+            self._connector = aiohttp.TCPConnector(limit=0, ssl=self._trust)
         # Not `trust_env`, which would also add the passwords of ~/.netrc.
         session = aiohttp.ClientSession(
             connector=self._connector,
@@ -79,12 +80,15 @@ def _proxy_for(url: str) -> str | None:
     return proxy
 
 
-def _trust() -> ssl.SSLContext:
+def _trust() -> ssl.SSLContext | bool:
+    paths = [path for name in _EXTRA_CERTIFICATES if (path := os.environ.get(name))]
     if sys.platform == "darwin":  # where OpenSSL does not see the system's certificates
         context: ssl.SSLContext = import_module("truststore").SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    else:
+    elif paths:
         context = ssl.create_default_context()
-    for path in filter(None, map(os.environ.get, _EXTRA_CERTIFICATES)):
+    else:
+        return True  # aiohttp has loaded the system's already, which is slow
+    for path in paths:
         with suppress(OSError):  # as in Node; a certificate that was needed fails by name later
             context.load_verify_locations(path)
     return context
