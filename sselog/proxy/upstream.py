@@ -32,7 +32,8 @@ class Upstreams:
 
     def __init__(self, urls: Iterable[str]) -> None:
         self._proxies = {_origin(url): _proxy_for(url) for url in urls}
-        self._trust = _trust()
+        hops = [*self._proxies, *filter(None, self._proxies.values())]
+        self._trust = _trust() if any(hop.lower().startswith("https") for hop in hops) else True
         self._connector: aiohttp.TCPConnector | None = None
 
     def session(self, url: str, **options: Any) -> aiohttp.ClientSession:
@@ -81,7 +82,7 @@ def _proxy_for(url: str) -> str | None:
 
 
 def _trust() -> ssl.SSLContext | bool:
-    paths = [path for name in _EXTRA_CERTIFICATES if (path := os.environ.get(name))]
+    paths = {path for name in _EXTRA_CERTIFICATES if (path := os.environ.get(name))}
     if sys.platform == "darwin":  # where OpenSSL does not see the system's certificates
         context: ssl.SSLContext = import_module("truststore").SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     elif paths:
