@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON
 
 import sselog
-from read.agent import recording
+from read.agent import recorded, recording, relay
 from read.logs import CONVERSATION, START, Script, as_codex, chunk, write
 from sselog import format as fmt
 from support import ROOT, SSELOG, records, shared, wait_until
@@ -238,8 +238,32 @@ def test_a_turn_joins_the_hosts_trace(rec, http, otel, is_sampled):
 @pytest.mark.parametrize("name", ["codex", "plain", "redacted", "rotated", "text-free", "shared"])
 def test_older_logs_give_the_same_spans_each_time_with_their_turns_tokens(otel, name):
     log = shared("logs/codex-style.jsonl") if name == "shared" else RELEASED / name
-    spans, turns = otel(log, "--content"), sselog.turns(log)
+    spans = otel(log, "--content")
     assert facts(spans) == facts(otel(log, "--content"))
+    assert_each_trace_has_its_turns_tokens(spans, sselog.turns(log))
+
+
+def test_an_answer_that_is_also_served_or_handed_over_counts_once(tmp_path, rec, http, otel):
+    with rec.session("s") as session:
+        session.user_message("Hi")
+        response = send(http, *Chat().say("Hi").ask())
+        list(session.stream([response.content]))
+    spans = otel(rec)
+    assert tree(spans) == ["invoke_agent", "  chat gpt-4o 10 1"]
+    log = write(tmp_path / "relayed.jsonl", recorded(relay))
+    assert_each_trace_has_its_turns_tokens(otel(log), sselog.turns(log))
+
+
+def test_the_filters_choose_turns(otel):
+    call, root = otel(CONVERSATION, "--outcome truncated")
+    assert (call.error, root.error, root.about["session.id"]) == (
+        "truncated",
+        "truncated",
+        "chat-57",
+    )
+
+
+def assert_each_trace_has_its_turns_tokens(spans, turns):
     assert len({span.id for span in spans}) == len(spans) > len(turns)
     sums = {span.trace: [0, 0] for span in spans}
     for span in spans:
