@@ -14,9 +14,9 @@ from typer.core import TyperGroup
 from sselog.errors import SselogError
 
 _PANELS = {
-    "Record": ("run", "record", "replay"),
+    "Record": ("run", "proxy", "record", "replay"),
     "Read": ("tail", "turns", "show", "request", "report"),
-    "Analyse": ("sql", "export"),
+    "Analyse": ("sql", "export", "otel"),
     "Check and maintain": ("verify", "status", "receipts", "prune", "shapes"),
 }
 

@@ -246,7 +246,7 @@ def _filter_labels(filters: Filters) -> list[str]:
         if value is not None and name not in ("events", "turn"):
             given.append((name, utc_text(value) if name in ("since", "until") else value))
     labels = [f"--{name} {value}" for name, value in given]
-    return list(map(_printable, labels + ([str(filters.turn)] if filters.turn else [])))
+    return list(map(_printable, labels + [str(filters.turn)] * bool(filters.turn)))
 
 
 def _printable(text: str) -> str:
