@@ -1,18 +1,27 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import time
 
+import httpx2
 import pytest
 
 import sselog
-from read.agent import finished, recording
+from read.agent import SSE, URL, finished, recording
 from read.logs import chunk, conversation, run, run_json, write_sample_log
 from sselog import format as fmt
 from sselog.cli.render.live import LiveView
 from sselog.cli.render.terminal import Screen, width_of
 from support import SSELOG
+from support.servers import sse
+
+
+@pytest.fixture
+def agent(log_path):
+    with recording(log_path) as found:
+        yield found
 
 
 def texts(output):
@@ -117,3 +126,71 @@ def test_it_reads_only_the_ends_of_a_huge_log(log_path):
 def test_an_ascii_output_loses_no_text(log_path):
     output = run("tail", "--log", conversation().save(log_path), env={"PYTHONIOENCODING": "ascii"})
     assert "| A header is missing: caf\\xe9.h" in output.stdout
+
+
+def shown_by_tail(log, capsys, *, live=False):
+    """Live, records come one by one, but a prompt comes with its request's start."""
+    view, batch = LiveView(Screen(), every_event=False), []
+    if live:
+        view.show([])
+    for record in sselog.read(log):
+        batch.append(record)
+        if live and record.event != fmt.USER_MESSAGE:
+            view.show(batch)
+            batch = []
+    view.show(batch)
+    view.close()
+    return capsys.readouterr().out
+
+
+def tapped_client(recorder):
+    def provider(request):
+        if json.loads(request.content)["stream"]:
+            said = sse(finished("Lima.") | {"id": "chatcmpl-1"})
+            return httpx2.Response(200, headers=SSE, content=iter([said]))
+        choice = {"index": 0, "message": {"content": "maps"}, "finish_reason": "stop"}
+        return httpx2.Response(200, json={"object": "chat.completion", "choices": [choice]})
+
+    recorder.tap(client := httpx2.Client(transport=httpx2.MockTransport(provider)))
+
+    def ask(text, stream=True):
+        body = {"model": "m", "stream": stream, "messages": [{"role": "user", "content": text}]}
+        lines = client.post(URL, json=body).text.splitlines()
+        yield from (json.loads(line[5:]) for line in lines if line.startswith("data:"))
+
+    return ask
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_generator_under_a_tap_shows_its_answer_once_below_its_prompt(agent, capsys, live):
+    ask = tapped_client(agent.recorder)
+    for question in ("Capital?", "Largest city?"):
+        list(agent.recorder.stream(ask(question)))
+    shown = texts(shown_by_tail(agent.log, capsys, live=live))
+    said = [text for text in shown if text.startswith((">", "Lima"))]
+    assert said == ["> Capital?", "Lima.", "> Largest city?", "Lima."]
+    assert "= the same answer as in turn 2" in shown
+
+
+@pytest.mark.parametrize(
+    ("live", "form"), [(False, "side call: {}"), (True, "> {} (from the request)")]
+)
+def test_a_side_calls_prompt_does_not_pass_for_a_persons(agent, capsys, live, form):
+    ask, question = tapped_client(agent.recorder), "What is the capital of Peru?"
+    list(ask(routing := f"Route this: {question}", stream=False))
+    list(ask(question))
+    shown = texts(shown_by_tail(agent.log, capsys, live=live))
+    assert [text for text in shown if "Peru" in text] == [form.format(routing), f"> {question}"]
+
+
+def test_only_failures_are_red_and_no_lane_has_an_outcomes_colour(log_path, capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    output = shown_by_tail(conversation().save(log_path), capsys)
+    painted = re.findall(r"\x1b\[([\d;]+)m([^\x1b]+)", output)
+    reddish = [text for codes, text in painted if re.fullmatch(r"(\d;)?[39][15]", codes)]
+    assert [text.split(":")[0] for text in reddish] == ["✗ error", "✗ truncated"]
+    lanes = [codes.removeprefix("38;5;") for codes, text in painted if text.endswith("│")]
+    cube = [(int(code) - 16) for code in lanes]  # 36 * red + 6 * green + blue
+    assert len(set(cube)) > 1
+    assert all(0 <= at < 216 and at % 6 > at // 36 and at % 6 >= at // 6 % 6 for at in cube)

@@ -55,9 +55,8 @@ def assert_agrees(turns, expected):
     assert [{key: turn.get(key) for key in FIGURES} for turn in turns] == [
         {key: getattr(each.turn, name) for key, name in FIGURES.items()} for each in expected
     ]
-    assert [[step["text"] for step in turn["steps"]] for turn in turns] == [
-        [step.call.arguments_raw if step.call else step.text for step in each.steps]
-        for each in expected
+    assert [[step.get("name") or step["text"] for step in turn["steps"]] for turn in turns] == [
+        [step.call.name if step.call else step.text for step in each.steps] for each in expected
     ]
 
 

@@ -1,11 +1,18 @@
-"""The page in real Chromium. Every test also fails on a request, an error or a policy violation."""
+"""The page in a real browser. Every test also fails on a request, an error or a policy violation.
 
+The browser is Chromium, or Firefox with REPORT_BROWSER=firefox.
+"""
+
+import json
+import os
 import runpy
+import shutil
+from datetime import UTC, datetime
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from read.agent import amend, finished
+from read.agent import amend, finished, recorded
 from read.logs import chunk, conversation, write
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
@@ -15,6 +22,7 @@ from sselog.read.report.page import render
 from support import ROOT, program, shared
 
 PICTURE = runpy.run_path(str(ROOT / "docs" / "images" / "make_report_picture.py"))
+IN_FIREFOX = os.environ.get("REPORT_BROWSER") == "firefox"
 ROWS = "#turns tbody tr"
 PROMPTS = f"{ROWS} button"
 HOSTILE = (
@@ -23,12 +31,24 @@ HOSTILE = (
 )
 
 
+def launch(playwright):
+    if not IN_FIREFOX:
+        flags = PICTURE["QUIET_FLAGS"]
+        return playwright.chromium.launch(executable_path=program("chromium"), args=flags)
+    return playwright.firefox.launch(
+        channel="moz-firefox",  # the system's own, and not Playwright's build
+        executable_path=shutil.which("firefox-esr") or program("firefox"),
+        firefox_user_prefs={"network.dns.disabled": True},
+    )
+
+
 @pytest.fixture(scope="module")
 def tab():
-    chromium = program("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=PICTURE["QUIET_FLAGS"])
-        yield browser.new_page(timezone_id="UTC")
+        browser = launch(playwright)
+        page = browser.new_page(timezone_id="Europe/Berlin")
+        page.set_default_timeout(10_000)
+        yield page
         browser.close()
 
 
@@ -42,18 +62,18 @@ def show(tab, tmp_path, complaints):
     """Opens the report of some records or a log."""
     page, requests = tmp_path / "report.html", []
     listeners = {
-        "request": lambda request: requests.append(request.url),
+        "request": lambda request: requests.append(request.url.partition("#")[0]),
         "console": lambda message: complaints.append(message.text),
         "pageerror": lambda error: complaints.append(str(error)),
     }
     for event, listener in listeners.items():
         tab.on(event, listener)
 
-    def open_report(log, width=1280, **limits):
+    def open_report(log, width=1280, at="", **limits):
         with Logs(write(tmp_path / "log.jsonl", log) if isinstance(log, list) else log) as logs:
             write_page(page, render(gather(logs, Filters(), Limits(**limits))))
         tab.set_viewport_size({"width": width, "height": 800})
-        tab.goto(page.as_uri())
+        tab.goto(page.as_uri() + at)
         return tab
 
     yield open_report
@@ -67,6 +87,34 @@ def texts(page, selector):
     return page.locator(selector).all_text_contents()
 
 
+def open_all(page, selector):
+    while (
+        closed := page.locator(f"details:is({selector}, {selector} *):not([open]) > summary")
+    ).count():
+        closed.first.click()
+
+
+def search(page, words):
+    page.fill("#search", words)
+    page.keyboard.press("Enter")
+    return texts(page, PROMPTS)
+
+
+def lefts(page, selector, *words):
+    """How far from the left each word is drawn."""
+    return page.locator(selector).evaluate(
+        """(root, words) => words.map((word) => {
+            const [walker, range] = [document.createTreeWalker(root, 4), new Range()];
+            while (!walker.nextNode().data.includes(word));
+            const at = walker.currentNode.data.indexOf(word);
+            range.setStart(walker.currentNode, at);
+            range.setEnd(walker.currentNode, at + word.length);
+            return range.getBoundingClientRect().left;
+        })""",
+        words,
+    )
+
+
 def test_totals_charts_timeline_and_list_tell_the_log(show):
     page = show(conversation().records)
     assert texts(page, "#totals strong") == ["3", "1", "100 ms", "3.5K", "143", "$0.0102"]
@@ -76,8 +124,8 @@ def test_totals_charts_timeline_and_list_tell_the_log(show):
     assert texts(page, "#left-out li") == ["The cost leaves out 1 call with no usage reported."]
     assert texts(page, "#totals .quiet")[-1] == "without 1 call (no usage)"
     page.locator("#tokens .plot").press("ArrowRight")
-    assert texts(page, "#tokens .readout") == ["09:00:00: 2,200 in, 140 out"]
-    page.locator("th.by-first button").click()
+    assert texts(page, "#tokens .readout") == ["10:00:00: 2,200 in, 140 out"]
+    page.locator("#turns th.by-first button").click()
     assert texts(page, PROMPTS)[0] == "Fix it"
 
 
@@ -105,23 +153,28 @@ def test_only_the_main_agent_gives_the_answer(show, agent):
     session.answer("A greeting", ask="Write a title", tokens=None)
     page = show(agent.timed())
     page.locator(".turn").click()
-    assert texts(page, "dialog .step:not(.aside) .said") == ["Hi", "Hello"]
-    assert texts(page, "dialog .aside h3")[1:] == ["Replyin the sub-agent checker", "Side call"]
+    assert texts(page, ".steps > .step .said") == ["Hi", "Hello"]
+    assert texts(page, ".branch summary b") == ["Sub-agent checker", "Side call"]
+    assert texts(page, ".branch .said") == ["Is it polite?", "Polite", "A greeting"]
     assert texts(page, "dialog .facts dd")[-1] == "$0.0070 without 1 call (no usage)"
 
 
 def test_a_click_opens_the_transcript(show):
     page = show(conversation().records)
     page.locator(".turn", has_text="Why does").click()
-    assert texts(page, "dialog :is(.said, pre)") == [
+    assert texts(page, "dialog :is(.said, pre, .fields > *)") == [
         "Why does the build fail?",
         "I should run it.",
-        '{"command":"make"}',
+        "command",
+        "make",
         "foo.h: not found",
         "A header is missing: café.h",
     ]
     page.keyboard.press("ArrowRight")
-    assert texts(page, ".is-failure .said") == ["error: HTTP 529: overloaded"]
+    assert texts(page, ".is-failure :is(.said, pre)") == [
+        "The call failed.",
+        "HTTP 529: overloaded",
+    ]
     page.locator("#close").click()
     page.locator(ROWS).first.click()
     assert texts(page, "dialog .is-text .said") == ["Autumn moon"]
@@ -151,7 +204,7 @@ def test_the_keyboard_reaches_a_transcript_and_comes_back(show):
 
 
 def test_logged_text_stays_text_and_fits_a_phone(show, agent):
-    session = agent.session(HOSTILE)
+    session = agent.session(HOSTILE, tags={HOSTILE: HOSTILE})
     session.prompt(HOSTILE)
     call = chunk(call=("c1", HOSTILE, HOSTILE))
     session.answer("\x1b[2J\u202e" + "w" * 500, call)
@@ -166,7 +219,18 @@ def test_logged_text_stays_text_and_fits_a_phone(show, agent):
         HOSTILE,
         f"{HOSTILE}: {HOSTILE}",
     ]
+    open_all(page, ".requests")
     assert page.locator("#transcript-body").evaluate("node => node.scrollWidth") <= 360
+    assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
+    page.locator("dialog .tag").click()
+    page.select_option("#group", index=1)
+    page.fill("#search", "</script>")
+    page.keyboard.press("Enter")
+    page.reload()
+    assert texts(page, "#chosen bdi") == [HOSTILE, HOSTILE]
+    assert texts(page, "#groups td.by-name") == [HOSTILE]
+    assert "<" not in page.url
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
     assert page.title() == "log.jsonl · sselog report"
 
@@ -178,7 +242,7 @@ def test_the_policy_refuses_markup_and_styles_that_are_not_the_pages_own(show, c
         try { document.body.innerHTML = "<b>markup</b>"; } catch (error) { return error.name; }
     }""")
     assert (refused, page.locator("#totals").is_visible()) == ("TypeError", True)
-    assert any("Content Security Policy" in each for each in complaints)
+    assert IN_FIREFOX or any("Content Security Policy" in each for each in complaints)
     complaints.clear()
 
 
@@ -215,7 +279,8 @@ def test_what_is_left_out_is_said_at_the_top_and_in_its_place(show):
     assert shortened.startswith("Shortened 1 long transcript,")
     page.locator(ROWS).first.click()
     assert texts(page, ".is-prompt .said") == ["Write 5 characters left outku"]
-    page.keyboard.press("ArrowRight")
+    page.keyboard.press("Escape")
+    page.locator(ROWS).last.click()
     assert texts(page, "dialog .gap")[0].startswith("The transcript is left out")
 
 
@@ -230,7 +295,283 @@ def test_ten_thousand_turns_are_all_there_and_few_are_drawn(show, agent):
     assert page.locator("body *").count() < 5000
     page.locator("#turns").get_by_label("Next page").click()
     assert texts(page, PROMPTS)[0] == "question 9949."
+    assert page.url.endswith("#page=2")
     page.locator(".more").first.click()
     assert page.locator(".lane").first.locator(".turn").count() == 108
     page.fill("#search", '"reply 17."')
     expect(page.locator(PROMPTS)).to_have_text(["question 17."])
+
+
+def work_in_a_shop(agent):
+    """Five turns of three users. Ann's first has sub-agents, and her second misses the cache."""
+
+    def said(role, content):
+        return {"role": role, "content": content}
+
+    ann = agent.session("ann-1", tags={"user": "ann", "plan": "pro"})
+    bob = agent.session("bob-1", tags={"user": "bob", "plan": "pro"})
+    history = [said("system", "It is 09:14."), said("user", "Plan a trip")]
+    ann.prompt("Plan a trip")
+    ann.answer("Lima", messages=history)
+    with agent.recorder.agent("hotels"):
+        ann.answer("Asking around", ask="Find a hotel")
+        with agent.recorder.agent("reviews"):
+            ann.answer("Four stars", ask="Read the reviews")
+    bob.prompt("Write the file")
+    cut = chunk(call=("c1", "write", '{"path":"a.py","text":"one\\ntw'), finish="length")
+    whole = chunk(call=("c1", "write", json.dumps({"text": 'say("é")\nend', "n": "5", "k": [1]})))
+    bob.answer(cut, ask="Write the file", tokens=None)
+    agent.pause(600_000)
+    ann.prompt("Book it")
+    cached = finished("Booked")
+    cached["usage"]["prompt_tokens_details"] = {"cached_tokens": 800}
+    later = [said("system", "It is 09:24."), history[1], said("assistant", "Lima")]
+    ann.answer(cached, messages=[*later, said("user", "Book it")], tokens=None)
+    agent.pause(20_000)
+    ann.log("turn.note")
+    bob.prompt("Try again, it's commit 7a429fe")
+    bob.answer(whole, ask="Try again", tokens=(4_000_000_000, 100))
+    agent.pause(600_000)
+    bob.prompt("Once more")
+    bob.answer(ask="Once more", status=429)
+    guest = agent.session("guest")
+    guest.prompt("שלום עולם!")
+    code = chunk(call=("c2", "find", "{}"))
+    guest.answer("הנה `f(x);` הקוד:\n```\nשם = [12];\n```\nprint(y);", code, ask="שלום עולם!")
+    guest.log("turn.exec.end", call_id="c2", stdout='{"q":"מילה","7":89}')
+    guest.answer("Half an ans", ask="שלום עולם!", tokens=None)
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return recorded(work_in_a_shop)
+
+
+def test_tags_filter_and_group(show, shop):
+    page = show(shop)
+    page.select_option("#group", "user")
+    assert texts(page, "#groups td:is(.by-name, .by-turns, .by-failed, .by-cached)") == [
+        *("bob", "3", "2", "–"),
+        *("ann", "2", "0", "20%"),
+        *("(none)", "1", "1", "–"),
+    ]
+    page.select_option("#tag", label="pro (5)")
+    page.locator("#groups tbody tr", has_text="ann").click()
+    assert texts(page, PROMPTS) == ["Book it", "Plan a trip"]
+    assert page.url.endswith("#by=user&tag%3Aplan=pro&tag%3Auser=ann")
+    page.locator("#chosen .tag", has_text="ann").click()
+    assert texts(page, "#matches") == ["5 of 6 turns"]
+    assert search(page, "user=ann") == ["Book it", "Plan a trip"]
+
+
+def test_sub_agents_are_a_tree_with_their_own_figures(show, shop):
+    page = show(shop)
+    page.locator(ROWS, has_text="Plan a trip").click()
+    assert texts(page, ".steps > .branch > .step .said") == ["Find a hotel", "Asking around"]
+    assert texts(page, ".branch .branch summary > *") == [
+        "Sub-agent reviews",
+        "gpt-4o · 200 ms · 1,000 in · 100 out · $0.0035",
+    ]
+    page.locator(".branch summary").first.click()
+    expect(page.locator("dialog").get_by_text("Four stars")).to_be_hidden()
+
+
+def test_a_call_shows_its_request_its_difference_and_its_cache_share(show, shop):
+    page = show(shop, at="#tag:user=ann")
+    assert texts(page, "#totals .quiet")[3] == "2,000 a turn, 20% cached"
+    assert texts(page, "#turns td.by-cached") == ["80%", "–"]
+    page.locator(ROWS).first.click()
+    open_all(page, ".requests")
+    assert texts(page, ".call > summary span") == [
+        "gpt-4o",
+        "1,000 in, 80% cached",
+        "prefix changed",
+    ]
+    first = next(record["stream"] for record in shop if record["stream"])
+    [verdict] = texts(page, ".verdict")
+    assert verdict.startswith(f"Compared with {first}, sent 10 min")
+    assert verdict.endswith("It ends at .messages[0].content, character 9, which was changed.")
+    assert texts(page, ".changes li:first-child :is(del, ins)") == ["It is 09:14.", "It is 09:24."]
+    assert texts(page, ".call dd") == [
+        *("gpt-4o", "true", "system", "It is 09:24.", "user", "Plan a trip"),
+        *("assistant", "Lima", "user", "Book it"),
+    ]
+
+
+def test_a_turn_a_search_and_a_sort_outlast_a_reload_and_back_undoes_each(show, shop):
+    def state():
+        menu = page.locator("#outcome option:checked").text_content()
+        opened = texts(page, "dialog[open] .is-prompt .said")
+        return page.input_value("#search"), menu, texts(page, PROMPTS), opened
+
+    def type_slowly():
+        for words in ("b", "bob"):
+            page.fill("#search", words)
+            page.wait_for_function("(end) => location.hash.startsWith(end)", arg=f"#q={words}")
+
+    page = show(shop)
+    states = []
+    for act in (
+        lambda: page.select_option("#outcome", "incomplete"),
+        type_slowly,
+        lambda: page.locator("#turns th.by-prompt button").dblclick(),
+        lambda: page.locator(ROWS).first.click(),
+    ):
+        states.append(state())
+        act()
+    expected = ("bob", "Not complete (3)", ["Write the file", "Once more"], ["Write the file"])
+    assert state() == expected
+    page.reload()
+    assert state() == expected
+    for before in (states[3], None, *states[2::-1]):  # the double click sorted twice
+        page.evaluate("new Promise((done) => { onpopstate = () => done(); history.back(); })")
+        assert before in (None, state())
+
+
+def test_the_outcome_menu_agrees_with_the_figures_after_leaving_and_coming_back(show, shop):
+    page = show(shop)
+    page.select_option("#outcome", "incomplete")
+    page.goto("about:blank")
+    page.go_back()
+    assert (page.input_value("#outcome"), texts(page, "#totals strong")[0]) == ("incomplete", "3")
+
+
+def test_an_address_that_fits_nothing_shows_the_page_and_says_so(show, shop):
+    page = show(shop, at="#turn=gone&sort=__proto__&page=9&outcome=x&by=constructor&%zz")
+    assert page.locator(ROWS).count() == 6
+    assert texts(page, "#left-out li")[-1].startswith("The address names a turn that")
+
+
+@pytest.mark.parametrize("width", [340, 1000])
+def test_a_narrow_page_keeps_every_column_and_sorts_by_it(show, shop, width):
+    page = show(shop, width=width)
+    page.select_option("#turns .sort select", label="Took")
+    assert texts(page, PROMPTS)[0] == "Book it"
+    assert (
+        page.locator(ROWS).first.locator("td:visible").count()
+        == page.locator("#turns th").count() - 1
+    )
+    page.select_option("#turns .sort select", label="Cost")
+    assert texts(page, PROMPTS)[0].startswith("Try again")
+    expect(page.locator("#turns td.by-spent").first).to_be_visible()
+    page.locator("#turns .sort button").click()
+    assert texts(page, PROMPTS)[0] == "Book it"
+    lines = """(node) => {
+        const range = new Range();
+        range.selectNodeContents(node);
+        return range.getClientRects().length;
+    }"""
+    cost = page.locator("#totals strong").last
+    assert (cost.text_content(), cost.evaluate(lines)) == ("$10,000.02", 1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_failures_are_in_words_and_arguments_have_no_escapes(show, shop):
+    page = show(shop)
+    page.locator(ROWS, has_text="Write the file").click()
+    assert texts(page, ".is-failure .said")[0].startswith("The answer was cut off at a limit")
+    assert texts(page, ".is-tool_call .warning") == ["cut off: its arguments are not whole"]
+    assert texts(page, ".fields > *") == ["path", "a.py", "text", "one\ntw"]
+    page.keyboard.press("ArrowRight")
+    assert texts(page, ".is-tool_call .warning") == []
+    assert texts(page, ".fields > *") == ["text", 'say("é")\nend', "n", '"5"', "k", "[1]"]
+    page.keyboard.press("Escape")
+    page.locator(ROWS, has_text="guest").click()
+    assert texts(page, ".is-failure .said") == ["The stream broke off before the answer's end."]
+
+
+def test_the_banner_and_the_total_never_count_unpriced_calls_differently(show, shop):
+    page = show(shop)
+    assert texts(page, "#left-out li") == ["The cost leaves out 2 calls with no usage reported."]
+    assert texts(page, "#totals .quiet")[-1] == "without 2 calls (no usage)"
+    search(page, "bob")
+    assert texts(page, "#left-out li") == []
+    assert texts(page, "#totals .quiet")[-1] == "without 1 call (no usage)"
+
+
+@pytest.mark.parametrize(
+    ("start", "hours", "day"),
+    [
+        (datetime(2026, 3, 5, 11, tzinfo=UTC), 26 * 24 + 11.5, "2026-04-01"),  # at 00:30
+        (datetime(2026, 10, 5, 10, tzinfo=UTC), 26 * 24 + 12.5, "2026-10-31"),  # at 23:30
+    ],
+)
+def test_daily_bars_keep_their_day_after_a_clock_change(show, agent, start, hours, day):
+    session = agent.session("s")
+    for tokens in (1, 2):
+        session.prompt("go")
+        session.answer("ok", tokens=(tokens, 0))
+        agent.pause(hours * 3_600_000)
+    page = show(agent.timed(start))
+    page.locator("#tokens .column").last.hover()
+    assert texts(page, "#tokens .readout") == [f"{day}: 2 in, 0 out"]
+    assert page.locator("#tokens .column").count() == (28 if start.month == 3 else 27)
+
+
+def test_hidden_turns_are_not_drawn_as_idle_time(show, shop):
+    page = show(shop, at="#q=bob")
+    assert texts(page, ".pause") == ["+10 min", "+10 min"]
+    page.select_option("#outcome", "incomplete")
+    assert texts(page, ".pause") == ["1 turn hidden"]
+
+
+def test_search_takes_numbers_quotes_and_ids_as_people_mean_them(show, shop):
+    page = show(shop)
+    booking = next(each for each in shop if "Book it" in each["line"])
+    digest = booking["metadata"]["user_msg_hash"]
+    assert search(page, "429") == ["Once more"]
+    assert search(page, digest[20:28]) == []
+    assert search(page, "“it book”") == []
+    for words in ("“book it”", '"book it', "‘book it’", digest[:6], booking["flow_id"]):
+        assert search(page, words) == ["Book it"], words
+    assert search(page, "it’s 7a429") == ["Try again, it's commit 7a429fe"]
+
+
+def test_right_to_left_text_runs_its_way_and_leaves_code_alone(show, shop):
+    def runs_rightwards(selector, *words):
+        found = lefts(page, selector, *words)
+        return found == sorted(found)
+
+    page = show(shop, at="#q=guest")
+    assert runs_rightwards(PROMPTS, "!", "עולם", "שלום")
+    assert runs_rightwards(".turn .clip", "!", "עולם", "שלום")
+    page.locator(ROWS).click()
+    answer = ".is-text .said >> nth=0"
+    assert runs_rightwards(answer, "הקוד", "f(x", ";", "הנה")
+    assert runs_rightwards(answer, "שם", "=", "12")
+    assert runs_rightwards(answer, "print", "y);", "הקוד")
+    assert runs_rightwards(".is-tool_call pre >> nth=-1", "q", "מילה", "7", "89")
+
+
+def test_next_turn_follows_the_conversation_whatever_the_table_shows(show, shop):
+    page = show(shop, at="#outcome=incomplete&sort=-prompt")
+    page.locator(ROWS, has_text="Write the file").click()
+    expect(page.locator("#previous")).to_have_attribute("aria-disabled", "true")
+    page.locator("#next").click()
+    assert texts(page, ".is-prompt .said")[0].startswith("Try again")
+
+
+def test_a_double_click_leaves_the_panel_open_and_a_click_beside_it_closes_it(show, shop):
+    page = show(shop)
+    page.locator("td.by-time").first.dblclick()
+    expect(page.locator("dialog")).to_be_visible()
+    page.mouse.click(5, 5)
+    expect(page.locator("dialog")).to_be_hidden()
+
+
+@pytest.mark.parametrize(("width", "sorter"), [(1280, "th.by-took"), (360, ".sort")])
+def test_the_pager_and_the_headings_stay_in_view(show, agent, width, sorter):
+    session = agent.session("s")
+    for number in range(110):
+        session.prompt(f"question {number}")
+    page = show(agent.timed(), width=width)
+    page.locator(ROWS).last.scroll_into_view_if_needed()
+    is_on_top = """(node) => {
+        const { x, y, width, height } = node.getBoundingClientRect();
+        return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }"""
+    forward = page.locator("#turns").get_by_label("Next page")
+    assert forward.evaluate(is_on_top)
+    assert page.locator(f"#turns {sorter}").evaluate(is_on_top)
+    forward.click()
+    assert page.locator(PROMPTS).first.evaluate(is_on_top)

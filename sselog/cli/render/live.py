@@ -7,6 +7,7 @@ from itertools import islice
 
 from sselog import format as fmt
 from sselog.cli.render import figures
+from sselog.cli.render.lookahead import Echoes, Placed, provisional_prompts
 from sselog.cli.render.terminal import Screen
 from sselog.cli.render.tracks import Track, Tracks
 from sselog.cli.render.transcripts import BY_PROVIDER, RAIL
@@ -29,7 +30,6 @@ from sselog.read.turns.transcript import choice_step, note_on, reason_of
 _BATCH = 5000
 _REMEMBERED = 5000
 _UNREAD = "The content was not read: unknown dialect."
-_REPEAT = "= the same answer as above"
 _STYLES = {"text": "", "reasoning": "dim italic", "refusal": "yellow"}
 
 
@@ -80,17 +80,20 @@ class LiveView:
         self._locator, self._content = Locator(), Content()
         self._turns: Recent[TurnKey, _Turn] = Recent(_REMEMBERED)
         self._served: Recent[str, bool] = Recent(_REMEMBERED)
+        self._echoes = Echoes(_REMEMBERED)
+        self._provisional: dict[str | None, bool] = {}
         self._totals: Recent[tuple[str, str], RunningTotal] = Recent(_REMEMBERED)
 
     def show(self, records: Iterable[Record]) -> None:
         """The first call brings the past, where no text is worth waiting with."""
-        placed = ((record, self._locator.locate(record)) for record in records)
+        placed = map(self._placed, records)
         previous = None
         while batch := list(islice(placed, _BATCH)):
-            for record, location in self._untangled(batch):
+            self._provisional = provisional_prompts(batch)
+            for record, location, added in self._untangled(batch):
                 if not self._is_live and location[0] != previous:
                     self._tracks.finish()
-                self._show(record, location)
+                self._show(record, location, added)
                 previous = location[0]
             self._tracks.catch_up()
         self._tracks.catch_up()
@@ -102,11 +105,17 @@ class LiveView:
                 self._show_calls(turn, voice)
         self._tracks.finish()
 
-    def _untangled(self, batch: list[tuple[Record, Location]]) -> list[tuple[Record, Location]]:
+    def _placed(self, record: Record) -> Placed:
+        location = self._locator.locate(record)
+        added = self._content.added_by(record, location)
+        self._echoes.add(record, location, added)
+        return record, location, added
+
+    def _untangled(self, batch: list[Placed]) -> list[Placed]:
         """Each turn's records together, and among them each received stream's."""
         first: dict[object, int] = {}
         order = []
-        for at, (record, (turn, stream)) in enumerate(batch):
+        for at, (record, (turn, stream), _) in enumerate(batch):
             if stream and record.event == fmt.STREAM_START:
                 self._served[stream] = record.payload.get("direction") == "served"
             gathered = stream and not self._served.get(stream) and record.event != fmt.USER_MESSAGE
@@ -114,9 +123,8 @@ class LiveView:
             order.append((first.setdefault(turn, at), within, at))
         return [batch[at] for _, _, at in sorted(order)]
 
-    def _show(self, record: Record, location: Location) -> None:
+    def _show(self, record: Record, location: Location, added: Addition) -> None:
         key, stream = location
-        added = self._content.added_by(record, location)
         if not (self._every_event or added.pieces) and self._is_silent(record, added):
             return
         turn = self._turn(key, record)
@@ -126,11 +134,20 @@ class LiveView:
             if (tag := (record.user_msg_hash or "")[:6]) and tag != turn.tag:
                 turn.tag, track.tag, turn.streams = tag, tag, 0  # a call came ahead of it
             turn.shown.add((">", message))
-            self._tracks.add_line(track, record.time, f"> {message}", "bold", whole=True)
+            is_replaced = self._provisional.get(record.user_msg_hash)
+            if is_replaced:
+                self._tracks.add_line(
+                    track, record.time, f"side call: {message}", "dim", whole=False
+                )
+            else:  # while following, it is too early to tell whose it is
+                doubt = " (from the request)" * (self._is_live and is_replaced is not None)
+                self._tracks.add_line(track, record.time, f"> {message}{doubt}", "bold", whole=True)
             return
         voice = self._voice(turn, stream, record)
         if voice.is_repeat is None and voice.draft and added.response_id:
-            voice.is_repeat = _is_repeat(turn, voice.draft, added.response_id)
+            voice.is_repeat = stream in self._echoes.turn_of or _is_repeat(
+                turn, voice.draft, added.response_id
+            )
         if voice.is_repeat and added.pieces:
             return
         if added.replaces:
@@ -210,7 +227,7 @@ class LiveView:
     def _show_tool(self, turn: _Turn, voice: _Voice, mark: str, id: str | None, text: str) -> None:
         if id is None or (mark, id) not in turn.shown:
             turn.shown.add((mark, id or ""))
-            style = "magenta" if mark == "→" else "dim"
+            style = "cyan" if mark == "→" else "dim"
             self._tracks.add_line(voice.track, voice.time, f"{mark} {text}", style, whole=False)
 
     def _show_start(self, turn: _Turn, voice: _Voice, record: Record, key: TurnKey) -> None:
@@ -252,7 +269,9 @@ class LiveView:
         draft.add(record, key)
         row, usage = draft.row, draft.row.usage
         if voice.is_repeat:
-            self._tracks.add_line(voice.track, record.time, _REPEAT, "dim", whole=False)
+            other = self._echoes.turn_of.get(draft.row.id or "")
+            text = f"= the same answer as {f'in turn {other.turn_id}' if other else 'above'}"
+            self._tracks.add_line(voice.track, record.time, text, "dim", whole=False)
             return
         costs = figures.cost_figures(row._cost) if voice.agent or draft.declared == SIDE else []
         if agent := voice.agent:

@@ -16,7 +16,8 @@ from sselog.cli.render.terminal import Screen, fit, one_line, safe, width_of
 
 _TAG_WIDTH = 8
 _MARGIN = len("00:00:00 ") + _TAG_WIDTH + len(" │ ")
-_COLOURS = ("cyan", "green", "yellow", "blue", "magenta")
+# Blues and violets. Red, yellow and green tell outcomes, and many themes draw magenta as red.
+_COLOURS = ("color(32)", "color(37)", "color(67)", "color(99)", "color(104)")
 _PATIENCE, _PATIENCE_FOR_A_WORD = 2.0, 0.2
 _LAST_WORD = re.compile(r"[ \t]*\S{0,40}\r?\Z")
 

@@ -106,7 +106,8 @@ function treeView(steps, query) {
 }
 
 function turnView(turn, query, { pieces, narrowTo }) {
-  const failedCalls = turn.failedCalls && counted(turn.failedCalls, "failed call");
+  // One failed call is told by the outcome, unless that is complete.
+  const failedCalls = turn.failedCalls > (turn.outcome === "complete" ? 0 : 1) && counted(turn.failedCalls, "failed call");
   const facts = make(
     "dl.facts",
     fact("Outcome", outcomeBadge(turn.outcome), failedCalls && make("span.quiet", ` ${failedCalls}`)),
@@ -165,8 +166,11 @@ function transcriptPanel(go, context) {
   find("#next").onclick = () => walk(1);
   find("#close").onclick = close;
   dialog.oncancel = close;
-  dialog.onmousedown = ({ target }) => target === dialog && close();
-  dialog.onkeydown = (event) => /Left|Right/.test(event.key) && arrowStep(event) && walk(arrowStep(event));
+  dialog.onclose = () => dialog.open || close();
+  dialog.addEventListener("mousedown", ({ target }) => target === dialog && close());
+  dialog.addEventListener("keydown", (event) => {
+    if (/Left|Right/.test(event.key) && arrowStep(event)) walk(arrowStep(event));
+  });
   // The second half of a double click on a turn lands on the panel, and means nothing there.
   function ignoreSecondClick(event) {
     if (!(isJustOpened &&= event.detail > 1)) return;
