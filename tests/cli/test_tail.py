@@ -177,7 +177,7 @@ def test_a_generator_under_a_tap_shows_its_answer_once_below_its_prompt(agent, c
 )
 def test_a_side_calls_prompt_does_not_pass_for_a_persons(agent, capsys, live, form):
     ask, question = tapped_client(agent.recorder), "What is the capital of Peru?"
-    list(ask(routing := f"Route this: {question}", stream=False))
+    list(ask(routing := f"Say which tool fits this question: {question}", stream=False))
     list(ask(question))
     shown = texts(shown_by_tail(agent.log, capsys, live=live))
     assert [text for text in shown if "Peru" in text] == [form.format(routing), f"> {question}"]

@@ -256,7 +256,7 @@ def test_memory_does_not_grow_with_the_text_of_the_turns(agent):
         log = agent.log
         tracemalloc.start()
         try:
-            report(log, {"all_transcripts_bytes": 10**5})
+            report(log, {"all_transcripts_bytes": 10**5, "requests": 10})
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -135,7 +135,8 @@ class Requests:
 
     def _piece(self, value: Any) -> tuple[bytes, Any]:
         if (piece := self._texts.get(id(value))) is None:
-            piece = self._texts[id(value)] = orjson.dumps(value), value
+            # A copy, because orjson's bytes keep the kilobytes of their buffer.
+            piece = self._texts[id(value)] = bytes(memoryview(orjson.dumps(value))), value
         return piece
 
     def _shown(self, call: _Call, new: dict[tuple[bytes, int], Any]) -> Json:
