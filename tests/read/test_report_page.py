@@ -1,6 +1,7 @@
 """The page in a real browser. Every test also fails on a request, an error or a policy violation.
 
-The browser is Chromium, or Firefox with REPORT_BROWSER=firefox.
+The browser is Chromium, or Firefox with REPORT_BROWSER=firefox. Firefox 153 works with Playwright
+1.58, and lacks a command that 1.66 sends.
 """
 
 import json
@@ -79,7 +80,8 @@ def show(tab, tmp_path, complaints):
     yield open_report
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    opened = {page.as_uri()} if page.exists() else set()  # a test may skip before it opens one
+    # A test may skip before it opens a page, and Firefox reports no request for a file.
+    opened = {page.as_uri()} if page.exists() and not IN_FIREFOX else set()
     assert (set(requests), complaints) == (opened, [])
 
 
@@ -88,10 +90,10 @@ def texts(page, selector):
 
 
 def open_all(page, selector):
-    while (
-        closed := page.locator(f"details:is({selector}, {selector} *):not([open]) > summary")
-    ).count():
-        closed.first.click()
+    page.locator(selector).evaluate("""(root) => {
+        root.firstChild.click();
+        for (let closed; (closed = root.querySelector(":not([open]) > summary")); ) closed.click();
+    }""")
 
 
 def search(page, words):
@@ -246,6 +248,7 @@ def test_the_policy_refuses_markup_and_styles_that_are_not_the_pages_own(show, c
     complaints.clear()
 
 
+@pytest.mark.skipif(IN_FIREFOX, reason="Playwright cannot set its colour scheme")
 def test_the_theme_follows_the_system_until_it_is_switched(show):
     def is_dark():
         colour = page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
@@ -432,7 +435,8 @@ def test_the_outcome_menu_agrees_with_the_figures_after_leaving_and_coming_back(
     page = show(shop)
     page.select_option("#outcome", "incomplete")
     page.goto("about:blank")
-    page.go_back()
+    page.evaluate("setTimeout(() => history.back())")  # a page that is restored does not load
+    expect(page.locator("#matches")).to_have_text("3 of 6 turns")
     assert (page.input_value("#outcome"), texts(page, "#totals strong")[0]) == ("incomplete", "3")
 
 

@@ -1,5 +1,6 @@
 // The panel with one turn: its figures, its streams and tools, and what was said.
 
+const DOUBLE_CLICK_MS = 700; // where the browser does not count the clicks
 const STEP_TITLES = {
   prompt: "Prompt",
   reasoning: "Reasoning",
@@ -154,7 +155,7 @@ function turnView(turn, query, { pieces, narrowTo }) {
 /** Gives a function that shows a turn, or none. The arrows walk through the turn's session. */
 function transcriptPanel(go, context) {
   const [dialog, body] = [find("#transcript"), find("#transcript-body")];
-  let [turn, isJustOpened] = [null, false];
+  let [turn, opening, isSecondClick] = [null, null, false];
 
   function walk(by) {
     const next = turn.session[turn.place + by];
@@ -173,22 +174,27 @@ function transcriptPanel(go, context) {
   });
   // The second half of a double click on a turn lands on the panel, and means nothing there.
   function ignoreSecondClick(event) {
-    if (!(isJustOpened &&= event.detail > 1)) return;
+    if (event.type === "mousedown") {
+      const isInPlace = opening && Math.hypot(event.x - opening.x, event.y - opening.y) < 8;
+      isSecondClick = isInPlace && (event.detail > 1 || event.timeStamp - opening.timeStamp < DOUBLE_CLICK_MS);
+      opening = dialog.open ? null : event;
+    }
+    if (!(dialog.open && isSecondClick && event.detail)) return;
     event.preventDefault();
-    event.stopImmediatePropagation();
+    event.stopPropagation();
   }
-  for (const type of ["mousedown", "click"]) dialog.addEventListener(type, ignoreSecondClick, true);
+  for (const type of ["mousedown", "click"]) addEventListener(type, ignoreSecondClick, true);
 
   return (wanted, query) => {
     if (!(turn = wanted)) return dialog.close();
     const when = make("span.quiet", make("bdi", shortSid(turn.sid)), ` · ${secondOf(turn.time)}`);
     fill(find("#transcript-title"), `Turn ${turn.turn} `, when);
-    const hadFocus = body.contains(document.activeElement);
+    const takesFocus = !dialog.open || body.contains(document.activeElement);
     fill(body, turnView(turn, query, context));
     find("#previous").ariaDisabled = turn.place === 0;
     find("#next").ariaDisabled = turn === turn.session.at(-1);
-    if ((isJustOpened = !dialog.open)) dialog.showModal();
-    if (isJustOpened || hadFocus) body.focus();
+    if (!dialog.open) dialog.showModal();
+    if (takesFocus) body.focus();
     body.scrollTop = 0;
     body.querySelector("mark")?.scrollIntoView({ block: "nearest" });
   };
