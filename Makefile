@@ -6,7 +6,7 @@ DEMO_LOG := logs/sse_lines.jsonl
 # Installing without compiling is twice as quick; Python then compiles only what gets used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-tracers soak spark real-model frameworks fuzz clean
+.PHONY: demo test lint bench bench-tracers soak spark real-model frameworks agents fuzz clean
 
 demo: $(VENV)/.demo
 	@rm -f $(DEMO_LOG)
@@ -52,6 +52,9 @@ real-model:
 
 frameworks:
 	checks/frameworks/run.sh
+
+agents:
+	checks/agents/run.sh
 
 fuzz:
 	checks/fuzz/run.sh

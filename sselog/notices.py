@@ -5,13 +5,34 @@ They go straight to stderr: `warnings` can be set to raise, and `logging` may le
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sselog.interrupts import reraise_interrupt
 
 _REPEAT_AFTER = 60.0
+_MOST_HELD = 100
+
+_held: dict[str, None] | None = None
+
+
+@contextmanager
+def held() -> Iterator[None]:
+    """While another program has the screen. Each notice is said once, afterwards."""
+    global _held
+    _held = messages = {}
+    try:
+        yield
+    finally:
+        _held = None
+        for message in list(messages):
+            say(message)
 
 
 def say(message: str) -> None:
+    if (waiting := _held) is not None:
+        waiting[message if len(waiting) < _MOST_HELD else "further notices were left out"] = None
+        return
     try:
         sys.stderr.write(f"sselog: {message}\n")
         sys.stderr.flush()

@@ -1,12 +1,21 @@
 import os
 import re
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from sselog.errors import SselogError
+
+if TYPE_CHECKING:
+    from sselog.proxy.launch import Ran
+
+_OTHER_LANGUAGES = frozenset({
+    "bun", "bunx", "cargo", "curl", "deno", "dotnet", "go", "java", "node", "npm", "npx", "php",
+    "pnpm", "ruby", "tsx", "yarn",
+})  # fmt: skip
 
 
 def command(
@@ -14,13 +23,79 @@ def command(
         list[str], typer.Argument(metavar="COMMAND...", help="The program and its arguments.")
     ],
     log: Annotated[Path | None, typer.Option(metavar="PATH", help="The log to append to.")] = None,
+    proxy: Annotated[
+        bool, typer.Option("--proxy", help="Record any language, through the base-URL variables.")
+    ] = False,
+    upstream: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[PROVIDER=]URL", help="Where the proxy sends calls, if not where they went."
+        ),
+    ] = None,
 ) -> None:
-    """Run a Python program and record its model calls, unchanged: sselog run python agent.py"""
+    """Run a program and record its model calls: python agent.py, claude, codex, gemini, opencode"""
+    from sselog.proxy.agents import agent_run_by
+
+    if program[0].endswith(".py") and not (os.sep in program[0] and os.access(program[0], os.X_OK)):
+        program = [sys.executable, *program]
+    if proxy or agent_run_by(program[0]):
+        _run_proxied(program, upstream or [], log)
+    if upstream:
+        raise SselogError("--upstream needs --proxy")
+    _run_python(program, log)
+
+
+def _run_proxied(program: list[str], upstreams: list[str], log: Path | None) -> NoReturn:
+    from sselog.notices import say
+    from sselog.proxy import launch, launch_child
+
+    began = datetime.now(UTC).replace(microsecond=0)
+    ran = launch.run(program, upstreams, log)
+    try:
+        say(_summary(ran, Path(program[0]).name, began, is_default_log=log is None))
+    except SselogError as error:  # the program's status matters more
+        say(str(error))
+    launch_child.end_as(ran.status)
+
+
+def _summary(ran: "Ran", name: str, began: datetime, *, is_default_log: bool) -> str:
+    import shlex
+
+    from sselog.cli.render import figures
+    from sselog.read.files.scan import Logs
+    from sselog.read.filters import Filters
+    from sselog.read.turns.cost import sum_of
+    from sselog.read.turns.model import cost_in
+    from sselog.read.turns.select import select_turns
+
+    if not ran.requests:
+        why = f"nothing was recorded, because {name} sent no request through the proxy"
+        return f"{why}; {ran.obstacle}" if ran.obstacle else why
+    if not ran.log.is_file():  # a pipe cannot be read again
+        return f"recorded in {ran.log}"
+    with Logs(ran.log) as logs:
+        turns = select_turns(logs, Filters(since=began, pid=os.getpid()))
+    if not turns:
+        return (
+            f"nothing was recorded: the log has no model call of {name}'s {ran.requests} requests"
+        )
+    count, cost = sum(turn.prompt is not None for turn in turns), sum_of([*map(cost_in, turns)])
+    price = "cost unknown" if cost.dollars is None else figures.dollars(cost.dollars)
+    if cost.unpriced:
+        price = f"{price} ({cost.reason})" if cost.dollars is None else f"at least {price}"
+    sids = {turn.sid for turn in turns}
+    look = ["show", *sids] if len(sids) == 1 else ["turns", "--pid", str(os.getpid())]
+    look += [] if is_default_log else ["--log", str(ran.log)]
+    return f"{count} turn{'s' * (count != 1)}, {price}. To look: sselog {shlex.join(look)}"
+
+
+def _run_python(program: list[str], log: Path | None) -> None:
     import signal
     import site
     import subprocess
 
     import sselog
+    from sselog.notices import say
     from sselog.recorder import Recorder
 
     _refuse_isolated_python(program)
@@ -35,8 +110,8 @@ def command(
         "SSELOG_PATH": str(path),
         "_SSELOG_HOME": os.pathsep.join(home),
     }
-    if program[0].endswith(".py") and not (os.sep in program[0] and os.access(program[0], os.X_OK)):
-        program = [sys.executable, *program]
+    if _is_another_language(program[0]):
+        say(f"this records only Python; for {Path(program[0]).name} itself, use sselog run --proxy")
     try:
         if sys.platform == "win32":  # its exec returns at once
             signal.signal(signal.SIGINT, lambda *_: None)
@@ -46,6 +121,18 @@ def command(
         os.execvpe(program[0], program, environment)
     except OSError as error:
         raise SselogError(f"cannot run {program[0]}: {error.strerror}") from None
+
+
+def _is_another_language(program: str) -> bool:
+    """By its name or its `#!` line. Of a shell, make or uv it cannot be told."""
+    import shutil
+
+    words, path = [Path(program).stem], shutil.which(program)
+    if path and os.access(path, os.R_OK):
+        with open(path, "rb") as file:
+            if (line := file.readline(256)).startswith(b"#!"):
+                words += [Path(word).name for word in os.fsdecode(line).split()]
+    return not _OTHER_LANGUAGES.isdisjoint(words)
 
 
 def _refuse_isolated_python(program: list[str]) -> None:

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -91,3 +92,12 @@ def test_another_environment_keeps_its_sitecustomize_and_borrows_sselog(tmp_path
 def test_what_cannot_be_recorded_is_refused(program, cause):
     done = sselog_cli("run", *program, text=True)
     assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+def test_another_language_is_told_of_the_proxy(tmp_path):
+    (tmp_path / "node").symlink_to(shutil.which("true"))
+    (tmp_path / "agent").write_text(f"#!{tmp_path}/node\n")
+    (tmp_path / "agent").chmod(0o700)
+    done = sselog_cli("run", "./agent", text=True)
+    notice = "sselog: this records only Python; for agent itself, use sselog run --proxy\n"
+    assert (done.returncode, done.stderr) == (0, notice)

@@ -21,7 +21,7 @@ class _Recording:
 
     def begin(self, library: Any) -> None:
         """At the first library. From there on, the tap sees to the others."""
-        if self._has_begun:
+        if self._has_begun or "sselog.proxy.listener" in sys.modules:  # a proxy records by itself
             return
         self._has_begun = True
         version, _, folders = os.environ.get("_SSELOG_HOME", "").partition(os.pathsep)

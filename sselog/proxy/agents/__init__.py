@@ -1,0 +1,46 @@
+"""What is known of each coding agent: how to redirect it, and what its requests mean."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from sselog.protocol.http import RawRequest, Request
+from sselog.protocol.told import Told
+from sselog.proxy.agents import claude, codex, gemini, opencode
+from sselog.proxy.launch_plan import Plan
+
+if TYPE_CHECKING:
+    from sselog.recorder import Recorder
+    from sselog.taps.exchange import Exchange
+
+
+class CodingAgent(Protocol):
+    def redirect(self, plan: Plan) -> None: ...
+
+    def session_of(self, sent: RawRequest) -> str | None:
+        """On the proxy's thread. None if the request is not this agent's, "" if it names none."""
+
+    def tell(self, sent: RawRequest, request: Request) -> Told:
+        """In the drain."""
+
+
+_AGENTS: dict[str, CodingAgent] = {
+    "claude": claude, "codex": codex, "gemini": gemini, "opencode": opencode,
+}  # fmt: skip
+_SESSION_ID = re.compile(r"\w[\w.:-]{0,127}", re.ASCII)
+
+
+def agent_run_by(program: str) -> CodingAgent | None:
+    return _AGENTS.get(re.sub(r"\.(?:exe|cmd)$", "", Path(program).name))
+
+
+def open_exchange(recorder: "Recorder", default_sid: str, sent: RawRequest) -> "Exchange":
+    """For any proxied request. An agent is known by its headers, however it was started."""
+    from sselog.taps.exchange import Exchange
+
+    sessions = ((agent, agent.session_of(sent)) for agent in _AGENTS.values())
+    agent, sid = next((each for each in sessions if each[1] is not None), (None, None))
+    teller = partial(agent.tell, sent) if agent else lambda request: None
+    with recorder.session(sid if sid and _SESSION_ID.fullmatch(sid) else default_sid):
+        return Exchange(recorder._pipeline, lambda: sent, teller=teller)

@@ -1,0 +1,109 @@
+"""Claude Code."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from sselog.errors import SettingError
+from sselog.protocol.dialects.base import Json, as_object
+from sselog.protocol.http import RawRequest, Request
+from sselog.protocol.requests import messages_of
+from sselog.protocol.told import SubAgent, Told
+from sselog.proxy.agents.texts import attachment_in, folder_in, typed_in, unanswered
+from sselog.proxy.launch_plan import ANTHROPIC, Plan, last_at, parse_settings, settings_in
+
+_BASE_URL = "ANTHROPIC_BASE_URL"
+_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+_NETWORK = re.compile(r"(?:https?|no)_proxy|NODE_EXTRA_CA_CERTS", re.IGNORECASE)
+_INJECTED = (
+    "<system-reminder>", "<local-command-", "<task-notification>", "<bash-", "<ide_",
+    "<user-prompt-submit-hook>", "[Request interrupted by user", "[Image: ", "Stop hook feedback:",
+    "This session is being continued from a previous conversation",
+)  # fmt: skip
+_COMMAND = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
+_FOLDER = re.compile(r"^ - Primary working directory: (.{1,4096})$", re.MULTILINE)
+
+
+def redirect(plan: Plan) -> None:
+    """Its settings beat the variables, and `--settings` beats both."""
+    home = Path(plan.environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    flags = plan.values_of("--settings")
+    given = _given_settings(flags[max(flags)]) if flags else {}
+    layers = [{"env": plan.environment}, settings_in(home / "settings.json")]
+    for file in (Path(".claude/settings.json"), Path(".claude/settings.local.json")):
+        if Path.cwd() == Path.home() or _is_trusted(plan):
+            layers.append(settings_in(file))
+        elif last_at([settings_in(file)], "env", _BASE_URL):
+            plan.refuse_unless_chosen("anthropic", file, _BASE_URL)
+    variables = {
+        k: str(v) for each in (*layers, given) for k, v in as_object(each.get("env")).items()
+    }
+    if clouds := [name for name in _CLOUDS if variables.get(name, "0") not in ("", "0", "false")]:
+        plan.obstacle = f"{clouds[0]} is set, and such calls are not redirected"
+    # The proxy now makes the connections that these were meant for.
+    os.environ |= {name: value for name, value in variables.items() if _NETWORK.fullmatch(name)}
+    own = plan.bypassing_proxies() | {
+        _BASE_URL: plan.route("anthropic", variables.get(_BASE_URL) or ANTHROPIC),
+        "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
+    }
+    plan.environment |= own
+    file = plan.scratch / "settings.json"
+    file.write_text(json.dumps(given | {"env": as_object(given.get("env")) | own}))
+    if flags:
+        plan.command[max(flags)] = plan.command[max(flags)].removesuffix(flags[max(flags)]) + str(
+            file
+        )
+    else:
+        plan.command[1:1] = ["--settings", str(file)]
+
+
+def session_of(sent: RawRequest) -> str | None:
+    return sent.header("x-claude-code-session-id")
+
+
+def tell(sent: RawRequest, request: Request) -> Told:
+    def header(name: str) -> str | None:
+        return sent.header(f"x-claude-code-{name}")
+
+    body, messages, agent = as_object(request.body), messages_of(request.body), header("agent-id")
+    kind = header("request-class")  # only with the hint headers
+    is_side = kind in ("auxiliary", "compaction") if kind else not body.get("tools")
+    system = [{"content": body.get("system")}, *(m for m in messages if m.get("role") == "system")]
+    return Told(
+        prompt=_prompt_in(unanswered(messages)),
+        turn=header("prompt-id"),
+        agent=SubAgent(agent, header("agent-type"), header("parent-agent-id")) if agent else None,
+        is_side=is_side or body.get("max_tokens") == 1,
+        folder=folder_in(system, _FOLDER),
+    )
+
+
+def _prompt_in(message: Json) -> str | None:
+    texts = typed_in(message, _INJECTED)
+    # A command that asks the model is followed by its expansion; a local one, by its output.
+    every = typed_in(message, ())
+    for text in every[-2:-1] if texts and every[-1] is texts[-1] else ():
+        if text.startswith("<command-"):
+            return " ".join(_COMMAND.findall(text)).strip()
+    words = [text for text in texts if not text.startswith("<command-")]
+    return words[-1] if words else attachment_in(message)
+
+
+def _given_settings(value: str) -> Json:
+    if not value.lstrip().startswith("{"):
+        if not Path(value).exists():
+            raise SettingError(f"the file of --settings does not exist: {value}")
+        return settings_in(Path(value))
+    try:
+        return parse_settings(value)
+    except ValueError as error:
+        raise SettingError(f"bad --settings: {error}") from None
+
+
+def _is_trusted(plan: Plan) -> bool:
+    state = Path(plan.environment.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
+    folder = Path.cwd().as_posix()
+    return Path(".claude").is_dir() and bool(
+        last_at([settings_in(state)], "projects", folder, "hasTrustDialogAccepted")
+    )

@@ -1,0 +1,108 @@
+"""Codex."""
+
+import re
+import tomllib
+from pathlib import Path
+
+from sselog.format import parse_json
+from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
+from sselog.protocol.http import RawRequest, Request
+from sselog.protocol.requests import messages_of, new_messages
+from sselog.protocol.told import SubAgent, Told
+from sselog.proxy.agents.texts import attachment_in, folder_in, typed_in
+from sselog.proxy.launch_plan import OPENAI, Plan, last_at, settings_in
+
+CHATGPT = "https://chatgpt.com/backend-api/codex"
+
+_METADATA = "x-codex-turn-metadata"
+_INJECTED = (
+    "<environment_context>", "# AGENTS.md instructions", "<user_instructions>", "<turn_aborted>",
+    "<user_shell_command>", "<subagent_notification>", "<skill>", "<image", "</image>",
+)  # fmt: skip
+_FOLDER = re.compile(r"\A<environment_context>.{0,200}?<cwd>([^\n]{1,4096})</cwd>", re.DOTALL)
+
+
+def redirect(plan: Plan) -> None:
+    """It reads no variable for this, and `-c` beats its files."""
+    home = Path(plan.environment.get("CODEX_HOME") or Path.home() / ".codex")
+    flags = plan.values_of("-c", "--config")
+    files = [settings_in(Path("/etc/codex/config.toml"))]
+    if "--ignore-user-config" not in plan.command:
+        files.append(settings_in(home / "config.toml"))
+    given = [*map(_override, flags.values())]
+    profiles = [last_at(files + given, "profile"), *plan.values_of("-p", "--profile").values()]
+    if profile := as_text(profiles[-1]):
+        files += [last_at(files, "profiles", profile), settings_in(home / f"{profile}.config.toml")]
+    layers = files + given
+    provider = as_text(last_at(layers, "model_provider")) or "openai"
+    if provider == "openai":
+        key, url = "openai_base_url", last_at(layers, "openai_base_url") or _own_url(plan, home)
+    else:
+        key = f"model_providers.{provider}.base_url"
+        url = last_at(layers, "model_providers", provider, "base_url")
+    if not url or "--oss" in plan.command:
+        plan.obstacle = "its settings give no base_url for the provider that it uses"
+        return
+    # Beside the user's own, since those after a subcommand replace those before it.
+    at = max(flags, default=0) + 1
+    plan.command[at:at] = ["-c", f'{key}="{plan.route(provider, str(url), "/v1")}"']
+
+
+def session_of(sent: RawRequest) -> str | None:
+    is_codex = any(name.lower().startswith("x-codex-") for name, _ in sent.headers)
+    return (sent.header("session-id") or "") if is_codex else None
+
+
+def tell(sent: RawRequest, request: Request) -> Told:
+    body, messages = as_object(request.body), messages_of(request.body)
+    # On a WebSocket, the headers are those of its first request.
+    text = as_text(as_object(body.get("client_metadata")).get(_METADATA)) or sent.header(_METADATA)
+    facts = as_object(parse_json(text or "{}"))
+    thread, parent = as_text(facts.get("thread_id")), as_text(facts.get("parent_thread_id"))
+    name = as_text(facts.get("agent_name")).removeprefix("/root").rpartition("/")[2]
+    is_nested = parent != sent.header("session-id")
+    agent = SubAgent(
+        thread, name or sent.header("x-openai-subagent"), parent if is_nested else None
+    )
+    is_side = facts.get("request_kind", "turn") != "turn" or body.get("generate") is False
+    return Told(
+        prompt=_prompt_in(new_messages(messages), is_task=bool(parent)),
+        turn=as_text(facts.get("root_turn_id") or facts.get("turn_id")) or None,
+        agent=agent if parent else None,
+        is_side=is_side or request.path.endswith("/compact"),
+        is_ahead=as_object(facts.get("compaction")).get("phase") == "pre_turn",
+        folder=folder_in(messages, _FOLDER),
+    )
+
+
+def _prompt_in(items: list[Json], *, is_task: bool) -> str | None:
+    for item in reversed(items):
+        if is_task and item.get("type") == "agent_message":
+            last = as_object((as_objects(item.get("content")) or [None])[-1])
+            return as_text(last.get("encrypted_content", last.get("text"))) or None
+        marks = as_object(item.get("internal_chat_message_metadata_passthrough"))
+        origins = as_objects(marks.get("content_item_metadata"))
+        is_own = origins and all(last_at([o], "provenance", "type") != "user" for o in origins)
+        if item.get("role") == "user" and not is_own:
+            prompt = "\n".join(typed_in(item, _INJECTED)) or attachment_in(item)
+            if prompt:
+                return prompt
+    return None
+
+
+def _own_url(plan: Plan, home: Path) -> str:
+    """With no key in sight, it is signed in to ChatGPT, or is about to be."""
+    login = settings_in(home / "auth.json")
+    has_key = login.get("OPENAI_API_KEY") and login.get("auth_mode", "apikey") == "apikey"
+    return OPENAI if has_key or plan.environment.get("CODEX_API_KEY") else CHATGPT
+
+
+def _override(option: str) -> Json:
+    """A value that is no TOML is text."""
+    key, _, value = option.partition("=")
+    for line in (option, f"{key}='''{value.strip()}'''"):
+        try:
+            return tomllib.loads(line)
+        except ValueError:
+            continue
+    return {}

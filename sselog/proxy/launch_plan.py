@@ -1,0 +1,99 @@
+"""How a program is to be started, so that its calls come through the proxy."""
+
+import json
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from sselog.errors import SettingError
+from sselog.protocol.dialects.base import Json, as_object
+from sselog.proxy.routes import base_url
+
+ANTHROPIC = "https://api.anthropic.com"
+OPENAI = "https://api.openai.com/v1"
+GEMINI = "https://generativelanguage.googleapis.com"
+
+_STRING = r'("(?:[^"\\]|\\.)*+")'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])", re.DOTALL)
+
+
+class Plan:
+    """An agent's `redirect` changes it. `upstreams` are the user's own, by path prefix."""
+
+    def __init__(
+        self, command: list[str], address: str, upstreams: dict[str, str], scratch: Path
+    ) -> None:
+        self.command, self.environment = list(command), dict(os.environ)
+        self.address, self.upstreams, self.scratch = address, upstreams, scratch
+        self.routes: dict[str, str] = {}
+        self.obstacle = ""  # why calls may pass the proxy by
+
+    def chosen(self, provider: str) -> str | None:
+        return self.upstreams.get(f"/{provider}") or self.upstreams.get("")
+
+    def route(self, provider: str, configured: str, version: str = "") -> str:
+        """Returns the base URL to use in the place of `configured`.
+
+        `version` is the path that this client expects in a base URL, for a chosen one with none.
+        """
+        if (chosen := self.chosen(provider)) and not urlsplit(chosen).path:
+            chosen += version
+        self.routes[f"/{provider}"] = base_url(chosen or configured)
+        return f"{self.address}/{provider}"
+
+    def bypassing_proxies(self) -> dict[str, str]:
+        """The variables that keep a firewall's proxy from being asked for our loopback port."""
+        given = {name.lower(): value for name, value in os.environ.items() if value}
+        if given.keys().isdisjoint(("all_proxy", "http_proxy", "https_proxy")):
+            return {}
+        hosts = given.get("no_proxy", "")
+        hosts = hosts if hosts == "*" else f"{hosts},127.0.0.1".lstrip(",")
+        return {"NO_PROXY": hosts, "no_proxy": hosts}
+
+    def values_of(self, *flags: str) -> dict[int, str]:
+        """What the command gives for an option, by the place of the argument that holds it."""
+        found = {}
+        for at, argument in enumerate(self.command):
+            flag, equals, value = argument.partition("=")
+            if argument == "--":
+                break
+            if argument in flags and self.command[at + 1 :]:
+                found[at + 1] = self.command[at + 1]
+            elif equals and flag in flags:
+                found[at] = value
+        return found
+
+    def refuse_unless_chosen(self, provider: str, file: Path, variable: str) -> None:
+        """The agent would ask before it sends a key where a project's files say."""
+        if not self.chosen(provider):
+            raise SettingError(
+                f"{file} sets {variable}, and a project's files could send your key anywhere. "
+                f"If you trust that URL, give it as --upstream {provider}=URL"
+            )
+
+
+def settings_in(file: Path) -> Json:
+    """Of TOML, or JSON with comments. To pass over a damaged one could lose the user's gateway."""
+    try:
+        text = file.read_text("utf-8-sig")
+        return tomllib.loads(text) if file.suffix == ".toml" else parse_settings(text)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise SettingError(f"cannot tell which gateway {file} sets: {error}") from None
+
+
+def parse_settings(text: str) -> Json:
+    return as_object(json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)).strip() or "{}"))
+
+
+def last_at(layers: list[Json], *keys: str) -> Any:
+    """The value at this path in the last of the settings that has one."""
+    values: list[Any] = layers
+    for key in keys:
+        values = [as_object(each).get(key) for each in values]
+    return next(filter(None, reversed(values)), None)
