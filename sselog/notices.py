@@ -20,7 +20,8 @@ _held: dict[str, None] | None = None
 def held() -> Iterator[None]:
     """While another program has the screen. Each notice is said once, afterwards."""
     global _held
-    _held = messages = {}
+    messages: dict[str, None] = {}
+    _held = messages
     try:
         yield
     finally:

@@ -39,7 +39,7 @@ def check(name: str, npm: Path, folder: Path) -> list[str]:
                 return [f"it ended with {done.returncode}: {done.stderr[-1000:]}"]
     sent = requests.read_text()
     headers = {k.lower(): v for k, v in json.loads(sent.partition("\n")[0])["headers"].items()}
-    session = {"sid": headers[each] for each in _SESSION_HEADERS if each in headers}
+    session = next(({"sid": headers[each]} for each in _SESSION_HEADERS if each in headers), {})
     common = session | {"cwd": str(folder / "work"), "tags": {}, "failed_calls": 0}
     problems = differences(log, [turn | common for turn in provider.turns])
     streams = sselog.turns(log)[-1].streams

@@ -5,7 +5,6 @@ The gateway is given in the way that is hardest to override, since `sselog run` 
 
 import json
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 from provider import COMMAND, DELEGATES, TASK, USES_TOOL, Call

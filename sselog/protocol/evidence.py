@@ -14,6 +14,7 @@ from sselog.protocol import requests
 from sselog.protocol.answer import Call
 from sselog.protocol.dialects.base import Json, as_object, as_text
 from sselog.protocol.http import Request
+from sselog.protocol.left_out import ACCOUNT_ID
 
 Clue = int
 
@@ -84,7 +85,8 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
 
 def tags_of(request: Request) -> dict[str, str]:
     body = as_object(request.body)
-    return tags_in({"user": body.get("user")} | as_object(body.get("metadata")))
+    given = {"user": body.get("user")} | as_object(body.get("metadata"))
+    return tags_in({key: value for key, value in given.items() if value != ACCOUNT_ID})
 
 
 def clue(*facts: Any) -> Clue:

@@ -6,10 +6,17 @@ from typing import Any
 import orjson
 
 from sselog.format import hidden_marker
-from sselog.protocol.http import without_credentials
+from sselog.protocol.dialects.base import as_object
+from sselog.protocol.http import Request, without_credentials
 from sselog.protocol.requests import MESSAGE_KEYS
 
 CREDENTIAL = "[sselog left out a credential]"
+ACCOUNT_ID = "[sselog left out an account id]"
+
+_ACCOUNT_KEYS = ("client_metadata", "project", "safety_identifier", "user")
+# Inside a text the quotes would have backslashes, so this cannot change what the model said.
+_ECHOED_ID = re.compile(r'("safety_identifier": ?")[^"\\]+(?=")')
+_PROJECT_IN_URL = re.compile(r"/projects/[^/]+(?=/locations/)")
 
 _CREDENTIAL_NAME = re.compile(
     r"(?:headers|authorization|authentication|auth_?config|credentials?|password|secret|cookies?"
@@ -33,6 +40,19 @@ def without_body_credentials(value: Any, depth: int = 0) -> Any:
     if depth < _DEEPEST and isinstance(value, dict):
         return {key: _member(key, member, depth) for key, member in value.items()}
     return value
+
+
+def leave_out_account_ids(request: Request) -> None:
+    """Of a proxied request, whose sender did not choose to have them logged."""
+    request.url = _PROJECT_IN_URL.sub("/projects/[id]", request.url)
+    body = as_object(request.body)
+    for members, keys in ((body, _ACCOUNT_KEYS), (as_object(body.get("metadata")), ["user_id"])):
+        members.update({key: ACCOUNT_ID for key in keys if members.get(key)})
+
+
+def without_echoed_ids(text: str) -> str:
+    """A response of OpenAI's names the account that it was for."""
+    return _ECHOED_ID.sub(rf"\1{ACCOUNT_ID}", text) if "safety_identifier" in text else text
 
 
 def without_embedded_texts(body: Any) -> Any:

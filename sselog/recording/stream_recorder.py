@@ -16,10 +16,12 @@ from sselog.protocol.dialects import event_name
 from sselog.protocol.dialects.embeddings import without_vectors
 from sselog.protocol.evidence import evidence_of, tags_of
 from sselog.protocol.http import RawRequest, Request, public_headers
+from sselog.protocol.left_out import leave_out_account_ids, without_echoed_ids
 from sselog.protocol.prices import prices_to_store
 from sselog.protocol.requests import EMBEDDINGS, model_of
 from sselog.protocol.sse import parse_block
 from sselog.protocol.summary import Ending, StreamSummary
+from sselog.protocol.told import Teller, Told
 from sselog.recording.observer import CallEnded, FinishedCall
 from sselog.recording.sequencer import Sequencer
 from sselog.recording.stored_request import write_start
@@ -45,6 +47,7 @@ class StreamRecorder:
     ) -> None:
         self.sid, self.origin = sid, origin
         self.open = self.ended = False
+        self.teller: Teller | None = None  # only a proxied one has it
         self._noted_calls: int | None = None  # how many tool calls the turn rules know of
         self._sequencer, self._turns, self._caller = sequencer, turns, caller
         self._conversation: Conversation | None = None  # of a request
@@ -83,7 +86,11 @@ class StreamRecorder:
         summary.expects_dialect = bool(request and request.dialect)
         if follows:
             self.sid, self._pinned = follows.sid, follows.ref
-        conversation = self._place(request, self._first_turn(turn_id, cwd), turn_id)
+        told = None
+        if request and self.teller:
+            told = self.teller(request)
+            leave_out_account_ids(request)
+        conversation = self._place(request, told, self._first_turn(turn_id, cwd), turn_id)
         self._id, self._ref = new_id("s"), conversation.ref
         continues, conversation.id = conversation.id, conversation.id or self._id
         if follows:
@@ -169,7 +176,9 @@ class StreamRecorder:
             for listener in self.listeners:
                 listener(FinishedCall(self._id, self._ref, self._facts, payload))
 
-    def _place(self, request: Request | None, ref: TurnRef, turn_id: str | None) -> Conversation:
+    def _place(
+        self, request: Request | None, told: Told | None, ref: TurnRef, turn_id: str | None
+    ) -> Conversation:
         follows, turns = self._follows, self._turns
         if follows and (follows.has_prompt or request is None):
             return Conversation(ref, None)
@@ -177,7 +186,10 @@ class StreamRecorder:
             return turns.place_other(ref, turn_id, self._caller)
         evidence = evidence_of(request, streamed=self._summary.streamed)
         self._sent = evidence.body
-        self._conversation = turns.place_call(evidence, ref, turn_id, self._caller)
+        if told:
+            self._conversation = turns.place_told(evidence, told, ref, self._caller)
+        else:
+            self._conversation = turns.place_call(evidence, ref, turn_id, self._caller)
         return self._conversation
 
     def _note_answer(self) -> None:
@@ -202,7 +214,7 @@ class StreamRecorder:
         try:
             if self._follows:
                 self._follow()
-            name, data, wire, _ = parse_block(text)
+            name, data, wire, _ = parse_block(without_echoed_ids(text) if self.teller else text)
             if data is None:
                 self._summary.add_control(text)
                 self._write_own(format.CONTROL, {"text": text}, essential=False)
@@ -227,7 +239,9 @@ class StreamRecorder:
                 return
             if ending == "eof" or not isinstance(body, str):  # else it was cut short on its way
                 self._summary.add_body(body, arrived)
-            event = Event(RESPONSE, wrap(RESPONSE, self._stored_form(body)), self.sid, self._id)
+            data = wrap(RESPONSE, self._stored_form(body))
+            data = without_echoed_ids(data) if self.teller else data
+            event = Event(RESPONSE, data, self.sid, self._id)
             if self._sequencer.write(event, self._ref):
                 self._note_stored(event)
         except BaseException as error:  # its end is still due

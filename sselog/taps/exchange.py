@@ -4,18 +4,24 @@
 - A client's call to a model is recorded from the moment it is sent. With `calls="streams"`, it
   must ask to stream.
 - Any other request of a client's that wants a stream is recorded if it fails or is refused.
+- A request to the proxy of `sselog run` is left to that proxy, if it writes the same log.
 
 It runs on the host's threads, so it only guesses from the raw request. The drain confirms.
 """
 
+import os
 from collections.abc import Callable, Mapping
 
 from sselog.protocol.http import EVENT_STREAM, RawRequest, Request, encoding_of, is_event_stream
 from sselog.protocol.summary import Ending
+from sselog.protocol.told import Teller
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.served import ServedRequest
 from sselog.recording.stream import StreamHandle, ending_of
 from sselog.sink.inbox import NOTE
+
+PROXY_VARIABLE = "_SSELOG_PROXY"  # its URL, a space, and its log
+_PROXY, _, _PROXYS_LOG = os.environ.get(PROXY_VARIABLE, "").partition(" ")
 
 
 class Exchange:
@@ -26,16 +32,19 @@ class Exchange:
         pipeline: Pipeline,
         request: Callable[[], RawRequest],
         served: ServedRequest | None = None,
+        teller: Teller | None = None,
     ) -> None:
         self._pipeline, self._request, self._served = pipeline, request, served
         sid = served.own_sid if served else pipeline.current_sid()
         self._stream = StreamHandle(pipeline, "server" if served else "client", sid)
+        self._stream.recorder.teller = teller
         self._status: int | None = None
         self._headers: list[tuple[str, str]] = []
         self._encoding: str | None = None
         self._is_sse = self._is_packed = False
         self._is_waiting = False  # for a served stream's first bytes
-        if not served and (sent := request()).dialect:
+        self._is_proxied = bool(_PROXY) and not served and _is_proxied(request(), pipeline)
+        if not (served or self._is_proxied) and (sent := request()).dialect:
             if pipeline.settings.calls == "all" and sent.method == "POST":
                 self._stream.start(sent, only_if=_is_a_call)
             elif sent.may_ask_to_stream():
@@ -83,6 +92,8 @@ class Exchange:
     def _start(self, *, answered: bool) -> None:
         pipeline, stream, request = self._pipeline, self._stream, self._request()
         self._is_waiting = False
+        if self._is_proxied:
+            return
         if self._served and (bound := pipeline.calls.sid()):
             self._served.note_bound(bound)
             pipeline.inbox.put(NOTE, 0, self._served.adopt_session, bound)
@@ -99,6 +110,10 @@ class Exchange:
     def _tell_observers(self, request: RawRequest, answered: bool) -> None:
         for observer in self._pipeline.observers:
             observer.request(self._stream.recorder.sid, request, answered=answered)
+
+
+def _is_proxied(request: RawRequest, pipeline: Pipeline) -> bool:
+    return request.url.startswith(_PROXY) and str(pipeline.settings.path) == _PROXYS_LOG
 
 
 def _asks_to_stream(request: Request) -> bool:

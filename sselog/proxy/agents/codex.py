@@ -78,7 +78,7 @@ def tell(sent: RawRequest, request: Request) -> Told:
 def _prompt_in(items: list[Json], *, is_task: bool) -> str | None:
     for item in reversed(items):
         if is_task and item.get("type") == "agent_message":
-            last = as_object((as_objects(item.get("content")) or [None])[-1])
+            last = (as_objects(item.get("content")) or [{}])[-1]
             return as_text(last.get("encrypted_content", last.get("text"))) or None
         marks = as_object(item.get("internal_chat_message_metadata_passthrough"))
         origins = as_objects(marks.get("content_item_metadata"))

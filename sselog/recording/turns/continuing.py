@@ -72,6 +72,11 @@ def note_failure(index: Index, conversation: Conversation, body: Clue) -> None:
     index.note(conversation, [_failed(body)], findable=True)
 
 
+def has_failed(conversation: Conversation) -> bool:
+    """Whether its latest call did."""
+    return _failed(conversation.body) in conversation.clues
+
+
 def _called(history: Clue, call: Clue) -> Clue:
     return hash((history, call))
 

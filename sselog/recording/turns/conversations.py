@@ -46,8 +46,8 @@ class Conversation:
 
     __slots__ = (
         "agent", "attempt", "body", "cause", "clues", "has_tool_ids", "has_tools", "history", "id",
-        "instructions", "open_calls", "prompt", "purpose", "ref", "served", "start", "streamed",
-        "used", "worker",
+        "instructions", "is_told", "open_calls", "prompt", "purpose", "ref", "served", "start",
+        "streamed", "used", "worker",
     )  # fmt: skip
 
     def __init__(self, ref: TurnRef, prompt: str | None) -> None:
@@ -60,7 +60,7 @@ class Conversation:
         self.cause: Conversation | None = None  # the one that it works for
         self.clues: dict[Clue, bool] = {}  # True for those that it can be found by
         self.open_calls: tuple[OpenCall, ...] = ()
-        self.has_tool_ids = self.has_tools = self.streamed = False
+        self.has_tool_ids = self.has_tools = self.is_told = self.streamed = False
         # Of its latest call.
         self.body = self.history = self.instructions = self.attempt = self.worker = 0
         self.served: str | None = None

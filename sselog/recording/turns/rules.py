@@ -6,6 +6,7 @@
 - In a session that logs its prompts, any other request is in the turn of one of them (`logged`).
 - In any other session, a request's new user text opens a turn, unless the call only serves another
   prompt, as an embedding or a title does (`inferred`).
+- What a coding agent says about its own call counts above all of that (`told_calls`).
 - A user message inside a stream opens a turn, unless it repeats one that was just logged.
 - A served stream follows the messages of its own request.
 
@@ -17,9 +18,10 @@ from sselog.events.sessions import TurnRef
 from sselog.format import USER_MESSAGE
 from sselog.protocol.evidence import Clue, Evidence, text_clue
 from sselog.protocol.summary import StreamSummary
+from sselog.protocol.told import Told
 from sselog.recording.sequencer import Sequencer
 from sselog.recording.served import ServedRequest
-from sselog.recording.turns import continuing, inferred, logged, sub_agents
+from sselog.recording.turns import continuing, inferred, logged, sub_agents, told_calls
 from sselog.recording.turns.caller import Caller, SessionMemory
 from sselog.recording.turns.conversations import Conversation, Conversations, Index
 
@@ -95,6 +97,23 @@ class TurnRules:
         self._note_request(conversation, request, caller)
         return conversation
 
+    def place_told(
+        self, request: Evidence, told: Told, ref: TurnRef, caller: Caller
+    ) -> Conversation:
+        """`place_call`, for a client that says what its call is."""
+        caller.arrive_in(ref.session)
+        index = self._conversations.index_of(ref.session)
+        request = request._replace(prompt=told.prompt, is_new=True, is_first=True, attempt=None)
+        if told.is_side:
+            found = continuing.retried_by(index, request, caller, is_shared=False)
+        else:
+            found = told_calls.continued_by(index, told)
+        conversation = found or self._begin_told(index, request, told, ref, caller)
+        conversation.attempt = found.attempt + 1 if found and continuing.has_failed(found) else 1
+        self._note_request(conversation, request, caller)
+        told_calls.note_request(index, conversation, told)
+        return conversation
+
     def note_answer(self, conversation: Conversation, summary: StreamSummary) -> None:
         """So that the requests that follow from it find their turn."""
         calls, has_ended = summary.tool_calls, summary.interpreter.dialect.ended
@@ -140,6 +159,25 @@ class TurnRules:
         elif request.is_embedding and turn_id is None and not logs_prompts:
             conversation.ref = inferred.reserve_turn(caller, now)
         conversation.purpose = _purpose_of(conversation, request, turns_prompt)
+        return conversation
+
+    def _begin_told(
+        self, index: Index, request: Evidence, told: Told, ref: TurnRef, caller: Caller
+    ) -> Conversation:
+        conversation = Conversation(ref, told.prompt)
+        conversation.is_told = True
+        conversation.purpose = SIDE if told.is_side else SUB_AGENT if told.agent else MAIN
+        if conversation.purpose == MAIN and told.prompt is not None:
+            ref.session.cwd = told.folder or ref.session.cwd
+            self._open_turn(conversation, request, told.prompt, None, caller)
+        else:
+            told_calls.serve(index, conversation, told, caller)
+        if told.agent and not told.is_side:
+            policy, now = self._sequencer.policies.of(ref.session.sid), self._sequencer.inbox.now
+            agent = (
+                told.agent._replace(name=None) if policy and not policy.keeps_text else told.agent
+            )
+            conversation.agent = told_calls.agent_for(index, request, agent, caller, now)
         return conversation
 
     def _open_turn(

@@ -15,6 +15,7 @@ from sselog.recording.turns.conversations import Agent, Conversation, Index, Ope
 
 _OPEN_FOR = 3600.0  # a tool call that is only a way to answer in JSON never gets a result
 _DEEPEST = 8
+_MOST_KEPT = 16
 _NAMING_ARGUMENTS = ("subagent_type", "agent_type", "agent_name", "agent")
 _LONGEST_NAME = 64
 _SHORTEST_QUOTE = 8
@@ -32,7 +33,9 @@ def open_calls(
 ) -> None:
     """They take the place of those that the conversation had."""
     index.forget(conversation, _clues_of(conversation))
-    conversation.open_calls = tuple(
+    # A coding agent can answer a tool call at once, and start its sub-agent in the background.
+    kept = conversation.open_calls[-_MOST_KEPT:] if conversation.is_told else ()
+    conversation.open_calls = tuple(call for call in kept if not call.is_taken) + tuple(
         OpenCall(call.id, _agent_name(call) if keeps_text else call.name, texts_given_in(call))
         for call in calls
     )
