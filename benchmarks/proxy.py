@@ -18,12 +18,13 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import trials
-from proxy_load import Load, Provider
+from proxy_load import KEY, Load, Provider
 
-PACED = Load(streams=10, events=200, per_second=50, request_bytes=1000)
+PACED = Load(streams=5, events=150, per_second=50, request_bytes=1000)
 CROWD = Load(streams=500, events=20, per_second=4, request_bytes=50_000)
 FIRST = Load(streams=1, events=1, per_second=1000, request_bytes=100)
 PROGRAMS = {"nginx": "nginx", "mitmproxy": "mitmdump", "LiteLLM": "litellm"}
@@ -32,6 +33,7 @@ ENVIRONMENT = {
     "PATH": os.environ["PATH"],
     "PYTHONPATH": str(trials.THIS_CHECKOUT),
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_MASTER_KEY": KEY,
 }
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -134,6 +136,28 @@ async def measure(provider, name, program, folder, rounds):
     )
 
 
+def time_a_launch(upstream, folder):
+    """The seconds until a program under `sselog run` starts, and until it has its first answer."""
+    script = 'date +%s.%N; curl -s "$OPENAI_BASE_URL/models" && date +%s.%N'
+    command = [
+        *SSELOG,
+        "run",
+        "--proxy",
+        "--upstream",
+        upstream,
+        "--log",
+        "log",
+        "sh",
+        "-c",
+        script,
+    ]
+    began = time.time()
+    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return [float(line) - began for line in done.stdout.split()]
+
+
 def check_log(path, loads):
     sent = sum(load.streams * load.events for load in loads)
     lines = path.read_bytes().splitlines()
@@ -149,10 +173,20 @@ async def main(options):
         async with Provider() as provider:
             for name, program in {"sselog": sys.executable, **programs}.items():
                 if name in options.rows and program:
+                    print(f"measuring {name}", file=sys.stderr)
                     arguments = (name, program, Path(folder, name), options.rounds)
                     results[name] = await measure(provider, *arguments)
                 elif name in options.rows:
                     print(f"{name} was not found")
+            print_table(results)
+            launch = partial(asyncio.to_thread, time_a_launch, provider.url, folder)
+            starts, answers = zip(*[await launch() for _ in range(5)], strict=True)
+    trials.print_heading("sselog run --proxy")
+    trials.print_row("until the program starts (s)", trials.spread(starts))
+    trials.print_row("until its first answer (s)", trials.spread(answers))
+
+
+def print_table(results):
     labels = (
         "added to an event, median (ms)",
         "added at the 99th percentile (ms)",

@@ -4,10 +4,13 @@ import asyncio
 import json
 import random
 import re
+import secrets
 import time
 from typing import NamedTuple
 
 import streams
+
+KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without one
 
 _SECONDS_FOR_A_LOAD = 45
 _STAMP = re.compile(rb"<(\d+)>")
@@ -64,11 +67,16 @@ class Provider:
         body = json.dumps({"model": "gpt-4o", "stream": True, "messages": messages})
         return (
             f"POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\n"
+            f"Authorization: Bearer {KEY}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}"
         ).encode()
 
     async def _answer(self, reader, writer):
         load, head = self._load, await reader.readuntil(b"\r\n\r\n")
+        if head.startswith(b"GET"):
+            writer.write(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n")
+            writer.close()
+            return
         await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
         writer.write(
             b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n"
