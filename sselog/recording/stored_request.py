@@ -23,11 +23,21 @@ _SPARE_DEPTH = 254 - 90  # a record holds 100 levels, and takes some of them its
 
 
 def write_start(
-    sequencer: Sequencer, request: Request | None, facts: dict[str, Any], ref: TurnRef, stream: str
+    sequencer: Sequencer,
+    request: Request | None,
+    facts: dict[str, Any],
+    ref: TurnRef,
+    stream: str,
+    task: str | None = None,
 ) -> None:
-    """Writes `sselog.stream_start`. `facts` are its keys that do not describe the request."""
+    """Writes `sselog.stream_start`. `facts` are its keys that do not describe the request.
+
+    `task` is a sub-agent's, where it is known apart from all that its agent puts around it.
+    """
     policy, keep = sequencer.policies.of(ref.session.sid), sequencer.settings.requests
     payload = facts | _describe(request, keep, policy)
+    if task and keep == "new":
+        payload["messages"] = [{"role": "user", "content": task}]
     if policy:
         from sselog.privacy import allowed_payload
 

@@ -89,6 +89,7 @@ class StreamRecorder:
         told = None
         if request and self.teller:
             told = self.teller(request)
+            cwd = told.folder if told and told.folder else cwd
             leave_out_account_ids(request)
         conversation = self._place(request, told, self._first_turn(turn_id, cwd), turn_id)
         self._id, self._ref = new_id("s"), conversation.ref
@@ -109,7 +110,8 @@ class StreamRecorder:
             "context": bound,
             **({"traceparent": self._caller.span} if self._caller.span else {}),
         }
-        write_start(sequencer, request, facts, self._ref, self._id)
+        task = told.prompt if told and conversation.agent and not continues else None
+        write_start(sequencer, request, facts, self._ref, self._id, task)
         sent = tags_of(request) if request and request.is_model_call else None
         note_tags(sequencer, self._ref, stored=tags, unstored=sent)
 

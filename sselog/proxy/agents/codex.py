@@ -20,6 +20,9 @@ _INJECTED = (
     "<user_shell_command>", "<subagent_notification>", "<skill>", "<image", "</image>",
 )  # fmt: skip
 _FOLDER = re.compile(r"\A<environment_context>.{0,200}?<cwd>([^\n]{1,4096})</cwd>", re.DOTALL)
+_CHORE = re.compile(r'"thread_source": ?"\w{0,32}(?:title|memory|guardian)')
+
+_latest_session = ""
 
 
 def redirect(plan: Plan) -> None:
@@ -49,8 +52,13 @@ def redirect(plan: Plan) -> None:
 
 
 def session_of(sent: RawRequest) -> str | None:
-    is_codex = any(name.lower().startswith("x-codex-") for name, _ in sent.headers)
-    return (sent.header("session-id") or "") if is_codex else None
+    """A chore has a session of its own, and does not say which one it is for."""
+    global _latest_session
+    if not any(name.lower().startswith("x-codex-") for name, _ in sent.headers):
+        return None
+    if not _is_a_chore(sent):
+        _latest_session = sent.header("session-id") or ""
+    return _latest_session
 
 
 def tell(sent: RawRequest, request: Request) -> Told:
@@ -69,10 +77,14 @@ def tell(sent: RawRequest, request: Request) -> Told:
         prompt=_prompt_in(new_messages(messages), is_task=bool(parent)),
         turn=as_text(facts.get("root_turn_id") or facts.get("turn_id")) or None,
         agent=agent if parent else None,
-        is_side=is_side or request.path.endswith("/compact"),
+        is_side=is_side or _is_a_chore(sent) or request.path.endswith("/compact"),
         is_ahead=as_object(facts.get("compaction")).get("phase") == "pre_turn",
         folder=folder_in(messages, _FOLDER),
     )
+
+
+def _is_a_chore(sent: RawRequest) -> bool:
+    return _CHORE.search(sent.header(_METADATA) or "") is not None
 
 
 def _prompt_in(items: list[Json], *, is_task: bool) -> str | None:

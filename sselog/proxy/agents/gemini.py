@@ -19,7 +19,7 @@ _BASE_URL, _ENDPOINT = "GOOGLE_GEMINI_BASE_URL", "CODE_ASSIST_ENDPOINT"
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export +)?(\w+)[ \t]*=[ \t]*["']?([^\s"'#]*)""", re.MULTILINE
 )
-_SESSION = re.compile(rb'"session_id":"([^"]*)"')
+_SESSION = re.compile(rb'"session_id": ?"([^"]*)"')
 _INJECTED = (
     "<session_context>", "<loaded_context>", "<hook_context>", "<state_snapshot>", "[System: ",
     "System: ", "Here is the user's editor context", "Here is a summary of changes in the user's",
@@ -65,12 +65,12 @@ def session_of(sent: RawRequest) -> str | None:
 def tell(sent: RawRequest, request: Request) -> Told:
     body = as_object(as_object(request.body).get("request")) or as_object(request.body)
     messages = messages_of(body)
-    prompt = _prompt_in(unanswered(messages))
+    prompt, folder = _prompt_in(unanswered(messages)), folder_in(messages[:1], _FOLDER)
     if not request.asks_to_stream:
         instruction = "".join(texts_in(as_object(body.get("systemInstruction"))))
         # A sub-agent's task is routed too, but with no history.
         is_routing = "Task Routing" in instruction[:200] and len(messages) > 1
-        return Told(is_side=True, is_ahead=is_routing and prompt is not None)
+        return Told(is_side=True, is_ahead=is_routing and prompt is not None, folder=folder)
     tools = (
         f for t in as_objects(body.get("tools")) for f in as_objects(t.get("functionDeclarations"))
     )
@@ -79,7 +79,7 @@ def tell(sent: RawRequest, request: Request) -> Told:
         task = "".join(texts_in(messages[0])).encode(errors="replace")
         agent = SubAgent("a" + blake3(task).hexdigest()[:11])
         return Told(prompt if len(messages) == 1 else None, agent=agent)
-    return Told(prompt, folder=folder_in(messages[:1], _FOLDER))
+    return Told(prompt, folder=folder)
 
 
 def _implied_method(variables: dict[str, str]) -> str | None:

@@ -1,0 +1,308 @@
+"""Requests in the shapes that the four agents send, through the proxy, to `sselog.turns`.
+
+`make agents` runs the real ones through the same story.
+"""
+
+import json
+import os
+import runpy
+import urllib.error
+import urllib.request
+from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+import sselog
+from sselog.proxy.agents import open_exchange
+from sselog.proxy.listener import listen
+from sselog.proxy.server import serving
+from support import ROOT, payload, records, sselog_cli
+
+scripted = SimpleNamespace(**runpy.run_path(str(ROOT / "checks/scripted.py")))
+
+FIRST, SECOND, TASK = "Print the word", "Have a helper\ncount the files", "Count the files"
+ACCOUNT, FOLDER, TOOLS = "account-4711", "/home/ada/shop", [{"name": "shell"}]
+SHELL, FAILS = ("shell", {"command": "echo word"}), None
+
+
+class Story:
+    """Sends requests, scripts their answers, and keeps the provider's account of each prompt."""
+
+    def __init__(self, recorder, server, url):
+        self.recorder, self.server, self.url = recorder, server, url
+        self.expected, self.count = [], 0
+
+    def types(self, prompt, sid):
+        self.expected.append({"prompt": prompt, "sid": sid, "tags": {}})
+        self.expected[-1] |= {"input_tokens": 0, "output_tokens": 0, "retries": 0}
+
+    def send(self, path, headers, body, answer):
+        self.count += 1
+        if answer is FAILS:
+            self.server.refuse(500)
+            self.expected[-1]["retries"] += 1
+        else:
+            self._script(path, answer)
+        request = urllib.request.Request(self.url + path, json.dumps(body).encode(), headers)
+        with suppress(urllib.error.HTTPError), urllib.request.urlopen(request) as response:
+            response.read()
+        return f"{self.count:08}"
+
+    def _script(self, path, answer):
+        reply = scripted.Reply(input_tokens=100 * self.count, output_tokens=self.count)
+        kind = "text" if isinstance(answer, str) else "call"
+        reply = reply._replace(id=f"{self.count:08}", **{kind: answer})
+        self.expected[-1]["input_tokens"] += reply.input_tokens
+        self.expected[-1]["output_tokens"] += reply.output_tokens
+        events = getattr(scripted, "gemini" if ":" in path else path.split("/")[-1])(reply, "m")
+        if path.endswith(":generateContent"):
+            self.server.reply(
+                json.dumps([*events][-1][1]).encode(), content_type="application/json"
+            )
+        else:
+            self.server.reply(b"".join(scripted.encode(events)))
+
+    def check(self, folder=FOLDER):
+        """Returns the purposes of the last turn's streams, and their sub-agents."""
+        self.recorder.flush()
+        turns = sselog.turns(path := self.recorder.settings.path)
+        assert [{k: getattr(turn, k) for k in self.expected[0]} for turn in turns] == self.expected
+        assert {each["metadata"]["cwd"] for each in records(path, "turn.user_message")} == {folder}
+        assert ACCOUNT not in path.read_text()
+        starts = [payload(each) for each in records(path, "sselog.stream_start")]
+        starts = starts[-len(turns[-1].streams) :]
+        return [each["purpose"] for each in starts], [e["agent"] for e in starts if e["agent"]]
+
+
+@pytest.fixture
+def story(log_path, server):
+    with sselog.Recorder(log_path) as recorder, listen() as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with serving(listener, {"": server.url}, partial(open_exchange, recorder, "run")):
+            yield Story(recorder, server, url)
+
+
+def said(role, *texts, kind="text"):
+    return {"role": role, "content": [{"type": kind, "text": text} for text in texts]}
+
+
+def used_tool(number, *texts):
+    use = {"type": "tool_use", "id": f"toolu_{number}", "name": "shell", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": use["id"], "content": "Done"}
+    results = {"role": "user", "content": [result, *said("user", *texts)["content"]]}
+    return [{"role": "assistant", "content": [use]}, results]
+
+
+NOTE = "<system-reminder>Mind the house rules.</system-reminder>"
+
+
+def claude(story, prompt_id, messages, answer, kind="main", **hints):
+    hints |= {"session_id": "s-1", "prompt_id": prompt_id, "request_class": kind}
+    headers = {f"x-claude-code-{name.replace('_', '-')}": hint for name, hint in hints.items()}
+    system = {"role": "system", "content": f"You are in:\n - Primary working directory: {FOLDER}"}
+    body = {"model": "m", "stream": True, "tools": TOOLS, "metadata": {"user_id": ACCOUNT}}
+    body["messages"] = [messages[0], system, *messages[1:]]
+    return story.send("/v1/messages", headers | {"x-stainless-retry-count": "0"}, body, answer)
+
+
+def test_claude(story, log_path):
+    story.types(FIRST, "s-1")
+    claude(story, "", [said("user", "ping")], "A probe", "auxiliary")
+    history = [said("user", NOTE, FIRST)]
+    history += used_tool(claude(story, "p1", history, SHELL), "The text of a skill")
+    claude(story, "p1", history, "Word")
+    claude(story, "p9", [*history, said("user", "Sum it up")], "A summary", "compaction")
+    story.types(SECOND, "s-1")
+    history += [said("assistant", "Word"), said("user", NOTE, SECOND)]
+    claude(story, "p2", history, FAILS)
+    history += used_tool(call := claude(story, "p2", history, ("Agent", {"prompt": TASK})))
+    claude(story, "p2", history, "It has begun")
+    helper = {"agent_id": "a1", "agent_type": "Explore"}
+    claude(story, "p2", [said("user", NOTE, TASK)], "Three", "subagent", **helper)
+    claude(
+        story, "p2", [said("user", "Go on")], "One", "subagent", agent_id="a2", parent_agent_id="a1"
+    )
+    claude(story, "p3", [*history, said("assistant", "It has begun"), said("user", NOTE)], "Three")
+    purposes, agents = story.check()
+    assert purposes == ["main"] * 3 + ["sub-agent"] * 2 + ["main"]
+    assert agents == [
+        {"id": "a1", "name": "Explore", "parent": None, "tool_call": f"toolu_{call}"},
+        {"id": "a2", "name": "sub-agent", "parent": "a1", "tool_call": None},
+    ]
+    shown = sselog_cli("show", "--log", log_path, text=True).stdout
+    assert (f"> {TASK}\n" in shown, NOTE in shown) == (True, False)
+
+
+COMMAND = "<command-name>/review</command-name>\n<command-args>12</command-args>"
+
+
+@pytest.mark.parametrize(
+    ("texts", "typed"),
+    [
+        ([NOTE, COMMAND, "Review pull request 12, as follows"], "/review 12"),
+        ([COMMAND, "<local-command-stdout>Done</local-command-stdout>", FIRST], FIRST),
+        (["[Request interrupted by user]", FIRST, NOTE], FIRST),
+    ],
+)
+def test_claude_adds_texts_around_the_prompt(story, texts, typed):
+    story.types(typed, "s-1")
+    claude(story, "p1", [said("user", *texts)], "Yes")
+    story.check()
+
+
+def test_a_sub_agent_stays_in_its_turn_while_the_person_goes_on(story):
+    story.types(FIRST, "s-1")
+    claude(story, "p1", [said("user", FIRST)], ("Agent", {"prompt": TASK}))
+    story.types(FIRST, "s-1")
+    claude(story, "p2", [said("user", FIRST)], "Again")
+    story.expected.reverse()
+    claude(story, "p1", [said("user", TASK)], "Three", "subagent", agent_id="a1")
+    story.expected.reverse()
+    story.check()
+
+
+def test_codex(story):
+    def send(turn, items, answer, follows=None, **facts):
+        facts = {"request_kind": "turn", "root_turn_id": turn, "installation_id": ACCOUNT} | facts
+        body = {"model": "m", "stream": True, "input": items, "previous_response_id": follows}
+        body["client_metadata"] = {"x-codex-turn-metadata": json.dumps(facts)}
+        stale = {"session-id": "s-1", "x-codex-turn-metadata": '{"request_kind": "prewarm"}'}
+        return story.send("/v1/responses", stale | {"chatgpt-account-id": ACCOUNT}, body, answer)
+
+    def output(number):
+        return [{"type": "function_call_output", "call_id": f"call_{number}", "output": "Done"}]
+
+    user = partial(said, "user", kind="input_text")
+    context = user(f"<environment_context>\n  <cwd>{FOLDER}</cwd>\n</environment_context>")
+    origin = {"content_item_metadata": [{"provenance": {"type": "harness"}}]}
+    added = user("A hook's remark") | {"internal_chat_message_metadata_passthrough": origin}
+    story.types(FIRST, "s-1")
+    call = send("t1", [context, user(FIRST), added], SHELL)
+    title = {"session-id": "s-2", "x-codex-turn-metadata": '{"thread_source": "thread_title"}'}
+    story.send("/v1/responses", title, {"model": "m", "stream": True, "input": "Name it"}, "A name")
+    send("t1", output(call), "Word", f"resp_{call}")
+    story.types(SECOND, "s-1")
+    early = {"request_kind": "compaction", "compaction": {"phase": "pre_turn"}}
+    send("t2", [context, user(FIRST)], "A summary", **early)
+    send("t2", [user(SECOND)], FAILS, "resp_00000002")
+    call = send("t2", [context, user(SECOND)], ("spawn_agent", {"message": TASK}))
+    send("t2", output(call), "It has begun", f"resp_{call}")
+    helper = {"thread_id": "h1", "parent_thread_id": "s-1", "agent_name": "/root/count"}
+    send("", [], "Warm", request_kind="prewarm", **helper)
+    task = {"type": "agent_message", "content": [{"text": "New task"}, {"encrypted_content": TASK}]}
+    send("t2", [context, task], "Three", **helper)
+    purposes, agents = story.check()
+    assert purposes == ["side", "main", "main", "main", "side", "sub-agent"]
+    assert agents == [{"id": "h1", "name": "count", "parent": None, "tool_call": f"call_{call}"}]
+
+
+@pytest.mark.parametrize("has_login", [False, True])
+def test_gemini(story, has_login):
+    def send(contents, answer, tool="shell"):
+        body = {"contents": contents, "tools": [{"functionDeclarations": [{"name": tool}]}]}
+        method = ":streamGenerateContent?alt=sse" if tool else ":generateContent"
+        if not tool:
+            body = {"contents": contents, "systemInstruction": user("You do Task Routing.")}
+        if has_login:
+            body = {"model": "m", "project": ACCOUNT, "request": body | {"session_id": "s-1"}}
+        path = "/v1internal" if has_login else "/v1beta/models/m"
+        story.send(path + method, {"user-agent": "GeminiCLI/1"}, body, answer)
+
+    def user(*texts, role="user"):
+        return {"role": role, "parts": [{"text": text} for text in texts]}
+
+    tool_use = [
+        {"role": "model", "parts": [{"functionCall": {"name": "shell", "args": {}}}]},
+        {"role": "user", "parts": [{"functionResponse": {"name": "shell", "response": {}}}]},
+    ]
+    context = f"<session_context>\n- **Workspace Directories:**\n  - {FOLDER}\n</session_context>"
+    story.types(FIRST, sid := "s-1" if has_login else "run")
+    send([user(context), user(FIRST)], "Easy", None)
+    send(history := [user(context, FIRST)], SHELL)
+    send(history := [*history, *tool_use], "Word")
+    history += [user("Word", role="model"), user("Please continue.")]
+    send(history, "No more")
+    story.types(SECOND, sid)
+    files = ("\n--- Content from referenced files ---", "The text of a file")
+    history += [user("No more", role="model"), user(SECOND, *files)]
+    send(history, "Easy", None)
+    send(history, FAILS)
+    send(history, ("invoke_agent", {"agent_name": "generalist", "prompt": TASK}))
+    send([user(TASK)], "Easy", None)
+    send([user(TASK)], "Three", "complete_task")
+    send([user(TASK), user("Three", role="model"), user("Finish now")], "Three", "complete_task")
+    send([*history, *tool_use], "Three")
+    purposes, agents = story.check()
+    assert purposes == ["side", "main", "main", "side", "sub-agent", "sub-agent", "main"]
+    assert (agents[0]["name"], agents[0]) == ("generalist", agents[1])
+
+
+def test_opencode(story):
+    def send(messages, answer, own="s-1", parent=None, is_title=False):
+        headers = {"x-opencode-session-id": own}
+        headers |= {"x-opencode-parent-session-id": parent} if parent else {}
+        work = {"system": f"<env>\n  Working directory: {FOLDER}\n</env>", "tools": TOOLS}
+        body = {"model": "m", "stream": True, "messages": messages} | ({} if is_title else work)
+        return story.send("/v1/messages", headers, body, answer)
+
+    story.types(FIRST, "s-1")
+    send([said("user", "Give this a title", FIRST)], "A title", is_title=True)
+    history = [said("user", f'"{FIRST}"', NOTE)]
+    history += used_tool(send(history, SHELL))
+    send(history, "Word")
+    story.types(SECOND, "s-1")
+    history += [said("assistant", "Word"), said("user", SECOND)]
+    send(history, FAILS)
+    call = send(history, ("task", {"prompt": TASK, "subagent_type": "general"}))
+    inner = send([said("user", TASK)], ("task", {"prompt": "Look"}), "s-2", "s-1")
+    send([said("user", "Look")], "Three", "s-3", "s-2")
+    send(history + used_tool(call), "Three")
+    assert story.check()[1] == [
+        {"id": "s-2", "name": "general", "parent": None, "tool_call": f"toolu_{call}"},
+        {"id": "s-3", "name": "task", "parent": "s-2", "tool_call": f"toolu_{inner}"},
+    ]
+
+
+def test_any_program_keeps_its_tags_but_no_account_id(story, server):
+    story.expected = [{"prompt": FIRST, "sid": "run", "tags": {"job": "nightly"}}]
+    body = {"model": "m", "stream": True, "input": FIRST, "user": ACCOUNT}
+    body |= {"safety_identifier": ACCOUNT, "metadata": {"job": "nightly", "user_id": ACCOUNT}}
+    echo = {"type": "response.in_progress", "response": {"safety_identifier": ACCOUNT}}
+    server.reply(*scripted.encode([("", echo)]))
+    url = f"{story.url}/v1/projects/{ACCOUNT}/locations/eu/responses"
+    with urllib.request.urlopen(url, json.dumps(body).encode()) as response:
+        assert ACCOUNT.encode() in response.read()
+    story.check(os.getcwd())
+
+
+@pytest.mark.parametrize(
+    "odd", [None, 7, "text", [[]], [{"role": "user", "content": [7]}], {"a": 1}]
+)
+def test_odd_requests_are_still_recorded(story, odd):
+    agents = [
+        {"x-claude-code-session-id": "no id; at all"},
+        {"x-codex-turn-metadata": json.dumps(odd)},
+    ]
+    agents += [{"user-agent": "GeminiCLI"}, {"x-opencode-session-id": "run"}]
+    keys = ("messages", "system", "systemInstruction", "tools", "client_metadata", "metadata")
+    story.types(FIRST, "run")
+    for headers in agents:
+        story.send("/v1/messages", headers, dict.fromkeys(keys, odd) | {"stream": True}, "Yes")
+    story.recorder.flush()
+    starts = records(story.recorder.settings.path, "sselog.stream_start")
+    assert ([each["sid"] for each in starts], story.recorder.stats().errors) == (["run"] * 4, 0)
+
+
+def test_no_text_is_kept_with_content_none(log_path, server):
+    with sselog.Recorder(log_path, content="none") as recorder, listen() as listener:
+        story = Story(recorder, server, f"http://127.0.0.1:{listener.getsockname()[1]}")
+        with serving(listener, {"": server.url}, partial(open_exchange, recorder, "run")):
+            story.types(FIRST, "s-1")
+            claude(story, "p1", [said("user", FIRST)], ("Agent", {"prompt": TASK}))
+            claude(
+                story, "p1", [said("user", TASK)], "3", "subagent", agent_id="a", agent_type="Pay"
+            )
+    assert len(records(log_path, "sselog.stream_end")) == 2
+    assert not [text for text in (FIRST, TASK, "Pay") if text in log_path.read_text()]
