@@ -1,9 +1,12 @@
 """Runs a program with the recording proxy between it and its providers."""
 
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from socket import socket
+from typing import TYPE_CHECKING, NamedTuple
 
 from sselog import notices
 from sselog.errors import SettingError, SselogError
@@ -15,9 +18,12 @@ from sselog.proxy.launch_child import Child, hold_signals
 from sselog.proxy.launch_plan import Plan
 from sselog.proxy.listener import listen
 from sselog.proxy.routes import parse_upstreams
-from sselog.recorder import Recorder
-from sselog.settings import STDOUT
-from sselog.taps.exchange import PROXY_VARIABLE, Exchange
+from sselog.settings import STDOUT, Settings
+from sselog.sink.sink import Sink
+from sselog.taps import proxied
+
+if TYPE_CHECKING:
+    from sselog.taps.exchange import Exchange
 
 
 class Ran(NamedTuple):
@@ -28,39 +34,25 @@ class Ran(NamedTuple):
 
 
 def run(command: list[str], upstreams: list[str], log: Path | None) -> Ran:
-    """Notices wait until the program has ended. From here on, no signal ends this process."""
-    requests, sid = 0, new_id("c")
-
-    def open_exchange(sent: RawRequest) -> Exchange:
-        nonlocal requests
-        requests += 1
-        return agents.open_exchange(recorder, sid, sent)
-
-    hold_signals()
+    """Notices wait until the program has ended. Once it runs, signals are for it alone."""
+    path = _checked_log(log, command[0])
     with listen() as listener, tempfile.TemporaryDirectory(prefix="sselog-") as scratch:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         plan = plan_for(command, address, parse_upstreams(upstreams), Path(scratch))
-        with notices.held(), Recorder(log) as recorder, ExitStack() as serves:
-            path = recorder.settings.path
-            if path == STDOUT:
-                raise SettingError(f"standard output is {command[0]}'s, so give a file as --log")
+        hold_signals()
+        try:
+            child = Child(plan.command, plan.environment | proxied.announcement(address, path))
+        except OSError as error:
+            raise SselogError(f"cannot run {command[0]}: {error.strerror}") from None
+        with notices.held(), ExitStack() as stack:
             try:
-                child = Child(
-                    plan.command, plan.environment | {PROXY_VARIABLE: f"{address}/ {path}"}
-                )
-            except OSError as error:
-                raise SselogError(f"cannot run {command[0]}: {error.strerror}") from None
-            try:
-                from sselog.proxy.server import serving  # slow, so the program starts meanwhile
-
-                on_fault = recorder._pipeline.notices.fault
-                serves.enter_context(serving(listener, plan.routes, open_exchange, on_fault))
+                requests = stack.enter_context(_recording(listener, plan.routes, path))
             except Exception:
                 child.terminate()
                 raise
             finally:
                 status = child.wait()
-    return Ran(status, path, requests, plan.obstacle)
+    return Ran(status, path, next(requests), plan.obstacle)
 
 
 def plan_for(command: list[str], address: str, upstreams: dict[str, str], scratch: Path) -> Plan:
@@ -71,3 +63,31 @@ def plan_for(command: list[str], address: str, upstreams: dict[str, str], scratc
         known = ", ".join(prefix[1:] for prefix in plan.routes) or "none"
         raise SettingError(f"{command[0]} uses no provider {unused[0][1:]}, only: {known}")
     return plan
+
+
+def _checked_log(log: Path | None, program: str) -> Path:
+    """A bad setting or path should stop the command before the program starts."""
+    settings = Settings.load(path=log)
+    if settings.path == STDOUT:
+        raise SettingError(f"standard output is {program}'s, so give a file as --log")
+    Sink(settings, notices.Notices()).close()
+    return settings.path
+
+
+@contextmanager
+def _recording(listener: socket, routes: dict[str, str], log: Path) -> Iterator[Iterator[int]]:
+    """Gives a counter of the requests. The imports are slow, so the program starts meanwhile."""
+    from sselog.proxy.server import serving
+    from sselog.recorder import Recorder
+
+    requests, sid = count(), new_id("c")
+
+    def open_exchange(sent: RawRequest) -> "Exchange":
+        next(requests)
+        return agents.open_exchange(recorder, sid, sent)
+
+    with (
+        Recorder(log) as recorder,
+        serving(listener, routes, open_exchange, recorder._pipeline.notices.fault),
+    ):
+        yield requests

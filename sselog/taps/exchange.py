@@ -9,7 +9,6 @@
 It runs on the host's threads, so it only guesses from the raw request. The drain confirms.
 """
 
-import os
 from collections.abc import Callable, Mapping
 
 from sselog.protocol.http import EVENT_STREAM, RawRequest, Request, encoding_of, is_event_stream
@@ -19,9 +18,7 @@ from sselog.recording.pipeline import Pipeline
 from sselog.recording.served import ServedRequest
 from sselog.recording.stream import StreamHandle, ending_of
 from sselog.sink.inbox import NOTE
-
-PROXY_VARIABLE = "_SSELOG_PROXY"  # its URL, a space, and its log
-_PROXY, _, _PROXYS_LOG = os.environ.get(PROXY_VARIABLE, "").partition(" ")
+from sselog.taps import proxied
 
 
 class Exchange:
@@ -43,7 +40,9 @@ class Exchange:
         self._encoding: str | None = None
         self._is_sse = self._is_packed = False
         self._is_waiting = False  # for a served stream's first bytes
-        self._is_proxied = bool(_PROXY) and not served and _is_proxied(request(), pipeline)
+        self._is_proxied = bool(proxied.URL and not served) and proxied.is_recorded_there(
+            request().url, pipeline.settings.path
+        )
         if not (served or self._is_proxied) and (sent := request()).dialect:
             if pipeline.settings.calls == "all" and sent.method == "POST":
                 self._stream.start(sent, only_if=_is_a_call)
@@ -110,10 +109,6 @@ class Exchange:
     def _tell_observers(self, request: RawRequest, answered: bool) -> None:
         for observer in self._pipeline.observers:
             observer.request(self._stream.recorder.sid, request, answered=answered)
-
-
-def _is_proxied(request: RawRequest, pipeline: Pipeline) -> bool:
-    return request.url.startswith(_PROXY) and str(pipeline.settings.path) == _PROXYS_LOG
 
 
 def _asks_to_stream(request: Request) -> bool:

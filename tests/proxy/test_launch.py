@@ -150,8 +150,8 @@ httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
     [
         (["--proxy", "absent"], "cannot run absent"),
         (["--upstream", "http://127.0.0.1:1", "true"], "--upstream needs --proxy"),
-        (["--upstream", "openai=http://127.0.0.1:1", "./claude"], "no provider openai"),
         (["--log", "-", "./claude"], "give a file as --log"),
+        (["--log", "/dev/null/log", "./claude"], "cannot write the log"),
     ],
 )
 def test_what_cannot_work_is_refused(arguments, cause):

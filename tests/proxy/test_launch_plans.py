@@ -126,3 +126,8 @@ def test_a_firewalls_proxy_is_not_asked_for_loopback(plan):
 
 def test_a_cloud_is_named_as_the_reason_for_no_recording(plan):
     assert "CLAUDE_CODE_USE_BEDROCK" in plan("claude", CLAUDE_CODE_USE_BEDROCK="1").obstacle
+
+
+def test_an_upstream_that_would_not_be_used_is_refused(plan):
+    with pytest.raises(SettingError, match="no provider openai"):
+        plan("claude", upstreams={"/openai": OTHER})
