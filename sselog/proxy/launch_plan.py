@@ -76,6 +76,12 @@ class Plan:
             )
 
 
+def project_folders() -> list[Path]:
+    """From the root of the git repository down to here. Outside one there are none."""
+    above = [Path.cwd(), *Path.cwd().parents]
+    return next((above[at::-1] for at, each in enumerate(above) if (each / ".git").exists()), [])
+
+
 def settings_in(file: Path) -> Json:
     """Of TOML, or JSON with comments. To pass over a damaged one could lose the user's gateway."""
     try:

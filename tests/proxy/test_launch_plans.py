@@ -56,6 +56,14 @@ def test_a_projects_files_choose_no_upstream_until_they_are_trusted(plan):
     assert plan("claude", files=trust).routes["/anthropic"] == GATEWAY
 
 
+def test_claudes_local_settings_count_in_a_subfolder(plan, monkeypatch):
+    files = {"../.claude/settings.local.json": claude_settings(GATEWAY)}
+    files["~/.claude.json"] = {"projects": {os.getcwd(): {"hasTrustDialogAccepted": True}}}
+    os.mkdir("source")
+    monkeypatch.chdir("source")
+    assert plan("claude", files=files).routes["/anthropic"] == GATEWAY
+
+
 def test_damaged_settings_are_not_passed_over(plan):
     with pytest.raises(SettingError, match=r"config\.toml"):
         plan("codex", files={"~/.codex/config.toml": "openai_base_url = "})

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from itertools import pairwise
 from pathlib import Path
 
 from sselog.errors import SettingError
@@ -10,8 +11,15 @@ from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.requests import messages_of
 from sselog.protocol.told import SubAgent, Told
-from sselog.proxy.agents.texts import attachment_in, folder_in, typed_in, unanswered
-from sselog.proxy.launch_plan import ANTHROPIC, Plan, last_at, parse_settings, settings_in
+from sselog.proxy.agents.texts import attachment_in, folder_in, texts_in, typed_in, unanswered
+from sselog.proxy.launch_plan import (
+    ANTHROPIC,
+    Plan,
+    last_at,
+    parse_settings,
+    project_folders,
+    settings_in,
+)
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
@@ -31,8 +39,10 @@ def redirect(plan: Plan) -> None:
     flags = plan.values_of("--settings")
     given = _given_settings(flags[max(flags)]) if flags else {}
     layers = [{"env": plan.environment}, settings_in(home / "settings.json")]
-    for file in (Path(".claude/settings.json"), Path(".claude/settings.local.json")):
-        if Path.cwd() == Path.home() or _is_trusted(plan):
+    here, root = Path.cwd(), (project_folders() or [Path.cwd()])[0]
+    local = ".claude/settings.local.json"
+    for file in filter(Path.exists, (here / ".claude/settings.json", here / local, root / local)):
+        if file.parent == home or _is_trusted(plan, here, root):
             layers.append(settings_in(file))
         elif last_at([settings_in(file)], "env", _BASE_URL):
             plan.refuse_unless_chosen("anthropic", file, _BASE_URL)
@@ -51,9 +61,8 @@ def redirect(plan: Plan) -> None:
     file = plan.scratch / "settings.json"
     file.write_text(json.dumps(given | {"env": as_object(given.get("env")) | own}))
     if flags:
-        plan.command[max(flags)] = plan.command[max(flags)].removesuffix(flags[max(flags)]) + str(
-            file
-        )
+        at = max(flags)
+        plan.command[at] = plan.command[at].removesuffix(flags[at]) + str(file)
     else:
         plan.command[1:1] = ["--settings", str(file)]
 
@@ -81,12 +90,11 @@ def tell(sent: RawRequest, request: Request) -> Told:
 
 def _prompt_in(message: Json) -> str | None:
     texts = typed_in(message, _INJECTED)
-    # A command that asks the model is followed by its expansion; a local one, by its output.
-    every = typed_in(message, ())
-    for text in every[-2:-1] if texts and every[-1] is texts[-1] else ():
-        if text.startswith("<command-"):
-            return " ".join(_COMMAND.findall(text)).strip()
     words = [text for text in texts if not text.startswith("<command-")]
+    # A command that asks the model is followed by its expansion; a local one, by its output.
+    for before, text in pairwise(texts_in(message)):
+        if before.startswith("<command-") and [text] == words[-1:]:
+            return " ".join(_COMMAND.findall(before)).strip()
     return words[-1] if words else attachment_in(message)
 
 
@@ -101,9 +109,7 @@ def _given_settings(value: str) -> Json:
         raise SettingError(f"bad --settings: {error}") from None
 
 
-def _is_trusted(plan: Plan) -> bool:
-    state = Path(plan.environment.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
-    folder = Path.cwd().as_posix()
-    return Path(".claude").is_dir() and bool(
-        last_at([settings_in(state)], "projects", folder, "hasTrustDialogAccepted")
-    )
+def _is_trusted(plan: Plan, *folders: Path) -> bool:
+    home = Path(plan.environment.get("CLAUDE_CONFIG_DIR") or Path.home())
+    state = [settings_in(home / ".claude.json")]
+    return any(last_at(state, "projects", f.as_posix(), "hasTrustDialogAccepted") for f in folders)

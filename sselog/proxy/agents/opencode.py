@@ -18,6 +18,7 @@ from sselog.proxy.launch_plan import (
     Plan,
     last_at,
     parse_settings,
+    project_folders,
     settings_in,
 )
 
@@ -117,9 +118,8 @@ def _prompt_in(message: Json) -> str | None:
 def _files(variables: dict[str, str]) -> list[Path]:
     """Of its settings, the weakest first."""
     own = Path(variables.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
-    above = [Path.cwd(), *Path.cwd().parents]
-    top = next((at for at, each in enumerate(above) if (each / ".git").exists()), len(above))
-    project = [] if variables.get("OPENCODE_DISABLE_PROJECT_CONFIG") else above[top::-1]
+    above = project_folders() or [*reversed(Path.cwd().parents), Path.cwd()]
+    project = [] if variables.get("OPENCODE_DISABLE_PROJECT_CONFIG") else above
     hidden = [each / ".opencode" for each in (*reversed(project), Path.home())]
     hidden += map(Path, filter(None, [variables.get("OPENCODE_CONFIG_DIR")]))
 
