@@ -2,6 +2,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -25,29 +26,24 @@ def command(
     """Relay and record any program's calls, on loopback until Ctrl-C. Prints the base URLs."""
     from sselog.events.sessions import new_id
     from sselog.notices import say
-    from sselog.protocol.http import RawRequest
+    from sselog.proxy.agents import open_exchange
     from sselog.proxy.listener import listen
     from sselog.proxy.routes import parse_upstreams
     from sselog.recorder import Recorder
     from sselog.settings import STDOUT
-    from sselog.taps.exchange import Exchange
 
     routes = parse_upstreams(upstream)
     with listen(port) as listener, Recorder(log) as recorder:
         from sselog.proxy.server import MAX_CONNECTIONS, MAX_REQUESTS, serving
 
         pipeline, session = recorder._pipeline, recorder.session(sid or new_id("c"))
-
-        def open_exchange(request: RawRequest) -> Exchange:
-            with session:
-                return Exchange(pipeline, lambda: request)
-
+        opener = partial(open_exchange, recorder, session.sid)
         _allow_open_files(2 * (MAX_CONNECTIONS + MAX_REQUESTS))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         path, address = recorder.settings.path, f"http://127.0.0.1:{listener.getsockname()[1]}"
         with (
             suppress(KeyboardInterrupt),
-            serving(listener, routes, open_exchange, pipeline.notices.fault),
+            serving(listener, routes, opener, pipeline.notices.fault),
         ):
             say(f"recording session {session.sid} in {path}")
             urls = "\n".join(address + prefix for prefix in routes)

@@ -36,7 +36,12 @@ class Story:
 
     def types(self, prompt, sid):
         self.expected.append({"prompt": prompt, "sid": sid, "tags": {}})
-        self.expected[-1] |= {"input_tokens": 0, "output_tokens": 0, "retries": 0}
+        self.expected[-1] |= {
+            "input_tokens": 0,
+            "output_tokens": 0,
+            "retries": 0,
+            "failed_calls": 0,
+        }
 
     def send(self, path, headers, body, answer):
         self.count += 1

@@ -24,11 +24,15 @@ def calls_of(oldest_first: Sequence[StreamDraft]) -> list[Call]:
     # program sends again is a first attempt.
     for by_sdk in (True, False):
         unanswered: defaultdict[RequestKey, list[StreamDraft]] = defaultdict(list)
+        last_sent: dict[object, RequestKey] = {}
         for stream in oldest_first:
             if (stream.row.attempt > 1) == by_sdk:
                 same, unknown = unanswered[stream.request], unanswered[UNKNOWN_REQUEST]
+                if by_sdk and not same:  # on a new WebSocket, Codex spells out the history
+                    same = unanswered[last_sent.get(stream.conversation, stream.request)]
                 if earlier := _take(same, stream) or _take(unknown, stream):
                     retry_of[earlier] = stream
+            last_sent[stream.conversation] = stream.request
             if stream.ending.row.outcome not in ANSWERED and stream not in retry_of:
                 unanswered[stream.request].append(stream)
     retries = set(retry_of.values())
