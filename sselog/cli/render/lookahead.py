@@ -25,7 +25,7 @@ class Echoes:
         if stream and record.event == fmt.STREAM_START:
             if (start := record.payload).get("direction") != "served":
                 self._awaiting_id[stream] = next(self._numbers), bool(start.get("method"))
-        elif added.response_id and stream in self._awaiting_id:
+        elif added.response_id and stream and stream in self._awaiting_id:
             (number, is_tapped), answer = (
                 self._awaiting_id.pop(stream),
                 (turn.sid, added.response_id),
