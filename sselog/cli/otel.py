@@ -44,16 +44,17 @@ def command(
             receiver.flush()
         except SselogError as error:
             so_far = f"; {counted(receiver.sent, 'span')} went before that" * bool(receiver.sent)
-            raise SselogError(f"{error}{so_far}") from None
+            refused = f"; {_refusals(receiver)}" * bool(receiver.sent and receiver.refused)
+            raise SselogError(f"{error}{so_far}{refused}") from None
         finally:
             receiver.close()
-    note(_summary(receiver, feed.held))
+    note(_summary(receiver, feed))
     raise typer.Exit(1 if receiver.refused else 0)
 
 
 def _follow(feed: Feed, logs: Logs, receiver: "Receiver") -> None:
-    """The first Ctrl-C lets the batch that is on its way arrive."""
-    stopped = False
+    """The first Ctrl-C still sends the turns that are over, and counts the others."""
+    stopped, refused = False, 0
 
     def stop(*_: object) -> None:
         nonlocal stopped
@@ -69,7 +70,7 @@ def _follow(feed: Feed, logs: Logs, receiver: "Receiver") -> None:
         signal.signal(number, stop)
     note(f"following {', '.join(map(str, logs.paths))}; Ctrl-C stops")
     try:
-        for trace in feed.follow():
+        for trace in feed.follow(lambda: stopped):
             if trace:
                 receiver.add(trace)
             else:
@@ -77,8 +78,9 @@ def _follow(feed: Feed, logs: Logs, receiver: "Receiver") -> None:
                 PROGRESS.clear()
                 for each in logs.take_notes():
                     note(each)
-            if stopped:
-                return
+                if receiver.refused > refused:
+                    refused = receiver.refused
+                    note(f"so far {_refusals(receiver)}")
     finally:
         restore()
 
@@ -99,11 +101,17 @@ def _receiver() -> "Receiver":
     return Receiver()
 
 
-def _summary(receiver: "Receiver", held: int) -> str:
+def _refusals(receiver: "Receiver") -> str:
+    return f"{counted(receiver.refused, 'span')} refused ({receiver.why_refused})"
+
+
+def _summary(receiver: "Receiver", feed: Feed) -> str:
     spans, turns = counted(receiver.sent, "span"), counted(receiver.turns, "turn")
     parts = [f"sent {spans} of {turns} to {receiver.address}"]
     if receiver.refused:
-        parts.append(f"{counted(receiver.refused, 'span')} refused ({receiver.why_refused})")
-    if held:
+        parts.append(_refusals(receiver))
+    if feed.is_behind:
+        parts.append("stopped before the end of the log")
+    if held := feed.held:
         parts.append(f"held back {counted(held, 'turn')} that may go on, which --settle 0 sends")
     return "; ".join(parts)

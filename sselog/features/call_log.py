@@ -1,7 +1,13 @@
 """Puts one ordinary line for each finished call into the host's own structlog chain."""
 
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import Context, copy_context
 from functools import partial
+from time import monotonic
 from typing import Any
 
 import structlog
@@ -9,7 +15,7 @@ import structlog
 from sselog.notices import Notices
 from sselog.recording.observer import CallEnded, FinishedCall, Observer
 from sselog.settings import Settings
-from sselog.sink.threads import Worker
+from sselog.sink.threads import Worker, sleep, thread_id
 
 EVENT = "sselog.call"
 
@@ -18,6 +24,7 @@ _FIGURES = (
     "duration_ms",
 )  # fmt: skip
 _MOST_WAITING = 10_000
+_LONGEST_WAIT_AT_A_FORK = 1.0
 
 
 class CallLog(Observer):
@@ -27,7 +34,11 @@ class CallLog(Observer):
         self._settings, self._notices = settings, notices
         self.after_fork()
 
-    def call_begins(self) -> CallEnded:
+    def call_begins(self) -> CallEnded | None:
+        if "thread" in getattr(sys.modules.get("eventlet.patcher"), "already_patched", ()):
+            # A real thread that takes one of its locks, such as a handler's, can hang the host.
+            self._notices.once("eventlet", "log_calls is off, because it is unsafe under eventlet")
+            return None
         return partial(self._queue, copy_context())
 
     def flush(self, timeout: float) -> None:
@@ -35,6 +46,8 @@ class CallLog(Observer):
 
     def after_last_write(self) -> None:
         self._worker.wait(self._settings.flush_timeout)
+        if self._worker.jobs > 1:  # one is the wait's own
+            self._notices.once("call log end", "gave up on call lines: logging is not keeping up")
 
     def after_fork(self) -> None:
         self._worker = Worker()
@@ -59,7 +72,55 @@ class CallLog(Observer):
         }
         try:
             bound = structlog.contextvars.get_contextvars() | call.ref.session.tags
-            logger = structlog.get_logger("sselog").bind(**bound | line)
-            (logger.info if end["outcome"] == "complete" else logger.warning)(EVENT)
+            bound.pop("self", None)  # which `bind` cannot take
+            with _between_forks():
+                logger = structlog.get_logger("sselog").bind(**bound | line)
+                (logger.info if end["outcome"] == "complete" else logger.warning)(EVENT)
         except BaseException as error:
             self._notices.fault(error, "a call's line could not be logged")
+        _forget_this_thread()
+
+
+def _forget_this_thread() -> None:
+    """`logging` lists it for good in `threading.enumerate()`, where joining it would raise."""
+    listed = getattr(threading, "_active", {})
+    if type(listed.get(threading.get_ident())).__name__ == "_DummyThread":
+        listed.pop(threading.get_ident(), None)
+
+
+_logging: set[int] = set()  # the ids of threads, like the next
+_forking: set[int] = set()
+
+
+@contextmanager
+def _between_forks() -> Iterator[None]:
+    """A child that was forked in mid-line would find the lock of structlog's output held."""
+    _logging.add(thread_id())
+    while _forking:
+        _logging.discard(thread_id())
+        sleep(0.001)
+        _logging.add(thread_id())
+    try:
+        yield
+    finally:
+        _logging.discard(thread_id())
+
+
+def _before_fork() -> None:
+    _forking.add(thread_id())
+    deadline = monotonic() + _LONGEST_WAIT_AT_A_FORK
+    while _logging - _forking and monotonic() < deadline:
+        sleep(0.001)
+
+
+def _in_the_child() -> None:
+    _logging.clear()
+    _forking.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _forking.discard(thread_id()),
+        after_in_child=_in_the_child,
+    )

@@ -3,10 +3,10 @@
 import json
 import os
 import signal
-import subprocess
 import sys
-from contextlib import contextmanager
+import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import httpx2
 import pytest
@@ -18,7 +18,8 @@ import sselog
 from read.agent import recorded, recording, relay
 from read.logs import CONVERSATION, START, Script, as_codex, chunk, write
 from sselog import format as fmt
-from support import ROOT, SSELOG, records, shared, wait_until
+from sselog.read.otel import feed
+from support import ROOT, records, shared
 from support.chats import FORMS, Chat, Gemini, client_of, send
 from support.cli import invoke
 from support.otlp import ACCEPTED, otlp_receiver
@@ -204,6 +205,28 @@ def test_text_goes_only_with_content(rec, http, otel, receiver):
     assert said(root) == [("user", "text", "SECRET prompt"), answer]
 
 
+def test_a_tag_that_repeats_the_prompt_is_text(rec, otel):
+    prompt = "Why is my SECRET rash spreading?"
+    with rec.session("s", tags={"query": prompt, "title": prompt[:24], "grade": "W"}) as session:
+        session.user_message(prompt)
+    for flags, tags in (("", {"grade"}), ("--content", {"grade", "query", "title"})):
+        [root] = otel(rec, flags)
+        assert {key.rpartition(".")[2] for key in root.about if ".tag." in key} == tags
+
+
+def test_arguments_that_nest_too_deep_go_as_text(tmp_path, otel):
+    (chat := (script := Script()).session("s")).prompt("Hi")
+    chat.answer(chunk(call=("call_1", "shell", deep := "[" * 1000 + "]" * 1000)))
+    [call] = named(otel(script.save(tmp_path / "log.jsonl"), "--content"), "chat")
+    assert json.loads(call.about["gen_ai.output.messages"])[0]["parts"][0]["arguments"] == deep
+
+
+def test_a_server_has_its_port_where_the_url_names_none(tmp_path, otel):
+    log = tmp_path / "log.jsonl"
+    log.write_text(CONVERSATION.read_text().replace("http://127.0.0.1:8808", "https://127.0.0.1"))
+    assert {span.about["server.port"] for span in named(otel(log), "chat")} == {443}
+
+
 def test_what_protobuf_cannot_hold_is_mended(tmp_path, otel):
     script = Script(datetime(1960, 1, 1, tzinfo=UTC))
     (chat := script.session("s")).prompt("é" * 40_000)
@@ -323,25 +346,40 @@ def test_a_turn_that_may_go_on_is_held_back(tmp_path, receiver, otel, ending, se
     assert len(otel(log, "--settle 0")) >= 2
 
 
-@contextmanager
-def following(*arguments):
-    command = [*SSELOG, "otel", "-f", *map(str, arguments)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            assert "following" in process.stderr.readline()
-            yield process
-        finally:
-            process.kill()
+@pytest.fixture
+def follow(monkeypatch):
+    """Runs `otel -f`. In each of its pauses a generator takes a step, and Ctrl-C follows those."""
+
+    def run(steps, flags, code=0):
+        deadline = time.monotonic() + 20
+
+        def pause(seconds):
+            assert time.monotonic() < deadline
+            if seconds < 1 and next(steps, "over") == "over":
+                signal.raise_signal(signal.SIGINT)
+            time.sleep(0.005)
+
+        monkeypatch.setattr(feed, "time", SimpleNamespace(sleep=pause, monotonic=time.monotonic))
+        return invoke(f"otel -f {flags}", code).stderr.split("\n")[1:-1]
+
+    return run
 
 
-def test_following_sends_each_span_once_and_as_a_single_run_would(tmp_path, receiver, otel):
+def until_it_has(receiver, spans):
+    while len(receiver.spans) < spans:
+        yield
+    assert len(receiver.spans) == spans
+
+
+def test_following_sends_each_span_once_and_as_a_single_run_would(tmp_path, receiver, otel, follow):
     folder = tmp_path / "logs"
     folder.mkdir()
     with recording(folder / "a.jsonl") as agent:
         (chat := agent.session("old")).prompt("Hi")
         chat.answer("Hello")
-    with following("--log", folder) as process:
-        wait_until(lambda: len(receiver.spans) == 2)
+
+    def steps():
+        yield from until_it_has(receiver, 2)
         with recording(folder / "b.jsonl", rotate_bytes=4096) as agent:
             (slow := agent.session("slow")).prompt("Think")
             (stream := slow.start("Think")).say("Hm")
@@ -349,29 +387,98 @@ def test_following_sends_each_span_once_and_as_a_single_run_would(tmp_path, rece
                 with agent.recorder.session() as quick:
                     (chat := agent.session(quick.sid)).prompt(f"Quick {number}")
                     chat.answer("Yes")
-            wait_until(lambda: len(receiver.spans) == 8)
+            yield from until_it_has(receiver, 8)
             stream.say(chunk("Done", finish="stop"))
             stream.end()
-        wait_until(lambda: len(receiver.spans) == 10)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(20) == 0
-        assert process.stderr.read() == f"sselog: sent 10 spans of 5 turns to {receiver.url}\n"
+        yield from until_it_has(receiver, 10)
+
+    said = follow(steps(), f"--log {folder}")
+    assert said == [f"sselog: sent 10 spans of 5 turns to {receiver.url}"]
     assert len(list(folder.glob("b.*"))) > 2
     assert facts(receiver.take()) == facts(otel(folder))
 
 
-def test_a_turn_that_goes_on_after_it_was_sent_gains_only_its_new_spans(tmp_path, receiver):
+def test_a_turn_that_goes_on_after_it_was_sent_gains_only_its_new_spans(tmp_path, receiver, follow):
     with recording(log := tmp_path / "log.jsonl") as agent:
         (chat := agent.session("s")).prompt("Hi")
         chat.answer(TOOL_CALL)
-        with following("--log", agent.log, "--settle", "200ms"):
-            wait_until(lambda: len(receiver.spans) == 3)
+
+        def steps():
+            yield from until_it_has(receiver, 3)
             result = {"role": "tool", "tool_call_id": "call_1", "content": "ok"}
             chat.answer("Done", messages=[result], tokens=(5, 6))
-            wait_until(lambda: len(receiver.spans) > 3)
+            assert agent.recorder.flush(30)
+            yield from until_it_has(receiver, 4)
+
+        follow(steps(), f"--log {agent.log} --settle 50ms")
     assert len(sselog.turns(log)) == 1
     expected = ["invoke_agent", "  chat gpt-4o 1000 100", "  chat gpt-4o 5 6"]
     assert tree(receiver.spans) == [*expected, "  execute_tool shell"]
+
+
+def test_a_turn_that_joins_the_hosts_trace_late_has_its_root_there(rec, http, receiver, follow):
+    def steps():
+        yield from until_it_has(receiver, 1)
+        with TracerProvider(shutdown_on_exit=False).get_tracer("host").start_as_current_span("s"):
+            send(http, *Chat().say("Hi").ask())
+        assert rec.flush(30)
+
+    with rec.session("s") as session:
+        session.user_message("Hi")
+        assert rec.flush(30)
+        follow(steps(), f"--log {rec.settings.path} --settle 0")
+    [call] = named(receiver.spans, "chat")
+    assert (call.trace, call.parent) in {(span.trace, span.id) for span in receiver.spans}
+
+
+def test_ctrl_c_counts_the_turns_that_were_not_due_yet(tmp_path, receiver, follow):
+    with recording(tmp_path / "log.jsonl") as agent:
+
+        def steps():
+            (chat := agent.session("s")).prompt("Hi")
+            chat.answer(TOOL_CALL)
+            yield agent.recorder.flush(30)
+
+        [said] = follow(steps(), f"--log {agent.log}")
+    assert f"0 turns to {receiver.url}; held back 1 turn" in said
+
+
+def test_ctrl_c_among_the_stored_turns_says_that_more_are_left(receiver, follow, monkeypatch):
+    def interrupted(*arguments, select=feed.select):
+        signal.raise_signal(signal.SIGINT)
+        return select(*arguments)
+
+    monkeypatch.setattr(feed, "select", interrupted)
+    [said] = follow(iter(()), f"--log {CONVERSATION}")
+    assert said.endswith("; stopped before the end of the log")
+
+
+def test_following_tells_of_refusals_as_they_happen(receiver, follow):
+    receiver.answer = lambda spans: (400, {}, b"too old")
+    told, _ = follow(iter(()), f"--log {CONVERSATION}", code=1)
+    assert told == "sselog: so far 8 spans refused (it answered 400 Bad Request: too old)"
+
+
+def test_a_stream_that_goes_on_during_a_long_reading_is_held_back(tmp_path, otel, monkeypatch):
+    script = Script(datetime.now(UTC))
+    (chat := script.session("s")).prompt("Hi")
+    stream, log = chat.start(), script.save(tmp_path / "log.jsonl")
+
+    def slowly(*arguments, select=feed.select):
+        found = select(*arguments)
+        script.now += timedelta(hours=1)
+        chat.say(stream, "Hello")
+        script.save(log)
+        monkeypatch.setattr(feed, "datetime", SimpleNamespace(now=lambda zone: script.now))
+        return found
+
+    monkeypatch.setattr(feed, "select", slowly)
+    assert otel(log) == []
+
+
+def test_settle_can_be_longer_than_the_calendar(tmp_path, otel):
+    (script := Script()).session("s").prompt("Hi")
+    assert otel(script.save(tmp_path / "log.jsonl"), "--settle 9999999d") == []
 
 
 def test_the_usual_variables_apply(receiver, otel, monkeypatch):
@@ -449,7 +556,7 @@ def test_a_receiver_that_takes_nothing_ends_the_run(
 def test_an_unreachable_receiver_is_named_without_its_password(monkeypatch):
     with closed_port() as url:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url.replace("//", "//me:secret@"))
-        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.5")
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.2")
         done = invoke(f"otel -f --log {CONVERSATION}", code=2)
     assert done.stderr.split("\n")[1:] == [f"sselog: cannot send to {url}: Connection refused", ""]
 

@@ -1,6 +1,8 @@
 """`log_calls`: an ordinary log line for each finished call."""
 
 import json
+import logging
+import os
 import threading
 
 import httpx2
@@ -79,3 +81,66 @@ def test_the_last_calls_line_is_out_before_the_program_ends(log_path, server):
         httpx2.post(sys.argv[2] + "/chat/completions", json={"model": "m", "stream": True})
     """
     assert run_python(program, log_path, server.url).stdout.count("sselog.call") == 1
+
+
+def test_a_tag_can_have_any_name(log_path, lines):
+    with sselog.Recorder(log_path, log_calls=True) as rec, rec.session(tags={"self": "x"}):
+        list(rec.stream([Chat().answer()]))
+    assert [line["event"] for line in lines] == ["sselog.call"]
+
+
+def test_the_standard_library_is_left_with_no_thread_that_cannot_be_joined(log_path, caplog):
+    structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
+    with caplog.at_level(logging.INFO), sselog.Recorder(log_path, log_calls=True) as rec:
+        list(rec.stream([Chat().answer()]))
+    [line] = caplog.records
+    assert line.thread not in [thread.ident for thread in threading.enumerate()]
+
+
+def test_lines_that_are_stuck_at_the_end_are_reported(log_path, capsys):
+    go_on = threading.Event()
+
+    def stuck(*_):
+        go_on.wait(30)
+        raise structlog.DropEvent
+
+    structlog.configure(processors=[stuck])
+    with sselog.Recorder(log_path, log_calls=True, flush_timeout=0.05) as rec:
+        list(rec.stream([Chat().answer()]))
+        rec.close(30)
+    go_on.set()
+    assert "gave up on call lines" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_child_that_is_forked_during_a_line_can_log(log_path):
+    program = """
+        import os, signal, sys, threading, structlog, sselog
+        writing, forking = threading.Event(), threading.Event()
+        class Output:
+            def write(self, text):
+                writing.set()
+                forking.wait()
+            def flush(self): pass
+        structlog.configure(logger_factory=structlog.PrintLoggerFactory(Output()))
+        list(sselog.install(sys.argv[1], log_calls=True).stream([sys.argv[2]]))
+        writing.wait()
+        os.register_at_fork(before=forking.set)
+        if not os.fork():
+            signal.alarm(10)
+            structlog.get_logger().info("child")
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert run_python(program, log_path, Chat().answer().decode()).stdout == "0\n"
+
+
+def test_under_eventlet_the_hosts_chain_is_left_alone(log_path):
+    program = """
+        import eventlet; eventlet.monkey_patch()
+        import sys, sselog
+        list(sselog.install(sys.argv[1], log_calls=True).stream([sys.argv[2]]))
+    """
+    done = run_python(program, log_path, Chat().answer().decode())
+    assert (done.stdout, done.stderr.count("log_calls is off")) == ("", 1)
+    assert records(log_path, "sselog.stream_end")

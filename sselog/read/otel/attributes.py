@@ -34,11 +34,19 @@ _PROVIDERS_BY_HOST = {
 }
 _PROVIDERS_BY_DIALECT = {"gemini": "gcp.gen_ai", EMBEDDINGS: "openai"}
 UNKNOWN_PROVIDER = "unknown"
+_USUAL_PORTS = {"http": 80, "https": 443}
+_SHORTEST_QUOTE = 20
 
 
-def of_every_span(turn: Turn) -> Json:
-    tags = {f"sselog.tag.{key}": value for key, value in turn.tags.items()}
-    return tags | {"session.id": turn.sid or None, "user.id": turn.tags.get("user_id")}
+def of_every_span(turn: Turn, *, content: bool) -> Json:
+    tags = {k: v for k, v in turn.tags.items() if content or not _repeats(turn.prompt or "", v)}
+    named = {f"sselog.tag.{key}": value for key, value in tags.items()}
+    return named | {"session.id": turn.sid or None, "user.id": tags.get("user_id")}
+
+
+def _repeats(prompt: str, tag: str) -> bool:
+    """Whatever a program binds becomes a tag, and many bind the question or its start."""
+    return prompt.startswith(tag) and len(tag) >= min(len(prompt), _SHORTEST_QUOTE)
 
 
 def of_turn(turn: Turn) -> Json:
@@ -59,7 +67,8 @@ def of_call(call: Call) -> Json:
     host, port, dialect = None, None, last.dialect
     with suppress(ValueError):
         url = urlsplit(last.url or "")
-        host, port, dialect = url.hostname, url.port, dialect_of(url.path) or dialect
+        host, dialect = url.hostname, dialect_of(url.path) or dialect
+        port = url.port or _USUAL_PORTS.get(url.scheme)
     family = (dialect or UNKNOWN_PROVIDER).partition("-")[0]
     by_host = (name for end, name in _PROVIDERS_BY_HOST.items() if (host or "").endswith(end))
     operations = {EMBEDDINGS: "embeddings", "gemini": "generate_content"}

@@ -8,7 +8,7 @@ files when they may be over, just as a single run does.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -30,8 +30,10 @@ _AFTER_AN_ANSWER = timedelta(seconds=10)  # a title or a summary may follow
 _AFTER_A_FAILURE = timedelta(minutes=2)  # a retry may follow
 _SLACK = timedelta(minutes=1)  # records are not quite in the order of their times
 _POLL_SECONDS = 0.2
+_LAST_PAUSE_SECONDS = 1.0  # in which a follower finds a folder's new logs
 _REST = 4  # times as long as the last reading took
 _EVER = datetime.min.replace(tzinfo=UTC) + _SLACK
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 _Endings = dict[tuple[str, str | None], datetime]  # by session and run
 
@@ -70,6 +72,7 @@ class Feed:
 
     def __init__(self, logs: Logs, filters: Filters, *, content: bool, settle: timedelta) -> None:
         self._logs, self._filters, self._content, self._settle = logs, filters, content, settle
+        self.is_behind = False  # following was stopped among the stored turns
         self._work: dict[str, _Work] = {}
         self._held: dict[str, int] = {}  # turns, by session
         self._began: Recent[tuple[str, str | None, str | None], datetime] = Recent()
@@ -82,21 +85,28 @@ class Feed:
     def stored(self) -> Iterator[Trace]:
         return self._traces(self._logs, {})
 
-    def follow(self) -> Iterator[Trace | None]:
-        """What is stored, and then without end what is added, with None before each pause."""
+    def follow(self, is_stopped: Callable[[], bool]) -> Iterator[Trace | None]:
+        """What is stored and then what is added, with None before each pause.
+
+        Once stopped it has a last look at all that is not sent, unless it `is_behind`.
+        """
         follower = Follower(self._logs, Filters(sid=self._filters.sid), 0)
         try:
-            yield from self.stored()
-            rested = 0.0
-            while True:
+            for trace in self.stored():
+                if is_stopped():
+                    self.is_behind = True
+                    return
+                yield trace
+            rested, is_last = 0.0, False
+            while not is_last:
                 yield None
-                time.sleep(_POLL_SECONDS)
+                time.sleep(_LAST_PAUSE_SECONDS if (is_last := is_stopped()) else _POLL_SECONDS)
                 now = datetime.now(UTC)
                 for record in follower.poll():
                     self._note(record, now)
-                if (started := time.monotonic()) < rested:
+                if (started := time.monotonic()) < rested and not is_last:
                     continue
-                if due := {sid: work for sid, work in self._work.items() if work.due <= now}:
+                if due := {sid: e for sid, e in self._work.items() if is_last or e.due <= now}:
                     with Logs(self._logs.paths, must_exist=False) as logs:  # there may be more now
                         yield from self._traces(logs, due)
                     rested = time.monotonic() + _REST * (time.monotonic() - started)
@@ -133,8 +143,10 @@ class Feed:
         selection = selection._replace(turns=list(turns.values()))
         for key, read in read_turns(logs, selection, lambda turn: _Reader(turn, self._content)):
             row, wait = turns[key].row, min(self._settle, self._wait(turns[key], read, ended))
-            if wait and abs(now - read.last) < wait:  # the writer's clock may be ahead
-                self._expect(row.sid, _Work(row.time, _end_of(turns[key]), read.last + wait))
+            # The row is as old as `now`, but the records are newer. A writer's clock may be ahead.
+            if wait and now - read.last < wait and read.last - datetime.now(UTC) < wait:
+                over = read.last + min(wait, _NEVER - read.last)
+                self._expect(row.sid, _Work(row.time, _end_of(turns[key]), over))
                 self._held[row.sid] = self._held.get(row.sid, 0) + 1
             else:
                 yield read.trace

@@ -8,6 +8,7 @@ from sselog.protocol.dialects.base import Json, as_text
 from sselog.protocol.requests import latest_prompt, new_messages, tool_results
 
 _MOST_BYTES = 2**16  # of one text
+_DEEPEST = 100  # arguments that nest further would overflow the encoder's stack, and stay text
 
 
 def said(role: str, text: str | None, **more: str) -> str | None:
@@ -66,7 +67,14 @@ def _text(kind: str, text: str | None) -> list[Json]:
 
 def _tool_call(call: Call) -> Json:
     arguments = fmt.parse_json(text := shortened(call.arguments_raw or "{}"), text)
+    if _is_deeper(arguments, _DEEPEST):
+        arguments = text
     return {"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments}
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    inside = value.values() if isinstance(value, dict) else value if type(value) is list else ()
+    return any(not levels or _is_deeper(each, levels - 1) for each in inside)
 
 
 def _encoded(messages: list[Json]) -> str | None:

@@ -50,7 +50,7 @@ class Receiver:
         self.why_refused = ""
         self._refused_in_a_row = self._bytes = 0
         self._batch: list[ReadableSpan] = []
-        self._seen: Recent[int, None] = Recent()
+        self._seen: Recent[tuple[int, int], None] = Recent()
         self._ids, self._session = _GivenIds(), _WatchedSession()
         try:
             self._exporter = OTLPSpanExporter(session=self._session)
@@ -62,10 +62,12 @@ class Receiver:
         logging.getLogger(OTLPSpanExporter.__module__).setLevel(logging.CRITICAL)
 
     def add(self, trace: Trace) -> None:
-        fresh = [each for each in trace.root.walk(trace.parent) if each[0].id not in self._seen]
+        # A turn that was sent before its first call may since have joined the host's trace.
+        spans = trace.root.walk(trace.parent)
+        fresh = [each for each in spans if (trace.id, each[0].id) not in self._seen]
         self.turns += bool(fresh)
         for span, parent in fresh:
-            self._seen[span.id] = None
+            self._seen[trace.id, span.id] = None
             self._batch.append(self._finished(span, trace.id, parent))
             self._bytes += sum(len(each) for each in span.attributes.values() if type(each) is str)
             if len(self._batch) >= _MOST_SPANS or self._bytes >= _MOST_BYTES:

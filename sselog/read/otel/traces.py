@@ -37,6 +37,7 @@ class TraceBuilder:
 
     def __init__(self, turn: BuiltTurn, *, content: bool) -> None:
         self._turn, self._content = turn, content
+        self._shared = attributes.of_every_span(turn.row, content=content)
         self._said, self._phases = Said(turn), LoggedTimes()
         self.awaits_a_tool = False  # the last thing that the main agent said is a call for one
         self._name: tuple[object, ...] = tuple(turn.key) if turn.row.run else ()
@@ -93,7 +94,7 @@ class TraceBuilder:
         about: Json, texts: Json | None = None,
     ) -> Span:  # fmt: skip
         name = f"{about[OPERATION]} {subject or ''}".strip()
-        about = attributes.of_every_span(self._turn.row) | about
+        about = self._shared | about
         if self._content and texts:
             about |= texts
         return Span(stable_id(8, *self._name, *key), name, min(times), times[1], about)
