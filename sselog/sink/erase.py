@@ -9,27 +9,22 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
-
-import orjson
 
 from sselog.errors import SselogError
 from sselog.format import REQUEST_PARTS, parse_json
 from sselog.logfiles import compressed_path, rotated_files
 from sselog.sink.archive import CHUNK, gzip_into, put_in_place, scratch_file
 from sselog.sink.locking import is_at, locked
-from sselog.sink.sieve import STRING_VALUE, Dooms, Sieve
+from sselog.sink.rewrite import STRING_VALUE, Dooms, FileRewrite, Mends
 
 LOCK_TIMEOUT = 30.0
 _MAX_LINE = 256 * 2**20
 _SID = re.compile(rb'"sid"' + STRING_VALUE)
-
-# Gets each whole record, doomed or not, and gives another to put in its place, or None.
-Mends = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 
 def require_session(log: Path, given: str) -> None:
@@ -52,18 +47,17 @@ class Eraser:
         self, log: Path, dooms: Dooms, max_event_bytes: int, mends: Mends | None = None
     ) -> None:
         self._log = log
-        kind = partial(_MendingSieve, mends) if mends else Sieve
-        self._new_sieve: Callable[[], Sieve] = partial(kind, dooms, set(), max_event_bytes)
+        self._new_rewrite = partial(FileRewrite, dooms, mends, set(), max_event_bytes)
         self.unattributed = 0  # damaged lines that name no session
 
     def count(self) -> Iterator[tuple[Path, int]]:
         """What `erase` would do."""
         for path in _files(self._log):
-            sieve = self._new_sieve()
+            rewrite = self._new_rewrite()
             with _open(path) as file:
                 for line in _lines(file, path):
-                    sieve.kept(line)
-            yield from self._result(path, sieve)
+                    rewrite.kept(line)
+            yield from self._result(path, rewrite)
 
     def erase(self) -> Iterator[tuple[Path, int]]:
         """Each changed file, with the number of records that it lost."""
@@ -71,80 +65,61 @@ class Eraser:
         while True:
             for path in [path for path in _files(self._log) if path not in done | {self._log}]:
                 done.add(path)
-                self._erase_rotated(path, sieve := self._new_sieve())
-                yield from self._result(path, sieve)
-            sieve = self._new_sieve()
-            if not self._log.exists() or self._erase_active(done, sieve):
-                yield from self._result(self._log, sieve)
+                self._erase_rotated(path, rewrite := self._new_rewrite())
+                yield from self._result(path, rewrite)
+            rewrite = self._new_rewrite()
+            if not self._log.exists() or self._erase_active(done, rewrite):
+                yield from self._result(self._log, rewrite)
                 return
 
-    def _result(self, path: Path, sieve: Sieve) -> Iterator[tuple[Path, int]]:
-        self.unattributed += sieve.unattributed
-        if sieve.has_changed:
-            yield path, sieve.erased
+    def _result(self, path: Path, rewrite: FileRewrite) -> Iterator[tuple[Path, int]]:
+        self.unattributed += rewrite.unattributed
+        if rewrite.has_changed:
+            yield path, rewrite.erased
 
-    def _erase_rotated(self, path: Path, sieve: Sieve) -> None:
+    def _erase_rotated(self, path: Path, rewrite: FileRewrite) -> None:
         found = path.stat()
         with scratch_file(self._log) as (scratch, file), _open(path) as source:
             with ExitStack() as stack:
                 target = stack.enter_context(gzip_into(file)) if path.suffix == ".gz" else file
-                _copy(source, target, path, sieve, to_the_end=True)
-            if sieve.has_changed:
+                _copy(source, target, path, rewrite, to_the_end=True)
+            if rewrite.has_changed:
                 compressed_path(path).unlink(missing_ok=True)
                 source.close()
                 put_in_place(scratch, file, path, found)
                 os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns))
 
-    def _erase_active(self, done: set[Path], sieve: Sieve) -> bool:
+    def _erase_active(self, done: set[Path], rewrite: FileRewrite) -> bool:
         """False if the file was rotated meanwhile, which leaves more to do."""
         with scratch_file(self._log) as (scratch, file), ExitStack() as stack:
             try:
                 source = stack.enter_context(open(self._log, "rb"))
             except FileNotFoundError:
                 return False
-            _copy(source, file, self._log, sieve, to_the_end=False)
+            _copy(source, file, self._log, rewrite, to_the_end=False)
             file.flush()
             os.fsync(file.fileno())
             with locked(self._log, LOCK_TIMEOUT) as fd:
                 rotated_since = set(_files(self._log)) - done - {self._log}
                 if rotated_since or not is_at(self._log, source.fileno()):
                     return False
-                _copy(source, file, self._log, sieve, to_the_end=True)
+                _copy(source, file, self._log, rewrite, to_the_end=True)
                 source.close()
-                if sieve.has_changed:
+                if rewrite.has_changed:
                     put_in_place(scratch, file, self._log, os.fstat(fd))
         return True
 
 
-class _MendingSieve(Sieve):
-    def __init__(self, mends: Mends, dooms: Dooms, runs: set[bytes], max_event_bytes: int) -> None:
-        super().__init__(dooms, runs, max_event_bytes)
-        self._mends, self._has_mended = mends, False
-
-    @property
-    def has_changed(self) -> bool:
-        return self._has_mended or super().has_changed
-
-    def kept(self, line: bytes) -> bytes:
-        kept = super().kept(line)
-        try:
-            record = orjson.loads(line)
-        except orjson.JSONDecodeError:
-            return kept
-        if not (isinstance(record, dict) and "event" in record and (new := self._mends(record))):
-            return kept
-        self._has_mended = True
-        return kept.removesuffix(line) + orjson.dumps(new) + b"\n"
-
-
-def _copy(source: IO[bytes], target: Any, path: Path, sieve: Sieve, *, to_the_end: bool) -> None:
+def _copy(
+    source: IO[bytes], target: Any, path: Path, rewrite: FileRewrite, *, to_the_end: bool
+) -> None:
     size = 0
     kept: list[bytes] = []
     for line in _lines(source, path):
         if not (to_the_end or line.endswith(b"\n")):  # a writer is in the middle of it
             source.seek(-len(line), os.SEEK_CUR)
             break
-        kept.append(sieve.kept(line))
+        kept.append(rewrite.kept(line))
         if (size := size + len(line)) > CHUNK:
             target.write(b"".join(kept))
             kept, size = [], 0

@@ -39,9 +39,8 @@ from sselog.read.tables.events import event_pieces
 from sselog.read.tables.parts import Part, PartFile, row_count, write_parts
 from sselog.read.tables.records import records_for_turns
 from sselog.read.tables.said import said_pieces
-from sselog.read.turns.build import BuiltTurn
+from sselog.read.turns.build import BuiltTurn, TurnBuilder
 from sselog.read.turns.select import read_turns_in
-from sselog.read.turns.tagged import TaggedTurnBuilder
 from sselog.read.turns.transcript import TranscriptBuilder
 
 RowNumbers = NDArray[np.int64]
@@ -160,7 +159,7 @@ class Export:
         first = self._first_day()
         self._view("known", "events", self._parts_from("events", first) + added)
         self._engine.db.execute(_NEEDED_EVENTS)
-        builder = TaggedTurnBuilder()
+        builder = TurnBuilder()
         for record in records_for_turns(self._engine, "needed"):
             builder.add(record)
         return first, builder.finish()

@@ -5,9 +5,9 @@ calls, and in the stream that it served. Each figure comes from the first of the
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_count
@@ -18,27 +18,23 @@ from sselog.read.turns.charges import Charge, ReadersPrices
 from sselog.read.turns.content import Prompts, prompt_and_keys
 from sselog.read.turns.locate import Locator, RunKey, TurnKey
 from sselog.read.turns.logged import is_of_a_tool, is_speech
-from sselog.read.turns.metering import charges_of, family_of, not_among
+from sselog.read.turns.metering import turn_charges
 from sselog.read.turns.model import (
-    COMPLETE,
     MAIN,
     SIDE,
     SUB_AGENT,
-    UNFINISHED,
     Stream,
     Turn,
     is_from_a_model,
-    known_max,
     ms_between,
     token_sums,
 )
-from sselog.read.turns.outcomes import answering_calls, deciding_stream, has_failed
+from sselog.read.turns.outcomes import answering_calls, deciding_stream, has_failed, turn_outcome
 from sselog.read.turns.purposes import assign_purposes
 from sselog.read.turns.repeats import mark_repeats
 from sselog.read.turns.streams import StreamDraft
-from sselog.read.turns.tags import note_tags
-
-T = TypeVar("T")
+from sselog.read.turns.tags import add_missing, may_move, note_tags, tags_shown
+from sselog.read.turns.timing import first_token_and_stall, wait_of
 
 _ORIGIN = ("run", "pid", "cwd", "ver")  # a row has those of its turn's first record
 _NOT_BOOKKEEPING = (fmt.STREAM_START, fmt.STREAM_END)
@@ -102,6 +98,8 @@ class TurnBuilder:
                 draft = StreamDraft(record, key, len(self._streams), self._prices)
                 self._streams[stream], draft.name = draft, stream
             draft.add(record, key, start)
+            if start is not None and may_move(record, start):
+                draft.tags = tags_shown(record, start)
             draft.streams_begun = len(self._streams)
             turn.streams[stream] = draft
             self._limit_uninterpreted(draft, len(record.raw) + len(record.line))
@@ -226,12 +224,14 @@ class _TurnDraft:
         to_models = [call for call in calls if is_from_a_model(call[-1].ending.row)]
         assign_purposes(to_models, self.prompts[-1].text if self.prompts else None)
         for stream in own:
+            if stream.tags:
+                add_missing(self._tags, stream.tags)
             if first := stream.original:
                 stream.row.purpose, stream.row.agent = first.row.purpose, first.row.agent
         side_prompts = self._side_prompts()
         real = [each for at, each in enumerate(self.prompts) if at not in side_prompts]
         answering = answering_calls(calls)
-        charges, used = self._charges(own, answering)
+        charges, used = turn_charges(own, answering, self._logged, self._streamed)
         row = self._row(own, calls, answering, real[-1] if real else None, charges, prices)
         row.failed_calls = sum(has_failed(call[-1].ending.row) for call in to_models)
         leans = any(reports.lacks_earlier for reports in used) or not self._is_numbered
@@ -293,16 +293,17 @@ class _TurnDraft:
         naming: list[Stream | AgentReports] = [self._logged, self._streamed, *attempts, *streams]
         if deciding and deciding.purpose in (MAIN, SUB_AGENT):
             naming[:0] = [deciding, *attempts[::-1]]
-        outcome, error = self._outcome(deciding, streams)
-        first_token_ms, max_gap_ms = self._timing(start, attempts)
-        duration_ms, wait_ms = ms_between(start, max(times)), self._wait(start, answering)
+        reports = (self._logged, self._streamed)
+        outcome, error = turn_outcome(deciding, streams, *reports)
+        first_token_ms, max_gap_ms = first_token_and_stall(start, attempts, *reports)
+        duration_ms, wait_ms = ms_between(start, max(times)), wait_of(start, answering, *reports)
         return Turn(
             time=start,
             sid=self._key.sid,
             turn_id=self._key.turn_id,
             user_msg_hash=prompt.hash if prompt else self._hash,
             prompt=prompt.text if prompt else None,
-            model=_first(each.model for each in naming),
+            model=next((each.model for each in naming if each.model is not None), None),
             outcome=outcome,
             error=error,
             stop_reason=deciding.stop_reason if deciding else None,
@@ -320,63 +321,3 @@ class _TurnDraft:
             **self._origin,
             **token_sums(charges),
         )
-
-    def _charges(
-        self, own: list[StreamDraft], answering: list[Call]
-    ) -> tuple[list[Charge], tuple[AgentReports, ...]]:
-        """From the first to report any usage, with the agent's reports that the row rests on."""
-        both, logged = (self._logged, self._streamed), self._logged
-        models = [stream for stream in own if is_from_a_model(stream.row)]
-        metered = [each for each in models if each.row.usage or each.row._billing.raw_usage]
-        received = charges_of(stream.row for stream in models)
-        if not metered:
-            others = (stream.row for call in answering for stream in call)
-            return logged.charges or self._streamed.charges or received or charges_of(others), both
-        has_answer = any(each.row.purpose != SIDE and each.row.model for each in metered)
-        if has_answer and not logged.names_model:
-            return received, ()
-        reported = logged.charges if has_answer else logged.charges or self._streamed.charges
-        if not (further := not_among(reported, metered)):
-            return received, () if has_answer else both
-        told = {family_of(charge.model) for charge in further}
-        received = [each for each in received if each.usage or family_of(each.model) not in told]
-        return received + further, both
-
-    def _outcome(self, deciding: Stream | None, streams: list[Stream]) -> tuple[str, str | None]:
-        """The agent's word counts first, then its calls, then what it served of them."""
-        failed = deciding if deciding and deciding.outcome != COMPLETE else None
-        if deciding and not failed:
-            running = [e for e in streams if e.purpose == SUB_AGENT and e.outcome == UNFINISHED]
-            served = [stream for stream in streams if stream.direction == "served"]
-            failed = next((e for e in running + served[-1:] if e.outcome != COMPLETE), None)
-        outcome = failed.outcome if failed else COMPLETE if deciding else UNFINISHED
-        outcome = self._logged.ending or self._streamed.ending or outcome
-        error = (failed.error if failed else None) or self._logged.error or self._streamed.error
-        return outcome, None if outcome == COMPLETE else error
-
-    def _timing(self, start: datetime, attempts: list[Stream]) -> tuple[float | None, float | None]:
-        """The time to the first token, and the longest stall."""
-        if all(each.first_token_ms is None or each.purpose in (None, SIDE) for each in attempts):
-            for reports in (self._logged, self._streamed):
-                if reports.first_token:
-                    return ms_between(start, reports.first_token), reports.max_gap_ms
-        first = _first(stream.first_token_ms for stream in attempts)
-        return first, known_max(stream.max_gap_ms for stream in attempts)
-
-    def _wait(self, start: datetime, answering: list[Call]) -> float | None:
-        """A conversation's answer is its last call: those before it asked for tools."""
-        last_calls = {call[-1].conversation: call[-1] for call in answering}.values()
-        answers = [each if each.first_text_ms is not None else each.ending for each in last_calls]
-        waits = [
-            (each.row.time - start).total_seconds() * 1000 + each.first_text_ms
-            for each in answers
-            if each.first_text_ms is not None
-        ]
-        said = self._logged.first_text or self._streamed.first_text
-        if said and not (waits and answers[0].row.purpose == MAIN):
-            return ms_between(start, said)
-        return round(max(0.0, min(waits)), 3) if waits else None
-
-
-def _first(values: Iterable[T | None]) -> T | None:
-    return next((value for value in values if value is not None), None)

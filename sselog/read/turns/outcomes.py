@@ -1,5 +1,6 @@
 """Which of a turn's calls speak for it, and which of those decides its outcome."""
 
+from sselog.read.turns.agent_reports import AgentReports
 from sselog.read.turns.calls import Call, is_failure
 from sselog.read.turns.model import COMPLETE, MAIN, SIDE, SUB_AGENT, UNFINISHED, Stream
 from sselog.read.turns.streams import StreamDraft
@@ -10,6 +11,21 @@ _AS_AN_ERROR = 5
 # From the answer, by purpose. Streams that are no model's go by whether they were served.
 _DISTANCES = {MAIN: 0, SUB_AGENT: 1, True: 2, False: 3, SIDE: 4}
 _MOST_FALLBACKS = 64
+
+
+def turn_outcome(
+    deciding: Stream | None, streams: list[Stream], logged: AgentReports, streamed: AgentReports
+) -> tuple[str, str | None]:
+    """With its error. The agent's word counts first, then its calls, then what it served."""
+    failed = deciding if deciding and deciding.outcome != COMPLETE else None
+    if deciding and not failed:
+        running = [e for e in streams if e.purpose == SUB_AGENT and e.outcome == UNFINISHED]
+        served = [stream for stream in streams if stream.direction == "served"]
+        failed = next((e for e in running + served[-1:] if e.outcome != COMPLETE), None)
+    outcome = failed.outcome if failed else COMPLETE if deciding else UNFINISHED
+    outcome = logged.ending or streamed.ending or outcome
+    error = (failed.error if failed else None) or logged.error or streamed.error
+    return outcome, None if outcome == COMPLETE else error
 
 
 def answering_calls(calls: list[Call]) -> list[Call]:

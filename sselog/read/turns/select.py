@@ -19,12 +19,11 @@ from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.record import Record, is_delta
 from sselog.read.turn_filter import TurnFilter
-from sselog.read.turns.build import BuiltTurn, is_bookkeeping
+from sselog.read.turns.build import BuiltTurn, TurnBuilder, is_bookkeeping
 from sselog.read.turns.ids import HASH_DIGITS, find_id
 from sselog.read.turns.locate import Locator, TurnKey
 from sselog.read.turns.matching import RecordFilter
 from sselog.read.turns.model import Turn
-from sselog.read.turns.tagged import TaggedTurnBuilder
 from sselog.read.turns.transcript import Transcript, TranscriptBuilder
 
 T_co = TypeVar("T_co", covariant=True)
@@ -256,7 +255,7 @@ def _records_for_rows(
 
 
 def _build(records: Iterable[Record], filters: Filters) -> list[BuiltTurn]:
-    builder, matches = TaggedTurnBuilder(), set[TurnKey]()
+    builder, matches = TurnBuilder(), set[TurnKey]()
     timeless = RecordFilter(replace(filters, since=None, until=None))
     # A session's end counts as of its last turn, though the session may have moved since.
     skips_bookkeeping = filters.cwd and not (filters.events or filters.grep)

@@ -55,6 +55,7 @@ class StreamDraft:
     first_text_ms: float | None = None  # where it has no text, or the log is older: any token
     has_tools = brings_results = False
     is_unexplained = True  # nothing is known of what it asked
+    tags: dict[str, str] | None = None  # of one that can move: they are for its last turn
     original: "StreamDraft | None" = None  # the stream whose answer it has too
     resumes = False  # it goes on where that one stopped
     resumed_by: "StreamDraft | None" = None

@@ -20,6 +20,8 @@ from sselog.sink.parts import part_records
 # Gets each stored record in file order, and some again if a file is rotated under it. For a damaged
 # line it gets only `sid`, and `flow_id` if that can be read.
 Dooms = Callable[[dict[str, Any]], bool]
+# Gets each whole record, doomed or not, and gives another to put in its place, or None.
+Mends = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 STRING_VALUE = rb'\s*:\s*("[^"\\]*+(?:\\.[^"\\]*+)*+")'
 _NAME = re.compile(rb'"(sid|flow_id)"' + STRING_VALUE)
@@ -28,18 +30,21 @@ _RECORD_START = re.compile(rb'(?=\{"event":)')
 _PARTS_START = b'{"event":"%b"' % REQUEST_PARTS.encode()
 
 
-class Sieve:
+class FileRewrite:
     """Give it one file's lines in order. `runs` gathers the runs that have lost a record."""
 
-    def __init__(self, dooms: Dooms, runs: set[bytes], max_event_bytes: int) -> None:
+    def __init__(
+        self, dooms: Dooms, mends: Mends | None, runs: set[bytes], max_event_bytes: int
+    ) -> None:
         self.erased = self.unattributed = 0
         self._dooms, self._runs, self._cap = dooms, runs, max_event_bytes
+        self._mends, self._has_mended = mends, False
         self._aside: dict[str, Form] = {}
 
     @property
     def has_changed(self) -> bool:
         """A crash can leave parts without their request, which no later erasure could pick."""
-        return bool(self.erased or self._aside)
+        return bool(self.erased or self._has_mended or self._aside)
 
     def kept(self, line: bytes) -> bytes:
         """What takes the line's place."""
@@ -52,12 +57,15 @@ class Sieve:
         if doomed := bool(event != REQUEST_PARTS and record and self._dooms(record)):
             self.erased += 1
             self._runs.add(str(record.get("run")).encode())
-        if event == REQUEST_PARTS or (doomed and event == format.STREAM_START):
+        is_start, parts = event == format.STREAM_START, b""
+        if event == REQUEST_PARTS or (doomed and is_start):
             self._aside |= parts_in(event, _payload(record))
-            return b""
-        if event == format.STREAM_START and self._aside:
-            return self._parts_for(record) + line
-        return b"" if doomed else line
+        elif is_start and self._aside:
+            parts = self._parts_for(record)
+        if self._mends and "event" in record and (mended := self._mends(record)):
+            self._has_mended = True
+            return parts + orjson.dumps(mended) + b"\n"
+        return b"" if doomed or event == REQUEST_PARTS else parts + line
 
     def _parts_for(self, start: Json) -> bytes:
         """What is neither its own nor set aside is in the file already, with all that it needs."""
