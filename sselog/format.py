@@ -38,6 +38,7 @@ DROPPED = "sselog.dropped"
 TEXT = "sselog.text"
 RECEIPT = "sselog.receipt"
 TAGS = "sselog.tags"
+ERASED = "sselog.erased"
 REQUEST_PARTS = "sselog.request_parts"
 
 MAX_TAGS = 64  # of a turn

@@ -5,6 +5,7 @@
 - Every stream ends, and nothing was dropped.
 
 A run whose start has been rotated away may lack the beginnings of the turns that were under way.
+A turn that `prune` marked as erased may lack its message, and one stretch of records.
 """
 
 import os
@@ -60,6 +61,7 @@ class _Spot(NamedTuple):
 @dataclass
 class _Turn:
     may_lack_start: bool
+    is_erased: bool = False
     expected: int = 0
     dropped: int = 0
     gaps: list[tuple[range, _Spot | None]] = field(default_factory=list)  # None if it is excused
@@ -124,13 +126,15 @@ class Verifier:
             turn.expected += 1
         elif record.data_count is not None:
             yield from _check_order(record.data_count, turn, spot)
-        if event == fmt.DROPPED:
+        if event == fmt.ERASED and record.payload.get("turn") is True:
+            turn.is_erased = True
+        elif event == fmt.DROPPED:
             yield from _note_drop(record, run, turn, spot)
         digest = record.user_msg_hash
         if event == fmt.USER_MESSAGE:
             yield from self._check_message(record, run, spot)
         elif digest and digest not in run.hashes:
-            run.unexplained.setdefault(digest, (spot, turn.may_lack_start))
+            run.unexplained.setdefault(digest, (spot, turn.may_lack_start or turn.is_erased))
         if stream and event == fmt.STREAM_END:
             self._streams.pop(stream, None)
         elif stream and (event == fmt.STREAM_START or stream in self._streams or not run.host):
@@ -191,7 +195,7 @@ def _may_have_begun_earlier(run: _Run, turn_id: str) -> bool:
 
 def _check_order(count: int, turn: _Turn, spot: _Spot) -> Iterator[Finding]:
     if count > turn.expected:
-        excused = turn.expected == 0 and turn.may_lack_start
+        excused = (turn.expected == 0 and turn.may_lack_start) or (turn.is_erased and not turn.gaps)
         turn.gaps.append((range(turn.expected, count), None if excused else spot))
         turn.expected = count + 1
         return

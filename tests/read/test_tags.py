@@ -18,6 +18,7 @@ from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.tail import Follower
 from sselog.read.turns.totals import totals
+from sselog.read.verify import Verifier
 from support import SSELOG, records
 from support.chats import FORMS, Chat, client_of, send
 from support.cli import invoke
@@ -404,3 +405,25 @@ def test_pruning_takes_the_turns_damaged_lines_and_says_that_there_are_some(log_
     assert "damaged lines" in invoke("prune --tag user_id=42").stderr
     assert b"Second" not in log_path.read_bytes()
     assert log_path.read_bytes().endswith(theirs)
+
+
+@pytest.mark.parametrize("envelope", ["sselog", "codex"])
+def test_a_live_session_goes_on_cleanly_after_its_last_turn_is_erased(log_path, envelope):
+    with sselog.Recorder(log_path, envelope=envelope) as rec:
+        session = rec.session("s")
+        session.user_message("Theirs", user_id=7)
+        for text in ("Private", "Private too"):
+            digest = session.user_message(text, user_id=42)
+            session.emit("turn.agent_message", message="Private answer")
+        assert rec.flush()
+        invoke("prune --tag user_id=42")
+        assert [turn.prompt for turn in sselog.turns(log_path)] == ["Theirs"]
+        assert [each in log_path.read_text() for each in ("Private", digest)] == [False, False]
+        session.emit("turn.late")
+        session.emit("turn.later")
+    assert findings(log_path) == []
+    lines = log_path.read_bytes().splitlines(keepends=True)
+    [mark] = [line for line in lines if line.startswith(b'{"event":"sselog.erased"')]
+    for lost in (mark, lines[-2]):
+        log_path.write_bytes(b"".join(line for line in lines if line != lost))
+        assert "gap" in [each.kind for each in Verifier(Logs(log_path), Filters()).findings()]

@@ -14,6 +14,7 @@ from read.agent import amend, finished, recording
 from read.logs import chunk, run, transcripts, write
 from sselog import format as fmt
 from sselog.read.turns.model import number_of
+from sselog.read.turns.totals import totals
 from support import data, records
 from support.chats import FORMS, Chat, Gemini, Messages, client_of, scripted, send
 from support.servers import DONE, chat_chunk, sse
@@ -169,14 +170,97 @@ def test_a_stream_inside_a_tool_does_not_outrank_the_loop_around_it(rec, http):
     assert the_turn(rec)[1]["text"] == "ok"
 
 
-@pytest.mark.parametrize(("more", "outcome"), [({}, "complete"), ({"seed": 1}, "error")])
-def test_only_the_same_question_to_another_model_makes_a_failure_good(rec, http, more, outcome):
+LONG, WRAPPED, MINI = "word " * 30, f"Context: none. Question: {QUESTION}", "gpt-4o-mini"
+
+
+def say(http, prompt, text, model="gpt-4o", **more):
+    """Each word is a token. No text is an HTTP error, and a dash at the end is a broken stream."""
+    usage = {"prompt_tokens": 10, "completion_tokens": len(text.split())}
+    chunks = b"".join(chat_chunk(word, model=model) for word in re.findall(r"\S+ ?", text))
+    ending = (
+        b"" if text.endswith("-") else chat_chunk(None, "stop", usage=usage, model=model) + DONE
+    )
+    body = {"model": model, "stream": True, "messages": [{"role": "user", "content": prompt}]}
+    send(http, PATH, body | more, chunks + ending, status=200 if text else 500)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "outcome", "text"),
+    [
+        ((QUESTION, "query ", MINI), (WRAPPED, LONG), "complete", f"query \n\n{LONG}"),
+        ((QUESTION, "query ", MINI), (WRAPPED, "Li-"), "truncated", "query \n\nLi-"),
+        ((QUESTION, "query ", MINI), (WRAPPED, ""), "error", "query "),
+        ((QUESTION, LONG * 2), ("Do step one", LONG), "complete", f"{LONG * 2}\n\n{LONG}"),
+        ((QUESTION, LONG), ("Do step one", ""), "error", LONG),
+        ((QUESTION, "Draft"), ("Improve it", "Lima"), "complete", "Draft\n\nLima"),
+        ((QUESTION, LONG), ("Write a title", "Peru"), "complete", LONG),
+        ((WRAPPED, LONG), (QUESTION, "Title"), "complete", f"{LONG}\n\nTitle"),
+        ((QUESTION, "Lima"), ("Write a title", "Capital of Peru", MINI), "complete", "Lima"),
+        ((QUESTION, "Li-"), ("Write a title", "Capital of Peru", MINI), "truncated", "Li-"),
+        ((QUESTION, LONG), ("Write a title", "", MINI), "complete", LONG),
+        ((QUESTION, LONG * 2), ("Sum it up", LONG, MINI), "complete", LONG * 2),
+        (("Choose a route", ""), (QUESTION, LONG), "complete", LONG),
+    ],
+)
+def test_only_an_errand_is_a_side_call(rec, http, first, second, outcome, text):
+    with rec.session("s") as session:
+        session.user_message(QUESTION)
+        say(http, *first)
+        say(http, *second)
+    turn, shown = the_turn(rec)
+    assert (turn.outcome, turn.model, shown["text"]) == (outcome, "gpt-4o", text)
+
+
+@pytest.mark.parametrize(
+    ("content", "again", "more", "outcome"),
+    [
+        ("full", (QUESTION, "Lima"), {}, "complete"),
+        ("full", (QUESTION, LONG), {"seed": 1}, "complete"),
+        ("none", (QUESTION, LONG), {}, "complete"),
+        ("full", (QUESTION, "A title"), {"seed": 1}, "error"),
+        ("full", ("Something else", LONG), {}, "error"),
+    ],
+)
+def test_only_an_answer_to_the_same_prompt_makes_a_failure_good(
+    log_path, content, again, more, outcome
+):
+    with sselog.Recorder(log_path, content=content) as rec, client_of(httpx2.Client) as http:
+        with rec.tap(http), rec.session("s") as session:
+            session.user_message(QUESTION)
+            say(http, QUESTION, "")
+            say(http, *again, model="gpt-4.1", **more)
+        turn, _ = the_turn(rec)
+    assert (turn.outcome, turn.failed_calls) == (outcome, 1)
+
+
+def test_a_whole_answer_stands_in_for_a_stream_that_failed(rec, http):
     with rec.session("s") as session:
         session.user_message(QUESTION)
         ask(http, QUESTION, "", status=500)
-        ask(http, QUESTION, "Lima", model="gpt-4.1", **more)
+        ask(http, QUESTION, "Lima", model="gpt-4.1", stream=False)
+    turn, shown = the_turn(rec)
+    assert (turn.outcome, turn.model, shown["text"]) == ("complete", "gpt-4.1", "Lima")
+
+
+def test_a_failure_counts_for_its_own_model_and_agent(rec, http):
+    with rec.session("s") as session:
+        session.user_message(QUESTION)
+        say(http, QUESTION, "Lima")
+        with rec.agent("checker"):
+            say(http, "Check it", "", MINI)
     turn, _ = the_turn(rec)
-    assert (turn.outcome, turn.failed_calls) == (outcome, 1)
+    found = [(e.key, e.failed_calls) for by in ("model", "agent") for e in totals([turn], by)]
+    assert found == [("gpt-4o", 0), (MINI, 1), (None, 0), ("checker", 1)]
+
+
+def test_the_wait_is_for_the_answer_and_not_for_the_query_before_it(rec, http):
+    with rec.session("s") as session:
+        session.user_message(QUESTION)
+        say(http, QUESTION, "query", MINI)
+        time.sleep(0.05)
+        say(http, WRAPPED, LONG)
+    turn, _ = the_turn(rec)
+    assert turn.wait_ms >= (turn.streams[1].time - turn.time).total_seconds() * 1000
 
 
 def test_a_log_without_purposes_has_them_from_its_messages(rec, http, tmp_path):
@@ -185,7 +269,7 @@ def test_a_log_without_purposes_has_them_from_its_messages(rec, http, tmp_path):
         chat = Chat().say(QUESTION)
         send(http, *chat.ask("x"))
         send(http, *chat.give_results().ask())
-        ask(http, "Write a title", "Peru", model="gpt-4o-mini")
+        say(http, "Write a title", "Peru", MINI)
     found = records(log_of(rec))
     for record in found:
         if record["event"] == fmt.STREAM_START:

@@ -233,7 +233,9 @@ class _TurnDraft:
         answering = answering_calls(calls)
         charges, used = turn_charges(own, answering, self._logged, self._streamed)
         row = self._row(own, calls, answering, real[-1] if real else None, charges, prices)
-        row.failed_calls = sum(has_failed(call[-1].ending.row) for call in to_models)
+        for end in (call[-1].ending.row for call in to_models):
+            end._is_failed_call = has_failed(end)
+            row.failed_calls += end._is_failed_call
         leans = any(reports.lacks_earlier for reports in used) or not self._is_numbered
         uses_session = (
             any(reports.uses_session for reports in used)

@@ -5,6 +5,7 @@
 - A turn with no prompt of its own goes with the prompt that it follows, unless its tags differ.
 - A run that keeps some turn keeps its start and its end. Those, and others' streams that began in
   an erased turn, are numbered from 0 again.
+- A run that has not ended can write on in its last turn. If that goes, a `sselog.erased` says so.
 - No record that stays carries an erased prompt's hash.
 """
 
@@ -14,6 +15,7 @@ import orjson
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_object, as_text
+from sselog.read.files.prefilter import Prefilter, event_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.record import Record, parse_line
@@ -22,10 +24,7 @@ from sselog.read.turns.chosen import TurnIndex
 from sselog.read.turns.model import Turn
 from sselog.read.turns.select import turns_at_work
 
-ERASED = "sselog.erased"
-
 _OF_A_RUN = (fmt.SESSION_START, fmt.SESSION_END)
-_NOTHING = fmt.line_of(orjson.dumps({"type": ERASED, "payload": {}}).decode())
 
 
 class TagErasure:
@@ -48,6 +47,11 @@ class TagErasure:
         self._whole_runs = set(map(_run_of, self.turns)) - set(map(_run_of, staying))
         self._flows = {fmt.flow_id(turn.sid, turn.turn_id) for turn in self.turns}
         self._streams = {each.id for turn in self.turns for each in turn.streams if each.id}
+        ends = logs.records(Prefilter([event_needle(fmt.SESSION_END)]))
+        gone = self._whole_runs | {_run_of(each) for each in ends if each.event == fmt.SESSION_END}
+        last_turns = {_run_of(turn): turn for turn in turns if _run_of(turn) not in gone}
+        self._open = set(map(id, last_turns.values()))
+        self._marked: dict[int, int | None] = {}  # by turn: the `data_count` that became its mark
         self._counts: defaultdict[int, dict[int | None, int]] = defaultdict(dict)
 
     def dooms(self, stored: Json) -> bool:
@@ -70,16 +74,20 @@ class TagErasure:
             digest = record.user_msg_hash
             if record.event == fmt.USER_MESSAGE and digest and digest not in self._others_hashes:
                 self._hashes.add(digest)  # a turn can have more prompts than its row shows
-            if place_goes:
+            if place_goes and not self._is_mark(record, place):
                 return None
-            changes = {"event": ERASED, "line": _NOTHING, "stream": None, "wire": None, "ctx": None}
-        elif place_goes:
+            changes = _erased({"turn": True} if place_goes else {})
+        if place_goes:
             counts = self._counts[id(place)]
             changes["data_count"] = counts.setdefault(record.data_count, len(counts))
         mended = {key: changes.get(key, value) for key, value in stored.items()}
         if record.user_msg_hash in self._hashes:
             mended = _without_hash(mended)
         return None if mended == stored else mended
+
+    def _is_mark(self, record: Record, place: Turn | None) -> bool:
+        key, count = id(place), record.data_count
+        return key in self._open and self._marked.setdefault(key, count) == count
 
     def _goes(self, turn: Turn) -> bool:
         follows = turn.prompt is None and turn.user_msg_hash in self._hashes
@@ -109,6 +117,11 @@ class TagErasure:
 
 def _run_of(each: Record | Turn) -> tuple[str, str | int | None]:
     return each.sid, each.run or each.pid
+
+
+def _erased(payload: Json) -> Json:
+    line = fmt.line_of(orjson.dumps({"type": fmt.ERASED, "payload": payload}).decode())
+    return {"event": fmt.ERASED, "line": line, "stream": None, "wire": None, "ctx": None}
 
 
 def _without_hash(stored: Json) -> Json:

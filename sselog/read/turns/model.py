@@ -51,6 +51,7 @@ class Stream:
     purpose: str | None = None  # of a call to a model: "main", "sub-agent" or "side"
     agent: str | None = None  # the name of the sub-agent that made it
     _is_counted: bool = field(default=True, repr=False)  # else another stream has its usage
+    _is_failed_call: bool = field(default=False, repr=False)  # the last attempt of one
     _billing: Billing = field(default=Billing(), repr=False)
     _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
 

@@ -56,13 +56,19 @@ def deciding_stream(answering: list[Call]) -> Stream | None:
 
 
 def _fell_back(failed: StreamDraft, ends: list[StreamDraft]) -> bool:
-    """Whether the same was asked of another model afterwards."""
-    if failed.question is None or not is_failure(failed.row):
-        return False
-    return any(
-        each.number >= failed.streams_begun and each.question == failed.question
-        for each in ends[-_MOST_FALLBACKS:]
-    )
+    """Whether the same was asked again afterwards, of another model or in another form."""
+    later = (each for each in ends[-_MOST_FALLBACKS:] if each.number >= failed.streams_begun)
+    return is_failure(failed.row) and any(_asks_again(each, failed) for each in later)
+
+
+def _asks_again(later: StreamDraft, failed: StreamDraft) -> bool:
+    if failed.question is not None and later.question == failed.question:
+        return True
+    # A title can be asked for with the same prompt, under other instructions.
+    is_an_answer = later.row.outcome == COMPLETE and not later.is_brief
+    same_prompt = failed.may_answer_prompt and later.may_answer_prompt
+    is_known = not (failed.is_unexplained and later.request.model == failed.request.model)
+    return is_an_answer and same_prompt and is_known
 
 
 def has_failed(row: Stream) -> bool:

@@ -3,16 +3,28 @@
 The writer names sub-agents and embeddings. The other calls form conversations, which are ranked.
 One that ran inside another's tool call loses. Then one that streamed wins, then one that sends
 the turn's own prompt, and then one that offers tools. Those of the best rank are main.
+
+The last two tests cannot tell a title after the answer from the answer after a rewritten query.
+To hide an answer or its failure is the worse mistake, so one that loses only by them is main too,
+unless it looks like an errand.
 """
 
 from collections import defaultdict
 from itertools import islice
+from typing import NamedTuple
 
-from sselog.read.turns.calls import Call
+from sselog.read.turns.calls import Call, is_failure
 from sselog.read.turns.model import COMPLETE, MAIN, SIDE, SUB_AGENT
 from sselog.read.turns.streams import StreamDraft
 
 _MOST_CANDIDATES = 64
+
+
+class _Rank(NamedTuple):
+    is_outer: bool
+    streamed: bool
+    sends_prompt: bool
+    has_tools: bool
 
 
 def assign_purposes(calls: list[Call], prompt: str | None) -> None:
@@ -26,17 +38,38 @@ def assign_purposes(calls: list[Call], prompt: str | None) -> None:
             _assign(call, SIDE if call[0].declared == SIDE else SUB_AGENT)
         else:
             open_calls.append(call)
-    conversations = _conversations(open_calls)
+    if not (conversations := _conversations(open_calls)):
+        return
     ranks, busy_until = [], -1
     for streams in conversations:
         sends_prompt = streams[0].sends(prompt)
+        for stream in streams:
+            stream.may_answer_prompt = sends_prompt or streams[0].is_unexplained
         is_outer = sends_prompt or streams[-1].number > busy_until
         streamed = any(stream.row.streamed for stream in streams)
-        ranks.append((is_outer, streamed, sends_prompt, any(each.has_tools for each in streams)))
+        has_tools = any(stream.has_tools for stream in streams)
+        ranks.append(_Rank(is_outer, streamed, sends_prompt, has_tools))
         busy_until = max(busy_until, _last_return_from_a_tool(streams))
-    best = max(ranks, default=None)
+    best = max(ranks)
+    winners = (each for each, rank in zip(conversations, ranks, strict=True) if rank == best)
+    leader = max((each[-1] for each in winners), key=lambda last: last.length)
+    never_began = is_failure(leader.ending.row) and not leader.length
     for streams, rank in zip(conversations, ranks, strict=True):
-        _assign(streams, MAIN if rank == best or streams[0].is_unexplained else SIDE)
+        stands_in = never_began and rank.sends_prompt and streams[0].number > leader.number
+        is_close = stands_in or (rank.is_outer, rank.streamed) == (best.is_outer, best.streamed)
+        is_main = rank == best or (is_close and not _is_an_errand(streams[-1], leader))
+        _assign(streams, MAIN if is_main or streams[0].is_unexplained else SIDE)
+
+
+def _is_an_errand(last: StreamDraft, leader: StreamDraft) -> bool:
+    """By the last streams of its conversation, and of the best one."""
+    same_model = last.request.model == leader.request.model
+    follows_on = same_model and last.number > leader.number
+    if last.ending.row.outcome != COMPLETE:
+        return not (follows_on or leader.is_brief or last.length > leader.length)
+    if last.is_brief:
+        return not (follows_on and leader.is_brief and leader.ending.row.outcome == COMPLETE)
+    return not same_model and last.length <= leader.length
 
 
 def _assign(streams: list[StreamDraft], purpose: str) -> None:

@@ -24,6 +24,7 @@ class RequestKey(NamedTuple):
 
 
 UNKNOWN_REQUEST = RequestKey(None, None, "")
+_BRIEF_TOKENS = 20  # room for a title, a route or a search query
 _ID_IN_URL = re.compile(r"/(?:responses|interactions)/([^/?]+)(?:\?|$)")
 
 
@@ -56,6 +57,7 @@ class StreamDraft:
     has_tools = brings_results = False
     is_unexplained = True  # nothing is known of what it asked
     tags: dict[str, str] | None = None  # of one that can move: they are for its last turn
+    may_answer_prompt = True  # else its conversation is known to have begun with another
     original: "StreamDraft | None" = None  # the stream whose answer it has too
     resumes = False  # it goes on where that one stopped
     resumed_by: "StreamDraft | None" = None
@@ -82,6 +84,18 @@ class StreamDraft:
     def ending(self) -> "StreamDraft":
         """The stream that tells how its answer ended."""
         return self.resumed_by or self
+
+    @property
+    def length(self) -> int:
+        """Of its answer, in tokens. Where those were not reported, each event stands for one."""
+        row = self.ending.row
+        if row.usage and row.outcome in ANSWERED and row.usage["output_tokens"]:
+            return row.usage["output_tokens"] - (row.usage["reasoning_tokens"] or 0)
+        return row.events or 0
+
+    @property
+    def is_brief(self) -> bool:
+        return self.length <= _BRIEF_TOKENS
 
     def sends(self, prompt: str | None) -> bool:
         return self.declared == MAIN or self._prompt == hash((prompt or "").strip())

@@ -21,8 +21,12 @@ def first_token_and_stall(
 def wait_of(
     start: datetime, answering: list[Call], logged: AgentReports, streamed: AgentReports
 ) -> float | None:
-    """A conversation's answer is its last call: those before it asked for tools."""
-    last_calls = {call[-1].conversation: call[-1] for call in answering}.values()
+    """A conversation's answer is its last call: those before it asked for tools.
+
+    A brief one beside a longer one is taken for a step towards that.
+    """
+    last_calls = list({call[-1].conversation: call[-1] for call in answering}.values())
+    last_calls = [each for each in last_calls if not each.is_brief] or last_calls
     answers = [each if each.first_text_ms is not None else each.ending for each in last_calls]
     waits = [
         (each.row.time - start).total_seconds() * 1000 + each.first_text_ms

@@ -1,11 +1,12 @@
 """Sums turns up by session, model, day, version, folder, agent or tag."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import ceil
 from operator import attrgetter
 from statistics import median
+from typing import NamedTuple
 
 from sselog.errors import SettingError
 from sselog.protocol.dialects.base import Json
@@ -56,6 +57,12 @@ class Total:
         return {key_name: figures.pop("key"), **figures}
 
 
+class _Share(NamedTuple):
+    turn: Turn
+    charges: list[Charge]
+    failed_calls: int
+
+
 def check_grouping(by: str) -> None:
     if not (by in GROUPINGS or (by.startswith("tag:") and by != "tag:")):
         raise SettingError(f"bad --by: expected one of {', '.join(GROUPINGS)}, got {by!r}")
@@ -63,27 +70,28 @@ def check_grouping(by: str) -> None:
 
 def totals(turns: Iterable[Turn], by: str) -> list[Total]:
     """In order of first use. A turn that had two models or agents counts for both, by its share."""
-    groups: defaultdict[str | None, list[tuple[Turn, list[Charge]]]] = defaultdict(list)
+    groups: defaultdict[str | None, list[_Share]] = defaultdict(list)
     for turn in turns:
         if by in ("model", "agent"):
             shares: defaultdict[str | None, list[Charge]] = defaultdict(list)
             for charge in turn.charges:
                 shares[getattr(charge, by)].append(charge)
-            for key in list(shares) or [turn.model if by == "model" else None]:
-                groups[key].append((turn, shares[key]))
+            failed = Counter(getattr(each, by) for each in turn.streams if each._is_failed_call)
+            for key in list({**shares, **failed}) or [turn.model if by == "model" else None]:
+                groups[key].append(_Share(turn, shares[key], failed[key]))
         else:
             key = _KEYS[by](turn) if by in _KEYS else turn.tags.get(by.removeprefix("tag:"))
-            groups[key].append((turn, turn.charges))
+            groups[key].append(_Share(turn, turn.charges, turn.failed_calls))
     return [_total(key, members) for key, members in groups.items()]
 
 
-def _total(key: str | None, shares: list[tuple[Turn, list[Charge]]]) -> Total:
-    turns = [turn for turn, _ in shares]
-    costs = [cost_in(turn, charges) for turn, charges in shares]
+def _total(key: str | None, shares: list[_Share]) -> Total:
+    turns = [each.turn for each in shares]
+    costs = [cost_in(each.turn, each.charges) for each in shares]
     cost = sum_of(costs)
     firsts = [turn.first_token_ms for turn in turns if turn.first_token_ms is not None]
     waits = [turn.wait_ms for turn in turns if turn.wait_ms is not None]
-    tokens = token_sums(charge for _, charges in shares for charge in charges)
+    tokens = token_sums(charge for each in shares for charge in each.charges)
     return Total(
         key=key,
         turns=len(turns),
@@ -98,7 +106,7 @@ def _total(key: str | None, shares: list[tuple[Turn, list[Charge]]]) -> Total:
         unpriced_calls=len(cost.unpriced),
         unpriced_reason=cost.reason,
         cache_share=share(tokens["cache_read_tokens"], tokens["input_tokens"]),
-        failed_calls=sum(turn.failed_calls for turn in turns),
+        failed_calls=sum(each.failed_calls for each in shares),
         first_token_p95_ms=_p95(firsts),
         wait_ms=round(median(waits), 3) if waits else None,
         wait_p95_ms=_p95(waits),
