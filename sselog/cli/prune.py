@@ -97,7 +97,8 @@ def _erase(
     about: dict[str, Any]
     if tag:
         erasure, about = _erasure_of(log, tag), {"tag": tag}
-        require_session(log, erasure.turns[-1].sid)  # also refuses files that cannot be rewritten
+        sid = erasure.turns[-1].sid if erasure.turns else max(erasure.strays.values())
+        require_session(log, sid)  # also refuses files that cannot be rewritten
         eraser = Eraser(log, erasure.dooms, max_event_bytes, erasure.mends)
     elif sid is not None:
         require_session(log, sid)
@@ -124,7 +125,8 @@ def _erasure_of(log: Path, tag: list[str]) -> "TagErasure":
         erasure = TagErasure(logs, wanted)
     if logs.damaged.total():
         say("the log has damaged lines, which may hide a turn's tags; see `sselog verify`")
-    if not erasure.turns:
+    if not (erasure.turns or erasure.strays):
         raise SselogError(f"no turn in {log} matches {wanted}")
-    say(f"found {counted(len(erasure.turns), 'turn')}")
+    strays = f", and {counted(len(erasure.strays), 'stream')} in other turns"
+    say(f"found {counted(len(erasure.turns), 'turn')}{strays if erasure.strays else ''}")
     return erasure

@@ -427,3 +427,20 @@ def test_a_live_session_goes_on_cleanly_after_its_last_turn_is_erased(log_path, 
     for lost in (mark, lines[-2]):
         log_path.write_bytes(b"".join(line for line in lines if line != lost))
         assert "gap" in [each.kind for each in Verifier(Logs(log_path), Filters()).findings()]
+
+
+@pytest.mark.parametrize("has_a_turn", [True, False])
+def test_pruning_takes_a_users_call_out_of_anothers_turn(log_path, has_a_turn):
+    with sselog.Recorder(log_path) as rec, client_of(httpx2.Client) as http, rec.tap(http):
+        with rec.session("room") as room, bound_contextvars(user_id=7):
+            room.user_message("Theirs")
+            send(http, *Chat().say("Theirs").ask())
+            with bound_contextvars(user_id=42):
+                send(http, *Chat().say("Is this safe? Private").ask())
+                if has_a_turn:
+                    room.user_message("Private")
+    assert "1 stream in other turns" in invoke("prune --tag user_id=42").stderr
+    assert "Private" not in log_path.read_text()
+    [left] = transcripts(log_path)
+    assert (left.turn.prompt, left.joined("text"), len(left.turn.streams)) == ("Theirs", "ok", 1)
+    assert findings(log_path) == []

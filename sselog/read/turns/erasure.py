@@ -2,6 +2,7 @@
 
 - A turn goes with all its streams, also where a served one began in an earlier turn. There a
   `sselog.erased` holds the place of each record, so that the turn which stays has no gap.
+- A call that has the tags itself goes in the same way, though it is in a turn that stays.
 - A turn with no prompt of its own goes with the prompt that it follows, unless its tags differ.
 - A run that keeps some turn keeps its start and its end. Those, and others' streams that began in
   an erased turn, are numbered from 0 again.
@@ -23,6 +24,9 @@ from sselog.read.turn_filter import TurnFilter
 from sselog.read.turns.chosen import TurnIndex
 from sselog.read.turns.model import Turn
 from sselog.read.turns.select import turns_at_work
+from sselog.read.turns.tags import may_move, tags_shown
+
+_Run = tuple[str, str | int | None]
 
 _OF_A_RUN = (fmt.SESSION_START, fmt.SESSION_END)
 
@@ -47,8 +51,11 @@ class TagErasure:
         self._whole_runs = set(map(_run_of, self.turns)) - set(map(_run_of, staying))
         self._flows = {fmt.flow_id(turn.sid, turn.turn_id) for turn in self.turns}
         self._streams = {each.id for turn in self.turns for each in turn.streams if each.id}
-        ends = logs.records(Prefilter([event_needle(fmt.SESSION_END)]))
-        gone = self._whole_runs | {_run_of(each) for each in ends if each.event == fmt.SESSION_END}
+        ended, self.strays = _ends_and_calls(logs, wanted)
+        for stream in self._streams:
+            self.strays.pop(stream, None)
+        self._streams |= self.strays.keys()
+        gone = self._whole_runs | ended
         last_turns = {_run_of(turn): turn for turn in turns if _run_of(turn) not in gone}
         self._open = set(map(id, last_turns.values()))
         self._marked: dict[int, int | None] = {}  # by turn: the `data_count` that became its mark
@@ -99,7 +106,7 @@ class TagErasure:
         if record.event in _OF_A_RUN:
             return _run_of(record) in self._whole_runs
         if owner is not None:
-            return id(owner) in self._doomed
+            return id(owner) in self._doomed or record.stream in self.strays
         tags = as_object(record.payload.get("tags")) if record.event == fmt.TAGS else {}
         return _run_of(record) in self._whole_runs or self._wanted.admits_tags(tags)
 
@@ -115,7 +122,20 @@ class TagErasure:
         return next(iter(parse_line(orjson.dumps(stored))[0]), None)
 
 
-def _run_of(each: Record | Turn) -> tuple[str, str | int | None]:
+def _ends_and_calls(logs: Logs, wanted: TurnFilter) -> tuple[set[_Run], dict[str, str]]:
+    """The runs that have ended, and the session of each tapped stream that shows these tags."""
+    ended, calls = set(), {}
+    for record in logs.records(Prefilter(map(event_needle, (fmt.SESSION_END, fmt.STREAM_START)))):
+        if record.event == fmt.SESSION_END:
+            ended.add(_run_of(record))
+        elif record.event == fmt.STREAM_START and record.stream:
+            payload = record.payload
+            if not may_move(record, payload) and wanted.admits_tags(tags_shown(record, payload)):
+                calls[record.stream] = record.sid
+    return ended, calls
+
+
+def _run_of(each: Record | Turn) -> _Run:
     return each.sid, each.run or each.pid
 
 

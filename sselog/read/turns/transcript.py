@@ -127,6 +127,8 @@ class TranscriptBuilder:
         self._turn, self._content, self._prompts = turn, Content(), Prompts()
         self._served, self._prompts_seen = served, 0
         self._parts: dict[object, _Part] = {}
+        self._parts_of: defaultdict[str | None, list[_Part]] = defaultdict(list)  # by stream
+        self._prompt_texts: set[str] = set()
         self._unread: defaultdict[str, list[str]] = defaultdict(list)  # with `served`, their data
         self._read: set[str] = set()
         self._first_seen_in: dict[tuple[str, str], str] = {}  # the events of resumed streams
@@ -139,7 +141,8 @@ class TranscriptBuilder:
         parts = self._parts
         if self._prompts.is_prompt(record):
             if self._prompts_seen not in self._turn.side_prompts:
-                parts[len(parts)] = _Part(prompt=prompt_of(record))
+                parts[len(parts)] = _Part(prompt=(text := prompt_of(record)))
+                self._prompt_texts.add(text)
             self._prompts_seen += 1
             return
         draft = self._turn.streams[stream] if stream else None
@@ -157,9 +160,9 @@ class TranscriptBuilder:
             self._unread[stream] += [fmt.data_of(record.line)] * self._served
         if added.replaces:
             whole = "".join(piece.text for piece in added.pieces if piece.kind == "text")
-            for earlier in parts.values():
+            for earlier in self._parts_of[stream]:
                 is_the_rest = draft and draft.resumes and not whole.startswith(earlier.answer.text)
-                if earlier.stream == stream and not is_the_rest:
+                if not is_the_rest:
                     earlier.answer = Answer()
         is_start = record.event == fmt.STREAM_START
         if is_start and is_served:  # it may start before the prompt that it answers
@@ -167,6 +170,7 @@ class TranscriptBuilder:
         if added.pieces or is_start or record.event == fmt.STREAM_END:
             if (part := parts.get((stream, added.part))) is None:
                 part = parts[stream, added.part] = _Part(stream=stream)
+                self._parts_of[stream].append(part)
             part.answer.add(added.pieces)
             if is_start and draft:
                 self._add_request(part, draft, as_objects(record.payload.get("messages")))
@@ -185,8 +189,7 @@ class TranscriptBuilder:
         if draft in self._retries:
             return
         told = instructions_in(messages) if part.results else []
-        said = {each.prompt for each in self._parts.values()} if told else ()
-        part.asked = [Step("instruction", text) for text in told if text not in said]
+        part.asked = [Step("instruction", text) for text in told if text not in self._prompt_texts]
         if draft.agent and not told and (prompt := latest_prompt(messages)) and prompt.is_new:
             part.asked = [Step("prompt", prompt.text)]
 
