@@ -431,7 +431,8 @@ def test_a_live_session_goes_on_cleanly_after_its_last_turn_is_erased(log_path, 
 
 @pytest.mark.parametrize("has_a_turn", [True, False])
 def test_pruning_takes_a_users_call_out_of_anothers_turn(log_path, has_a_turn):
-    with sselog.Recorder(log_path) as rec, client_of(httpx2.Client) as http, rec.tap(http):
+    with sselog.Recorder(log_path) as rec, client_of(httpx2.Client) as http:
+        rec.tap(http)
         with rec.session("room") as room, bound_contextvars(user_id=7):
             room.user_message("Theirs")
             send(http, *Chat().say("Theirs").ask())
