@@ -6,7 +6,7 @@ DEMO_LOG := logs/sse_lines.jsonl
 # Installing without compiling is twice as quick; Python then compiles only what gets used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-tracers bench-proxy soak spark real-model frameworks otel fuzz clean
+.PHONY: demo test lint bench bench-tracers bench-proxy soak spark real-model frameworks agents otel fuzz clean
 
 demo: $(VENV)/.demo
 	@rm -f $(DEMO_LOG)
@@ -59,6 +59,9 @@ real-model:
 
 frameworks:
 	checks/frameworks/run.sh
+
+agents:
+	checks/agents/run.sh
 
 otel:
 	checks/otel/run.sh
