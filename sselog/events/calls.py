@@ -11,6 +11,8 @@ from sselog.events.event import Event, as_id, public_name, wrap
 from sselog.events.values import to_json, to_text
 from sselog.interrupts import reraise_interrupt
 
+CALL_LINE = "sselog.call"  # what `log_calls` logs is for the host, whatever `events` selects
+
 # Calls at these levels keep their level in the record, and also continue down the chain.
 LOUD_LEVELS = {
     "warn": "warning", "warning": "warning",
@@ -32,7 +34,8 @@ class CallReader:
 
     def selects(self, event_dict: EventDict) -> bool:
         name = event_dict.get("event")
-        return (isinstance(name, str) and name.startswith(self.prefixes)) or "sse" in event_dict
+        is_named = isinstance(name, str) and name.startswith(self.prefixes) and name != CALL_LINE
+        return is_named or "sse" in event_dict
 
     def sid(self, given: Any = None) -> str:
         """The session that is given, else the one that is bound, else ""."""

@@ -12,12 +12,11 @@ from typing import Any
 
 import structlog
 
+from sselog.events.calls import CALL_LINE
 from sselog.notices import Notices
 from sselog.recording.observer import CallEnded, FinishedCall, Observer
 from sselog.settings import Settings
 from sselog.sink.threads import Worker, sleep, thread_id
-
-EVENT = "sselog.call"
 
 _FIGURES = (
     "model", "outcome", "status", "stop_reason", "streamed", "first_token_ms", "max_gap_ms",
@@ -75,7 +74,7 @@ class CallLog(Observer):
             bound.pop("self", None)  # which `bind` cannot take
             with _between_forks():
                 logger = structlog.get_logger("sselog").bind(**bound | line)
-                (logger.info if end["outcome"] == "complete" else logger.warning)(EVENT)
+                (logger.info if end["outcome"] == "complete" else logger.warning)(CALL_LINE)
         except BaseException as error:
             self._notices.fault(error, "a call's line could not be logged")
         _forget_this_thread()

@@ -144,3 +144,12 @@ def test_under_eventlet_the_hosts_chain_is_left_alone(log_path):
     done = run_python(program, log_path, Chat().answer().decode())
     assert (done.stdout, done.stderr.count("log_calls is off")) == ("", 1)
     assert records(log_path, "sselog.stream_end")
+
+
+def test_the_line_reaches_the_host_even_if_every_event_is_recorded(log_path, lines):
+    with sselog.install(log_path, log_calls=True, events=["*"]) as rec:
+        with rec.tap(), client_of(httpx2.Client) as client:
+            send(client, *Chat().say("Hi").ask())
+        assert rec.flush()
+    assert [line["event"] for line in lines] == ["sselog.call"]
+    assert [turn.prompt for turn in sselog.turns(log_path)] == ["Hi"]
