@@ -57,7 +57,7 @@ def _print_step(screen: Screen, step: Step) -> None:
         screen.print()
     if step.call:
         call = f"{step.call.name} {_arguments(step.call)}{_runner(step)}"
-        _print_block(screen, rails, "→ ", call, "magenta")
+        _print_block(screen, rails, "→ ", call, "cyan")
         if step.call.result is not None:
             _print_block(screen, rails, "← ", step.call.result, "dim")
     else:
