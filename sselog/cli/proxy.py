@@ -34,11 +34,10 @@ def command(
 
     routes = parse_upstreams(upstream)
     with listen(port) as listener, Recorder(log) as recorder:
-        from sselog.proxy.server import MAX_CONNECTIONS, MAX_REQUESTS, serving
+        from sselog.proxy.server import serving
 
         pipeline, session = recorder._pipeline, recorder.session(sid or new_id("c"))
         opener = partial(open_exchange, recorder, session.sid)
-        _allow_open_files(2 * (MAX_CONNECTIONS + MAX_REQUESTS))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         path, address = recorder.settings.path, f"http://127.0.0.1:{listener.getsockname()[1]}"
         with (
@@ -51,15 +50,3 @@ def command(
             while True:
                 time.sleep(3600)
     raise typer.Exit(bool(recorder.stats().dropped))
-
-
-def _allow_open_files(wanted: int) -> None:
-    """The usual 256 or 1,024 would run out before the proxy's own limits."""
-    with suppress(ImportError, ValueError, OSError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < wanted:
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (hard if 0 <= hard < wanted else wanted, hard)
-            )

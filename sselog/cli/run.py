@@ -8,14 +8,10 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from sselog.errors import SselogError
+from sselog.proxy.programs import is_an_agent, is_another_language
 
 if TYPE_CHECKING:
     from sselog.proxy.launch import Ran
-
-_OTHER_LANGUAGES = frozenset({
-    "bun", "bunx", "cargo", "curl", "deno", "dotnet", "go", "java", "node", "npm", "npx", "php",
-    "pnpm", "ruby", "tsx", "yarn",
-})  # fmt: skip
 
 
 def command(
@@ -34,11 +30,9 @@ def command(
     ] = None,
 ) -> None:
     """Run a program and record its model calls: python agent.py, claude, codex, gemini, opencode"""
-    from sselog.proxy.agents import agent_run_by
-
     if program[0].endswith(".py") and not (os.sep in program[0] and os.access(program[0], os.X_OK)):
         program = [sys.executable, *program]
-    if proxy or agent_run_by(program[0]):
+    if proxy or is_an_agent(program[0]):
         _run_proxied(program, upstream or [], log)
     if upstream:
         raise SselogError("--upstream needs --proxy")
@@ -59,6 +53,11 @@ def _run_proxied(program: list[str], upstreams: list[str], log: Path | None) -> 
 
 
 def _summary(ran: "Ran", name: str, began: datetime, *, is_default_log: bool) -> str:
+    if not ran.requests:
+        why = f"nothing was recorded, because {name} sent no request through the proxy"
+        return f"{why}; {ran.obstacle}" if ran.obstacle else why
+    if not ran.log.is_file():  # a pipe cannot be read again
+        return f"recorded in {ran.log}"
     import shlex
 
     from sselog.cli.render import figures
@@ -67,17 +66,13 @@ def _summary(ran: "Ran", name: str, began: datetime, *, is_default_log: bool) ->
     from sselog.read.turns.cost import sum_of
     from sselog.read.turns.model import cost_in
     from sselog.read.turns.select import select_turns
+    from sselog.units import counted
 
-    if not ran.requests:
-        why = f"nothing was recorded, because {name} sent no request through the proxy"
-        return f"{why}; {ran.obstacle}" if ran.obstacle else why
-    if not ran.log.is_file():  # a pipe cannot be read again
-        return f"recorded in {ran.log}"
     with Logs(ran.log) as logs:
         turns = select_turns(logs, Filters(since=began, pid=os.getpid()))
     if not turns:
         return (
-            f"nothing was recorded: the log has no model call of {name}'s {ran.requests} requests"
+            f"no turn was recorded: {name} sent {counted(ran.requests, 'request')}, but no prompt"
         )
     count, cost = sum(turn.prompt is not None for turn in turns), sum_of([*map(cost_in, turns)])
     price = "cost unknown" if cost.dollars is None else figures.dollars(cost.dollars)
@@ -86,7 +81,7 @@ def _summary(ran: "Ran", name: str, began: datetime, *, is_default_log: bool) ->
     sids = {turn.sid for turn in turns}
     look = ["show", *sids] if len(sids) == 1 else ["turns", "--pid", str(os.getpid())]
     look += [] if is_default_log else ["--log", str(ran.log)]
-    return f"{count} turn{'s' * (count != 1)}, {price}. To look: sselog {shlex.join(look)}"
+    return f"{counted(count, 'turn')}, {price}. To look: sselog {shlex.join(look)}"
 
 
 def _run_python(program: list[str], log: Path | None) -> None:
@@ -110,7 +105,7 @@ def _run_python(program: list[str], log: Path | None) -> None:
         "SSELOG_PATH": str(path),
         "_SSELOG_HOME": os.pathsep.join(home),
     }
-    if _is_another_language(program[0]):
+    if is_another_language(program[0]):
         say(f"this records only Python; for {Path(program[0]).name} itself, use sselog run --proxy")
     try:
         if sys.platform == "win32":  # its exec returns at once
@@ -121,18 +116,6 @@ def _run_python(program: list[str], log: Path | None) -> None:
         os.execvpe(program[0], program, environment)
     except OSError as error:
         raise SselogError(f"cannot run {program[0]}: {error.strerror}") from None
-
-
-def _is_another_language(program: str) -> bool:
-    """By its name or its `#!` line. Of a shell, make or uv it cannot be told."""
-    import shutil
-
-    words, path = [Path(program).stem], shutil.which(program)
-    if path and os.access(path, os.R_OK):
-        with open(path, "rb") as file:
-            if (line := file.readline(256)).startswith(b"#!"):
-                words += [Path(word).name for word in os.fsdecode(line).split()]
-    return not _OTHER_LANGUAGES.isdisjoint(words)
 
 
 def _refuse_isolated_python(program: list[str]) -> None:

@@ -46,7 +46,7 @@ def run(command: list[str], upstreams: list[str], log: Path | None) -> Ran:
             raise SselogError(f"cannot run {command[0]}: {error.strerror}") from None
         with notices.held(), ExitStack() as stack:
             try:
-                requests = stack.enter_context(_recording(listener, plan.routes, path))
+                requests = stack.enter_context(_recording(listener, plan, path))
             except Exception:
                 child.terminate()
                 raise
@@ -75,7 +75,7 @@ def _checked_log(log: Path | None, program: str) -> Path:
 
 
 @contextmanager
-def _recording(listener: socket, routes: dict[str, str], log: Path) -> Iterator[Iterator[int]]:
+def _recording(listener: socket, plan: Plan, log: Path) -> Iterator[Iterator[int]]:
     """Gives a counter of the requests. The imports are slow, so the program starts meanwhile."""
     from sselog.proxy.server import serving
     from sselog.recorder import Recorder
@@ -86,8 +86,7 @@ def _recording(listener: socket, routes: dict[str, str], log: Path) -> Iterator[
         next(requests)
         return agents.open_exchange(recorder, sid, sent)
 
-    with (
-        Recorder(log) as recorder,
-        serving(listener, routes, open_exchange, recorder._pipeline.notices.fault),
-    ):
-        yield requests
+    with Recorder(log) as recorder:
+        on_fault = recorder._pipeline.notices.fault
+        with serving(listener, plan.routes, open_exchange, on_fault, plan.key_routes):
+            yield requests

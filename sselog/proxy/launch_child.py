@@ -6,13 +6,13 @@ that were sent to us alone, stop when it stops, and end as it ended.
 
 import os
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 from typing import NoReturn
 
 if sys.platform == "win32":
     import shutil
-    import subprocess
 
     def hold_signals() -> None:
         signal.signal(signal.SIGINT, lambda *_: None)
@@ -27,8 +27,10 @@ if sys.platform == "win32":
         sys.exit(status)
 
 else:
+    import ctypes
     import resource
 
+    _PR_SET_PDEATHSIG = 1
     _KEYS = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
     _HELD = _KEYS | {
         signal.SIGALRM, signal.SIGCHLD, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1,
@@ -42,10 +44,17 @@ else:
 
     class Child:
         def __init__(self, command: list[str], environment: dict[str, str]) -> None:
-            ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
-            self._pid = os.posix_spawnp(
-                command[0], command, environment, setsigmask=(), setsigdef=ignored_by_python
+            prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+            def prepare() -> None:
+                if prctl:  # a SIGKILL cannot be passed on, and would leave it without its proxy
+                    prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+                signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+            self._process = subprocess.Popen(
+                command, env=environment, close_fds=False, preexec_fn=prepare
             )
+            self._pid = self._process.pid
 
         def terminate(self) -> None:
             os.kill(self._pid, signal.SIGTERM)
@@ -60,7 +69,8 @@ else:
                     continue
                 changed, status = os.waitpid(self._pid, os.WNOHANG | os.WUNTRACED)
                 if changed and not os.WIFSTOPPED(status):
-                    return os.waitstatus_to_exitcode(status)
+                    self._process.returncode = os.waitstatus_to_exitcode(status)
+                    return self._process.returncode
                 # In the background, whoever sent it SIGSTOP would not think of waking us too.
                 if changed and (os.WSTOPSIG(status) != signal.SIGSTOP or _is_in_the_foreground()):
                     _take(os.WSTOPSIG(status))

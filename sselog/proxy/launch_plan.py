@@ -19,6 +19,9 @@ GEMINI = "https://generativelanguage.googleapis.com"
 _STRING = r'("(?:[^"\\]|\\.)*+")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])", re.DOTALL)
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?:export +)?(\w+)[ \t]*(?:=|: )[ \t]*["'`]?([^\s"'`#]*)""", re.MULTILINE
+)
 
 
 class Plan:
@@ -30,6 +33,7 @@ class Plan:
         self.command, self.environment = list(command), dict(os.environ)
         self.address, self.upstreams, self.scratch = address, upstreams, scratch
         self.routes: dict[str, str] = {}
+        self.key_routes: dict[str, str] = {}  # where an API key goes, if a login goes elsewhere
         self.obstacle = ""  # why calls may pass the proxy by
 
     def chosen(self, provider: str) -> str | None:
@@ -42,7 +46,12 @@ class Plan:
         """
         if (chosen := self.chosen(provider)) and not urlsplit(chosen).path:
             chosen += version
-        self.routes[f"/{provider}"] = base_url(chosen or configured)
+        try:
+            self.routes[f"/{provider}"] = base_url(chosen or configured)
+        except SettingError as error:
+            raise SettingError(
+                f"cannot use the base URL that is set for {provider}: {error}"
+            ) from None
         return f"{self.address}/{provider}"
 
     def bypassing_proxies(self) -> dict[str, str]:
@@ -91,6 +100,15 @@ def settings_in(file: Path) -> Json:
         return {}
     except (OSError, ValueError) as error:
         raise SettingError(f"cannot tell which gateway {file} sets: {error}") from None
+
+
+def variables_in(file: Path) -> dict[str, str]:
+    """Of a `.env` file. One that we cannot read, the program cannot read either."""
+    try:
+        text = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+    except OSError:
+        return {}
+    return dict(_ASSIGNMENT.findall(text))
 
 
 def parse_settings(text: str) -> Json:

@@ -32,6 +32,9 @@ class Recording:
         except Exception as error:
             self._on_fault(error)
 
+    def insist(self) -> None:
+        self._harmlessly(lambda exchange: exchange.insist())
+
     def response(self, status: int, headers: Mapping[str, str]) -> None:
         def begin(exchange: Exchange) -> None:
             if exchange.response(status, headers):

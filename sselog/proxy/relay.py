@@ -46,9 +46,11 @@ def pass_on_failure(
     request: web.Request, error: BaseException, recording: Recording
 ) -> web.StreamResponse:
     """For an error that came in the place of a response."""
-    recording.fail(error)
     if not isinstance(error, Exception):
+        recording.fail(error)
         raise error
+    recording.insist()
+    recording.fail(error)
     if isinstance(error, _HUNG_UP) and not isinstance(error, aiohttp.ClientConnectorError):
         hang_up(request)
         return web.Response()

@@ -5,7 +5,7 @@ import logging
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from aiohttp import web
 
@@ -38,14 +38,17 @@ def serving(
     routes: Mapping[str, str],
     open_exchange: Callable[[RawRequest], Exchange],
     on_fault: Callable[[Exception], None] = lambda error: None,
+    key_routes: Mapping[str, str] | None = None,
 ) -> Iterator[None]:
     """Serves on a thread of its own, and prints nothing. Leaving cuts what is still open.
 
     `routes` maps a path's prefix, such as "" or "/anthropic", to the URL that replaces it.
     `open_exchange` is called on that thread, with the request as the upstream gets it.
     `on_fault` is told of an exception in recording, which the client never sees.
+    `key_routes` replace some of the routes for a request with an API key, and not a login.
     """
-    proxy = _Proxy(routes, Hooks(open_exchange, on_fault))
+    _allow_open_files(2 * (MAX_CONNECTIONS + MAX_REQUESTS))
+    proxy = _Proxy(routes, {**routes, **(key_routes or {})}, Hooks(open_exchange, on_fault))
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
     loop.set_exception_handler(lambda loop, context: None)
     # aiohttp logs a client's mistakes, which `logging` prints if no handler takes them.
@@ -65,9 +68,15 @@ def serving(
 
 
 class _Proxy:
-    def __init__(self, routes: Mapping[str, str], hooks: Hooks) -> None:
-        self._routes = {prefix.rstrip("/"): base_url(url) for prefix, url in routes.items()}
-        self._hooks, self._upstreams = hooks, Upstreams(self._routes.values())
+    def __init__(
+        self, routes: Mapping[str, str], key_routes: Mapping[str, str], hooks: Hooks
+    ) -> None:
+        self._routes, self._key_routes = (
+            {prefix.rstrip("/"): base_url(url) for prefix, url in each.items()}
+            for each in (routes, key_routes)
+        )
+        self._upstreams = Upstreams([*self._routes.values(), *self._key_routes.values()])
+        self._hooks = hooks
         self._open_requests = 0
 
     async def serve(self, listener: socket.socket, stop: asyncio.Event) -> None:
@@ -109,7 +118,8 @@ class _Proxy:
 
     async def _relay(self, request: web.Request) -> web.StreamResponse:
         refuse_web_pages(request.headers)
-        url = upstream_url(self._routes, request.raw_path)
+        has_key = request.headers.get("authorization", "").startswith("Bearer sk-")
+        url = upstream_url(self._key_routes if has_key else self._routes, request.raw_path)
         if self._open_requests > MAX_REQUESTS:
             raise RefusedError(503, f"it relays at most {MAX_REQUESTS} requests at once")
         headers = end_to_end(request.headers.items(), "host", "expect")
@@ -123,6 +133,18 @@ class _Proxy:
 class _Closing(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         transport.close()
+
+
+def _allow_open_files(wanted: int) -> None:
+    """The usual 256 or 1,024 would run out before the proxy's own limits."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < wanted:
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (hard if 0 <= hard < wanted else wanted, hard)
+            )
 
 
 async def _body_of(request: web.Request) -> bytes:

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 
 import aiohttp
 from aiohttp import WSMsgType, web
 from yarl import URL
 
-from sselog.protocol.http import EVENT_STREAM, RawRequest
+from sselog.protocol.http import RawRequest
 from sselog.proxy.recording import Hooks, Recording, SocketRecording
 from sselog.proxy.relay import hang_up, pass_on_answer, pass_on_failure
 from sselog.proxy.routes import MAX_BODY, end_to_end
@@ -60,11 +61,12 @@ async def relay_websocket(
                 **_AS_IT_COMES,
             )
         except _DeclinedError:
-            return await pass_on_answer(request, handshake.answer, Recording(hooks, sent))
+            declined = Recording(hooks, sent)
+            if handshake.answer.status != HTTPStatus.UPGRADE_REQUIRED:  # which only says: use HTTP
+                declined.insist()
+            return await pass_on_answer(request, handshake.answer, declined)
         except BaseException as error:
-            # A handshake asks for a stream, and so its failure is recorded.
-            asking = sent._replace(headers=[("accept", EVENT_STREAM), *sent.headers])
-            return pass_on_failure(request, error, Recording(hooks, asking))
+            return pass_on_failure(request, error, Recording(hooks, sent))
         recording = SocketRecording(hooks, sent)
         try:
             chosen = [upstream.protocol] if upstream.protocol else []

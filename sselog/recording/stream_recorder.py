@@ -14,9 +14,10 @@ from sselog.protocol.body import BodyReader
 from sselog.protocol.compression import CannotUnpackError
 from sselog.protocol.dialects import event_name
 from sselog.protocol.dialects.embeddings import without_vectors
+from sselog.protocol.echoes import Echoes
 from sselog.protocol.evidence import evidence_of, tags_of
 from sselog.protocol.http import RawRequest, Request, public_headers
-from sselog.protocol.left_out import leave_out_account_ids, without_echoed_ids
+from sselog.protocol.left_out import leave_out_account_ids
 from sselog.protocol.prices import prices_to_store
 from sselog.protocol.requests import EMBEDDINGS, model_of
 from sselog.protocol.sse import parse_block
@@ -48,6 +49,7 @@ class StreamRecorder:
         self.sid, self.origin = sid, origin
         self.open = self.ended = False
         self.teller: Teller | None = None  # only a proxied one has it
+        self._echoes: Echoes | None = None
         self._noted_calls: int | None = None  # how many tool calls the turn rules know of
         self._sequencer, self._turns, self._caller = sequencer, turns, caller
         self._conversation: Conversation | None = None  # of a request
@@ -87,8 +89,8 @@ class StreamRecorder:
         if follows:
             self.sid, self._pinned = follows.sid, follows.ref
         told = None
-        if request and self.teller:
-            told = self.teller(request)
+        if raw and request and self.teller:
+            told, self._echoes = self.teller(request), Echoes(raw, request)
             cwd = told.folder if told and told.folder else cwd
             leave_out_account_ids(request)
         conversation = self._place(request, told, self._first_turn(turn_id, cwd), turn_id)
@@ -114,6 +116,11 @@ class StreamRecorder:
         write_start(sequencer, request, facts, self._ref, self._id, task)
         sent = tags_of(request) if request and request.is_model_call else None
         note_tags(sequencer, self._ref, stored=tags, unstored=sent)
+
+    def note_aside(self) -> None:
+        """If it has not begun, it is no part of an agent's conversation, whatever its headers."""
+        if (teller := self.teller) and not self.open:
+            self.teller = lambda request: teller(request) and Told(is_side=True)
 
     def note_response(self, status: int, headers: list[tuple[str, str]]) -> None:
         if self.open:
@@ -166,6 +173,9 @@ class StreamRecorder:
             self._write_own(format.PARTIAL, {"text": partial})
         self._write_body(ending, at)
         payload = summary.payload(ending, cause, at, self._update_digest().hexdigest())
+        for key in ("error", "error_body"):
+            if self._echoes and payload.get(key):
+                payload[key] = self._echoes.out_of_error(payload[key])
         self._write_held_text()
         payload |= prices_to_store(payload, sequencer.settings.prices)
         self._write_own(format.STREAM_END, payload | {"headers": self._headers})
@@ -216,7 +226,9 @@ class StreamRecorder:
         try:
             if self._follows:
                 self._follow()
-            name, data, wire, _ = parse_block(without_echoed_ids(text) if self.teller else text)
+            if self._echoes:
+                text = self._echoes.out_of_answer(text)
+            name, data, wire, _ = parse_block(text)
             if data is None:
                 self._summary.add_control(text)
                 self._write_own(format.CONTROL, {"text": text}, essential=False)
@@ -242,7 +254,7 @@ class StreamRecorder:
             if ending == "eof" or not isinstance(body, str):  # else it was cut short on its way
                 self._summary.add_body(body, arrived)
             data = wrap(RESPONSE, self._stored_form(body))
-            data = without_echoed_ids(data) if self.teller else data
+            data = self._echoes.out_of_answer(data) if self._echoes else data
             event = Event(RESPONSE, data, self.sid, self._id)
             if self._sequencer.write(event, self._ref):
                 self._note_stored(event)

@@ -4,6 +4,7 @@
 - A client's call to a model is recorded from the moment it is sent. With `calls="streams"`, it
   must ask to stream.
 - Any other request of a client's that wants a stream is recorded if it fails or is refused.
+- The proxy also records any request that it could not deliver, without its body.
 - A request to the proxy of `sselog run` is left to that proxy, if it writes the same log.
 
 It runs on the host's threads, so it only guesses from the raw request. The drain confirms.
@@ -38,7 +39,7 @@ class Exchange:
         self._status: int | None = None
         self._headers: list[tuple[str, str]] = []
         self._encoding: str | None = None
-        self._is_sse = self._is_packed = False
+        self._is_sse = self._is_packed = self._is_insisted = False
         self._is_waiting = False  # for a served stream's first bytes
         self._is_proxied = bool(proxied.URL and not served) and proxied.is_recorded_there(
             request().url, pipeline.settings.path
@@ -88,6 +89,10 @@ class Exchange:
             self._start(answered=False)
         self.end(*ending_of(error), at)
 
+    def insist(self) -> None:
+        """Before a failure: has it recorded even if it was no call, and asked for no stream."""
+        self._is_insisted = True
+
     def _start(self, *, answered: bool) -> None:
         pipeline, stream, request = self._pipeline, self._stream, self._request()
         self._is_waiting = False
@@ -101,6 +106,9 @@ class Exchange:
             stream.start(request)
         elif went_wrong and request.may_ask_to_stream():
             stream.start(request, only_if=_asks_to_stream)
+        if self._is_insisted:  # only the first start that the drain confirms counts
+            pipeline.inbox.put(NOTE, 0, stream.recorder.note_aside)
+            stream.start(request._replace(content=None), None if pipeline.inbox.is_full else _any)
         if stream.open and self._status is not None:
             pipeline.inbox.put(NOTE, 0, stream.recorder.note_response, self._status, self._headers)
         if request.content and not pipeline.inbox.is_full:
@@ -113,6 +121,11 @@ class Exchange:
 
 def _asks_to_stream(request: Request) -> bool:
     return request.asks_to_stream
+
+
+def _any(request: Request) -> bool:
+    """Without a condition, it would be taken for a stream."""
+    return True
 
 
 def _is_a_call(request: Request) -> bool:

@@ -12,13 +12,16 @@ from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 
 import sselog
 from sselog.proxy.agents import open_exchange
 from sselog.proxy.listener import listen
 from sselog.proxy.server import serving
-from support import ROOT, payload, records, sselog_cli
+from support import ROOT, data, payload, records, sselog_cli
+from support.proxies import url_of
+from support.servers import closed_port
 
 scripted = SimpleNamespace(**runpy.run_path(str(ROOT / "checks/scripted.py")))
 
@@ -280,6 +283,47 @@ def test_any_program_keeps_its_tags_but_no_account_id(story, server):
     with urllib.request.urlopen(url, json.dumps(body).encode()) as response:
         assert ACCOUNT.encode() in response.read()
     story.check(os.getcwd())
+
+
+def test_an_answer_brings_no_account_id_or_key_into_the_log(story, server, log_path):
+    keys = {"authorization": "Bearer hidden-key", "chatgpt-account-id": "hidden-account"}
+    named = ["hidden-key", "hidden-account", "hidden-query", "org-hidden0123456789AB"]
+    named += ["projects/hidden", "organization (4711aaaa-0000-0000-0000-000000000000)"]
+    ids = {"user": "hidden-user", "metadata": {"user_id": 'hidden-"id"'}}
+    said = 'Write {"user": "ada", "error": 1} to projects/shop'
+    events = [{"type": "response.created", "response": ids}]
+    events += [{"type": "response.output_text.delta", "delta": said}]
+    events += [{"type": "error", "error": {"message": f"Too fast: {named}"}}]
+    server.reply(*scripted.encode([("", each) for each in events]))
+    server.refuse(429, f"Too fast: {named}")
+    url, body = f"{story.url}/v1/responses?key=hidden-query", {"stream": True, "input": FIRST}
+    for _ in range(2):
+        assert "hidden-key" in httpx2.post(url, json=body | ids, headers=keys).text
+    story.recorder.flush()
+    ends = [payload(each)["error"] for each in records(log_path, "sselog.stream_end")]
+    assert ["Too fast" in each for each in ends] == [True, True]
+    assert not [
+        each
+        for each in ("hidden-", "/hidden", "hidden0", "4711aaaa")
+        if each in log_path.read_text()
+    ]
+    assert data(records(log_path, "response.output_text.delta")[0])["delta"] == said
+
+
+def test_an_agents_other_request_that_fails_is_no_attempt_of_its_call(story, server, log_path):
+    headers = {"session-id": "s-1", "x-codex-turn-metadata": '{"turn_id": "t1"}'}
+    story.types(FIRST, "s-1")
+    body = {"model": "m", "stream": True, "input": [said("user", FIRST, kind="input_text")]}
+    story.send("/v1/responses", headers, body, SHELL)
+    with closed_port() as nowhere, listen() as listener:
+        opener = partial(open_exchange, story.recorder, "run")
+        with serving(listener, {"": nowhere}, opener):
+            assert httpx2.get(f"{url_of(listener)}/v1/models", headers=headers).status_code == 502
+    story.send("/v1/responses", headers, body | {"input": []}, "Word")
+    story.recorder.flush()
+    starts = map(payload, records(log_path, "sselog.stream_start"))
+    assert [(e["purpose"], e["attempt"]) for e in starts] == [("main", 1), ("side", 1), ("main", 1)]
+    assert [(t.prompt, t.outcome) for t in sselog.turns(log_path)] == [(FIRST, "complete")]
 
 
 @pytest.mark.parametrize(

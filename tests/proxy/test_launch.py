@@ -36,7 +36,8 @@ def stand_in(tmp_path):
     """A script that is named claude, and is always run by its whole path."""
 
     def write(source):
-        (path := tmp_path / "claude").write_text(f"#!{sys.executable}{ASK}{source}")
+        (script := tmp_path / "stand_in.py").write_text(ASK + source)
+        (path := tmp_path / "claude").write_text(f'#!/bin/sh\nexec {sys.executable} {script} "$@"')
         path.chmod(0o700)
         return str(path)
 
@@ -113,6 +114,24 @@ while True:
         process.terminate()
         assert process.wait(30) == -signal.SIGTERM
         assert b"nothing was recorded" in process.stderr.read()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a child of it")
+def test_the_agent_does_not_outlive_a_kill(stand_in, log_path):
+    claude = stand_in("print(flush=True); time.sleep(20); print('orphaned')")
+    command = [*SSELOG, "run", "--log", log_path, claude]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.kill()
+        assert process.stdout.read() == b""
+
+
+def test_a_python_program_with_an_agents_name_is_run_as_python(tmp_path, log_path):
+    source = "import os, sys; print(sys.argv[1:], os.environ['SSELOG_PATH'])"
+    (codex := tmp_path / "codex").write_text(f"#!{sys.executable}\n{source}")
+    codex.chmod(0o700)
+    done = sselog_cli("run", "--log", log_path, codex, "Hi", text=True)
+    assert (done.stdout, done.stderr) == (f"['Hi'] {log_path}\n", "")
 
 
 def test_notices_wait_until_the_program_has_ended(server, log_path):

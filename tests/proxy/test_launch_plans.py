@@ -81,6 +81,11 @@ def test_codex_keeps_its_login(plan, login, upstream):
     made = plan("codex", "exec", "Hi", files={"~/.codex/auth.json": login})
     assert made.command == ["codex", "-c", f'openai_base_url="{PROXY}/openai"', "exec", "Hi"]
     assert made.routes == {"/openai": upstream}
+    assert (made.routes | made.key_routes) == {"/openai": "https://api.openai.com/v1"}
+
+
+def test_codex_sends_a_key_to_its_gateway_too(plan):
+    assert not plan("codex", "-c", f"openai_base_url={GATEWAY}").key_routes
 
 
 @pytest.mark.parametrize("choice", [["-c", "model_provider=firm"], ["--profile", "work"]])
@@ -126,6 +131,30 @@ def test_any_program_gets_the_usual_variables(plan):
     assert made.routes["/openai"] == "https://api.openai.com/v1"
     assert made.routes["/anthropic/messages"] == f"{GATEWAY}/v1/messages"
     assert made.routes["/anthropic/v1"] == f"{GATEWAY}/v1"
+
+
+@pytest.mark.parametrize("line", ["OPENAI_BASE_URL={}", "OPENAI_API_BASE: `{}`"])
+def test_a_gateway_in_a_dotenv_file_is_not_overruled_in_silence(plan, line):
+    with pytest.raises(SettingError, match=r"\.env sets OPENAI_.*--upstream openai=URL"):
+        plan("node", files={".env": line.format(GATEWAY)})
+    assert plan("node", upstreams={"/openai": GATEWAY}).routes["/openai"] == GATEWAY
+    assert plan("node", OPENAI_BASE_URL=OTHER).routes["/openai"] == OTHER
+
+
+def test_each_of_openais_variables_keeps_its_own_upstream(plan):
+    def upstreams(**variables):
+        made = plan("node", **variables)
+        urls = (made.environment.get(f"OPENAI_{name}") for name in ("BASE_URL", "API_BASE"))
+        return [url and made.routes[url.removeprefix(PROXY)] for url in urls]
+
+    assert upstreams() == ["https://api.openai.com/v1"] * 2
+    assert upstreams(OPENAI_API_BASE=OTHER) == [None, OTHER]
+    assert upstreams(OPENAI_BASE_URL=GATEWAY, OPENAI_API_BASE=OTHER) == [GATEWAY, OTHER]
+
+
+def test_a_bad_base_url_is_named_by_its_provider(plan):
+    with pytest.raises(SettingError, match=r"set for gemini: .* a query"):
+        plan("node", GOOGLE_GEMINI_BASE_URL=f"{GATEWAY}?key=1")
 
 
 def test_a_firewalls_proxy_is_not_asked_for_loopback(plan):

@@ -207,6 +207,24 @@ def test_an_unreachable_upstream_gives_a_502_and_a_record(rec):
     assert "Cannot connect to host" in end["error"]
 
 
+@pytest.mark.parametrize("path", ["/orders", "/v1/messages/count_tokens"])
+def test_any_undelivered_request_is_recorded_without_its_body(rec, log_path, path):
+    with closed_port() as nowhere, proxy_to(nowhere, rec) as url:
+        body = {"messages": [{"role": "user", "content": "private"}]}
+        assert httpx2.post(url + path, json=body).status_code == 502
+    assert "Cannot connect to host" in the_end(rec)["error"]
+    [start] = map(payload, written(rec, "sselog.stream_start"))
+    assert (start["url"], start["streamed"]) == (nowhere + path, False)
+    assert "private" not in log_path.read_text()
+
+
+def test_an_undelivered_stream_at_an_unknown_path_keeps_its_prompt(rec):
+    with closed_port() as nowhere, proxy_to(nowhere, rec) as url:
+        assert httpx2.post(f"{url}/ask", json=ASK).status_code == 502
+    assert the_end(rec)["streamed"]
+    assert payload(written(rec, "sselog.stream_start")[0])["messages"] == HELLO
+
+
 def test_an_upstream_that_speaks_no_http_gives_a_502(rec, upstream):
     with proxy_to(upstream.url, rec) as url, send(url, EVENTS) as client:
         upstream.accept()[0].sendall(b"SSH-2.0-server\r\n\r\n")

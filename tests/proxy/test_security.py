@@ -2,12 +2,14 @@
 
 import json
 from contextlib import ExitStack
+from functools import partial
 
 import httpx2
 import pytest
 
 from sselog.errors import SettingError
 from sselog.proxy import server as proxy_server
+from sselog.proxy.agents import open_exchange
 from sselog.proxy.listener import listen
 from sselog.proxy.routes import parse_upstreams
 from support import wait_until
@@ -25,6 +27,7 @@ from support.proxies import (
     read_all,
     read_until,
     send,
+    url_of,
 )
 from support.servers import chat_answer, closed_port, scripted_server
 
@@ -106,6 +109,15 @@ def test_a_redirect_is_passed_on_and_not_followed(rec, server, upstream, more):
     assert not upstream.was_called()
 
 
+def test_a_key_takes_its_own_route_where_there_is_one(rec, upstream):
+    logins, keys = {"/p": f"{upstream.url}/login"}, {"/p": f"{upstream.url}/key"}
+    opener = partial(open_exchange, rec, "run")
+    with listen() as listener, proxy_server.serving(listener, logins, opener, key_routes=keys):
+        for token, path in (("sk-1", b"/key/a"), ("eyJ1", b"/login/a")):
+            with send(url_of(listener), ["GET /p/a HTTP/1.1", f"Authorization: Bearer {token}"]):
+                assert upstream.accept()[1].split()[1] == path
+
+
 def test_it_adds_no_credentials(rec, upstream, tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("default login me password secret\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
@@ -173,6 +185,14 @@ def test_requests_past_the_limit_are_refused_until_one_ends(rec, upstream, monke
         wait_until(lambda: written(rec, "sselog.stream_end"))
         with send(url, EVENTS):
             assert upstream.accept()[1].startswith(b"GET /events")
+
+
+def test_the_limit_on_open_files_makes_room_for_the_proxys_own(rec, upstream):
+    resource = pytest.importorskip("resource")
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1000, hard))
+    with proxy_to(upstream.url, rec):
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 1000
 
 
 def test_connections_past_the_limit_are_closed(rec, upstream, monkeypatch):

@@ -158,12 +158,14 @@ def test_an_ending_is_passed_on_as_it_happened(rec, who, outcome, is_cut):
         assert the_end(rec)["outcome"] == outcome
 
 
-def test_a_declined_handshake_is_passed_on_with_its_body(rec, server):
-    server.refuse(426, "Use HTTP")
+@pytest.mark.parametrize(("status", "errors"), [(426, []), (401, ["HTTP 401: Not so"])])
+def test_a_declined_handshake_is_passed_on_with_its_body(rec, server, status, errors):
+    server.refuse(status, "Not so")
     with proxy_to(server.url, rec) as url, pytest.raises(InvalidStatus) as declined:
         connect(f"{url.replace('http', 'ws')}/v1/responses").close()
-    assert declined.value.response.status_code == 426
-    assert b"Use HTTP" in declined.value.response.body
+    assert declined.value.response.status_code == status
+    assert b"Not so" in declined.value.response.body
+    assert [payload(each)["error"] for each in written(rec, "sselog.stream_end")] == errors
 
 
 def test_an_unreachable_upstream_gives_a_502_and_a_record(rec):

@@ -2,13 +2,13 @@
 
 import re
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.told import Told
 from sselog.proxy.agents import claude, codex, gemini, opencode
 from sselog.proxy.launch_plan import Plan
+from sselog.proxy.programs import name_of
 
 if TYPE_CHECKING:
     from sselog.recorder import Recorder
@@ -32,7 +32,7 @@ _SESSION_ID = re.compile(r"\w[\w.:-]{0,127}", re.ASCII)
 
 
 def agent_run_by(program: str) -> CodingAgent | None:
-    return _AGENTS.get(re.sub(r"\.(?:exe|cmd)$", "", Path(program).name))
+    return _AGENTS.get(name_of(program))
 
 
 def open_exchange(recorder: "Recorder", default_sid: str, sent: RawRequest) -> "Exchange":

@@ -11,14 +11,11 @@ from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.requests import messages_of, tool_results
 from sselog.protocol.told import SubAgent, Told
 from sselog.proxy.agents.texts import folder_in, texts_in, typed_in, unanswered
-from sselog.proxy.launch_plan import GEMINI, Plan, last_at, settings_in
+from sselog.proxy.launch_plan import GEMINI, Plan, last_at, settings_in, variables_in
 
 CODE_ASSIST = "https://cloudcode-pa.googleapis.com"
 
 _BASE_URL, _ENDPOINT = "GOOGLE_GEMINI_BASE_URL", "CODE_ASSIST_ENDPOINT"
-_ASSIGNMENT = re.compile(
-    r"""^[ \t]*(?:export +)?(\w+)[ \t]*=[ \t]*["']?([^\s"'#]*)""", re.MULTILINE
-)
 _SESSION = re.compile(rb'"session_id": ?"([^"]*)"')
 _INJECTED = (
     "<session_context>", "<loaded_context>", "<hook_context>", "<state_snapshot>", "[System: ",
@@ -36,7 +33,7 @@ def redirect(plan: Plan) -> None:
     files = (folder / name for folder in folders for name in (".gemini/.env", ".env"))
     variables = dict(plan.environment)
     if file := next(filter(Path.is_file, files), None):
-        stored = dict(_ASSIGNMENT.findall(file.read_text("utf-8", "replace")))
+        stored = variables_in(file)
         for provider, name in (("gemini", _BASE_URL), ("code-assist", _ENDPOINT)):
             is_own = file.parent in (home, home / ".gemini")
             if stored.get(name) and name not in variables and not is_own:
