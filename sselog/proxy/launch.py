@@ -1,5 +1,6 @@
 """Runs a program with the recording proxy between it and its providers."""
 
+import gc
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -77,9 +78,12 @@ def _checked_log(log: Path | None, program: str) -> Path:
 @contextmanager
 def _recording(listener: socket, plan: Plan, log: Path) -> Iterator[Iterator[int]]:
     """Gives a counter of the requests. The imports are slow, so the program starts meanwhile."""
+    gc.disable()  # its first request waits for them, and they leave little to collect
     from sselog.proxy.server import serving
     from sselog.recorder import Recorder
 
+    gc.freeze()
+    gc.enable()
     requests, sid = count(), new_id("c")
 
     def open_exchange(sent: RawRequest) -> "Exchange":
