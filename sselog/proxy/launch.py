@@ -1,5 +1,6 @@
 """Runs a program with the recording proxy between it and its providers."""
 
+import gc
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -46,7 +47,7 @@ def run(command: list[str], upstreams: list[str], log: Path | None) -> Ran:
             raise SselogError(f"cannot run {command[0]}: {error.strerror}") from None
         with notices.held(), ExitStack() as stack:
             try:
-                requests = stack.enter_context(_recording(listener, plan.routes, path))
+                requests = stack.enter_context(_recording(listener, plan, path))
             except Exception:
                 child.terminate()
                 raise
@@ -75,19 +76,21 @@ def _checked_log(log: Path | None, program: str) -> Path:
 
 
 @contextmanager
-def _recording(listener: socket, routes: dict[str, str], log: Path) -> Iterator[Iterator[int]]:
+def _recording(listener: socket, plan: Plan, log: Path) -> Iterator[Iterator[int]]:
     """Gives a counter of the requests. The imports are slow, so the program starts meanwhile."""
+    gc.disable()  # its first request waits for them, and they leave little to collect
     from sselog.proxy.server import serving
     from sselog.recorder import Recorder
 
+    gc.freeze()
+    gc.enable()
     requests, sid = count(), new_id("c")
 
     def open_exchange(sent: RawRequest) -> "Exchange":
         next(requests)
         return agents.open_exchange(recorder, sid, sent)
 
-    with (
-        Recorder(log) as recorder,
-        serving(listener, routes, open_exchange, recorder._pipeline.notices.fault),
-    ):
-        yield requests
+    with Recorder(log) as recorder:
+        on_fault = recorder._pipeline.notices.fault
+        with serving(listener, plan.routes, open_exchange, on_fault, plan.key_routes):
+            yield requests
