@@ -19,7 +19,8 @@ import sselog
 from sselog.proxy.agents import open_exchange
 from sselog.proxy.listener import listen
 from sselog.proxy.server import serving
-from support import ROOT, data, payload, records, sselog_cli
+from support import ROOT, data, payload, records, sselog_cli, wait_until
+from support.logs import written
 from support.proxies import url_of
 from support.servers import closed_port
 
@@ -204,6 +205,21 @@ def test_codex(story):
     purposes, agents = story.check()
     assert purposes == ["side", "main", "main", "main", "side", "sub-agent"]
     assert agents == [{"id": "h1", "name": "count", "parent": None, "tool_call": f"call_{call}"}]
+
+
+def test_a_warm_up_is_free_and_makes_no_turn(story, server, log_path):
+    headers = {"session-id": "s-1", "x-codex-turn-metadata": "{}"}
+    done = {"status": "completed", "usage": {"input_tokens": 0, "output_tokens": 0}}
+    server.reply(*scripted.encode([("", {"type": "response.completed", "response": done})]))
+    body = {"model": "gpt-4o", "stream": True, "input": [said("user", FIRST, kind="input_text")]}
+    httpx2.post(f"{story.url}/v1/responses", json=body | {"generate": False}, headers=headers)
+    wait_until(lambda: written(story.recorder, "sselog.stream_end"))
+    assert sselog.turns(log_path) == []
+    story.types(FIRST, "s-1")
+    story.send("/v1/responses", headers, body, "Word")
+    story.recorder.flush()
+    [turn] = sselog.turns(log_path)
+    assert (len(turn.streams), len(turn.charges)) == (2, 1)
 
 
 @pytest.mark.parametrize("has_login", [False, True])

@@ -25,6 +25,7 @@ from sselog.read.turns.model import (
     SUB_AGENT,
     Stream,
     Turn,
+    is_a_warm_up,
     is_from_a_model,
     ms_between,
     token_sums,
@@ -215,7 +216,7 @@ class _TurnDraft:
         return bool(has_ended and not (is_speech(event) or is_of_a_tool(event)))
 
     def finish(self, prices: ReadersPrices) -> BuiltTurn | None:
-        """None if there was nothing but bookkeeping."""
+        """None if there was nothing but bookkeeping and warm-ups."""
         own = [stream for stream in self.streams.values() if stream.turn == self._key]
         if not (own or self._times):
             return None
@@ -228,6 +229,8 @@ class _TurnDraft:
                 add_missing(self._tags, stream.tags)
             if first := stream.original:
                 stream.row.purpose, stream.row.agent = first.row.purpose, first.row.agent
+        if not (self.prompts or self._times) and all(is_a_warm_up(each.row) for each in own):
+            return None
         side_prompts = self._side_prompts()
         real = [each for at, each in enumerate(self.prompts) if at not in side_prompts]
         answering = answering_calls(calls)

@@ -161,7 +161,7 @@ _DERIVED = ("cost_source", "unpriced_calls", "unpriced_reason", "cache_share")
 
 def charge_of(stream: Stream) -> Charge | None:
     """None for what costs nothing: a request that was refused or never sent, or not to a model."""
-    if not stream._is_counted:
+    if not stream._is_counted or is_a_warm_up(stream):
         return None
     if not (stream.usage or stream._billing.raw_usage):
         never_sent = stream.status is None and _NEVER_SENT.match(stream.error or "")
@@ -200,6 +200,13 @@ def share(part: int | None, whole: int | None) -> float | None:
 
 def known_max(values: Iterable[N | None]) -> N | None:
     return max((value for value in values if value is not None), default=None)
+
+
+def is_a_warm_up(stream: Stream) -> bool:
+    """Codex sends its tools ahead. Nothing is generated, and every count is nought."""
+    usage: Any = stream.usage
+    is_empty = stream.streamed and stream.outcome == COMPLETE and stream.first_token_ms is None
+    return stream.purpose == SIDE and is_empty and bool(usage) and not any(usage.values())
 
 
 def is_from_a_model(stream: Stream) -> bool:
