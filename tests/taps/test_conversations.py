@@ -396,6 +396,17 @@ def test_the_wait_runs_to_the_first_text_and_not_to_the_reasoning(rec):
     assert turn.wait_ms >= turn.first_token_ms + 45
 
 
+def test_a_check_ahead_of_the_next_persons_prompt_is_not_in_the_last_ones_turn(rec, http):
+    for user in ("ada", "bob", "cy"):
+        structlog.contextvars.bind_contextvars(user=user)
+        if user != "ada":
+            whole(http, f"Is the question of {user} safe?")
+        log_prompt(f"I am {user}")
+        send(http, *Chat().say(f"I am {user}").ask())
+    found = [(each["context"]["user"], each["turn"]) for each in starts(rec)]
+    assert found == [("ada", "1"), *[("bob", "2")] * 2, *[("cy", "3")] * 2]
+
+
 def test_a_pool_that_loses_the_session_is_warned_of_once(rec, http, capsys):
     with rec.session("s"), ThreadPoolExecutor() as pool:
         pool.submit(contextvars.copy_context().run, send, http, *Chat().say("a").ask()).result()

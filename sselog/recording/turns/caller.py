@@ -91,14 +91,14 @@ class Caller:
     def __init__(self, callers: "Callers", served: ServedRequest | None) -> None:
         self.served, self.role, self.worker = served, callers.role.get(), _worker()
         self.trail, self.span = Trail(), _active_span()
-        self._tags: dict[str, str] = {}
+        self.tags: dict[str, str] = {}
         earlier = callers.latest.get()
         # A server can run a request in a copy of the context of the one before it.
         self._earlier = earlier if earlier and earlier.served is served else None
 
     def catch_up(self, tags: dict[str, str]) -> None:
         """The calls before this one have been placed by now."""
-        self._tags = tags
+        self.tags = tags
         if self._earlier:
             self.trail, self._earlier = replace(self._earlier.trail), None
 
@@ -107,8 +107,10 @@ class Caller:
             self.trail = Trail()
         memory = SessionMemory.of(session)
         self.session, self.recent = session, self.trail if memory.is_shared else memory.trail
-        known = (self.trail.tags if memory.is_shared else None) or {}
-        self.is_someone_else = any(known.get(key, tag) != tag for key, tag in self._tags.items())
+        self.is_someone_else = memory.is_shared and self.contradicts(self.trail.tags)
+
+    def contradicts(self, tags: dict[str, str] | None) -> bool:
+        return any(self.tags.get(key, tag) != tag for key, tag in (tags or {}).items())
 
     def near(self) -> list[Conversation]:
         """The caller's last conversation, and those that it works for."""
@@ -116,7 +118,7 @@ class Caller:
 
     def note(self, conversation: Conversation) -> None:
         self.trail.last = self.recent.last = conversation
-        self.trail.tags = self._tags
+        self.trail.tags = self.tags
 
 
 class Callers:

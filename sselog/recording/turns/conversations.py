@@ -47,7 +47,7 @@ class Conversation:
     __slots__ = (
         "agent", "attempt", "body", "cause", "clues", "has_tool_ids", "has_tools", "history", "id",
         "instructions", "is_told", "open_calls", "prompt", "purpose", "ref", "served", "start",
-        "streamed", "used", "worker",
+        "streamed", "tags", "used", "worker",
     )  # fmt: skip
 
     def __init__(self, ref: TurnRef, prompt: str | None) -> None:
@@ -55,6 +55,7 @@ class Conversation:
         self.prompt = None if prompt is None else text_clue(prompt)
         self.start = start_of(prompt or "")
         self.id: str | None = None  # that of its first stream
+        self.tags: dict[str, str] | None = None  # those that were bound, if the prompt was logged
         self.purpose: str | None = None
         self.agent: Agent | None = None
         self.cause: Conversation | None = None  # the one that it works for

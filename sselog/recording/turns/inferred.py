@@ -45,7 +45,7 @@ def served_turn_of(request: Evidence, caller: Caller) -> TurnRef | None:
 
 
 def reserve_turn(caller: Caller, now: float) -> TurnRef:
-    """For an embedding, whose prompt is most likely still to come."""
+    """For a call such as an embedding, whose prompt is most likely still to come."""
     trail = caller.recent
     if (ahead := _still(trail.ahead, caller, now)) and ahead.is_an_aside:
         return ahead.ref

@@ -11,7 +11,7 @@ def note_prompt(index: Index, logged: Conversation, caller: Caller) -> None:
     if trail.logged and trail.logged.worker == caller.worker:
         index.note(trail.logged, [_FOLLOWED], findable=False)
     index.note(logged, [_unsent(logged.prompt)], findable=True)
-    logged.worker, trail.logged = caller.worker, logged
+    logged.worker, logged.tags, trail.logged = caller.worker, caller.tags, logged
 
 
 def just_logged(caller: Caller) -> Conversation | None:
@@ -44,6 +44,14 @@ def served_by(request: Evidence, caller: Caller, ref: TurnRef) -> Conversation |
             return each
     is_at_work = memory.is_shared and caller.role
     return current if is_stale and not is_at_work else own
+
+
+def is_anothers(logged: Conversation, request: Evidence, caller: Caller) -> bool:
+    """Whether a call is for a prompt still to be logged, as a check of the next person's is."""
+    is_shared = SessionMemory.of(caller.session).is_shared
+    is_about_it = request.prompt and quotes(request.prompt, logged.start)
+    is_ahead = is_shared and request.may_be_a_side_call and not (is_about_it or caller.role)
+    return is_ahead and caller.contradicts(logged.tags)
 
 
 def note_call(index: Index, logged: Conversation) -> None:

@@ -141,9 +141,12 @@ class TurnRules:
         if asking:
             conversation.cause = cause = asking.conversation
         elif logs_prompts:
-            conversation.cause = cause = cause or logged.served_by(request, caller, ref)
-            if cause and request.prompt is not None:
+            cause = cause or logged.served_by(request, caller, ref)
+            if cause and turn_id is None and logged.is_anothers(cause, request, caller):
+                conversation.ref, cause = inferred.reserve_turn(caller, now), None
+            elif cause and request.prompt is not None:
                 logged.note_call(index, cause)
+            conversation.cause = cause
         elif cause := inferred.served_by(request, caller):
             # It stays in an open tool's reach, but a row of such calls makes no long chain.
             conversation.cause = next((e for e in cause.lineage() if e.open_calls), cause.root)
