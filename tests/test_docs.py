@@ -1,6 +1,7 @@
 """The manual's examples run, and what it lists is what there is."""
 
 import dataclasses
+import inspect
 import json
 import os
 import re
@@ -15,6 +16,8 @@ import jsonschema
 import pytest
 
 import sselog
+import sselog.processors
+import sselog.testing
 from sselog import format
 from support import ROOT, payload, program, records
 from support.logs import stalled
@@ -27,11 +30,18 @@ WITH_TESTS_OF_THEIR_OWN = ("analysis", "backend", "cookbook", "reading", "report
 SCHEMA = json.loads((DOCS / "record.schema.json").read_text())
 # CI itself and test_packaging.py run these.
 SET_UP_COMMANDS = re.compile(r"^(make|pip install) .*$", re.MULTILINE)
+# An example that starts one of these belongs in a `console` block, which is never run.
+CODING_AGENTS = re.compile(r"\b(claude|codex|gemini|opencode)(?![\w-])")
 
 
 def blocks(page, languages):
     pattern = rf"^```({languages})\n(.*?)^```$"
     return re.findall(pattern, page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def shell_environment(log):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return os.environ | {"PATH": path, "SSELOG_PATH": str(log)}
 
 
 @pytest.fixture(scope="module")
@@ -58,14 +68,15 @@ def test_every_example_runs(page, provider, log_path):
     shutil.copy(demo_log, log_path)
     Path("samples").symlink_to(ROOT / "samples")
     Path(".venv").symlink_to(sys.prefix)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = shell_environment(log_path)
     for language, source in blocks(page, "python|sh"):
+        assert not CODING_AGENTS.search(source)
         if "jq " in source:
             program("jq")
         source = SET_UP_COMMANDS.sub("", source).replace("http://127.0.0.1:8808/v1", url)
         runner = [sys.executable] if language == "python" else ["bash", "-euo", "pipefail"]
         done = subprocess.run(
-            [*runner, "-c", source], env=os.environ | {"PATH": path}, capture_output=True, text=True
+            [*runner, "-c", source], env=environment, capture_output=True, text=True
         )
         assert done.returncode == 0, source + done.stderr
 
@@ -73,11 +84,34 @@ def test_every_example_runs(page, provider, log_path):
 def test_the_readmes_query_gives_the_answer_that_it_shows(provider):
     query = next(source for _, source in blocks(PAGES[0], "sh") if "jq " in source)
     (_, shown), *_ = blocks(PAGES[0], "json")
-    jq_line = query[query.index("jq ") :].replace("logs/sse_lines.jsonl", str(provider[1]))
     program("jq")
-    assert sorted(subprocess.check_output(jq_line, shell=True, text=True).split()) == sorted(
-        shown.split()
-    )
+    printed = subprocess.check_output(query, shell=True, env=shell_environment(provider[1]))
+    assert sorted(printed.decode().split()) == sorted(shown.split())
+
+
+def as_the_manual_writes(name, member):
+    """`name(arguments)` without annotations, or the bare name of what users never call."""
+    if not callable(member) or name in ("Session", "Settings", "DivergenceError", "Capture"):
+        return name
+    parameters = inspect.signature(member).parameters.values()
+    plain = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return f"{name}{inspect.Signature(plain)}"
+
+
+@pytest.mark.parametrize(
+    "owner", [sselog, sselog.processors, sselog.testing, sselog.Recorder, sselog.Session]
+)
+def test_the_api_reference_has_every_public_name_with_its_signature(owner):
+    page = (DOCS / "api.md").read_text(encoding="utf-8")
+    section = page.split(f"\n## {owner.__name__}\n")[1].split("\n## ")[0]
+    listed = re.findall(r"`(.+?)`", "".join(re.findall(r"(?m)^\| (`.+?) \|", section)))
+    names = getattr(owner, "__all__", [name for name in vars(owner) if name[0] != "_"])
+    assert sorted(listed) == sorted(as_the_manual_writes(n, getattr(owner, n)) for n in names)
+
+
+def test_the_readme_leads_to_every_page():
+    linked = re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text(encoding="utf-8"))
+    assert set(linked) == {page.name for page in PAGES[1:]}
 
 
 def test_every_setting_is_described_and_the_example_file_loads():
