@@ -28,8 +28,8 @@ DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 WITH_TESTS_OF_THEIR_OWN = ("analysis", "backend", "cookbook", "reading", "report")
 SCHEMA = json.loads((DOCS / "record.schema.json").read_text())
-# CI itself and test_packaging.py run these.
-SET_UP_COMMANDS = re.compile(r"^(make|pip install) .*$", re.MULTILINE)
+# CI itself and test_packaging.py run these, and the tests put their own environment on the path.
+SET_UP_COMMANDS = re.compile(r"^(make|pip install|source) .*$", re.MULTILINE)
 # An example that starts one of these belongs in a `console` block, which is never run.
 CODING_AGENTS = re.compile(r"\b(claude|codex|gemini|opencode)(?![\w-])")
 
@@ -67,7 +67,6 @@ def test_every_example_runs(page, provider, log_path):
     log_path.parent.mkdir()
     shutil.copy(demo_log, log_path)
     Path("samples").symlink_to(ROOT / "samples")
-    Path(".venv").symlink_to(sys.prefix)
     environment = shell_environment(log_path)
     for language, source in blocks(page, "python|sh"):
         assert not CODING_AGENTS.search(source)
