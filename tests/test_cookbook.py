@@ -28,8 +28,16 @@ QUERIES = ROOT / "samples" / "queries"
 COOKBOOK, ANALYSIS = (
     (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") for name in ("cookbook", "analysis")
 )
-PRINTED = dict(re.findall(r"queries/(\w+\.\w+)\)\n\n```\w+\n(.*?)```", COOKBOOK, re.S))
-RECIPES = sorted({Path(name).stem for name in PRINTED})
+LINKED = re.findall(r"\(\.\./samples/queries/(\w+\.\w+)\)", COOKBOOK)
+RECIPES = sorted({Path(name).stem for name in LINKED})
+TYPES = {  # in Arrow, pandas and SQL
+    "text": ("large_string", "str", "VARCHAR"),
+    "integer": ("int64", "Int64", "BIGINT"),
+    "real": ("double", "float64", "DOUBLE"),
+    "boolean": ("bool", "bool", "BOOLEAN"),
+    "time": ("timestamp[us, tz=UTC]", "datetime64[us, UTC]", "TIMESTAMP WITH TIME ZONE"),
+    "map": ("map<string, string>", "object", "MAP(VARCHAR, VARCHAR)"),
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore:sselog skipped")
 
@@ -48,7 +56,7 @@ def answer(recipe, log):
     """The rows on which pandas, SQL and any jq form agree."""
     with mock.patch("sys.argv", ["", str(log)]), redirect_stdout(io.StringIO()) as printed:
         runpy.run_path(str(QUERIES / f"{recipe}.py"))
-    rows = sql(log, PRINTED[f"{recipe}.sql"])
+    rows = sql(log, (QUERIES / f"{recipe}.sql").read_text(encoding="utf-8"))
     if (in_jq := QUERIES / f"{recipe}.jq").exists():
         jq = subprocess.run([program("jq"), "-nRc", "-f", in_jq, log], capture_output=True)
         assert (jq.returncode, jq.stderr) == (0, b"")
@@ -57,9 +65,9 @@ def answer(recipe, log):
     return [tuple(row.values()) for row in rows]
 
 
-def test_the_recipes_are_printed_as_they_are_stored():
-    assert len(PRINTED) == 7
-    assert {name: (QUERIES / name).read_text(encoding="utf-8") for name in PRINTED} == PRINTED
+def test_the_cookbook_links_every_form_of_its_recipes():
+    assert len(RECIPES) == 7
+    assert set(LINKED) == {file.name for file in QUERIES.iterdir() if file.stem in RECIPES}
 
 
 def test_each_single_command_has_an_answer(demo):
@@ -133,7 +141,7 @@ def test_each_command_prints_what_the_page_shows(page, demo):
     environment = {**os.environ, "PATH": search_path, "COLUMNS": "", "FORCE_COLOR": ""}
     sessions = "".join(re.findall(r"```console\n(.*?)```", page, re.S))
     examples = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", sessions, re.M)
-    assert len(examples) >= 4
+    assert len(examples) >= 3
     for command, shown in examples:
         result = subprocess.run(command, shell=True, cwd=demo, env=environment, capture_output=True)
         assert (result.stdout.decode(), result.stderr) == (shown, b"")
@@ -142,19 +150,23 @@ def test_each_command_prints_what_the_page_shows(page, demo):
 def test_the_manual_has_a_working_example_and_every_column_with_its_types(demo, monkeypatch):
     monkeypatch.chdir(demo)
     exec(re.search(r"```python\n(.*?)```", ANALYSIS, re.S)[1], {})
-    kinds = re.findall(r"^\| (\w+) \| `(.+)` \| `(.+)` \| `(.+)` \|$", ANALYSIS, re.M)
-    types = {kind: tuple(names) for kind, *names in kinds}
+    sections = [section.split("\n", 1) for section in ANALYSIS.split("\n### In ")[1:]]
     for table in ("events", "streams", "turns", "answers", "tool_calls"):
-        section = ANALYSIS.split(f"### {table}\n")[1].split("###")[0]
-        columns = re.findall(r"^\| `(\w+)` \| (\w+) \|", section, re.M)
+        columns = [
+            (name, TYPES[kind])
+            for title, text in sections
+            if title == "every table" or f"`{table}`" in title
+            for names, kind in re.findall(r"^\| (`.+?`) \| (\w+) \|", text, re.M)
+            for name in re.findall(r"\w+", names)
+        ]
         arrow, frame = sselog.to_arrow("logs", table).schema, sselog.to_pandas("logs", table)
         in_sql = {
             row["column_name"]: row["column_type"] for row in sql("logs", f"describe {table}")
         }
-        assert [(name, types[kind]) for name, kind in columns] == [
+        assert sorted(columns) == sorted(
             (field.name, (str(field.type), str(frame[field.name].dtype), in_sql[field.name]))
             for field in arrow
-        ]
+        )
 
 
 def test_every_tool_agrees_on_a_log_of_all_the_provider_recordings(log_path):

@@ -35,5 +35,4 @@ def test_the_programs_run():
             "Fix it complete 0.00328 2",
             "2026-03-01 09:00:01.800000+00:00 chat-57 Write a haiku",
         ],
-        ["truncated"],
     ]
