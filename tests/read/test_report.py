@@ -55,9 +55,8 @@ def assert_agrees(turns, expected):
     assert [{key: turn.get(key) for key in FIGURES} for turn in turns] == [
         {key: getattr(each.turn, name) for key, name in FIGURES.items()} for each in expected
     ]
-    assert [[step["text"] for step in turn["steps"]] for turn in turns] == [
-        [step.call.arguments_raw if step.call else step.text for step in each.steps]
-        for each in expected
+    assert [[step.get("name") or step["text"] for step in turn["steps"]] for turn in turns] == [
+        [step.call.name if step.call else step.text for step in each.steps] for each in expected
     ]
 
 
@@ -257,7 +256,7 @@ def test_memory_does_not_grow_with_the_text_of_the_turns(agent):
         log = agent.log
         tracemalloc.start()
         try:
-            report(log, {"all_transcripts_bytes": 10**5})
+            report(log, {"all_transcripts_bytes": 10**5, "requests": 10})
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
