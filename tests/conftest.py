@@ -47,7 +47,8 @@ def pytest_terminal_summary(terminalreporter, config):
 def isolated(tmp_path, monkeypatch):
     """No test sees the developer's settings or log, or another test's structlog set-up."""
     for name in list(os.environ):
-        if name.startswith("SSELOG_") or name.lower().endswith("_proxy"):
+        # readline exports COLUMNS, which a parallel run's workers then inherit.
+        if name.startswith(("SSELOG_", "COLUMNS")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # tests start many Pythons
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))

@@ -22,7 +22,7 @@ from sselog.format import REQUEST_PARTS
 from sselog.protocol.request_parts import CUT, IS, Form, Split, kind_of
 from sselog.settings import Settings
 
-_IDS_REMEMBERED = 200_000
+_IDS_REMEMBERED = 50_000
 _LEAST_HELD = 8 * 2**20
 _ENVELOPE = 512
 _LEAST_ROOM = 2048

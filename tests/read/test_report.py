@@ -246,14 +246,14 @@ def test_an_endless_turn_keeps_its_figures_and_says_where_its_text_stops(agent):
     assert (turn["outcome"], turn["output"]) == ("complete", 100)
 
 
-def test_memory_does_not_grow_with_the_text_of_the_turns(agent):
-    session = agent.session("s")
-
-    def peak_after(turns):
-        for _ in range(turns):
-            session.prompt("go")
-            session.answer(*["x" * 10_000] * 5)
-        log = agent.log
+def test_memory_does_not_grow_with_the_text_of_the_turns():
+    def peak_with(characters):
+        with recording(Path(f"{characters}.jsonl")) as agent:
+            session = agent.session("s")
+            for _ in range(120):
+                session.prompt("go")
+                session.answer(*["x" * (characters // 5)] * 5)
+            log = agent.log
         tracemalloc.start()
         try:
             report(log, {"all_transcripts_bytes": 10**5, "requests": 10})
@@ -262,8 +262,7 @@ def test_memory_does_not_grow_with_the_text_of_the_turns(agent):
             tracemalloc.stop()
 
     report(conversation().save(Path("loads-the-prices.jsonl")))
-    few = peak_after(40)
-    assert peak_after(120) - few < 120 * 50_000 / 5
+    assert peak_with(50_000) - peak_with(50) < 120 * 50_000 / 5
 
 
 def test_losses_are_told(log_path):

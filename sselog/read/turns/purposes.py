@@ -65,8 +65,10 @@ def _is_an_errand(last: StreamDraft, leader: StreamDraft) -> bool:
     """By the last streams of its conversation, and of the best one."""
     same_model = last.request.model == leader.request.model
     follows_on = same_model and last.number > leader.number
-    if last.ending.row.outcome != COMPLETE:
-        return not (follows_on or leader.is_brief or last.length > leader.length)
+    if last.ending.row.outcome != COMPLETE:  # so its length says little
+        return last.asks_for_a_title or not (
+            follows_on or leader.is_brief or last.length > leader.length
+        )
     if last.is_brief:
         return not (follows_on and leader.is_brief and leader.ending.row.outcome == COMPLETE)
     return not same_model and last.length <= leader.length

@@ -25,6 +25,7 @@ class RequestKey(NamedTuple):
 
 UNKNOWN_REQUEST = RequestKey(None, None, "")
 _BRIEF_TOKENS = 20  # room for a title, a route or a search query
+_TITLE = re.compile(r"\btitle\b", re.IGNORECASE)
 _ID_IN_URL = re.compile(r"/(?:responses|interactions)/([^/?]+)(?:\?|$)")
 
 
@@ -54,7 +55,7 @@ class StreamDraft:
     agent: Agent | None = None
     declared: str | None = None  # the purpose that the writer gave it
     first_text_ms: float | None = None  # where it has no text, or the log is older: any token
-    has_tools = brings_results = False
+    has_tools = brings_results = asks_for_a_title = False
     is_unexplained = True  # nothing is known of what it asked
     tags: dict[str, str] | None = None  # of one that can move: they are for its last turn
     may_answer_prompt = True  # else its conversation is known to have begun with another
@@ -157,7 +158,9 @@ class StreamDraft:
             self.conversation = continues
         elif not self.declared and (messages := as_objects(payload.get("messages"))):
             self.brings_results = bool(tool_results(new_messages(messages)))
-            if self.is_unexplained and (prompt := latest_prompt(messages)):  # an older log
+            prompt = latest_prompt(messages)
+            self.asks_for_a_title = bool(prompt and _TITLE.search(prompt.text, 0, 100))
+            if self.is_unexplained and prompt:  # an older log
                 self._prompt, self.is_unexplained = hash(prompt.text.strip()), False
 
     def _add_event(self, record: Record) -> None:
