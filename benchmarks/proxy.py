@@ -125,6 +125,8 @@ async def measure(provider, name, program, folder, rounds):
             memory = f"{peak_megabytes(process):.0f}"
         except TimeoutError:
             memory = "not done in time"
+        except (ConnectionError, asyncio.IncompleteReadError):
+            memory = "cut connections"
     if name == "sselog":
         check_log(folder / "log.jsonl", [FIRST, *[PACED] * rounds, CROWD])
     return (

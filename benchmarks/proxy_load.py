@@ -6,6 +6,7 @@ import random
 import re
 import secrets
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 import streams
@@ -43,7 +44,7 @@ def _event(delta, finish=None):
 
 class Provider:
     async def __aenter__(self):
-        self._server = await asyncio.start_server(self._answer, "127.0.0.1", 0, backlog=1024)
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=1024)
         self.port = self._server.sockets[0].getsockname()[1]
         self.url, self._chance = f"http://127.0.0.1:{self.port}", random.Random(1)
         return self
@@ -70,6 +71,11 @@ class Provider:
             f"Authorization: Bearer {KEY}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}"
         ).encode()
+
+    async def _serve(self, reader, writer):
+        """A proxy that fails leaves requests half done. Its clients report that."""
+        with suppress(ConnectionError, asyncio.IncompleteReadError, asyncio.CancelledError):
+            await self._answer(reader, writer)
 
     async def _answer(self, reader, writer):
         load, head = self._load, await reader.readuntil(b"\r\n\r\n")
