@@ -27,7 +27,7 @@ from sselog.recording.sequencer import Sequencer
 from sselog.recording.served import ServedRequest, serving
 from sselog.recording.tap import Tap
 from sselog.recording.turns.caller import Caller, Callers
-from sselog.recording.turns.rules import TurnRules
+from sselog.recording.turns.rules import LoggedPrompt, TurnRules
 from sselog.recording.turns.tags import note_tags
 from sselog.settings import Settings
 from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE
@@ -163,7 +163,7 @@ class Pipeline(Owner):
     def _log_message(self, message: Event, keys: EventDict) -> str:
         if message.sid == process_sid() and self.has_named_sessions:
             self.notices.once("unnamed", _UNNAMED)
-        text, session = message.message, self.live.get(message.sid)
+        prompt, session = LoggedPrompt.of(message.message), self.live.get(message.sid)
         cwd = max((session.cwd if session else message.cwd) or "", self._longest_folder, key=len)
         self.sequencer.seal(message, self._policies.of(message.sid), cwd, None)
         if self.inbox.is_full:
@@ -173,7 +173,9 @@ class Pipeline(Owner):
             size = len(message.data) + len(message.ctx or "")
             self.callers.latest.set(caller := Caller(self.callers, self.served()))
             own, bound = self._scalars(keys), self._scalars(self.bound_context())
-            self.inbox.put(ESSENTIAL, size, self._write_message, message, text, caller, own, bound)
+            self.inbox.put(
+                ESSENTIAL, size, self._write_message, message, prompt, caller, own, bound
+            )
         return message.hash or ""
 
     def _scalars(self, keys: EventDict) -> bytes:
@@ -206,12 +208,12 @@ class Pipeline(Owner):
                 observer.turn_ended()
 
     def _write_message(
-        self, message: Event, text: str, caller: Caller, own: bytes, bound: bytes
+        self, message: Event, prompt: LoggedPrompt, caller: Caller, own: bytes, bound: bytes
     ) -> None:
         message.drained = True
         stored, unstored = (format.tags_in(format.parse_json(keys, {})) for keys in (own, bound))
         caller.catch_up(unstored)
-        ref = self.turns.log_message(message, text, caller)
+        ref = self.turns.log_message(message, prompt, caller)
         note_tags(self.sequencer, ref, stored=stored, unstored=unstored)
 
     def _lose_call(self, event: Event, reason: str) -> None:

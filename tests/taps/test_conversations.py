@@ -407,6 +407,18 @@ def test_a_check_ahead_of_the_next_persons_prompt_is_not_in_the_last_ones_turn(r
     assert found == [("ada", "1"), *[("bob", "2")] * 2, *[("cy", "3")] * 2]
 
 
+def test_long_logged_prompts_that_differ_only_at_the_end_get_their_own_calls(rec, http):
+    texts = ["x" * 10_000 + end for end in "ab"]
+    for text in texts:
+        log_prompt(text)
+    for text in texts:
+        send(http, *Chat().say(text).ask())
+    assert [(each["turn"], each["purpose"]) for each in starts(rec)] == [
+        ("1", "main"),
+        ("2", "main"),
+    ]
+
+
 def test_a_pool_that_loses_the_session_is_warned_of_once(rec, http, capsys):
     with rec.session("s"), ThreadPoolExecutor() as pool:
         pool.submit(contextvars.copy_context().run, send, http, *Chat().say("a").ask()).result()

@@ -10,7 +10,7 @@ from sselog.recording.turns.caller import Ahead, Caller
 from sselog.recording.turns.conversations import Conversation
 
 _AHEAD_FOR = 60.0
-_TEXT_KEPT = 4096
+TEXT_KEPT = 4096
 _LEAST_INSTRUCTION = 16  # what a side call's prompt has beside the one that it quotes
 
 
@@ -63,7 +63,7 @@ def note_opened(
     follows_a_stream = bool(earlier and (earlier.root.streamed or _is_aside(trail.ahead)))
     trail.ahead = trail.reserved = None
     if request.may_be_a_side_call or conversation.agent:
-        text, is_agents = (request.prompt or "")[:_TEXT_KEPT], conversation.agent is not None
+        text, is_agents = (request.prompt or "")[:TEXT_KEPT], conversation.agent is not None
         is_an_aside = follows_a_stream and not is_agents
         trail.ahead = Ahead(
             conversation.ref, now, text, request.instructions, is_agents, is_an_aside

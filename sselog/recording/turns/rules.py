@@ -13,6 +13,8 @@
 Only the drain calls these methods.
 """
 
+from typing import NamedTuple
+
 from sselog.events.event import Event, wrap
 from sselog.events.sessions import TurnRef
 from sselog.format import USER_MESSAGE
@@ -28,15 +30,26 @@ from sselog.recording.turns.conversations import Conversation, Conversations, In
 MAIN, SUB_AGENT, SIDE = "main", "sub-agent", "side"
 
 
+class LoggedPrompt(NamedTuple):
+    """All that the rules need of its text, which may be far larger than what the inbox counts."""
+
+    identity: Clue
+    start: str
+
+    @classmethod
+    def of(cls, text: str) -> "LoggedPrompt":
+        return cls(text_clue(text), text[: inferred.TEXT_KEPT + 1])
+
+
 class TurnRules:
     """The rules, and what they remember."""
 
     def __init__(self, sequencer: Sequencer) -> None:
         self._sequencer, self._conversations = sequencer, Conversations()
 
-    def log_message(self, message: Event, text: str, caller: Caller) -> TurnRef:
-        """A user message that the program logged. `text` is as it was before any redaction."""
-        served, identity, now = caller.served, text_clue(text), self._sequencer.inbox.now
+    def log_message(self, message: Event, given: LoggedPrompt, caller: Caller) -> TurnRef:
+        """A user message that the program logged. `given` is from before any redaction or cut."""
+        (identity, text), served, now = given, caller.served, self._sequencer.inbox.now
         caller.arrive_in(self._sequencer.sessions.use(message.sid, now, message.cwd))
         if ahead := inferred.turn_to_take(text, None, caller, now):
             message.turn_id = message.turn_id or ahead.ref.turn.id
@@ -44,6 +57,7 @@ class TurnRules:
             message.turn_id, served.inferred = message.turn_id or served.ref.turn.id, None
         ref = self._sequencer.write_message(message)
         memory, prompt = SessionMemory.of(ref.session), Conversation(ref, text)
+        prompt.prompt = identity
         memory.logs_prompts, memory.unechoed, memory.logged = True, identity, prompt
         caller.recent.ahead = caller.recent.reserved = None
         logged.note_prompt(self._conversations.keep(prompt, waiting=False), prompt, caller)
