@@ -12,7 +12,7 @@ import orjson
 from sselog.format import parse_json, tags_in
 from sselog.protocol import requests
 from sselog.protocol.answer import Call
-from sselog.protocol.dialects.base import Json, as_object, as_text
+from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
 from sselog.protocol.http import Request
 from sselog.protocol.left_out import ACCOUNT_ID
 
@@ -35,6 +35,7 @@ class Evidence(NamedTuple):
     is_first: bool  # nor anything before it
     is_embedding: bool
     has_tools: bool
+    forces_a_tool: bool  # which is mostly a way to get an answer in JSON, and is never run
     streamed: bool
     attempt: int | None  # as the SDK counts it
     body: Clue  # equal for equal JSON
@@ -73,6 +74,7 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
         is_first=not any(follows) and len(requests.new_messages(messages)) == len(messages),
         is_embedding=request.dialect == requests.EMBEDDINGS,
         has_tools=bool(body.get("tools")),
+        forces_a_tool=_forces_a_tool(body),
         streamed=streamed,
         attempt=request.attempt,
         body=clue("body", request.method, request.target, request.body),
@@ -109,10 +111,13 @@ def start_of(text: str) -> str:
 
 def quotes(text: str, start: str) -> bool:
     """Whether a text holds the start of another, and not as a part of a longer word."""
-    at = text.find(start) if start else -1
-    end = at + len(start)
-    goes_on = len(start) < _QUOTED and text[end : end + 1].isalnum()
-    return at >= 0 and not (goes_on or text[max(at - 1, 0) : at].isalnum())
+    at = -1
+    while start and (at := text.find(start, at + 1)) >= 0:
+        end = at + len(start)
+        goes_on = len(start) < _QUOTED and text[end : end + 1].isalnum()
+        if not (goes_on or text[max(at - 1, 0) : at].isalnum()):
+            return True
+    return False
 
 
 def ids_as_clues(ids: Iterable[str | None]) -> list[Clue]:
@@ -132,6 +137,18 @@ def texts_given_in(call: Call) -> list[str]:
         elif isinstance(value, str) and value.strip():
             found.append(value)
     return sorted(found, key=len, reverse=True)[:_LATEST]
+
+
+def _forces_a_tool(body: Json) -> bool:
+    """Whether the model must call a tool, and has no choice of which."""
+    choice, tools = body.get("tool_choice"), as_objects(body.get("tools"))
+    gemini = as_object(as_object(body.get("toolConfig")).get("functionCallingConfig"))
+    if gemini.get("mode") == "ANY":
+        declared = [each for tool in tools for each in as_objects(tool.get("functionDeclarations"))]
+        allowed = gemini.get("allowedFunctionNames")
+        return len(allowed if allowed and isinstance(allowed, list) else declared) == 1
+    kind = as_object(choice).get("type", choice)
+    return kind in ("function", "tool") or (kind in ("required", "any") and len(tools) == 1)
 
 
 def _calls_in(values: Iterable[Any], depth: int) -> Iterator[tuple[str, Any]]:

@@ -16,7 +16,7 @@ from fastapi.testclient import TestClient
 
 import sselog
 from support import payload
-from support.chats import FORMS, Chat, Gemini, Responses, client_of, send
+from support.chats import FORMS, Chat, Gemini, Messages, Responses, client_of, send
 from support.logs import assert_in_order, written
 from support.servers import chat_chunk, sse
 
@@ -76,12 +76,63 @@ def test_a_tool_calls_id_leads_back_when_the_history_has_been_compacted(rec, htt
     assert turns(rec) == ["1", "2", "1"]
 
 
+class NamedChat(Chat):
+    """A server whose tool calls' ids are long, and yet the same in every conversation."""
+
+    def new_id(self, at):
+        return f"functions.delegate:{at}"
+
+
+def test_an_id_that_many_conversations_have_does_not_outweigh_the_history(rec, http):
+    chats = [NamedChat().say(f"question {number}") for number in range(40)]
+    for chat in chats:
+        contextvars.Context().run(send, http, *chat.ask("a"))
+    contextvars.Context().run(send, http, *chats[-1].give_results().ask())
+    assert turns(rec)[-1] == "40"
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_tool_loop_stays_whole_however_many_texts_its_calls_have(rec, http, form):
+    chat = form().say(QUESTION)
+    send(http, *chat.ask(*[[f"row {call}.{row}" for row in range(30)] for call in range(12)]))
+    send(http, *chat.give_results().ask())
+    assert turns(rec) == ["1", "1"]
+
+
+def test_an_answer_may_outlast_its_session(rec, server):
+    chat = NamedChat().say(QUESTION)
+    with rec.tap(), httpx2.Client(base_url=server.url) as http:
+        with rec.session():
+            for _ in range(2):
+                path, body, reply = chat.give_results().ask("a")
+                server.reply(reply)
+                answer = http.send(http.build_request("POST", path, json=body), stream=True)
+                if len(server.requests) == 1:
+                    answer.read()
+        answer.read()
+    assert (turns(rec), rec.stats().errors) == (["1", "1"], 0)
+
+
 def test_a_loop_that_began_in_another_process_is_not_given_to_its_twin(rec, http):
     here, elsewhere = Chat().say("yes"), Chat().say("yes")
     send(http, *here.ask("a"))
     elsewhere.ask("b")
     send(http, *elsewhere.give_results().ask())
     assert turns(rec) == ["1", "2"]
+
+
+@pytest.mark.parametrize("in_another_task", [False, True])
+def test_a_loop_that_comes_without_its_prompt_is_not_in_someone_elses_turn(
+    rec, http, in_another_task
+):
+    send(http, *Responses().say("here").ask("a"))
+    elsewhere = Responses().say("elsewhere")
+    elsewhere.ask("b")
+    context = contextvars.Context() if in_another_task else contextvars.copy_context()
+    for tasks in (["c"], []):
+        context.run(send, http, *elsewhere.give_results().ask(*tasks))
+    assert turns(rec) == ["1", "2", "2"]
+    assert prompts(rec) == ["here", None]
 
 
 def test_a_responses_id_leads_back_from_a_url_and_an_items_from_a_reference(rec, http):
@@ -359,6 +410,65 @@ def test_answers_that_become_the_next_prompt_nest_only_so_deep(rec, http):
     for number in range(12):
         send(http, *Chat().say(f"draft {number}").ask(f"draft {number + 1}"))
     assert turns(rec) == ["1"] * 9 + ["2"] * 3
+
+
+def test_a_long_row_of_unanswered_tool_calls_is_recorded_whole(rec, http):
+    send(http, *Chat().say(QUESTION).ask())
+    with rec.agent("grader"):
+        for number in range(1100):
+            send(http, *Chat().say(f"Grade essay {number}").ask("pass"))
+    assert (turns(rec), rec.stats().errors) == (["1"] * 1101, 0)
+
+
+@pytest.mark.parametrize(
+    ("form", "forcing"),
+    [
+        (Chat, {"tools": [{}, {}], "tool_choice": {"type": "function", "function": {"name": "f"}}}),
+        (Chat, {"tools": [{}], "tool_choice": "required"}),
+        (Responses, {"tools": [{}, {}], "tool_choice": {"type": "function", "name": "f"}}),
+        (Messages, {"tools": [{}, {}], "tool_choice": {"type": "tool", "name": "f"}}),
+        (Messages, {"tools": [{}], "tool_choice": {"type": "any"}}),
+        (
+            Gemini,
+            {
+                "tools": [{"functionDeclarations": [{}]}],
+                "toolConfig": {"functionCallingConfig": {"mode": "ANY"}},
+            },
+        ),
+    ],
+)
+def test_a_tool_that_is_only_the_form_of_an_answer_hides_no_later_prompt(rec, http, form, forcing):
+    send(http, *form(**forcing).say("Extract the name").ask("Ada"))
+    whole(http, "Write a poem")
+    assert prompts(rec) == ["Extract the name", "Write a poem"]
+
+
+@pytest.mark.parametrize("is_embedding", [False, True])
+def test_such_a_tool_takes_in_no_other_users_call(rec, http, is_embedding):
+    structlog.contextvars.bind_contextvars(user="ada")
+    send(http, *Chat(tools=[{}], tool_choice="required").say("Extract the name").ask("Ada"))
+    structlog.contextvars.bind_contextvars(user="bob")
+    if is_embedding:
+        embed(http)
+    else:
+        with rec.agent("router"):
+            whole(http, QUESTION)
+    assert turns(rec) == ["1", "2"]
+
+
+def test_a_tool_that_the_model_chose_keeps_its_side_calls_for_an_hour(rec, http, monkeypatch):
+    send(http, *Chat(tools=[{}, {}], tool_choice="required").say(QUESTION).ask("url"))
+    whole(http, "Condense this page")
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3601)
+    whole(http, "Write a poem")
+    assert prompts(rec) == [QUESTION, "Write a poem"]
+
+
+def test_a_title_may_have_a_short_prompt_inside_its_own_words_too(rec, http):
+    send(http, *Chat().say("hi").ask())
+    whole(http, "Give this chat a title: hi")
+    whole(http, "Give this thing a name")
+    assert turns(rec) == ["1", "1", "2"]
 
 
 def test_a_name_in_a_tools_arguments_is_text(log_path):

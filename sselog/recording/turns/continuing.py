@@ -39,19 +39,20 @@ def continued_by(index: Index, request: Evidence, caller: Caller) -> Conversatio
         return not knows_ids or each.has_any([*request.tool_ids, *calls])
 
     found = first_with(request.follows)
-    if words and not (found or request.is_new):
-        found = list(filter(may_be_it, first_with([*calls, request.history, *words])))
+    if words and len(found) != 1 and not request.is_new:  # some servers give everyone the same ids
+        found += filter(may_be_it, first_with([*calls, request.history, *words]))
     telling = ([request.history], words, request.tool_ids[-1:], calls, [request.setup])
     return best_of(
         found,
         *(partial(Conversation.has_any, clues=clues) for clues in telling),
-        lambda each: each.open_calls,
+        lambda each: each.open_tools,
         lambda each: each.worker == caller.worker,
         lambda each: each in near,
     )
 
 
 def note_request(index: Index, conversation: Conversation, request: Evidence) -> None:
+    index.forget_oldest(conversation)
     index.forget(conversation, [conversation.body, _failed(request.body)])
     answered = [_called(request.history, call) for call in request.tool_calls]
     index.note(conversation, [request.setup, *answered], findable=False)

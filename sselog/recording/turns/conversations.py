@@ -13,7 +13,9 @@ from sselog.events.sessions import SessionState, TurnRef, new_id
 from sselog.protocol.evidence import Clue, start_of, text_clue
 
 MOST, MOST_WAITING = 16_000, 12_000
-_MOST_CLUES = 256
+DEEPEST = 8  # conversations that work for one another
+_OPEN_FOR = 3600.0  # a tool call that is only a way to answer in JSON never gets a result
+_MOST_OLD_CLUES = 64
 _MOST_CANDIDATES = 32
 
 
@@ -30,7 +32,7 @@ class Agent(NamedTuple):
         return cls(new_id("a"), name, parent.id if parent else None, tool_call)
 
 
-class OpenCall:
+class OpenTool:
     """A tool call whose result has not been sent yet."""
 
     __slots__ = ("given", "id", "is_taken", "name", "starts")
@@ -45,9 +47,9 @@ class Conversation:
     """A prompt, and the calls that go on from it within its turn."""
 
     __slots__ = (
-        "agent", "attempt", "body", "cause", "clues", "has_tool_ids", "has_tools", "history", "id",
-        "instructions", "is_told", "open_calls", "prompt", "purpose", "ref", "served", "start",
-        "streamed", "tags", "used", "worker",
+        "agent", "attempt", "body", "cause", "chooses_tools", "clues", "has_tool_ids", "history",
+        "id", "instructions", "is_told", "open_tools", "prompt", "purpose", "ref", "served",
+        "start", "streamed", "tags", "used", "worker",
     )  # fmt: skip
 
     def __init__(self, ref: TurnRef, prompt: str | None) -> None:
@@ -60,8 +62,8 @@ class Conversation:
         self.agent: Agent | None = None
         self.cause: Conversation | None = None  # the one that it works for
         self.clues: dict[Clue, bool] = {}  # True for those that it can be found by
-        self.open_calls: tuple[OpenCall, ...] = ()
-        self.has_tool_ids = self.has_tools = self.is_told = self.streamed = False
+        self.open_tools: tuple[OpenTool, ...] = ()
+        self.has_tool_ids = self.chooses_tools = self.is_told = self.streamed = False
         # Of its latest call.
         self.body = self.history = self.instructions = self.attempt = self.worker = 0
         self.served: str | None = None
@@ -78,6 +80,9 @@ class Conversation:
         while each:
             yield each
             each = each.cause
+
+    def is_in_a_tool(self, now: float) -> bool:
+        return bool(self.open_tools) and now - self.used <= _OPEN_FOR
 
     def has_any(self, clues: Iterable[Clue]) -> bool:
         return not self.clues.keys().isdisjoint(clues)
@@ -111,6 +116,7 @@ class Index:
 
     def note(self, conversation: Conversation, clues: list[Clue], *, findable: bool) -> None:
         self.forget(conversation, clues)
+        findable = findable and conversation in self.members  # else nothing would remove them
         for clue in clues:
             conversation.clues[clue] = findable
             if findable and clue in self._only:
@@ -119,8 +125,9 @@ class Index:
                 self._shared[clue][conversation] = None
             elif findable:
                 self._only[clue] = conversation
-        if len(conversation.clues) > _MOST_CLUES:
-            self.forget(conversation, list(conversation.clues)[:-_MOST_CLUES])
+
+    def forget_oldest(self, conversation: Conversation) -> None:
+        self.forget(conversation, list(conversation.clues)[:-_MOST_OLD_CLUES])
 
     def forget(self, conversation: Conversation, clues: Iterable[Clue]) -> None:
         for clue in clues:
@@ -146,15 +153,15 @@ class Conversations:
 
     def keep(self, conversation: Conversation, *, waiting: bool) -> Index:
         """Counts as a use. Returns where to note its clues."""
+        index = self.index_of(conversation.ref.session)
         if conversation.ref.session.is_over:
-            return Index()
+            return index
         self._unlist(conversation)
         (self._waiting if waiting else self._answered)[conversation] = None
         if len(self._waiting) > MOST_WAITING:
             self._forget(next(iter(self._waiting)))
         elif len(self._waiting) + len(self._answered) > MOST:
             self._forget(next(iter(self._answered)))
-        index = self.index_of(conversation.ref.session)
         index.members.add(conversation)
         return index
 
@@ -169,5 +176,5 @@ class Conversations:
         self._unlist(conversation)
 
     def _forget_session(self, session: SessionState) -> None:
-        for conversation in session.notes.pop(Index).members:
-            self._unlist(conversation)
+        for conversation in list(self.index_of(session).members):
+            self._forget(conversation)

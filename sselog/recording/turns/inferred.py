@@ -7,32 +7,45 @@ same tags, and a sign in the request itself.
 from sselog.events.sessions import TurnRef
 from sselog.protocol.evidence import Evidence, quotes, start_of, text_clue
 from sselog.recording.turns.caller import Ahead, Caller
-from sselog.recording.turns.conversations import Conversation
+from sselog.recording.turns.conversations import DEEPEST, Conversation
 
 _AHEAD_FOR = 60.0
 TEXT_KEPT = 4096
 _LEAST_INSTRUCTION = 16  # what a side call's prompt has beside the one that it quotes
 
 
-def served_by(request: Evidence, caller: Caller) -> Conversation | None:
+def served_by(request: Evidence, caller: Caller, now: float) -> Conversation | None:
     """The earlier conversation that this call works for."""
     if (last := caller.recent.last) is None:
         return None
-    root, is_in_a_tool = last.root, any(each.open_calls for each in caller.near())
+    root, in_tools = last.root, [each for each in caller.near() if each.is_in_a_tool(now)]
+    is_in_a_chosen_tool = any(each.chooses_tools for each in in_tools)
+    is_anothers = caller.is_someone_else and not is_in_a_chosen_tool
     if caller.role:
-        is_anothers = caller.is_someone_else and not is_in_a_tool
         has_no_parent = root.agent not in (None, caller.role.agent)
         return None if is_anothers or has_no_parent else last
+    if request.is_embedding:
+        return last if in_tools and not is_anothers else None
     if request.prompt is None:
-        return last if is_in_a_tool or not request.is_embedding else None
+        return None if began_elsewhere(request, caller) else last
     if not request.may_be_a_side_call or caller.is_someone_else:
         return None
-    if is_in_a_tool and root.has_tools and request.is_first:
+    if is_in_a_chosen_tool and root.chooses_tools and request.is_first:
         return caller.trail.last
     is_the_same = root.prompt == text_clue(request.prompt)
     is_about_it = is_the_same and root.instructions != request.instructions
     is_about_it |= request.is_first and _wraps(request.prompt, root.start)
     return last if root.streamed and is_about_it else None
+
+
+def cause_behind(served: Conversation) -> Conversation:
+    """A call stays in an open tool's reach, but a row of such calls makes no long chain."""
+    return next((each for each in [*served.lineage()][-DEEPEST:] if each.open_tools), served.root)
+
+
+def began_elsewhere(request: Evidence, caller: Caller) -> bool:
+    """For a request with no prompt and no conversation here: whether it goes on from an answer."""
+    return bool(request.follows) and not (caller.served and caller.served.has_prompt)
 
 
 def served_turn_of(request: Evidence, caller: Caller) -> TurnRef | None:

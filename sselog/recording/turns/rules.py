@@ -102,7 +102,7 @@ class TurnRules:
             retried = continuing.retried_by(index, request, caller, is_shared=memory.is_shared)
         found = retried or continuing.continued_by(index, request, caller)
         if found and not retried:
-            sub_agents.open_calls(index, found, [])
+            sub_agents.note_tools(index, found, [])
         if found and (retried or not request.is_new or _is_still_at_work(found, caller)):
             conversation = _return_to(found, ref, turn_id, caller)
         else:
@@ -135,7 +135,7 @@ class TurnRules:
         conversation.used = self._sequencer.inbox.now
         continuing.note_answer(index, conversation, summary)
         policy = self._sequencer.policies.of(conversation.ref.session.sid)
-        sub_agents.open_calls(
+        sub_agents.note_tools(
             index, conversation, calls, keeps_text=not policy or policy.keeps_text
         )
 
@@ -150,7 +150,7 @@ class TurnRules:
         conversation, now = Conversation(ref, request.prompt), self._sequencer.inbox.now
         logs_prompts = SessionMemory.of(ref.session).logs_prompts
         cause = logged.first_sent_by(index, request, caller) if logs_prompts else None
-        asking = None if cause else sub_agents.take_call(index, request, caller, now)
+        asking = None if cause else sub_agents.take_tool(index, request, caller, now)
         conversation.agent = sub_agents.agent_for(caller.role, asking)
         if asking:
             conversation.cause = cause = asking.conversation
@@ -161,9 +161,8 @@ class TurnRules:
             elif cause and request.prompt is not None:
                 logged.note_call(index, cause)
             conversation.cause = cause
-        elif cause := inferred.served_by(request, caller):
-            # It stays in an open tool's reach, but a row of such calls makes no long chain.
-            conversation.cause = next((e for e in cause.lineage() if e.open_calls), cause.root)
+        elif cause := inferred.served_by(request, caller, now):
+            conversation.cause = inferred.cause_behind(cause)
         turns_prompt = cause.root.prompt if cause else None
         if cause:
             conversation.ref = cause.ref if turn_id is None else ref
@@ -173,8 +172,11 @@ class TurnRules:
         elif request.prompt is not None and not logs_prompts:
             self._open_turn(conversation, request, request.prompt, turn_id, caller)
             turns_prompt = conversation.prompt
-        elif request.is_embedding and turn_id is None and not logs_prompts:
-            conversation.ref = inferred.reserve_turn(caller, now)
+        elif turn_id is None and not logs_prompts:
+            if request.is_embedding:
+                conversation.ref = inferred.reserve_turn(caller, now)
+            elif inferred.began_elsewhere(request, caller):
+                conversation.ref = caller.session.open_turn(None, None)
         conversation.purpose = _purpose_of(conversation, request, turns_prompt)
         last = caller.recent.last
         is_beside = (
@@ -234,7 +236,8 @@ class TurnRules:
         continuing.note_request(index, conversation, request)
         conversation.worker, conversation.used = caller.worker, self._sequencer.inbox.now
         conversation.served = served.id if served else None
-        conversation.instructions, conversation.has_tools = request.instructions, request.has_tools
+        conversation.instructions = request.instructions
+        conversation.chooses_tools = request.has_tools and not request.forces_a_tool
         conversation.streamed |= request.streamed
         caller.note(conversation)
         is_prompt = (

@@ -11,10 +11,15 @@ from sselog.protocol.answer import Call
 from sselog.protocol.dialects.base import as_object, as_text
 from sselog.protocol.evidence import Clue, Evidence, quotes, text_clue, texts_given_in
 from sselog.recording.turns.caller import Caller, Role
-from sselog.recording.turns.conversations import Agent, Conversation, Index, OpenCall, best_of
+from sselog.recording.turns.conversations import (
+    DEEPEST,
+    Agent,
+    Conversation,
+    Index,
+    OpenTool,
+    best_of,
+)
 
-_OPEN_FOR = 3600.0  # a tool call that is only a way to answer in JSON never gets a result
-_DEEPEST = 8
 _MOST_KEPT = 16
 _NAMING_ARGUMENTS = ("subagent_type", "agent_type", "agent_name", "agent")
 _LONGEST_NAME = 64
@@ -25,45 +30,45 @@ class Asking(NamedTuple):
     """The tool call that gave a request its prompt."""
 
     conversation: Conversation
-    call: OpenCall
+    call: OpenTool
 
 
-def open_calls(
+def note_tools(
     index: Index, conversation: Conversation, calls: list[Call], *, keeps_text: bool = True
 ) -> None:
     """They take the place of those that the conversation had."""
     index.forget(conversation, _clues_of(conversation))
     # A coding agent can answer a tool call at once, and start its sub-agent in the background.
-    kept = conversation.open_calls[-_MOST_KEPT:] if conversation.is_told else ()
-    conversation.open_calls = tuple(call for call in kept if not call.is_taken) + tuple(
-        OpenCall(call.id, _agent_name(call) if keeps_text else call.name, texts_given_in(call))
+    kept = conversation.open_tools[-_MOST_KEPT:] if conversation.is_told else ()
+    conversation.open_tools = tuple(call for call in kept if not call.is_taken) + tuple(
+        OpenTool(call.id, _agent_name(call) if keeps_text else call.name, texts_given_in(call))
         for call in calls
     )
     index.note(conversation, _clues_of(conversation), findable=True)
 
 
-def take_call(index: Index, request: Evidence, caller: Caller, now: float) -> Asking | None:
+def take_tool(index: Index, request: Evidence, caller: Caller, now: float) -> Asking | None:
     """Only the task that got a tool call can start a second sub-agent for it."""
     if (text := request.prompt) is None or not (request.is_new and request.is_first):
         return None
     prompt, near = text_clue(text), caller.near()
     served = caller.served.id if caller.served else None
 
-    def fitting_call(each: Conversation) -> OpenCall | None:
+    def fitting_tool(each: Conversation) -> OpenTool | None:
         is_twin = each.prompt == prompt and request.setup in each.clues  # someone else asks too
         is_elsewhere = served and each.served and served != each.served
-        if is_twin or is_elsewhere or now - each.used > _OPEN_FOR:
+        if is_twin or is_elsewhere or not each.is_in_a_tool(now):
             return None
-        calls = [call for call in each.open_calls if prompt in call.given]
+        calls = [call for call in each.open_tools if prompt in call.given]
         if each in near:
-            calls = calls or [call for call in each.open_calls if _is_quoted(call, text)]
+            calls = calls or [call for call in each.open_tools if _is_quoted(call, text)]
         else:
             calls = [call for call in calls if not call.is_taken]
-        is_too_deep = calls and len([*each.lineage()]) > _DEEPEST
+        is_too_deep = calls and len([*each.lineage()]) > DEEPEST
         return None if is_too_deep else min(calls, key=lambda call: call.is_taken, default=None)
 
     candidates = (*index.with_clue(_given(prompt)), *near)
-    calls = {each: call for each in candidates if (call := fitting_call(each))}
+    calls = {each: call for each in candidates if (call := fitting_tool(each))}
     found = best_of(
         list(calls),
         lambda each: prompt in calls[each].given,
@@ -98,7 +103,7 @@ def _agent_of(role: Role, parent: Agent | None, tool_call: str | None) -> Agent:
     return role.agent
 
 
-def _is_quoted(call: OpenCall, prompt: str) -> bool:
+def _is_quoted(call: OpenTool, prompt: str) -> bool:
     return any(len(start) >= _SHORTEST_QUOTE and quotes(prompt, start) for start in call.starts)
 
 
@@ -112,5 +117,5 @@ def _given(text: Clue) -> Clue:
 
 
 def _clues_of(conversation: Conversation) -> list[Clue]:
-    free = (call for call in conversation.open_calls if not call.is_taken)
+    free = (call for call in conversation.open_tools if not call.is_taken)
     return list({_given(text) for call in free for text in call.given})

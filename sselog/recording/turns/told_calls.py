@@ -42,7 +42,7 @@ def agent_for(index: Index, request: Evidence, told: SubAgent, caller: Caller, n
     """With the tool call that started it, if that can be found."""
     parent = SubAgent(told.parent) if told.parent else None
     caller.trail.last = _with(index, _latest_of(parent))
-    asking = sub_agents.take_call(index, request, caller, now)
+    asking = sub_agents.take_tool(index, request, caller, now)
     name = told.name or (asking.call.name if asking else "sub-agent")
     return Agent(told.id, name, told.parent, asking.call.id if asking else None)
 
