@@ -1,6 +1,5 @@
 """The caller's side of one stream. It only notes the time, freezes what it is given, and queues."""
 
-from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
@@ -9,10 +8,10 @@ from sselog.events.event import as_id
 from sselog.events.sessions import process_sid
 from sselog.events.values import to_json, to_text
 from sselog.interrupts import reraise_interrupt
-from sselog.protocol.http import RawRequest, Request, without_credentials
+from sselog.protocol.http import RawRequest, without_credentials
 from sselog.protocol.summary import Ending
 from sselog.recording.pipeline import Pipeline
-from sselog.recording.stream_recorder import Origin, StreamRecorder
+from sselog.recording.stream_recorder import Origin, Reason, StreamRecorder
 from sselog.recording.turns.caller import Caller
 from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE, Kind
 
@@ -40,24 +39,22 @@ class StreamHandle:
         if origin != "server":  # a served request pins its own turn
             self._inbox.put(NOTE, 0, self.recorder.pin, earlier and earlier.recorder)
 
-    def start(
-        self, request: RawRequest | None = None, only_if: Callable[[Request], bool] | None = None
-    ) -> None:
-        """`only_if` is asked in the drain, where the request may be parsed."""
+    def start(self, request: RawRequest | None = None, reason: Reason = Reason.IS_A_STREAM) -> None:
+        """It may be called again. The first start whose `reason` the drain confirms counts."""
         context = dict(self._context)
         turn_id = None if (given := context.pop("turn_id", None)) is None else as_id(given)
         cwd = self._pipeline.folder_for(self.recorder.sid)
         kind: Kind = ESSENTIAL
-        if request and self._inbox.is_full:
-            if only_if and not request.may_ask_to_stream():  # only its body says if it is a call
+        if request and self._inbox.is_full and reason is not Reason.WAS_NOT_DELIVERED:
+            if reason is Reason.IS_A_STREAM or request.may_ask_to_stream():
+                request, reason = request._replace(content=None), Reason.IS_A_STREAM
+            else:  # only its body says if it is a call
                 kind = EVENT
-            else:
-                request, only_if = request._replace(content=None), None
         size = len(request.content or b"") if request and not self.open else 0
         if not self.open:
             listeners = (observer.call_begins() for observer in self._pipeline.observers)
             self.recorder.listeners = [listener for listener in listeners if listener]
-        self.open, facts = True, (to_json(context), turn_id, cwd, request, only_if)
+        self.open, facts = True, (to_json(context), turn_id, cwd, request, reason)
         self.open = self._inbox.put(kind, size, self.recorder.begin, *facts)
         if self.open and request and request.dialect and self.recorder.origin == "client":
             self._pipeline.callers.latest.set(self._caller)

@@ -1,6 +1,6 @@
 """Turns one stream's bytes into records: a start, its events or its body, and exactly one end."""
 
-from collections.abc import Callable
+from enum import Enum, auto
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -40,6 +40,20 @@ Origin = Literal["client", "server", "given"]
 _DIGEST_EVERY = 2**14  # BLAKE3 is quickest in bulk, and gives up the GIL at each call
 
 
+class Reason(Enum):
+    """Why a stream is started. A caller only guesses, from the request's raw bytes."""
+
+    IS_A_STREAM = auto()
+    MAY_ASK_TO_STREAM = auto()
+    MAY_BE_A_CALL = auto()
+    WAS_NOT_DELIVERED = auto()  # by the proxy
+
+    def holds_for(self, request: Request) -> bool:
+        if self is Reason.MAY_BE_A_CALL:
+            return request.asks_to_stream or request.is_model_call
+        return request.asks_to_stream or self is not Reason.MAY_ASK_TO_STREAM
+
+
 class StreamRecorder:
     """Made at the moment of the request. Every public method is a step for the inbox."""
 
@@ -71,19 +85,18 @@ class StreamRecorder:
         turn_id: str | None,
         cwd: str | None,
         raw: RawRequest | None,
-        only_if: Callable[[Request], bool] | None,
+        reason: Reason,
     ) -> None:
         if self.open or self.ended:
             return
         tags = format.tags_in(bound := parse_json(context))
         self._caller.catch_up(tags)
         request = raw and Request(*raw)
-        if request and only_if and not only_if(request):
+        if request and not reason.holds_for(request):
             return
         sequencer, follows = self._sequencer, self._follows
         self._summary = summary = StreamSummary(self._began)
-        # One that was begun on no condition is known to be a stream.
-        summary.streamed = not (only_if and request) or request.asks_to_stream
+        summary.streamed = reason is Reason.IS_A_STREAM or bool(request and request.asks_to_stream)
         summary.model = model_of(request.path, request.body) if request else None
         summary.expects_dialect = bool(request and request.dialect)
         if follows:
@@ -91,6 +104,8 @@ class StreamRecorder:
         told = None
         if raw and request and self.teller:
             told, self._echoes = self.teller(request), Echoes(raw, request)
+            if told and reason is Reason.WAS_NOT_DELIVERED:  # it is no call, whatever its headers
+                told = Told(is_side=True)
             cwd = told.folder if told and told.folder else cwd
             leave_out_account_ids(request)
         conversation = self._place(request, told, self._first_turn(turn_id, cwd), turn_id)
@@ -116,11 +131,6 @@ class StreamRecorder:
         write_start(sequencer, request, facts, self._ref, self._id, task)
         sent = tags_of(request) if request and request.is_model_call else None
         note_tags(sequencer, self._ref, stored=tags, unstored=sent)
-
-    def note_aside(self) -> None:
-        """If it has not begun, it is no part of an agent's conversation, whatever its headers."""
-        if (teller := self.teller) and not self.open:
-            self.teller = lambda request: teller(request) and Told(is_side=True)
 
     def note_response(self, status: int, headers: list[tuple[str, str]]) -> None:
         if self.open:

@@ -50,11 +50,7 @@ def _wrap_request(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     async def request(session: Any, *arguments: Any, **keywords: Any) -> Any:
         with Sending(session) as sending:
-            try:
-                response = await original(session, *arguments, **keywords)
-            except BaseException as error:
-                sending.failed(error)
-                raise
+            response = await original(session, *arguments, **keywords)
         sending.answered(response, functools.partial(_watch, session, keywords))
         return response
 

@@ -12,12 +12,13 @@ It runs on the host's threads, so it only guesses from the raw request. The drai
 
 from collections.abc import Callable, Mapping
 
-from sselog.protocol.http import EVENT_STREAM, RawRequest, Request, encoding_of, is_event_stream
+from sselog.protocol.http import EVENT_STREAM, RawRequest, encoding_of, is_event_stream
 from sselog.protocol.summary import Ending
 from sselog.protocol.told import Teller
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.served import ServedRequest
 from sselog.recording.stream import StreamHandle, ending_of
+from sselog.recording.stream_recorder import Reason
 from sselog.sink.inbox import NOTE
 from sselog.taps import proxied
 
@@ -39,16 +40,16 @@ class Exchange:
         self._status: int | None = None
         self._headers: list[tuple[str, str]] = []
         self._encoding: str | None = None
-        self._is_sse = self._is_packed = self._is_insisted = False
+        self._is_sse = self._is_packed = False
         self._is_waiting = False  # for a served stream's first bytes
         self._is_proxied = bool(proxied.URL and not served) and proxied.is_recorded_there(
             request().url, pipeline.settings.path
         )
         if not (served or self._is_proxied) and (sent := request()).dialect:
             if pipeline.settings.calls == "all" and sent.method == "POST":
-                self._stream.start(sent, only_if=_is_a_call)
+                self._stream.start(sent, Reason.MAY_BE_A_CALL)
             elif sent.may_ask_to_stream():
-                self._stream.start(sent, only_if=_asks_to_stream)
+                self._stream.start(sent, Reason.MAY_ASK_TO_STREAM)
 
     def response(self, status: int, headers: Mapping[str, str]) -> bool:
         """Returns whether the body is wanted."""
@@ -91,7 +92,9 @@ class Exchange:
 
     def insist(self) -> None:
         """Before a failure: has it recorded even if it was no call, and asked for no stream."""
-        self._is_insisted = True
+        if not self._is_proxied:
+            self._start_if_a_stream_was_wanted(request := self._request())
+            self._stream.start(request._replace(content=None), Reason.WAS_NOT_DELIVERED)
 
     def _start(self, *, answered: bool) -> None:
         pipeline, stream, request = self._pipeline, self._stream, self._request()
@@ -101,32 +104,21 @@ class Exchange:
         if self._served and (bound := pipeline.calls.sid()):
             self._served.note_bound(bound)
             pipeline.inbox.put(NOTE, 0, self._served.adopt_session, bound)
-        went_wrong = not answered or (self._status or 0) >= 300
-        if self._is_sse or (went_wrong and request.header("accept") == EVENT_STREAM):
+        if self._is_sse:
             stream.start(request)
-        elif went_wrong and request.may_ask_to_stream():
-            stream.start(request, only_if=_asks_to_stream)
-        if self._is_insisted:  # only the first start that the drain confirms counts
-            pipeline.inbox.put(NOTE, 0, stream.recorder.note_aside)
-            stream.start(request._replace(content=None), None if pipeline.inbox.is_full else _any)
+        elif not answered or (self._status or 0) >= 300:
+            self._start_if_a_stream_was_wanted(request)
         if stream.open and self._status is not None:
             pipeline.inbox.put(NOTE, 0, stream.recorder.note_response, self._status, self._headers)
         if request.content and not pipeline.inbox.is_full:
             pipeline.inbox.put(NOTE, len(request.content), self._tell_observers, request, answered)
 
+    def _start_if_a_stream_was_wanted(self, request: RawRequest) -> None:
+        if request.header("accept") == EVENT_STREAM:
+            self._stream.start(request)
+        elif request.may_ask_to_stream():
+            self._stream.start(request, Reason.MAY_ASK_TO_STREAM)
+
     def _tell_observers(self, request: RawRequest, answered: bool) -> None:
         for observer in self._pipeline.observers:
             observer.request(self._stream.recorder.sid, request, answered=answered)
-
-
-def _asks_to_stream(request: Request) -> bool:
-    return request.asks_to_stream
-
-
-def _any(request: Request) -> bool:
-    """Without a condition, it would be taken for a stream."""
-    return True
-
-
-def _is_a_call(request: Request) -> bool:
-    return request.asks_to_stream or request.is_model_call

@@ -39,11 +39,7 @@ def _wrap_sync(original: Callable[..., Any]) -> Callable[..., Any]:
     def send(client: Any, request: Any, *arguments: Any, **keywords: Any) -> Any:
         with Sending(client, request) as sending:
             sending.begin(_describe)
-            try:
-                response = original(client, request, *arguments, **keywords)
-            except BaseException as error:
-                sending.failed(error)
-                raise
+            response = original(client, request, *arguments, **keywords)
         sending.answered(response, functools.partial(watch, is_async=False))
         return response
 
@@ -55,11 +51,7 @@ def _wrap_async(original: Callable[..., Any]) -> Callable[..., Any]:
     async def send(client: Any, request: Any, *arguments: Any, **keywords: Any) -> Any:
         with Sending(client, request) as sending:
             sending.begin(_describe)
-            try:
-                response = await original(client, request, *arguments, **keywords)
-            except BaseException as error:
-                sending.failed(error)
-                raise
+            response = await original(client, request, *arguments, **keywords)
         sending.answered(response, functools.partial(watch, is_async=True))
         return response
 

@@ -46,11 +46,7 @@ def _wrap_send(original: Callable[..., Any]) -> Callable[..., Any]:
             return original(session, request, **keywords)
         with Sending(session, request) as sending:
             sending.begin(describe)
-            try:
-                response = original(session, request, **keywords)
-            except BaseException as error:
-                sending.failed(error)
-                raise
+            response = original(session, request, **keywords)
         sending.answered(response, _watch)
         return response
 

@@ -35,7 +35,10 @@ class UnwatchableError(Exception):
 
 
 class Sending:
-    """Entered while a library sends a request and follows its redirects. No fault gets out."""
+    """Entered while a library sends a request and follows its redirects. No fault gets out.
+
+    An exception that leaves the block has come in the place of the response.
+    """
 
     def __init__(self, client: object, request: Any = None) -> None:
         self.request = request  # the library's own, as it is now on its way
@@ -53,20 +56,18 @@ class Sending:
         self._outer, self._token = self.current(), _innermost.set(self)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._client = self.request = self._outer = None  # a task's context can outlive this
         try:
             _innermost.reset(self._token)
-        except ValueError as error:  # a coroutine that is collected in another context
-            reraise_interrupt(error)
+        except ValueError as fault:  # a coroutine that is collected in another context
+            reraise_interrupt(fault)
+        if error is not None and self._exchanges:
+            self._harmlessly(self._fail, error)
 
     def begin(self, describe: Callable[[Any], RawRequest]) -> None:
         if self._pipelines:
             self._harmlessly(self._begin, describe)
-
-    def failed(self, error: BaseException) -> None:
-        if self._exchanges:
-            self._harmlessly(self._fail, error)
 
     def answered(self, response: Any, watch: Callable[[Any, "Body"], None]) -> None:
         """`watch` is called if the body is wanted. Only the first answer counts."""
