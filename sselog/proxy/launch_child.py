@@ -67,14 +67,20 @@ else:
                     if not has_it:
                         os.kill(self._pid, number)
                     continue
-                changed, status = os.waitpid(self._pid, os.WNOHANG | os.WUNTRACED)
-                if changed and not os.WIFSTOPPED(status):
+                status = self._change()
+                while status is not None and _stops_us_too(status):
+                    _take(os.WSTOPSIG(status))
+                    # A shell's `fg` wakes it too, and it may have stopped itself again since.
+                    if (status := self._change()) is None:
+                        os.kill(self._pid, signal.SIGCONT)
+                if status is not None and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
                     self._process.returncode = os.waitstatus_to_exitcode(status)
                     return self._process.returncode
-                # In the background, whoever sent it SIGSTOP would not think of waking us too.
-                if changed and (os.WSTOPSIG(status) != signal.SIGSTOP or _is_in_the_foreground()):
-                    _take(os.WSTOPSIG(status))
-                    os.kill(self._pid, signal.SIGCONT)
+
+        def _change(self) -> int | None:
+            """Its wait status, if it has ended, stopped or been woken since the last look."""
+            changed, status = os.waitpid(self._pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            return status if changed else None
 
         def _next_signal(self) -> tuple[int, bool]:
             """And whether the program has had it too."""
@@ -98,6 +104,12 @@ else:
         signal.raise_signal(number)
         signal.pthread_sigmask(
             signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+        )
+
+    def _stops_us_too(status: int) -> bool:
+        # In the background, whoever sent it SIGSTOP would not think of waking us too.
+        return os.WIFSTOPPED(status) and (
+            os.WSTOPSIG(status) != signal.SIGSTOP or _is_in_the_foreground()
         )
 
     def _is_in_the_foreground() -> bool:

@@ -70,11 +70,12 @@ def test_the_terminal_is_the_agents_through_ctrl_c_and_ctrl_z(stand_in, log_path
 seen = []
 signal.signal(signal.SIGINT, lambda *_: (seen.append(1), os.write(1, b"interrupted\\n")))
 signal.signal(signal.SIGCONT, lambda *_: os.write(1, b"continued\\n"))
-print("terminal", all(map(os.isatty, range(3))), flush=True)
+# Each line is one write, which a handler's cannot split.
+os.write(1, b"terminal %r\\n" % all(map(os.isatty, range(3))))
 for line in sys.stdin:
     if line == "suspend\\n":  # as a program does that reads Ctrl-Z itself
         os.kill(os.getpid(), signal.SIGSTOP)
-    print("count", len(seen), flush=True)
+    os.write(1, b"count %d\\n" % len(seen))
 sys.exit(3)
 """)
     environment = os.environ | {"PS1": "ready> ", "TERM": "dumb"}
@@ -95,6 +96,18 @@ sys.exit(3)
         shell.expect("sselog: nothing was recorded, because claude sent no request.*ready> ")
         shell.sendline("echo status $?")
         shell.expect("status 3")
+
+
+@pytest.mark.parametrize("wake", [os.kill, os.killpg])
+def test_it_stops_and_goes_on_with_the_agent_each_time(stand_in, log_path, wake):
+    claude = stand_in("for _ in range(20): os.kill(os.getpid(), signal.SIGTSTP)\nsys.exit(3)")
+    command = [*SSELOG, "run", "--log", log_path, claude]
+    with subprocess.Popen(command, process_group=0) as process:
+        stops = 0
+        while os.WIFSTOPPED(status := os.waitpid(process.pid, os.WUNTRACED)[1]):
+            stops += 1
+            wake(process.pid, signal.SIGCONT)
+    assert (stops, os.waitstatus_to_exitcode(status)) == (20, 3)
 
 
 def test_signals_are_passed_on_and_a_death_by_one_is_ours_too(stand_in, log_path):
