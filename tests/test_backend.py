@@ -59,7 +59,7 @@ def test_the_page_leads_from_one_line_to_cost_per_user():
     assert re.findall(r" (#\d) ", by_turn) == ["#1", "#2"]
     assert [turn.tags for turn in sselog.turns()] == [{"user_id": n} for n in ("42", "42", "7")]
     (table, shown), *queries = re.findall(r"^\$ sselog (.*)\n((?:[^$`].*\n)*)", PAGE, re.M)
-    assert len(queries) == 2
+    assert len(queries) == 1
     for query, answer in queries:
         assert invoke(query).stdout == answer
     for printed, line in zip(invoke(table).stdout.splitlines(), shown.splitlines(), strict=True):
@@ -67,7 +67,8 @@ def test_the_page_leads_from_one_line_to_cost_per_user():
     first = json.loads(invoke(f"{table} --json").stdout.splitlines()[0])
     assert (first["tag:user_id"], first["cost"]) == ("42", pytest.approx(13 * 15e-8 + 11 * 60e-8))
 
-    for further in re.findall(r"\| `sselog (.*)` \|", PAGE):
-        assert invoke(further.replace(" -f", "")).stdout
+    further = re.findall(r"`sselog (\w+ [^`]+)`", PAGE)
+    assert len(further) == 2
+    assert all(invoke(each).stdout for each in further)
     assert [turn.sid for turn in sselog.turns()] == ["poem"]
     assert findings(None) == []

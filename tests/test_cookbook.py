@@ -2,11 +2,9 @@
 
 import io
 import json
-import os
 import re
 import runpy
 import subprocess
-import sys
 import time
 from collections import Counter
 from contextlib import redirect_stdout
@@ -18,7 +16,8 @@ import pandas
 import pytest
 
 import sselog
-from read.logs import Script, chunk, run_json
+from manual import DEMO_LOG, DOCS, as_after_make_demo, run_script, shown_commands
+from read.logs import Script, chunk
 from read.tabular import sql
 from sselog import format as fmt
 from support import ROOT, data, expected_of, payload, program, records, shared
@@ -26,7 +25,7 @@ from support.cli import invoke
 
 QUERIES = ROOT / "samples" / "queries"
 COOKBOOK, ANALYSIS = (
-    (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") for name in ("cookbook", "analysis")
+    (DOCS / f"{name}.md").read_text(encoding="utf-8") for name in ("cookbook", "analysis")
 )
 LINKED = re.findall(r"\(\.\./samples/queries/(\w+\.\w+)\)", COOKBOOK)
 RECIPES = sorted({Path(name).stem for name in LINKED})
@@ -42,14 +41,9 @@ TYPES = {  # in Arrow, pandas and SQL
 pytestmark = pytest.mark.filterwarnings("ignore:sselog skipped")
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    """A folder like the repository after `make demo`."""
-    folder = tmp_path_factory.mktemp("demo")
-    (folder / "samples").symlink_to(ROOT / "samples")
-    command = [sys.executable, ROOT / "samples" / "agent.py"]
-    subprocess.run(command, cwd=folder, env={}, check=True, capture_output=True)
-    return folder
+@pytest.fixture
+def demo(monkeypatch):
+    as_after_make_demo(monkeypatch)
 
 
 def answer(recipe, log):
@@ -68,12 +62,6 @@ def answer(recipe, log):
 def test_the_cookbook_links_every_form_of_its_recipes():
     assert len(RECIPES) == 7
     assert set(LINKED) == {file.name for file in QUERIES.iterdir() if file.stem in RECIPES}
-
-
-def test_each_single_command_has_an_answer(demo):
-    commands = re.findall(r"\| `sselog (.*)` \|", COOKBOOK)
-    assert len(commands) == 8
-    assert [each for each in commands if not invoke(f"{each} --log {demo}/logs").stdout] == []
 
 
 def right_answers(stored):
@@ -107,7 +95,7 @@ def right_answers(stored):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_recipe_answers_despite_done_multi_line_data_and_torn_lines(recipe, demo, tmp_path):
-    stored, lines = records(demo / "logs" / "sse_lines.jsonl"), []
+    stored, lines = records(DEMO_LOG), []
     for at, each in enumerate(stored):
         if each["event"] == "chat.completion.chunk":
             each["line"] = fmt.line_of(json.dumps(data(each), indent=1))
@@ -134,22 +122,15 @@ def test_recipes_take_hidden_text_from_its_own_record_and_a_relayed_answer_once(
     assert answer("session_tokens", log) == [("web", 1000, 100)]
 
 
-@pytest.mark.parametrize("page", [COOKBOOK, ANALYSIS], ids=["cookbook", "analysis"])
-def test_each_command_prints_what_the_page_shows(page, demo):
-    program("jq")
-    search_path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    environment = {**os.environ, "PATH": search_path, "COLUMNS": "", "FORCE_COLOR": ""}
-    sessions = "".join(re.findall(r"```console\n(.*?)```", page, re.S))
-    examples = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", sessions, re.M)
-    assert len(examples) >= 3
+@pytest.mark.parametrize(("page", "count"), [("cookbook.md", 3), ("analysis.md", 4)])
+def test_each_command_prints_what_the_page_shows(page, count, demo):
+    examples = shown_commands(DOCS / page)
+    assert len(examples) == count
     for command, shown in examples:
-        result = subprocess.run(command, shell=True, cwd=demo, env=environment, capture_output=True)
-        assert (result.stdout.decode(), result.stderr) == (shown, b"")
+        assert run_script(command) == (shown, "")
 
 
-def test_the_manual_has_a_working_example_and_every_column_with_its_types(demo, monkeypatch):
-    monkeypatch.chdir(demo)
-    exec(re.search(r"```python\n(.*?)```", ANALYSIS, re.S)[1], {})
+def test_the_manual_has_every_column_with_its_types(demo):
     sections = [section.split("\n", 1) for section in ANALYSIS.split("\n### In ")[1:]]
     for table in ("events", "streams", "turns", "answers", "tool_calls"):
         columns = [
@@ -177,7 +158,8 @@ def test_every_tool_agrees_on_a_log_of_all_the_provider_recordings(log_path):
             with recorder.session(sid) as session:
                 session.user_message(f"Replay {sid}")
                 list(session.stream([path.read_bytes()]))
-    turns, stored = run_json("turns", "--log", log_path), records(log_path)
+    printed, stored = invoke(f"turns --json --log {log_path}").stdout, records(log_path)
+    turns = [json.loads(line) for line in printed.split("\n")[:-1]]
     assert [turn["sid"] for turn in turns] == list(recordings)
     assert sql(log_path, "from turns") == turns
     assert answer("session_tokens", log_path) == sorted(

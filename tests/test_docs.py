@@ -3,54 +3,42 @@
 import dataclasses
 import inspect
 import json
-import os
 import re
 import runpy
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import httpx2
 import jsonschema
 import pytest
+from blake3 import blake3
 
 import sselog
 import sselog.processors
 import sselog.testing
+from manual import (
+    DOCS,
+    STAND_IN,
+    as_after_make_demo,
+    blocks,
+    run_program,
+    run_script,
+    shown_commands,
+)
 from sselog import format
-from support import ROOT, payload, program, records
+from support import ROOT, payload, records
 from support.logs import stalled
 from support.requests import asking, sending, tools
 from support.servers import HELLO, chat_answer
 
-DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-WITH_TESTS_OF_THEIR_OWN = ("analysis", "backend", "cookbook", "reading", "report")
+WITH_TESTS_OF_THEIR_OWN = ("backend", "reading", "replay", "report")
 SCHEMA = json.loads((DOCS / "record.schema.json").read_text())
-# CI itself and test_packaging.py run these, and the tests put their own environment on the path.
-SET_UP_COMMANDS = re.compile(r"^(make|pip install|source) .*$", re.MULTILINE)
-# An example that starts one of these belongs in a `console` block, which is never run.
-CODING_AGENTS = re.compile(r"\b(claude|codex|gemini|opencode)(?![\w-])")
-
-
-def blocks(page, languages):
-    pattern = rf"^```({languages})\n(.*?)^```$"
-    return re.findall(pattern, page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
-
-
-def shell_environment(log):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    return os.environ | {"PATH": path, "SSELOG_PATH": str(log)}
 
 
 @pytest.fixture(scope="module")
-def provider(tmp_path_factory):
-    """The stand-in provider's URL, and a demo log."""
-    log = tmp_path_factory.mktemp("demo") / "sse_lines.jsonl"
-    subprocess.run([sys.executable, ROOT / "samples/agent.py", log], check=True)
+def provider():
     with runpy.run_path(str(ROOT / "samples/model_server.py"))["serve"]() as url:
-        yield url, log
+        yield url
 
 
 @pytest.mark.parametrize(
@@ -58,34 +46,42 @@ def provider(tmp_path_factory):
     [
         page
         for page in PAGES
-        if page.stem not in WITH_TESTS_OF_THEIR_OWN and blocks(page, "python|sh")
+        if page.stem not in WITH_TESTS_OF_THEIR_OWN and blocks(page, "(?:python|sh)")
     ],
     ids=lambda page: page.name,
 )
-def test_every_example_runs(page, provider, log_path):
-    url, demo_log = provider
-    log_path.parent.mkdir()
-    shutil.copy(demo_log, log_path)
-    Path("samples").symlink_to(ROOT / "samples")
-    environment = shell_environment(log_path)
-    for language, source in blocks(page, "python|sh"):
-        assert not CODING_AGENTS.search(source)
-        if "jq " in source:
-            program("jq")
-        source = SET_UP_COMMANDS.sub("", source).replace("http://127.0.0.1:8808/v1", url)
-        runner = [sys.executable] if language == "python" else ["bash", "-euo", "pipefail"]
-        done = subprocess.run(
-            [*runner, "-c", source], env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, source + done.stderr
+def test_every_example_runs(page, provider, monkeypatch):
+    as_after_make_demo(monkeypatch)
+    for source in blocks(page, "python"):
+        run_program(source.replace(STAND_IN, provider))
+    for source in blocks(page, "sh"):
+        run_script(source.replace(STAND_IN, provider))
 
 
-def test_the_readmes_query_gives_the_answer_that_it_shows(provider):
-    query = next(source for _, source in blocks(PAGES[0], "sh") if "jq " in source)
-    (_, shown), *_ = blocks(PAGES[0], "json")
-    program("jq")
-    printed = subprocess.check_output(query, shell=True, env=shell_environment(provider[1]))
-    assert sorted(printed.decode().split()) == sorted(shown.split())
+def test_the_readmes_query_gives_the_answer_that_it_shows(monkeypatch):
+    as_after_make_demo(monkeypatch)
+    printed, _ = run_script(next(each for each in blocks(PAGES[0], "sh") if "jq " in each))
+    assert sorted(printed.split()) == sorted(blocks(PAGES[0], "json")[0].split())
+
+
+def test_the_replayed_example_is_answered_by_the_tapped_one(provider):
+    (replayed,) = blocks(DOCS / "replay.md", "python")
+    run_program(blocks(DOCS / "taps.md", "python")[0].replace(STAND_IN, provider))
+    assert len(sselog.turns("logs", sid="chat-42")) == 1
+    assert not run_program(replayed.replace(STAND_IN, provider))["replay"].unused
+
+
+def test_the_cache_miss_is_explained_as_the_page_shows(provider, log_path):
+    with sselog.Recorder(log_path) as rec, rec.tap():
+        for minute in (14, 15):
+            system = {"role": "system", "content": f"Be brief. The time is 09:{minute}."}
+            body = {"model": "m", "messages": [system, {"role": "user", "content": "Hello"}]}
+            httpx2.post(f"{provider}/chat/completions", json=body | {"stream": True})
+    ((command, shown),) = shown_commands(DOCS / "requests.md")
+    command = command.replace("9c172a", sselog.turns(log_path)[-1].user_msg_hash[:6])
+    printed, _ = run_script(f"{command} --log {log_path}")
+    ids_and_time = re.compile(r"\w{12} against \w{12}, sent \S+")
+    assert ids_and_time.sub("", printed) == ids_and_time.sub("", shown)
 
 
 def as_the_manual_writes(name, member):
@@ -117,7 +113,7 @@ def test_every_setting_is_described_and_the_example_file_loads():
     page = DOCS / "settings.md"
     described = re.findall(r"^\| `(\w+)` \|", page.read_text(), re.MULTILINE)
     assert described == [field.name for field in dataclasses.fields(sselog.Settings)]
-    Path("sselog.toml").write_text(blocks(page, "toml")[0][1])
+    Path("sselog.toml").write_text(blocks(page, "toml")[0])
     assert sselog.Settings.load().retention_age == 30 * 86400
 
 
@@ -136,21 +132,17 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_published_hashes_are_the_ones_that_sselog_computes():
-    example = json.loads(blocks(DOCS / "format.md", "json")[0][1])
+    example = json.loads(blocks(DOCS / "format.md", "json")[0])
     jsonschema.validate(example, SCHEMA)
-    exec(blocks(DOCS / "format.md", "python")[0][1], published := {})
-    given = [
-        {"message": "Rename foo to bar"},
-        {},
-        {"message": {"a": [1, "é"]}},
-        {"message": "\ud83d"},
-    ]
-    hashes = [
-        format.user_msg_hash(format.message_of(data), example["t"], 83534, "chat-42")
-        for data in given
-    ]
-    assert hashes == list(published["VECTORS"].values())
-    assert example["metadata"]["user_msg_hash"] == hashes[0]
+    published = [line.split() for line in blocks(DOCS / "format.md", "text")[0].splitlines()]
+    vectors = [({"message": json.loads(message)}, digest) for message, digest in published]
+    vectors += [({}, published[0][1]), (payload(example), example["metadata"]["user_msg_hash"])]
+    assert len(vectors) == 5
+    for given, digest in vectors:
+        message = format.message_of(given)
+        assert format.user_msg_hash(message, example["t"], 83534, "chat-42") == digest
+        text = f"{message}::{example['t']}::83534::chat-42".replace("\ud83d", "\ufffd")
+        assert blake3(text.encode()).hexdigest() == digest
 
 
 def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):

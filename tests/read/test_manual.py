@@ -5,16 +5,11 @@ import shlex
 
 import pytest
 
+from manual import DOCS, blocks, run_program, run_script, shown_commands
 from read.logs import conversation, run
-from support import ROOT, run_python
 
-PAGE = (ROOT / "docs" / "reading.md").read_text(encoding="utf-8")
-COMMANDS = [
-    example.split("\n", 1)
-    for block in re.findall(r"^```console\n(.*?)^```$", PAGE, re.MULTILINE | re.DOTALL)
-    for example in re.split(r"(?m)^\$ sselog ", block)[1:]
-]
-PROGRAMS = re.findall(r"^```python\n(.*?)^```$", PAGE, re.MULTILINE | re.DOTALL)
+PAGE = DOCS / "reading.md"
+COMMANDS = shown_commands(PAGE)
 
 
 @pytest.fixture(autouse=True)
@@ -24,15 +19,19 @@ def default_log(isolated, log_path, monkeypatch):
 
 @pytest.mark.parametrize(("command", "shown"), COMMANDS, ids=[each[0] for each in COMMANDS])
 def test_a_command_prints_what_the_page_shows(command, shown):
-    result = run(*shlex.split(command), env={"COLUMNS": "100"})
+    result = run(*shlex.split(command)[1:], env={"COLUMNS": "100"})
     assert (result.returncode, result.stdout) == (0, shown)
 
 
-def test_the_programs_run():
-    assert [run_python(program).stdout.splitlines() for program in PROGRAMS] == [
-        [
-            "Why does the build fail? complete 0.0069 2",
-            "Fix it complete 0.00328 2",
-            "2026-03-01 09:00:01.800000+00:00 chat-57 Write a haiku",
-        ],
+def test_each_question_has_an_answer():
+    commands = re.findall(r"\| `(sselog .*)` \|", PAGE.read_text(encoding="utf-8"))
+    assert [len(run_script(each)[0].splitlines()) for each in commands] == [2, 4, 2, 2]
+
+
+def test_the_program_runs(capsys):
+    (source,) = blocks(PAGE, "python")
+    run_program(source)
+    assert capsys.readouterr().out.splitlines() == [
+        "Why does the build fail? complete 0.0069 2",
+        "Fix it complete 0.00328 2",
     ]
