@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -30,6 +31,10 @@ def pytest_addoption(parser):
         metavar="FILE",
         help="write the tests that skipped for want of ../shared to FILE, for `pytest @FILE`",
     )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through the SDKs that the tests import
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -4,6 +4,7 @@ import sys
 
 import sselog
 from support import ROOT, sselog_cli
+from support.cli import command_line
 
 
 def run(sample, *arguments, **options):
@@ -17,7 +18,7 @@ def test_the_agents_log_shows_what_the_agent_did_not_notice(log_path):
     assert [(turn.outcome, turn.retries) for turn in turns] == [
         ("complete", 0), ("complete", 1), ("complete", 0), ("length", 0), ("truncated", 0),
     ]  # fmt: skip
-    assert sselog_cli("verify", "--log", log_path).returncode == 0
+    assert command_line("verify", "--log", log_path).code == 0
 
 
 def test_the_tool_loop_passes_offline_and_diverges_on_a_changed_prompt():
@@ -32,7 +33,7 @@ def test_a_hooks_receipt_is_observed_by_its_next_run(log_path, tmp_path):
     context = run("receipt_hook.py", log_path, input=hook)
     (tmp_path / "transcript.jsonl").write_text(json.dumps({"type": "user", "content": context}))
     run("receipt_hook.py", log_path, input=hook)
-    listed = sselog_cli("receipts", "--log", log_path, "--json").stdout.splitlines()
+    listed = command_line("receipts", "--log", log_path, "--json").stdout.splitlines()
     assert [json.loads(line)["level"] for line in listed] == ["observed", "emitted"]
 
 
@@ -54,7 +55,7 @@ def test_each_tool_round_of_a_turn_keeps_its_own_logged_result(rec, log_path):
         list(session.stream([{"choices": [{"delta": {"tool_calls": [call]}}]}]))
         session.emit("turn.exec.end", call_id=call_id, stdout=f"out {call_id}")
     rec.flush()
-    calls = json.loads(sselog_cli("show", "--json", "--log", log_path).stdout)["tool_calls"]
+    calls = json.loads(command_line("show", "--json", "--log", log_path).stdout)["tool_calls"]
     assert [(call["name"], call["result"]) for call in calls] == [
         ("run_tests", "out a"),
         ("run_tests", "out b"),

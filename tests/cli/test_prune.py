@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 import sselog
-from support import payload, python_command, sselog_cli, wait_until
+from support import payload, python_command, wait_until
+from support.cli import command_line
 from support.logs import all_lines, all_records, assert_in_order
 from support.requests import asking, message, sending, tools
 
@@ -20,7 +21,7 @@ def rotated(log_path):
 
 
 def prune(log_path, *flags):
-    return sselog_cli("prune", "--log", log_path, *flags, text=True)
+    return command_line("prune", "--log", log_path, *flags)
 
 
 def test_age_size_and_dry_run(log_path, rotated):
@@ -44,7 +45,7 @@ def test_one_session_goes_from_every_file_torn_lines_too_and_the_rest_is_untouch
         file.write(theirs[1][:-60])
     assert "would erase" in prune(log_path, "--sid", "secret-1", "--dry-run").stdout
     assert len(all_lines(log_path)) == len(before) + 1
-    assert prune(log_path, "--sid", "secret-1").returncode == 0
+    assert prune(log_path, "--sid", "secret-1").code == 0
     assert all_lines(log_path) == [line for line in before if line not in theirs]
 
 
@@ -55,7 +56,7 @@ def test_parts_without_a_request_go_too_whole_or_torn(log_path):
     first, second, *_ = (line for line in all_lines(log_path) if b"request_parts" in line)
     others = [line for line in all_lines(log_path) if line.endswith(b'"gone"}')]
     log_path.write_bytes(b"\n".join([*others, first, second[:900], b""]))
-    assert prune(log_path, "--sid", "gone").returncode == 0
+    assert prune(log_path, "--sid", "gone").code == 0
     assert all_lines(log_path) == []
 
 
@@ -77,8 +78,8 @@ def test_erasing_beside_a_rotating_writer_loses_nothing_else(log_path):
         for number in range(3):
             with sselog.Recorder(log_path) as rec:
                 rec.session(f"gone{number}").user_message("private")
-            assert prune(log_path, "--sid", f"gone{number}").returncode == 0
-        assert prune(log_path, "--sid", "gone").returncode == 0
+            assert prune(log_path, "--sid", f"gone{number}").code == 0
+        assert prune(log_path, "--sid", "gone").code == 0
         count = int(writer.communicate(b"stop")[0])
     found = all_records(log_path)
     assert {record["sid"] for record in found} == {"kept"}
@@ -100,4 +101,4 @@ def test_erasing_beside_a_rotating_writer_loses_nothing_else(log_path):
 def test_misuse_names_its_cause_and_changes_nothing(log_path, rotated, flags, cause):
     before = all_lines(log_path)
     done = prune(log_path, *flags)
-    assert (done.returncode, cause in done.stderr, all_lines(log_path)) == (2, True, before)
+    assert (done.code, cause in done.stderr, all_lines(log_path)) == (2, True, before)

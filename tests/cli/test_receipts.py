@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 
 import sselog
 from sselog.protocol import markers
-from support import records, sselog_cli, wait_until
+from support import records, wait_until
+from support.cli import command_line
 from support.logs import ends, written
 from support.servers import sse, under_uvicorn
 
 
 def receipts(log_path, *flags):
-    done = sselog_cli("receipts", "--log", log_path, "--json", *flags)
+    done = command_line("receipts", "--log", log_path, "--json", *flags)
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
@@ -78,7 +79,7 @@ def test_the_command_observes_and_lists(rec, log_path, tmp_path):
     rec.close()
     assert (
         "observed  transcript"
-        in sselog_cli("receipts", "--log", log_path, "--transcript", "t.jsonl", text=True).stdout
+        in command_line("receipts", "--log", log_path, "--transcript", "t.jsonl").stdout
     )
 
 
@@ -123,10 +124,6 @@ def test_served_streams_arrive_whole_in_part_or_not_at_all(tmp_path):
         ("none", 0, None), ("whole", 3, "message"), ("whole", 3, "message"), ("part", 2, "second"),
         ("part", 3, "message"),
     ]  # fmt: skip
-    assert (
-        sselog_cli("receipts", "--log", "server.jsonl", "--against", "client.jsonl").returncode == 1
-    )
-    swapped = sselog_cli(
-        "receipts", "--log", "client.jsonl", "--against", "server.jsonl", text=True
-    )
-    assert (swapped.returncode, "no served streams" in swapped.stderr) == (2, True)
+    assert command_line("receipts", "--log", "server.jsonl", "--against", "client.jsonl").code == 1
+    swapped = command_line("receipts", "--log", "client.jsonl", "--against", "server.jsonl")
+    assert (swapped.code, "no served streams" in swapped.stderr) == (2, True)

@@ -8,7 +8,8 @@ import pytest
 import sselog
 from sselog.features.drift.status_file import live_notes, read_note
 from sselog.features.drift.verdict import judge
-from support import payload, python_command, sselog_cli, wait_until
+from support import payload, python_command, wait_until
+from support.cli import command_line
 from support.logs import written
 
 FILES = {
@@ -88,8 +89,8 @@ def test_a_real_change_needs_a_restart(start, log_path, name, text, what):
 def test_a_file_that_has_become_invalid_is_reported(start, log_path, name, text):
     with start():
         Path(name).write_text(text)
-        done = sselog_cli("status", "--log", log_path, text=True)
-    assert (done.returncode, "invalid" in done.stdout, name in done.stdout) == (1, True, True)
+        done = command_line("status", "--log", log_path)
+    assert (done.code, "invalid" in done.stdout, name in done.stdout) == (1, True, True)
 
 
 def test_the_agents_config_counts_and_no_secret_is_stored(start, log_path):
@@ -108,7 +109,7 @@ def test_the_agents_config_counts_and_no_secret_is_stored(start, log_path):
 
 def test_live_writers_are_shown_and_dead_ones_are_not_even_if_their_pid_lives(log_path):
     def writers():
-        return json.loads(sselog_cli("status", "--log", log_path, "--json").stdout)["writers"]
+        return json.loads(command_line("status", "--log", log_path, "--json").stdout)["writers"]
 
     source = """
         import os, sys, sselog

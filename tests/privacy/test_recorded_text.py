@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sselog
-from support import expected_of, payload, records, shared_streams, sselog_cli
+from support import expected_of, payload, records, shared_streams
+from support.cli import command_line
 from support.logs import assert_in_order, ends, hash_in, recomputed_hash, written
 from support.servers import DONE, anthropic_answer, chat_answer, chat_chunk, sse
 
@@ -216,7 +217,7 @@ def test_show_still_works(log_path):
         rec.session("tapped").user_message("Go")
         list(rec.session("tapped").stream([*chunks, tool_call('ample.org"}'), DONE]))
     logged, tapped = (
-        json.loads(sselog_cli("show", sid, "--json", "--log", log_path).stdout)
+        json.loads(command_line("show", sid, "--json", "--log", log_path).stdout)
         for sid in ("logged", "tapped")
     )
     assert (logged["prompt"], logged["text"]) == (
@@ -227,7 +228,7 @@ def test_show_still_works(log_path):
         "To [redacted:email]",
         {"to": "[redacted:email]"},
     )
-    assert sselog_cli("verify", "--log", log_path).returncode == 0
+    assert command_line("verify", "--log", log_path).code == 0
 
 
 def test_a_sessions_identifiers_apply_to_it_alone_even_after_eviction(log_path):
@@ -280,7 +281,7 @@ def test_a_rule_that_replaces_everything_leaves_the_turns_intact(log_path):
         rec.session("s").user_message("private")
         rec.session("s").emit("turn.agent_message.delta", delta="private")
         rec.session("s").emit("turn.response.completed")
-    shown = json.loads(sselog_cli("show", "--json", "--log", log_path).stdout)
+    shown = json.loads(command_line("show", "--json", "--log", log_path).stdout)
     assert (shown["prompt"], shown["text"], shown["outcome"]) == ("#", "#", "complete")
 
 

@@ -1,6 +1,6 @@
 import json
-import os
 import subprocess
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -9,6 +9,7 @@ import sselog
 from sselog.features.shapes.shape import shape_record
 from sselog.protocol.requests import dialect_of
 from support import python_command, shared, sselog_cli
+from support.cli import command_line
 
 TOOL_ROUND = {
     "model": "secret-model",
@@ -32,7 +33,7 @@ def shape_of(body):
 def replay(tmp_path, *bodies, flags=(), **environment):
     file = tmp_path / "shapes.jsonl"
     file.write_text("".join(json.dumps(shape_of(body)) + "\n" for body in bodies))
-    return sselog_cli("shapes", "replay", file, *flags, env=os.environ | environment, text=True)
+    return command_line("shapes", "replay", file, *flags, **environment)
 
 
 def test_a_shape_is_exactly_this():
@@ -103,11 +104,10 @@ def test_the_shared_requests_replay_clean_and_fail_without_a_rule(tmp_path, serv
     assert {shape["dialect"] for shape in records_of(tmp_path)} == set(
         map(dialect_of, [*paths.values(), "/chat/completions"])
     )
-    clean = sselog_cli("shapes", "replay", env=os.environ | {"SSELOG_SHAPE_LOG": "shapes.jsonl"})
-    assert (clean.returncode, clean.stdout) == (0, b"")
-    broken = os.environ | {"SSELOG_REDACT": "secrets,phones,cards"}
-    failed = sselog_cli("shapes", "replay", "shapes.jsonl", env=broken, text=True)
-    assert (failed.returncode, "identifier-left" in failed.stdout) == (1, True)
+    clean = command_line("shapes", "replay", SSELOG_SHAPE_LOG="shapes.jsonl")
+    assert (clean.code, clean.stdout) == (0, "")
+    failed = command_line("shapes", "replay", "shapes.jsonl", SSELOG_REDACT="secrets,phones,cards")
+    assert (failed.code, "identifier-left" in failed.stdout) == (1, True)
     assert "example" not in failed.stdout + failed.stderr
 
 
@@ -116,7 +116,7 @@ def records_of(folder):
 
 
 def test_damage_to_ordinary_text_fails_too(tmp_path):
-    assert replay(tmp_path, TOOL_ROUND).returncode == 0
+    assert replay(tmp_path, TOOL_ROUND).code == 0
     done = replay(
         tmp_path, TOOL_ROUND, flags=["--json"], SSELOG_REDACT="all", SSELOG_REDACT_PATTERNS="rename"
     )
@@ -134,14 +134,15 @@ def test_an_array_is_filled_to_its_full_length(tmp_path, length):
         "def tires(text):\n"
         f"    return text[:40] + text[60:] if ' ' in text and next(seen) == {length} else text\n"
     )
-    done = replay(tmp_path, {"input": ["some text" * 20] * length}, flags=["--rule", "rules:tires"])
+    Path("shapes").write_text(json.dumps(shape_of({"input": ["some text" * 20] * length})))
+    done = sselog_cli("shapes", "replay", "shapes", "--rule", "rules:tires", text=True)
     assert done.stdout.split()[-1] == f"$.input[{length - 1}]"
 
 
 def test_a_shape_past_the_limit_is_refused_by_name(tmp_path):
     body = {"input": ["x" * 2**19] * 17}
     done = replay(tmp_path, body)
-    assert done.returncode == 1
+    assert done.code == 1
     assert f"refused the shape {shape_of(body)['digest']}: it has 19 values" in done.stderr
 
 
@@ -150,5 +151,5 @@ def test_a_shape_past_the_limit_is_refused_by_name(tmp_path):
 )
 def test_a_file_that_tests_nothing_is_no_pass(tmp_path, content, cause):
     (tmp_path / "file").write_text(content)
-    done = sselog_cli("shapes", "replay", "file", text=True)
-    assert (done.returncode, cause in done.stderr) == (2, True)
+    done = command_line("shapes", "replay", "file")
+    assert (done.code, cause in done.stderr) == (2, True)

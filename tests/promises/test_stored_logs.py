@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 
 import sselog
-from support import sselog_cli
+from support.cli import command_line
 from support.servers import chat_answer, closed_port
 
 STORED = Path(__file__).parent / "logs" / "240e359"
@@ -63,8 +63,8 @@ pytestmark = pytest.mark.filterwarnings("error:sselog:UserWarning")
 
 
 def output_of(*arguments):
-    done = sselog_cli(*arguments, "--json")
-    assert done.returncode == 0, done.stderr.decode()
+    done = command_line(*arguments, "--json")
+    assert done.code == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
@@ -192,8 +192,8 @@ def test_sql():
 
 @pytest.mark.parametrize("name", LOGS)
 def test_report(name, tmp_path):
-    done = sselog_cli("report", "--log", STORED / name, "-o", tmp_path / "page.html")
-    assert done.returncode == 0, done.stderr.decode()
+    done = command_line("report", "--log", STORED / name, "-o", tmp_path / "page.html")
+    assert done.code == 0, done.stderr
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     texts = [text for pair in PROMPTS_AND_ANSWERS[name] for text in pair]
     assert [text for text in texts if text not in page] == []
@@ -239,13 +239,13 @@ def test_replay_matches_the_stored_fingerprints(name):
 
 
 def test_shapes_replay(monkeypatch):
-    done = sselog_cli("shapes", "replay", STORED / "shapes.jsonl", text=True)
-    assert (done.returncode, done.stdout) == (0, "")
+    done = command_line("shapes", "replay", STORED / "shapes.jsonl")
+    assert (done.code, done.stdout) == (0, "")
     assert "7 shapes" in done.stderr
 
     monkeypatch.setenv("SSELOG_REDACT", "secrets")  # so that addresses are left in every shape
-    done = sselog_cli("shapes", "replay", STORED / "shapes.jsonl", text=True)
-    assert done.returncode == 1
+    done = command_line("shapes", "replay", STORED / "shapes.jsonl")
+    assert done.code == 1
     digests = [
         json.loads(line)["digest"] for line in (STORED / "shapes.jsonl").read_bytes().splitlines()
     ]

@@ -18,17 +18,21 @@ class Done(NamedTuple):
 
 
 def invoke(command, code=0):
-    arguments = ["sselog", *shlex.split(command)]
+    """A command line, which must end with this status."""
+    done = command_line(*shlex.split(command))
+    assert done.code == code, done
+    return done
+
+
+def command_line(*arguments, **environment):
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
     with (
         redirect_stdout(out),
         redirect_stderr(err),
-        mock.patch.dict("os.environ", COLUMNS="", FORCE_COLOR=""),
-        mock.patch("sys.argv", arguments),
+        mock.patch.dict("os.environ", COLUMNS="", FORCE_COLOR="", **environment),
+        mock.patch("sys.argv", ["sselog", *map(str, arguments)]),
         mock.patch("gc.freeze"),
         pytest.raises(SystemExit) as ended,
     ):
         main()
-    done = Done(ended.value.code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
-    assert done.code == code, done
-    return done
+    return Done(ended.value.code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
