@@ -17,6 +17,7 @@ PIP = [
     "pip",
     "install",
     "--quiet",
+    "--no-compile",
     "--no-deps",
     "--no-build-isolation",
     "--no-index",
