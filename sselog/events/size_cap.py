@@ -63,7 +63,7 @@ def stored_size(data: str) -> int:
 
 def fit(data: str, room: int) -> str:
     """The data, cut if need be so that its `line` takes at most `room` bytes."""
-    if stored_size(data) <= room:
+    if len(data) <= room and stored_size(data) <= room:  # measuring takes two copies
         return data
     value = parse_json(data, _NOT_JSON)
     if value is _NOT_JSON:

@@ -80,11 +80,11 @@ class Pipeline(Owner):
                 event.cwd = current_folder()
             if event.name == format.USER_MESSAGE:
                 return self._log_message(event, event_dict)
-            self.inbox.put(EVENT, len(event.data) + len(event.ctx or ""), self._write_call, event)
+            self.inbox.put(EVENT, len(event.data) + len(event.ctx or ""), self._write_event, event)
         except BaseException as error:
             lost = event or self._outline(event_dict)
             lost.sid = lost.sid or self._unnamed_sid()
-            self.inbox.put(NOTE, 0, self._lose_call, lost, "error")
+            self.inbox.put(NOTE, 0, self._lose_event, lost, "error")
             reraise_interrupt(error)
             self.notices.fault(error)
         return ""
@@ -168,7 +168,7 @@ class Pipeline(Owner):
         self.sequencer.seal(message, self._policies.of(message.sid), cwd, None)
         if self.inbox.is_full:
             message.data, message.ctx = "", None
-            self.inbox.put(ESSENTIAL, 0, self._lose_call, message, "queue_full")
+            self.inbox.put(ESSENTIAL, 0, self._lose_event, message, "queue_full")
         else:
             size = len(message.data) + len(message.ctx or "")
             self.callers.latest.set(caller := Caller(self.callers, self.served()))
@@ -192,7 +192,7 @@ class Pipeline(Owner):
 
     # The rest runs in the drain.
 
-    def _write_call(self, event: Event) -> None:
+    def _write_event(self, event: Event) -> None:
         sequencer, name = self.sequencer, event.name
         event.drained = True
         ref = sequencer.sessions.stamp(event, self.inbox.now)
@@ -216,7 +216,7 @@ class Pipeline(Owner):
         ref = self.turns.log_message(message, prompt, caller)
         note_tags(self.sequencer, ref, stored=stored, unstored=unstored)
 
-    def _lose_call(self, event: Event, reason: str) -> None:
+    def _lose_event(self, event: Event, reason: str) -> None:
         """The exception may have come after it was queued. A lost prompt still opens its turn."""
         if not event.drained:
             event.drained = True

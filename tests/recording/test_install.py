@@ -154,16 +154,15 @@ def test_it_warns_once_when_a_processor_before_it_takes_the_name_away(log_path, 
 @pytest.mark.parametrize(
     ("early", "warned"),
     [
-        ("structlog.get_logger().bind(a=1)", True),
-        ("structlog.get_logger(a=1)", False),
-        ("structlog.wrap_logger(None, [structlog.processors.JSONRenderer()]).bind()", False),
+        (lambda: structlog.get_logger().bind(a=1), True),
+        (lambda: structlog.get_logger(a=1), False),
+        (lambda: structlog.wrap_logger(None, [JSONRenderer()]).bind(), False),
     ],
 )
-def test_it_names_a_logger_that_was_bound_before_configure(log_path, early, warned):
-    source = f"""
-        import sys, structlog, sselog
-        log = {early}
-        structlog.configure([structlog.processors.JSONRenderer()])
-        sselog.install(sys.argv[1])
-    """
-    assert ("__main__.log was bound before" in run_python(source, log_path).stderr) == warned
+def test_it_names_a_logger_that_was_bound_before_configure(
+    log_path, monkeypatch, capsys, early, warned
+):
+    monkeypatch.setitem(globals(), "module_log", early())
+    structlog.configure([JSONRenderer()])
+    sselog.install(log_path).close()
+    assert (f"{__name__}.module_log was bound before" in capsys.readouterr().err) == warned

@@ -33,6 +33,17 @@ def assert_all_whole(log, sent):
         assert json.dumps(whole_request(stream, log)) == json.dumps(sent[number])
 
 
+def assert_each_file_whole(log, sent):
+    """As after retention, which leaves a file without those before it."""
+    files = {
+        payload(start)["context"]["n"]: (start["stream"], path)
+        for path in log.parent.glob("*.jsonl")
+        for start in records(path, "sselog.stream_start")
+    }
+    rebuilt = {number: json.dumps(whole_request(*place)) for number, place in files.items()}
+    assert rebuilt == {number: json.dumps(body) for number, body in sent.items()}
+
+
 def assert_clean(log):
     assert list(Verifier(Logs(log), Filters()).findings()) == []
 
@@ -95,7 +106,7 @@ def test_conversations_are_rebuilt_across_edits_forks_rotation_and_erasure(steps
                 body = json.loads(re.sub(r'(\\n| )+"', '"', json.dumps(body)))  # for str.strip
                 owners[sender.send(body, sid)] = sid
         kept = {n: body for n, body in sender.sent.items() if owners[n] not in erased}
-        assert_all_whole(log, kept)
+        assert_each_file_whole(log, kept)
         assert_clean(log)
         seeds = re.compile(r"<[a-z]+ \d+>")
         assert set(seeds.findall(stored(log))) <= set(
@@ -211,6 +222,7 @@ def test_retention_takes_nothing_from_the_requests_that_it_leaves(log_path):
     with sending(log_path, rotate_bytes=1, compress=False) as sender:
         for n in range(3):
             sender.send(asking([message("user", 90, n)], system=SYSTEM))
+    assert_all_whole(log_path, sender.sent)
     for path in log_path.parent.glob("sse_lines.*.jsonl"):
         for start in records(path, "sselog.stream_start"):
             alone = shutil.copy(path, "alone.jsonl")

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import enum
 import json
+import re
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -180,15 +181,31 @@ def test_in_a_named_session_a_logged_answer_to_a_question_takes_the_loop_over(re
     assert turns(rec) == ["1", "2"]
 
 
-def test_ten_thousand_conversations_can_wait_at_once(rec, http):
-    chats = [Chat().say("yes") for _ in range(10_000)]
-    for chat in chats:
-        send(http, *chat.ask("a"))
-    for chat in chats[::100]:
-        send(http, *chat.give_results().ask())
-    assert rec.flush(60)
-    last = [turn.turn_id for turn in sselog.turns(rec.settings.path) if len(turn.streams) == 2]
-    assert last == [str(number + 1) for number in range(0, 10_000, 100)]
+def test_ten_thousand_conversations_can_wait_at_once(log_path):
+    def ask(number, *results):
+        call = {"type": "tool_use", "id": f"toolu_{number:05}", "name": "run", "input": {}}
+        messages = [{"role": "user", "content": "yes"}]
+        for text in results:
+            result = {"type": "tool_result", "tool_use_id": call["id"], "content": text}
+            messages += [
+                {"role": "assistant", "content": [call]},
+                {"role": "user", "content": [result]},
+            ]
+        reply = json.dumps({"type": "message", "content": [call], "stop_reason": "tool_use"})
+        extensions = {"reply": (200, "application/json", reply)}
+        body = {"model": "m", "messages": messages}
+        http.send(httpx2.Request("POST", url, json=body, extensions=extensions))
+
+    url = httpx2.URL("http://127.0.0.1:9/v1/messages")  # parsing it is a third of httpx's work
+    with sselog.Recorder(log_path, requests="none") as rec, client_of(httpx2.Client) as http:
+        rec.tap(http)
+        for number in range(10_000):
+            ask(number)
+        for number in range(0, 10_000, 100):
+            ask(number, "done")
+        assert rec.flush(60)
+    found = re.findall(rb'"sselog.stream_start".*"turn_id":"(\d+)"', log_path.read_bytes())
+    assert list(map(int, found)) == [*range(1, 10_001), *range(1, 10_001, 100)]
 
 
 @pytest.mark.parametrize("is_named", [False, True])

@@ -12,7 +12,8 @@ import pytest
 import zstandard
 
 import sselog
-from support import payload, records, sselog_cli
+from support import payload, records
+from support.cli import command_line
 from support.logs import ends, written
 from support.servers import HELLO, chat_answer, closed_port, reset
 
@@ -39,7 +40,7 @@ def completion(text="Hi there", **choice):
 
 
 def shown(log_path):
-    return json.loads(sselog_cli("show", "--json", "--log", log_path).stdout)
+    return json.loads(command_line("show", "--json", "--log", log_path).stdout)
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ def test_a_call_is_a_start_a_response_and_an_end(rec, server, client, log_path):
     turn = shown(log_path)
     assert (turn["prompt"], turn["text"], turn["outcome"]) == ("Hello", "Hi there", "complete")
     assert (turn["retries"], turn["input_tokens"], turn["cost"]) == (1, 1000, 0.0035)
-    assert sselog_cli("verify", "--log", log_path).returncode == 0
+    assert command_line("verify", "--log", log_path).code == 0
 
 
 def test_a_failed_connection_is_recorded(rec):
