@@ -15,7 +15,7 @@ demo: $(VENV)/.demo
 	@printf '  %s\n' \
 		"$(BIN)/sselog tail --log $(DEMO_LOG) -n 200" \
 		"$(BIN)/sselog show --log $(DEMO_LOG) fix-tests" \
-		"jq -r 'select(.event == \"turn.user_message\") | .line' $(DEMO_LOG)"
+		"$(BIN)/sselog tail --log $(DEMO_LOG) --all --json | jq -c .data"
 	@printf '\n$$ %s\n' "$(BIN)/sselog turns --log $(DEMO_LOG)"
 	@$(BIN)/sselog turns --log $(DEMO_LOG)
 
