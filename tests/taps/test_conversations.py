@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import enum
+import gc
 import json
 import re
 import time
@@ -16,6 +17,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 import sselog
+from sselog.recording.turns import conversations
 from support import payload
 from support.chats import FORMS, Chat, Gemini, Messages, Responses, client_of, send
 from support.logs import assert_in_order, written
@@ -206,6 +208,33 @@ def test_ten_thousand_conversations_can_wait_at_once(log_path):
         assert rec.flush(60)
     found = re.findall(rb'"sselog.stream_start".*"turn_id":"(\d+)"', log_path.read_bytes())
     assert list(map(int, found)) == [*range(1, 10_001), *range(1, 10_001, 100)]
+
+
+def test_past_the_limit_conversations_are_let_go_and_waiting_ones_last(rec, http, monkeypatch):
+    def remembered():
+        assert rec.flush()
+        gc.collect()
+        return sum(type(each) is conversations.Conversation for each in gc.get_objects())
+
+    monkeypatch.setattr(conversations, "MOST", 8)
+    monkeypatch.setattr(conversations, "MOST_WAITING", 4)
+    before, waiting = remembered(), Chat().say(QUESTION)
+    send(http, *waiting.ask("a"))
+    for number in range(30):
+        send(http, *Chat().say(f"question {number}").ask())
+    send(http, *waiting.give_results().ask())
+    assert turns(rec)[-1] == "1"
+    for number in range(30):
+        send(http, *Chat().say(f"task {number}").ask("a"))
+    assert remembered() - before <= 8
+
+
+def test_a_long_loop_can_be_taken_up_again_fifteen_steps_back(rec, http):
+    chat = Responses().say(QUESTION)
+    steps = [chat.give_results().ask(f"step {number}") for number in range(40)]
+    for step in [*steps, steps[-16]]:
+        send(http, *step)
+    assert turns(rec) == ["1"] * 41
 
 
 @pytest.mark.parametrize("is_named", [False, True])
