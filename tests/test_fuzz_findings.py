@@ -1,9 +1,12 @@
 """Faults that the fuzzers in checks/fuzz found, each reduced to its smallest input."""
 
+import gzip
 import json
+import zlib
 
 import pytest
 
+from sselog.protocol.compression import Unpacker
 from sselog.protocol.dialects import Interpreter
 from sselog.protocol.sse import Decoder
 from support import payload, records
@@ -69,3 +72,19 @@ def test_an_escaped_text_is_not_mistaken_for_another_field_of_that_value(rec, lo
     list(rec.stream([chunk % "a", chunk % "b"]))
     rec.flush()
     assert payload(records(log_path, "sselog.stream_end")[0])["model"] == "b"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "packed"),
+    [
+        ("gzip", gzip.compress(b"one ") + gzip.compress(b"two")),
+        ("gzip", gzip.compress(b"one two") + b"\0\0\r\n"),
+        ("deflate", zlib.compress(b"one two")),
+        ("deflate", zlib.compress(b"one two", wbits=-15)),
+    ],
+    ids=["members", "padded", "deflate", "raw deflate"],
+)
+def test_a_body_is_unpacked_whole_however_it_is_chunked(encoding, packed):
+    for cut in range(len(packed)):
+        unpacker = Unpacker(encoding)
+        assert unpacker.feed(packed[:cut]) + unpacker.feed(packed[cut:]) == b"one two"

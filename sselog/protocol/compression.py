@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 MAX_UNPACKED = 64 * 2**20
+_PADDING = b"\0\r\n"  # which some servers put after the last frame
 
 _Step = Callable[[bytes, int], bytes]  # gives what it can, and stops soon after so many bytes
 
@@ -41,29 +42,31 @@ class Unpacker:
 
 def _step_for(encoding: str, start: bytes) -> _Step:
     loaded = sys.modules.get
-    if encoding in ("gzip", "x-gzip", "deflate"):
-        has_header = encoding != "deflate" or int.from_bytes(start[:2]) % 31 == 0
-        return zlib.decompressobj(47 if has_header else -15).decompress
+    if encoding in ("gzip", "x-gzip"):
+        return _in_pieces(lambda: zlib.decompressobj(47), 2**13)
+    if encoding == "deflate":
+        has_header = start[0] & 15 == 8  # the first chunk may be only this byte
+        return zlib.decompressobj(15 if has_header else -15).decompress
     if encoding == "br" and (brotli := loaded("brotli") or loaded("brotlicffi")):
         process = brotli.Decompressor().process
         return lambda chunk, most: process(chunk, output_buffer_limit=most)
     if encoding == "zstd" and (zstd := loaded("compression.zstd") or loaded("backports.zstd")):
-        return _in_pieces(zstd.ZstdDecompressor)
+        return _in_pieces(zstd.ZstdDecompressor, 256)
     if encoding == "zstd" and (zstandard := loaded("zstandard")):
-        return _in_pieces(zstandard.ZstdDecompressor().decompressobj)
+        return _in_pieces(zstandard.ZstdDecompressor().decompressobj, 256)
     raise CannotUnpackError(f"this program has loaded no library that reads {encoding[:20]!r}")
 
 
-def _in_pieces(new_frame: Callable[[], Any]) -> _Step:
-    """Not every library takes a limit, but 256 bytes of Zstandard are 8 MiB at most."""
+def _in_pieces(new_frame: Callable[[], Any], size: int) -> _Step:
+    """Frame after frame. Not every library takes a limit, but `size` bytes give 8 MiB at most."""
     frame = new_frame()
 
     def step(chunk: bytes, most: int) -> bytes:
         nonlocal frame
         unpacked = bytearray()
-        for at in range(0, len(chunk), 256):
-            piece = chunk[at : at + 256]
-            while piece and len(unpacked) < most:
+        for at in range(0, len(chunk), size):
+            piece = chunk[at : at + size]
+            while (piece.strip(_PADDING) if frame.eof else piece) and len(unpacked) < most:
                 frame = new_frame() if frame.eof else frame
                 unpacked += frame.decompress(piece)
                 piece = frame.unused_data if frame.eof else b""
