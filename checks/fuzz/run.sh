@@ -4,10 +4,10 @@
 # An input that fails is saved; `run.sh FILE TARGET` runs it again.
 source "$(dirname "$0")/../setup.sh"
 
-make_venv fuzz atheris
+make_venv fuzz atheris brotli zstandard
 limit=${1:-180}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(decoder dialects recording reader proxy)
+((${#targets[@]})) || targets=(decoder dialects recording reader requests proxy agents)
 export FUZZ_STREAMS=${FUZZ_STREAMS:-$root/../shared/streams}
 
 status=0
