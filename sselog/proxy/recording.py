@@ -5,15 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from sselog.format import parse_json
+from sselog.protocol.dialects.openai_responses import ENDINGS
 from sselog.protocol.http import EVENT_STREAM, RawRequest
 from sselog.protocol.summary import Ending
 from sselog.taps.exchange import Exchange
 
 MAX_UNANSWERED = 256  # on one WebSocket
-
-_LAST_EVENTS = (
-    "error", "response.completed", "response.done", "response.failed", "response.incomplete",
-)  # fmt: skip
 
 
 class Hooks(NamedTuple):
@@ -89,7 +86,7 @@ class SocketRecording:
         if waiting := self._lanes.get(lane):
             name = f"event: {kind}\n".encode() if kind and kind.isprintable() else b""
             waiting[0].data(b"%sdata: %s\n\n" % (name, b"\ndata: ".join(message.splitlines())))
-            if kind in _LAST_EVENTS:
+            if kind == "error" or kind in ENDINGS:
                 waiting.popleft().end("eof")
             if not waiting:
                 del self._lanes[lane]

@@ -139,6 +139,16 @@ def test_a_message_of_many_lines_is_one_event_and_an_error_ends_the_call(rec):
     assert [data(each) for each in written(rec, "error")] == [error]
 
 
+def test_a_cancelled_response_leaves_its_lane_to_the_next(rec):
+    cancelled = {"type": "response.cancelled", "response": {"id": "ra", "status": "cancelled"}}
+    with both_ends(rec) as (client, peer):
+        relay(client, peer, create("A"))
+        relay(peer, client, json.dumps(cancelled))
+        relay(client, peer, create("B"))
+        relay(peer, client, *answer("b", "rb"))
+    assert ends_of(rec) == [("error", "ra", 1), ("complete", "rb", 3)]
+
+
 @pytest.mark.parametrize("is_cut", [False, True])
 @pytest.mark.parametrize(("who", "outcome"), [(0, "abandoned"), (1, "error")])
 def test_an_ending_is_passed_on_as_it_happened(rec, who, outcome, is_cut):

@@ -34,7 +34,7 @@ _DELTAS: dict[str, Kind] = {
 }
 _SPEECH = frozenset(name for name, kind in _DELTAS.items() if kind in ("text", "reasoning"))
 _ITEM_KINDS: dict[str, Kind] = {"message": "text", "reasoning": "reasoning"}
-_ENDINGS = (
+ENDINGS = (
     "response.completed", "response.incomplete", "response.failed", "response.cancelled",
     "response.done",
 )  # fmt: skip
@@ -85,7 +85,7 @@ class OpenAIResponses(Dialect):
         response = as_object(data.get("response"))
         self.note(response)
         self.raw_usage = as_object(response.get("usage")) or self.raw_usage
-        return self._end(kind, response) if kind in _ENDINGS else []
+        return self._end(kind, response) if kind in ENDINGS else []
 
     def usage(self, raw: Json) -> Usage:
         given = as_object(raw.get("input_tokens_details"))
@@ -125,9 +125,8 @@ class OpenAIResponses(Dialect):
         found = []
         wanted = done and key not in self._streamed
         if item.get("type") in _CLIENT_CALLS:
-            name = as_text(item.get("name")) or item["type"].removesuffix("_call")
             self._kinds_seen.add("call")
-            found.append(Piece("call", name, key, as_text(item.get("call_id")) or None))
+            found += call_pieces(key, _tool_of(item), item.get("call_id"), None)
             given = [item[k] for k in ("arguments", "input", "action", "operation") if item.get(k)]
             if wanted and given:
                 found += self._content("arguments", json_text(given[0]), key)
@@ -186,9 +185,12 @@ def _is_providers_call(item: Json) -> bool:
     return kind.endswith("_call") and not is_clients
 
 
+def _tool_of(item: Json) -> str:
+    return as_text(item.get("name")) or as_text(item["type"]).removesuffix("_call")
+
+
 def _providers_call(item: Json, key: str) -> list[Piece]:
-    name = as_text(item.get("name")) or item["type"].removesuffix("_call")
     given = item.get("arguments") or {k: item[k] for k in _PROVIDER_ARGUMENTS if item.get(k)}
-    found = call_pieces(key, name, item.get("id"), given, by_provider=True)
+    found = call_pieces(key, _tool_of(item), item.get("id"), given, by_provider=True)
     results = [json_text(item[k]) for k in _PROVIDER_RESULTS if item.get(k)]
     return found + [Piece("result", text, key, by_provider=True) for text in results[:1]]
