@@ -65,7 +65,8 @@ class Library:
         """Whether it goes to a model, wants a stream, or goes where a recorded request went."""
         names_model = not request.is_whole or requests.model_of(request.path, request.body)
         return bool(
-            (request.dialect and names_model)
+            request.is_model_call
+            or (request.dialect and names_model)
             or request.asks_to_stream
             or EVENT_STREAM in request.headers.get("accept", "")
             or _endpoint_of(request) in self._endpoints

@@ -4,6 +4,7 @@ import pickle
 import re
 import subprocess
 import sys
+import threading
 import time
 
 import anthropic
@@ -15,15 +16,9 @@ from google import genai
 
 import sselog
 from support import SSELOG, shared_streams
-from support.servers import HELLO, anthropic_answer, chat_answer, chat_chunk, closed_port, reset
+from support.servers import HELLO, anthropic_answer, chat_answer, chat_chunk, reset
 
 pytestmark = pytest.mark.filterwarnings("ignore:Inheritance class")  # google-genai's own
-
-
-@pytest.fixture
-def nowhere():
-    with closed_port() as url:
-        yield url
 
 
 def chat(url, **more):
@@ -123,14 +118,17 @@ def test_retries_refusals_and_resets_happen_again(log_path, server, nowhere):
     server.refuse(429)
     server.reply(*chat_answer("ok"))
     server.refuse(400, "No such model")
-    server.reply(chat_chunk("a"), lambda _: time.sleep(0.05), reset)
+    server.reply(chat_chunk("a"), has_read := threading.Event(), reset)
 
     def play(url):
         assert chat(url) == "ok"
         with pytest.raises(openai.BadRequestError, match="No such model"):
             chat(url, model="absent")
+        create = openai.OpenAI(base_url=url, api_key="k").chat.completions.create
+        next(stream := create(model="flaky", messages=HELLO, stream=True))
+        has_read.set()
         with pytest.raises(openai.APIConnectionError):
-            chat(url, model="flaky")
+            next(stream)
 
     with recording(log_path):
         play(server.url)

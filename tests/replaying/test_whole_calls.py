@@ -12,16 +12,10 @@ import requests
 
 import sselog
 from support import records
-from support.servers import HELLO, chat_answer, chat_chunk, closed_port, reset
+from support.servers import HELLO, chat_answer, chat_chunk, reset
 
 ASK = {"model": "m", "messages": HELLO}
 STREAM = ASK | {"stream": True}
-
-
-@pytest.fixture
-def nowhere():
-    with closed_port() as url:
-        yield url
 
 
 def recording(log_path, **settings):
@@ -229,6 +223,8 @@ def test_only_what_a_tap_would_leave_alone_reaches_the_network(log_path, server,
             ("events", None, "read past"),
             ("events", {}, "no recording"),
             ("chat/completions", ASK, "no recording"),
+            ("chat/completions", {"messages": HELLO}, "no recording"),  # calls that name no model
+            ("responses", {"prompt": {"id": "pmpt_1"}}, "no recording"),
         ]:
             with pytest.raises(sselog.DivergenceError, match=why):
                 post(client, f"{server.url}/{path}", body)
