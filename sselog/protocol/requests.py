@@ -33,7 +33,7 @@ _CONTENT_TYPES = ("text", "image", "audio", "video", "document")
 _OLD_COHERE_ROLES = {"USER": "user", "CHATBOT": "assistant", "SYSTEM": "system", "TOOL": "tool"}
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
 MESSAGE_KEYS = ("messages", "input", "contents")
-_ATTACHMENT = "[attachment]"
+ATTACHMENT = "[attachment]"
 
 
 class ToolResult(NamedTuple):
@@ -105,9 +105,14 @@ def is_model_call(path: str, body: Any) -> bool:
     return bool(ending)
 
 
+def unwrapped(body: Any) -> Json:
+    """Code Assist puts Gemini's request inside one of its own."""
+    return as_object(as_object(body).get("request")) or as_object(body)
+
+
 def messages_of(body: Any) -> list[Json]:
     """The conversation in a request's body, in the provider's own form."""
-    body = as_object(as_object(body).get("request")) or as_object(body)
+    body = unwrapped(body)
     for key in MESSAGE_KEYS:
         given = body.get(key)
         if isinstance(given, str):
@@ -169,7 +174,7 @@ def latest_prompt(messages: list[Json]) -> Prompt | None:
         role = message.get("role", "user" if is_users else None)
         if role == "user" and not tool_results([message]):
             text = _text_of(message.get("content", message.get("parts")))
-            return Prompt(text or _ATTACHMENT, position, position >= first_new)
+            return Prompt(text or ATTACHMENT, position, position >= first_new)
     return None
 
 

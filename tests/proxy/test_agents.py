@@ -8,7 +8,6 @@ import os
 import runpy
 import urllib.error
 import urllib.request
-from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 
@@ -19,7 +18,8 @@ import sselog
 from sselog.proxy.agents import open_exchange
 from sselog.proxy.listener import listen
 from sselog.proxy.server import serving
-from support import ROOT, data, payload, records, sselog_cli, wait_until
+from support import ROOT, data, payload, records, wait_until
+from support.cli import invoke
 from support.logs import written
 from support.proxies import url_of
 from support.servers import closed_port
@@ -55,8 +55,12 @@ class Story:
         else:
             self._script(path, answer)
         request = urllib.request.Request(self.url + path, json.dumps(body).encode(), headers)
-        with suppress(urllib.error.HTTPError), urllib.request.urlopen(request) as response:
-            response.read()
+        try:
+            response = urllib.request.urlopen(request)
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        with response:
+            response.read()  # a refusal too, or its retry could begin before it has ended
         return f"{self.count:08}"
 
     def _script(self, path, answer):
@@ -140,7 +144,7 @@ def test_claude(story, log_path):
         {"id": "a1", "name": "Explore", "parent": None, "tool_call": f"toolu_{call}"},
         {"id": "a2", "name": "sub-agent", "parent": "a1", "tool_call": None},
     ]
-    shown = sselog_cli("show", "--log", log_path, text=True).stdout
+    shown = invoke(f"show --log {log_path}").stdout
     assert (f"> {TASK}\n" in shown, NOTE in shown) == (True, False)
 
 
@@ -159,6 +163,14 @@ def test_claude_adds_texts_around_the_prompt(story, texts, typed):
     story.types(typed, "s-1")
     claude(story, "p1", [said("user", *texts)], "Yes")
     story.check()
+
+
+def test_claudes_tags_take_linear_time_although_they_are_never_closed(story):
+    story.types(FIRST, "s-1")
+    unclosed = f"<command-name>{FIRST}</command-name>" + "<command-args>" * 50_000
+    claude(story, "p1", [said("user", unclosed, "Its expansion")], "Yes")
+    [prompt] = written(story.recorder, "turn.user_message")
+    assert payload(prompt)["message"].startswith(FIRST)
 
 
 def test_a_sub_agent_stays_in_its_turn_while_the_person_goes_on(story):

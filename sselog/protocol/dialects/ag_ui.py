@@ -8,6 +8,7 @@ from sselog.protocol.dialects.base import (
     as_object,
     as_objects,
     as_text,
+    call_pieces,
     describe_error,
     json_text,
     known_sum,
@@ -46,9 +47,7 @@ class AgUi(Dialect):
             call = self._call = as_text(data.get("toolCallId")) or self._call
             if kind == "TOOL_CALL_RESULT":
                 return [Piece("result", json_text(data.get("content")), call, call)]
-            name = as_text(data.get("toolCallName"))
-            named = [Piece("call", name, call, call)] if name else []
-            return named + pieces("arguments", delta, call)
+            return call_pieces(call, data.get("toolCallName"), call, as_text(delta))
         if kind.startswith("RUN_"):
             self.ended = kind != "RUN_STARTED"
             self.response_id = as_text(data.get("runId")) or self.response_id

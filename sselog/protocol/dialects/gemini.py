@@ -148,9 +148,7 @@ class Gemini(Dialect):
         if name := as_text(call.get("name")):
             self._call_count += 1
             self._arguments, self._size = {}, 0
-            found.append(
-                Piece("call", name, str(self._call_count), as_text(call.get("id")) or None)
-            )
+            found += call_pieces(str(self._call_count), name, call.get("id"), None)
         if self.wants_content or self._size <= _MOST_UNREAD:
             self._size += len(json_text(call)) if call.get("willContinue") else 0
             self._arguments |= as_object(call.get("args"))

@@ -16,6 +16,7 @@ from sselog.protocol.dialects.base import (
     as_object,
     as_objects,
     as_text,
+    call_pieces,
     describe_error,
     first_count,
     json_text,
@@ -211,9 +212,7 @@ class _ToolCalls:
         arguments = "" if given is None else json_text(given)
         if delta.get("index") is not None:
             self._index = str(delta["index"])
-        call = self._call_of(name, call_id, arguments)
-        found = [Piece("call", name, call, call_id or None)] if name else []
-        return found + pieces("arguments", arguments, call)
+        return call_pieces(self._call_of(name, call_id, arguments), name, call_id, arguments)
 
     def _call_of(self, name: str, call_id: str, arguments: str) -> str:
         index = self._index

@@ -11,7 +11,14 @@ from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.requests import messages_of
 from sselog.protocol.told import SubAgent, Told
-from sselog.proxy.agents.texts import attachment_in, folder_in, texts_in, typed_in, unanswered
+from sselog.proxy.agents.texts import (
+    attachment_in,
+    folder_in,
+    system_of,
+    texts_in,
+    typed_in,
+    unanswered,
+)
 from sselog.proxy.launch_plan import (
     ANTHROPIC,
     Plan,
@@ -29,7 +36,7 @@ _INJECTED = (
     "<user-prompt-submit-hook>", "[Request interrupted by user", "[Image: ", "Stop hook feedback:",
     "This session is being continued from a previous conversation",
 )  # fmt: skip
-_COMMAND = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
+_COMMAND = re.compile(r"<command-(?:name|args)>(.*?)(?:</command-|\Z)", re.DOTALL)
 _FOLDER = re.compile(r"^ - Primary working directory: (.{1,4096})$", re.MULTILINE)
 
 
@@ -78,13 +85,12 @@ def tell(sent: RawRequest, request: Request) -> Told:
     body, messages, agent = as_object(request.body), messages_of(request.body), header("agent-id")
     kind = header("request-class")  # only with the hint headers
     is_side = kind in ("auxiliary", "compaction") if kind else not body.get("tools")
-    system = [{"content": body.get("system")}, *(m for m in messages if m.get("role") == "system")]
     return Told(
         prompt=_prompt_in(unanswered(messages)),
         turn=header("prompt-id"),
         agent=SubAgent(agent, header("agent-type"), header("parent-agent-id")) if agent else None,
         is_side=is_side or body.get("max_tokens") == 1,
-        folder=folder_in(system, _FOLDER),
+        folder=folder_in(system_of(body, messages), _FOLDER),
     )
 
 

@@ -8,7 +8,7 @@ from blake3 import blake3
 
 from sselog.protocol.dialects.base import Json, as_object, as_objects
 from sselog.protocol.http import RawRequest, Request
-from sselog.protocol.requests import messages_of, tool_results
+from sselog.protocol.requests import messages_of, tool_results, unwrapped
 from sselog.protocol.told import SubAgent, Told
 from sselog.proxy.agents.texts import folder_in, texts_in, typed_in, unanswered
 from sselog.proxy.launch_plan import GEMINI, Plan, last_at, settings_in, variables_in
@@ -60,7 +60,7 @@ def session_of(sent: RawRequest) -> str | None:
 
 
 def tell(sent: RawRequest, request: Request) -> Told:
-    body = as_object(as_object(request.body).get("request")) or as_object(request.body)
+    body = unwrapped(request.body)
     messages = messages_of(body)
     prompt, folder = _prompt_in(unanswered(messages)), folder_in(messages[:1], _FOLDER)
     if not request.asks_to_stream:

@@ -10,7 +10,14 @@ from sselog.protocol.dialects.base import Json, as_object, as_text
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.requests import messages_of
 from sselog.protocol.told import SubAgent, Told
-from sselog.proxy.agents.texts import attachment_in, folder_in, texts_in, typed_in, unanswered
+from sselog.proxy.agents.texts import (
+    attachment_in,
+    folder_in,
+    system_of,
+    texts_in,
+    typed_in,
+    unanswered,
+)
 from sselog.proxy.launch_plan import (
     ANTHROPIC,
     GEMINI,
@@ -84,15 +91,9 @@ def session_of(sent: RawRequest) -> str | None:
 
 
 def tell(sent: RawRequest, request: Request) -> Told:
-    body, messages, (own, parent) = (
-        as_object(request.body),
-        messages_of(request.body),
-        _sessions(sent),
-    )
-    system = [{"content": body.get(key)} for key in ("system", "instructions")]
-    system.append(as_object(body.get("systemInstruction")))
-    system += [each for each in messages[:4] if each.get("role") in ("system", "developer")]
-    folder = folder_in(system, _FOLDER)
+    body, messages = as_object(request.body), messages_of(request.body)
+    own, parent = _sessions(sent)
+    folder = folder_in(system_of(body, messages[:4]), _FOLDER)
     return Told(
         prompt=_prompt_in(unanswered(messages)),
         agent=SubAgent(own, None, parent if parent in _roots else None) if own and parent else None,

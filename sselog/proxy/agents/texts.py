@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from sselog.protocol.dialects.base import Json, as_objects, as_text
-from sselog.protocol.requests import new_messages
+from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
+from sselog.protocol.requests import ATTACHMENT, new_messages
 
-ATTACHMENT = "[attachment]"
 _MEDIA = frozenset({"document", "file", "image", "image_url", "input_file", "input_image"})
 
 
@@ -30,6 +29,13 @@ def attachment_in(message: Json) -> str | None:
     """What stands for a prompt with no words."""
     kinds = (as_text(part.get("type")) for part in as_objects(message.get("content")))
     return None if _MEDIA.isdisjoint(kinds) else ATTACHMENT
+
+
+def system_of(body: Json, messages: list[Json]) -> list[Json]:
+    """The instructions as messages, wherever the dialect has them."""
+    found = [{"content": body.get(key)} for key in ("system", "instructions")]
+    found.append(as_object(body.get("systemInstruction")))
+    return found + [each for each in messages if each.get("role") in ("system", "developer")]
 
 
 def folder_in(messages: Iterable[Json], pattern: re.Pattern[str]) -> str | None:
