@@ -1,9 +1,11 @@
 """Hand-made events in every dialect, and what a recorder and its readers make of them."""
 
+import functools
+import io
 import json
+from contextlib import redirect_stdout
 
 import typer
-from typer.testing import CliRunner
 
 import sselog
 from sselog.cli import show, tail
@@ -29,12 +31,19 @@ def recorded(path, events, **settings):
     return path
 
 
-def printed(command, path, *options):
+@functools.cache
+def parser_of(command):
+    """Building it takes longer than running it."""
     app = typer.Typer()
     app.command()({"show": show, "tail": tail}[command].command)
-    result = CliRunner().invoke(app, ["--log", str(path), *options], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
+    return typer.main.get_command(app)
+
+
+def printed(command, path, *options):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)) as output:
+        code = parser_of(command).main(["--log", str(path), *options], standalone_mode=False)
+    assert not code
+    return output.buffer.getvalue().decode()
 
 
 def shown(path):

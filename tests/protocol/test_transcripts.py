@@ -163,7 +163,7 @@ def test_a_transcript_is_the_same_with_redaction_and_nothing_leaks(tmp_path, cas
         for output in (printed("show", path), printed("tail", path, "--all")):
             assert address in output or case.endswith(("withdrawn", "interleaved"))
             assert "sselog hid" not in output
-    assert (shown(bare)["outcome"], shown(bare)["text"]) == ("complete", "")
+    assert_has(shown(bare), {"outcome": "complete", "text": ""}, "")
     for path, words in ((redacted, ["zqx", "@vq"]), (bare, ["zqx", "@vq", "Wri", "Found"])):
         lines = "".join(
             each.line for each in sselog.read(path) if "sselog.stream" not in each.event

@@ -17,7 +17,8 @@ import pytest
 import zstandard
 
 from sselog.taps.exchange import Exchange
-from support import SSELOG, payload, records, run_python, sselog_cli
+from support import SSELOG, payload, records, run_python
+from support.cli import invoke
 from support.logs import written
 from support.proxies import (
     ASK,
@@ -332,6 +333,5 @@ def test_without_the_extra_the_command_says_what_to_install(server):
 
 
 def test_a_port_that_is_taken_is_named(server):
-    result = sselog_cli("proxy", "--upstream", server.url, "--port", server.server_port, text=True)
-    assert result.returncode == 2
+    result = invoke(f"proxy --upstream {server.url} --port {server.server_port}", code=2)
     assert f"cannot listen on port {server.server_port}: Address already in use" in result.stderr
