@@ -21,11 +21,12 @@ from sselog.read.turns.build import is_bookkeeping
 from sselog.read.turns.charges import ReadersPrices
 from sselog.read.turns.content import Addition, Content, Prompts, instructions_in, prompt_of
 from sselog.read.turns.cost import Cost, sum_of
+from sselog.read.turns.endings import note_on, reason_of
 from sselog.read.turns.locate import Location, Locator, Recent, TurnKey
 from sselog.read.turns.logged import is_speech
 from sselog.read.turns.model import ANSWERED, SIDE
 from sselog.read.turns.streams import StreamDraft
-from sselog.read.turns.transcript import choice_step, note_on, reason_of
+from sselog.read.turns.transcript import choice_step
 
 _BATCH = 5000
 _REMEMBERED = 5000

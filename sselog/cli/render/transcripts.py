@@ -6,8 +6,9 @@ from sselog.cli.render import figures
 from sselog.cli.render.flow import Flow
 from sselog.cli.render.terminal import Screen, one_line, safe
 from sselog.read.turns.branches import Branch
+from sselog.read.turns.endings import failure_of
 from sselog.read.turns.model import COMPLETE, Turn, cost_in, number_of
-from sselog.read.turns.transcript import Step, ToolCall, Transcript, failure_of
+from sselog.read.turns.transcript import Step, ToolCall, Transcript
 from sselog.units import counted
 
 BY_PROVIDER = " (run by the provider)"

@@ -12,21 +12,22 @@ import re
 from collections import Counter, defaultdict, deque
 
 from sselog import format as fmt
-from sselog.protocol.answer import Answer
 from sselog.protocol.dialects.base import Json, as_objects, as_text
 from sselog.protocol.requests import new_messages, tool_results
 from sselog.read.otel import attributes, messages
 from sselog.read.otel.attributes import INPUT, OPERATION, OUTPUT, PROVIDER
-from sselog.read.otel.details import LoggedTimes, Said, Times, ToolClock, after, end_of
+from sselog.read.otel.clock import Times, ToolClock, after, end_of
 from sselog.read.otel.span import HostSpan, Span, Trace, stable_id
 from sselog.read.record import Record
 from sselog.read.turns.branches import Branch
 from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.calls import Call
+from sselog.read.turns.endings import reason_of
 from sselog.read.turns.model import Charge, Stream, charge_of, is_from_a_model
 from sselog.read.turns.outcomes import has_failed
+from sselog.read.turns.phases import LoggedTimes
 from sselog.read.turns.streams import StreamDraft
-from sselog.read.turns.transcript import Step, ToolCall, reason_of
+from sselog.read.turns.transcript import Step, ToolCall, TranscriptBuilder
 
 _TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})")
 _FAILED_TURNS = ("error", "truncated", "refused")
@@ -38,7 +39,7 @@ class TraceBuilder:
     def __init__(self, turn: BuiltTurn, *, content: bool) -> None:
         self._turn, self._content = turn, content
         self._shared = attributes.of_every_span(turn.row, content=content)
-        self._said, self._phases = Said(turn), LoggedTimes()
+        self._said, self._logged = TranscriptBuilder(turn), LoggedTimes()
         self.awaits_a_tool = False  # the last thing that the main agent said is a call for one
         self._name: tuple[object, ...] = tuple(turn.key) if turn.row.run else ()
         self._hosts: dict[str, HostSpan] = {}  # by stream, like the next two
@@ -49,7 +50,7 @@ class TraceBuilder:
         # The key of a Codex-style turn depends on where reading began.
         self._name = self._name or (record.sid, record.pid, record.turn_id, record.t, record.line)
         self._said.add(record, stream)
-        self._phases.add(record, stream)
+        self._logged.add(record, stream)
         if stream and record.event == fmt.STREAM_START:
             payload = record.payload
             if found := _TRACEPARENT.fullmatch(as_text(payload.get("traceparent"))):
@@ -61,7 +62,7 @@ class TraceBuilder:
 
     def finish(self) -> Trace:
         said = self._said.finish()
-        branches = self._said.agents_by_stream(said.steps)
+        branches = {name: each for name, each in self._said.branches.items() if each.name}
         calls = [call for call in self._turn.calls if is_from_a_model(call[-1].ending.row)]
         spoken = [step for step in said.steps if step.kind in ("text", "tool_call")]
         last = next((step for step in reversed(spoken) if not step.branch), None)
@@ -73,9 +74,8 @@ class TraceBuilder:
         root.link = None if parent else host
         agents = self._agents_and_tools(root, said.steps, calls, branches)
         charges, unclaimed = self._charges_by_call(calls)
-        answers = self._said.answers_by_stream()
         for number, call in enumerate(calls):
-            span = self._call(call, number, charges[call[0]], answers.get(call[-1].name, []))
+            span = self._call(call, number, charges[call[0]])
             if (own := self._hosts.get(call[0].name)) != host:
                 span.link = own
             agent = agents.get(branches.get(call[0].name), root)
@@ -106,7 +106,7 @@ class TraceBuilder:
 
     def _root(self, steps: list[Step]) -> Span:
         row = self._turn.row
-        answer = [step.text for step in steps if step.kind == "text" and not step.branch]
+        answer = [s.text for s in steps if s.kind == "text" and not (s.branch or s.retried)]
         texts = {
             INPUT: messages.said("user", row.prompt),
             OUTPUT: messages.said("assistant", "".join(answer[-1:]), finish_reason=row.outcome),
@@ -123,7 +123,7 @@ class TraceBuilder:
         """Gives each agent's span. A sub-agent's steps follow the tool call that started it."""
         agents: dict[Branch | None, Span] = {None: root}
         tools: dict[tuple[Branch | None, str | None], Span] = {}
-        clock = ToolClock(self._phases, calls, branches, self._results)
+        clock = ToolClock(self._logged.tools.values(), calls, branches, self._results)
         counts = Counter[object]()
         for step in steps:
             branch = step.branch
@@ -132,7 +132,7 @@ class TraceBuilder:
                 started_by = branch.tool_call and tools.get((branch.parent, branch.tool_call))
                 (started_by or agents.get(branch.parent, root)).children.append(span)
             elif step.kind == "tool_call" and step.call and not step.retried:
-                asker = self._said.stream_of(step)
+                asker = step.stream
                 counts[asked_in := asker and asker.row.id] += 1
                 times, is_logged = clock.times_of(step.call, asker, branch, root.start)
                 span = self._tool((asked_in, counts[asked_in]), step.call, times, is_logged)
@@ -166,9 +166,10 @@ class TraceBuilder:
         }
         return self._span(("tool", *key), call.name, times, about, texts)
 
-    def _call(self, call: Call, number: int, charges: list[Charge], answers: list[Answer]) -> Span:
+    def _call(self, call: Call, number: int, charges: list[Charge]) -> Span:
         first, last = call[0].row, call[-1].ending.row
         about = attributes.of_call(call) | attributes.of_usage(self._turn.row, charges)
+        answers = self._said.messages.answers_of(call[-1].name)
         texts = {
             INPUT: self._asked.get(call[0].name),
             OUTPUT: messages.answered(answers, last.stop_reason or last.outcome),
@@ -201,7 +202,7 @@ class TraceBuilder:
 
     def _reported_calls(self, charges: list[Charge]) -> list[Span]:
         """The agent has logged only their usage. Each lasts as long as the speech before that."""
-        speech, spans = deque(self._phases.speech()), []
+        speech, spans = deque((asked, e.last or asked) for asked, e in self._logged.speech), []
         for number, charge in enumerate(charges):
             said = []
             while speech and speech[0][1] <= charge.time:

@@ -26,7 +26,7 @@ Phase = Json  # times are milliseconds since the turn began
 
 
 @dataclass(slots=True)
-class _Activity:
+class Activity:
     """The times of the events of one stream, or of one run of speech."""
 
     first: datetime | None = None
@@ -43,38 +43,74 @@ class _Activity:
 
 
 @dataclass(slots=True)
-class _ToolRun:
+class ToolRun:
+    """A tool call that the agent logged."""
+
     id: str | None
     name: str
     start: datetime
     end: datetime | None = None
 
 
-class PhaseBuilder:
-    """Feed it one turn's records, in order."""
+class LoggedTimes:
+    """When the agent spoke and ran tools, by its log calls. Feed it one turn's records."""
 
     def __init__(self) -> None:
-        self._streams: defaultdict[str, _Activity] = defaultdict(_Activity)
-        self._carry_results: set[str] = set()  # streams whose request told the model of a result
-        self._speech: list[tuple[datetime, _Activity]] = []  # each with the start of its wait
-        self._is_speaking = False
+        self.speech: list[tuple[datetime, Activity]] = []  # each with the start of its wait
+        self.tools: dict[str, ToolRun] = {}
         self._logged = LoggedEvents()
-        self._tools: dict[str, _ToolRun] = {}
+        self._is_speaking = False
         self._running = 0  # tools
         self._idle_since: datetime | None = None
 
     def add(self, record: Record, stream: str | None) -> None:
-        event, time = record.event, record.time
+        event = record.event
         if event == fmt.USER_MESSAGE or (stream and event == fmt.STREAM_END):
-            self._idle_since, self._is_speaking = time, False
-        elif stream is None:
-            if event.startswith("turn."):
-                self._add_logged(record)
-        elif event == fmt.STREAM_START:
+            self._idle_since, self._is_speaking = record.time, False
+        elif stream is None and event.startswith("turn."):
+            self._add_logged(record)
+
+    def _add_logged(self, record: Record) -> None:
+        time = record.time
+        if is_speech(record.event):
+            self._speak(time)
+            return
+        _, pieces = self._logged.feed(record.event, record.payload)
+        has_result = any(piece.kind == "result" for piece in pieces)
+        for piece in pieces:
+            if piece.kind == "call":
+                start = (self._idle_since or time) if has_result else time
+                if not (has_result or self._is_speaking or self._running):
+                    self._speak(time)  # the call is the answer that was waited for
+                self.tools[piece.call] = ToolRun(piece.call_id, piece.text, start)
+                self._running, self._is_speaking = self._running + 1, False
+            elif piece.kind == "result" and (run := self.tools.get(piece.call)) and not run.end:
+                run.end = self._idle_since = time
+                self._running, self._is_speaking = self._running - 1, False
+
+    def _speak(self, time: datetime) -> None:
+        if not self._is_speaking:
+            self.speech.append((self._idle_since or time, Activity()))
+        self.speech[-1][1].add(time)
+        self._idle_since, self._is_speaking = time, True
+
+
+class PhaseBuilder:
+    """Feed it one turn's records, in order."""
+
+    def __init__(self) -> None:
+        self._logged = LoggedTimes()
+        self._streams: defaultdict[str, Activity] = defaultdict(Activity)
+        self._carry_results: set[str] = set()  # streams whose request told the model of a result
+
+    def add(self, record: Record, stream: str | None) -> None:
+        event = record.event
+        self._logged.add(record, stream)
+        if stream and event == fmt.STREAM_START:
             if tool_results(new_messages(as_objects(record.payload.get("messages")))):
                 self._carry_results.add(stream)
-        elif not event.startswith(fmt.RESERVED_PREFIX):
-            self._streams[stream].add(time)
+        elif stream and event != fmt.USER_MESSAGE and not event.startswith(fmt.RESERVED_PREFIX):
+            self._streams[stream].add(record.time)
 
     def finish(self, said: Transcript, built: BuiltTurn) -> list[Phase]:
         turn = said.turn
@@ -89,9 +125,9 @@ class PhaseBuilder:
             for attempt in call[:-1]:
                 answers[attempt.name]["retried"] = answers[call[-1].name]["start"]
         if all(phase["first"] is None or "purpose" in phase for phase in phases):
-            phases += [_of_speech(turn, *each) for each in self._speech]
+            phases += [_of_speech(turn, *each) for each in self._logged.speech]
         names = {call.id: call.name for call in said.tool_calls if call.id}
-        tools = [_of_tool(turn, run, names) for run in self._tools.values()]
+        tools = [_of_tool(turn, run, names) for run in self._logged.tools.values()]
         models = [name for name, row in streams.items() if row.purpose == MAIN]
         for earlier, later in pairwise(sorted(models, key=lambda name: streams[name].time)):
             start, end = answers[earlier]["end"], answers[later]["start"]
@@ -104,30 +140,6 @@ class PhaseBuilder:
             ):
                 phases.append({"kind": "tool", "name": None, "start": start, "end": end})
         return sorted(phases + tools, key=lambda phase: phase["start"])
-
-    def _add_logged(self, record: Record) -> None:
-        time = record.time
-        if is_speech(record.event):
-            self._speak(time)
-            return
-        _, pieces = self._logged.feed(record.event, record.payload)
-        has_result = any(piece.kind == "result" for piece in pieces)
-        for piece in pieces:
-            if piece.kind == "call":
-                start = (self._idle_since or time) if has_result else time
-                if not (has_result or self._is_speaking or self._running):
-                    self._speak(time)  # the call is the answer that was waited for
-                self._tools[piece.call] = _ToolRun(piece.call_id, piece.text, start)
-                self._running, self._is_speaking = self._running + 1, False
-            elif piece.kind == "result" and (run := self._tools.get(piece.call)) and not run.end:
-                run.end = self._idle_since = time
-                self._running, self._is_speaking = self._running - 1, False
-
-    def _speak(self, time: datetime) -> None:
-        if not self._is_speaking:
-            self._speech.append((self._idle_since or time, _Activity()))
-        self._speech[-1][1].add(time)
-        self._idle_since, self._is_speaking = time, True
 
     def _of_stream(self, turn: Turn, name: str, row: Stream) -> Phase:
         began = (row.time - turn.time).total_seconds() * 1000  # below 0 if served before the prompt
@@ -189,7 +201,7 @@ def _split(phases: list[Phase], length: int) -> dict[str, int]:
     return split
 
 
-def _of_speech(turn: Turn, asked: datetime, speech: _Activity) -> Phase:
+def _of_speech(turn: Turn, asked: datetime, speech: Activity) -> Phase:
     first = _offset(turn, speech.first or asked)
     return {
         "kind": "speech",
@@ -201,14 +213,14 @@ def _of_speech(turn: Turn, asked: datetime, speech: _Activity) -> Phase:
     }
 
 
-def _of_tool(turn: Turn, run: _ToolRun, names: dict[str, str]) -> Phase:
+def _of_tool(turn: Turn, run: ToolRun, names: dict[str, str]) -> Phase:
     """A call without a result has no known length."""
     name = names.get(run.id or "", run.name)  # the model's name for it says more than "exec"
     start, end = _offset(turn, run.start), _offset(turn, run.end or run.start)
     return {"kind": "tool", "name": name, "start": min(start, end), "end": end}
 
 
-def _stalls(turn: Turn, activity: _Activity, first_token: int) -> list[tuple[int, int]]:
+def _stalls(turn: Turn, activity: Activity, first_token: int) -> list[tuple[int, int]]:
     """A pause before the first token is part of the wait."""
     pauses = ((_offset(turn, start), _offset(turn, end)) for start, end in activity.stalls)
     return [(start, end) for start, end in pauses if (start + end) / 2 > first_token]

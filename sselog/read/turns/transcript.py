@@ -1,19 +1,18 @@
 """What was said in a turn, in order: prompts, reasoning, answers, tool calls and their results."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from sselog import format as fmt
 from sselog.protocol.answer import Answer, Call
-from sselog.protocol.dialects.base import Json, as_objects
-from sselog.protocol.dialects.stop_reasons import OUTCOMES
-from sselog.protocol.requests import ToolResult, latest_prompt, tool_results
+from sselog.protocol.dialects.base import Json
+from sselog.protocol.requests import ToolResult
 from sselog.read.record import Record
 from sselog.read.turns.branches import Branch, branches_of
 from sselog.read.turns.build import BuiltTurn
-from sselog.read.turns.content import Content, Prompts, instructions_in, is_hidden, prompt_of
+from sselog.read.turns.endings import failure_of, note_on, reason_of
+from sselog.read.turns.messages import Message, Messages
 from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream, Turn, is_from_a_model
 from sselog.read.turns.streams import StreamDraft
 from sselog.units import counted
@@ -48,6 +47,7 @@ class Step:
     retried: bool = False  # part of an attempt that failed and was made again
     choice: Json | None = None
     branch: Branch | None = None  # None for the main agent
+    stream: StreamDraft | None = None  # None for what was logged
 
     @property
     def agent(self) -> str | None:
@@ -106,17 +106,6 @@ class Transcript:
         return [s for s in self.steps if s.kind == kind and s.branch is branch and not s.retried]
 
 
-@dataclass
-class _Part:
-    """A prompt, or one message: a stream's, or one that the agent logged."""
-
-    prompt: str | None = None
-    stream: str | None = None
-    answer: Answer = field(default_factory=Answer)
-    results: list[ToolResult] = field(default_factory=list)  # that its request carried
-    asked: list[Step] = field(default_factory=list)  # and what else that said
-
-
 _Placed = tuple[tuple[int, ...], Step]  # with a key that sorts it into the tree
 
 
@@ -124,89 +113,30 @@ class TranscriptBuilder:
     """Feed it one turn's records, in order. With `served`, only what was served is the answer."""
 
     def __init__(self, turn: BuiltTurn, *, served: bool = False) -> None:
-        self._turn, self._content, self._prompts = turn, Content(), Prompts()
-        self._served, self._prompts_seen = served, 0
-        self._parts: dict[object, _Part] = {}
-        self._parts_of: defaultdict[str | None, list[_Part]] = defaultdict(list)  # by stream
-        self._prompt_texts: set[str] = set()
-        self._unread: defaultdict[str, list[str]] = defaultdict(list)  # with `served`, their data
-        self._read: set[str] = set()
-        self._first_seen_in: dict[tuple[str, str], str] = {}  # the events of resumed streams
-
-    @cached_property
-    def _retries(self) -> set[StreamDraft]:
-        return {attempt for call in self._turn.calls for attempt in call[1:]}
+        self.messages = Messages(turn, served=served)
+        self._turn, self._served = turn, served
 
     def add(self, record: Record, stream: str | None) -> None:
-        parts = self._parts
-        if self._prompts.is_prompt(record):
-            if self._prompts_seen not in self._turn.side_prompts:
-                parts[len(parts)] = _Part(prompt=(text := prompt_of(record)))
-                self._prompt_texts.add(text)
-            self._prompts_seen += 1
-            return
-        draft = self._turn.streams[stream] if stream else None
-        is_served = bool(draft and draft.row.direction == "served")
-        if self._served and not is_served:
-            return
-        if draft and (draft.original or draft.resumed_by):
-            if not self._is_news(record, draft):
-                return
-            stream = (draft.original or draft).name
-        added = self._content.added_by(record, (self._turn.key, stream))
-        if stream and added.pieces:
-            self._read.add(stream)
-        elif stream and added.is_unread:
-            self._unread[stream] += [fmt.data_of(record.line)] * self._served
-        if added.replaces:
-            whole = "".join(piece.text for piece in added.pieces if piece.kind == "text")
-            for earlier in self._parts_of[stream]:
-                is_the_rest = draft and draft.resumes and not whole.startswith(earlier.answer.text)
-                if not is_the_rest:
-                    earlier.answer = Answer()
-        is_start = record.event == fmt.STREAM_START
-        if is_start and is_served:  # it may start before the prompt that it answers
-            return
-        if added.pieces or is_start or record.event == fmt.STREAM_END:
-            if (part := parts.get((stream, added.part))) is None:
-                part = parts[stream, added.part] = _Part(stream=stream)
-                self._parts_of[stream].append(part)
-            part.answer.add(added.pieces)
-            if is_start and draft:
-                self._add_request(part, draft, as_objects(record.payload.get("messages")))
+        self.messages.add(record, stream)
 
-    def _is_news(self, record: Record, draft: StreamDraft) -> bool:
-        """For the streams that share an answer. A resumed one reads as a single stream."""
-        if draft.original and not (draft.resumes and record.event != fmt.STREAM_START):
-            return False
-        if record.event.startswith(fmt.RESERVED_PREFIX):
-            return record.event != fmt.STREAM_END
-        event = ((draft.original or draft).name, record.line)
-        return self._first_seen_in.setdefault(event, draft.name) == draft.name
-
-    def _add_request(self, part: _Part, draft: StreamDraft, messages: list[Json]) -> None:
-        part.results = tool_results(messages)
-        if draft in self._retries:
-            return
-        told = instructions_in(messages) if part.results else []
-        part.asked = [Step("instruction", text) for text in told if text not in self._prompt_texts]
-        if draft.agent and not told and (prompt := latest_prompt(messages)) and prompt.is_new:
-            part.asked = [Step("prompt", prompt.text)]
+    @cached_property
+    def branches(self) -> dict[str, Branch]:
+        """Those of the steps, by the names of their streams."""
+        return {} if self._served else branches_of(self._turn)
 
     def finish(self) -> Transcript:
-        branches = {} if self._served else branches_of(self._turn)
-        groups: dict[Branch | None, dict[int, _Part]] = {None: {}}
-        for at, part in enumerate(self._parts.values()):
-            groups.setdefault(branches.get(part.stream or ""), {})[at] = part
+        groups: dict[Branch | None, dict[int, Message]] = {None: {}}
+        for at, message in enumerate(self.messages):
+            groups.setdefault(self.branches.get(message.stream or ""), {})[at] = message
         retried = {attempt for call in self._turn.calls for attempt in call[:-1]}
-        said = {branch: self._steps_of(parts, retried) for branch, parts in groups.items()}
+        said = {branch: self._steps_of(each, retried) for branch, each in groups.items()}
         # A log call does not say which agent made it, but its tool call's id does.
         theirs = {s.call.id for branch in said if branch for _, s in said[branch] if s.call}
         theirs.discard(None)
         said[None] = [
             (key, step)
             for key, step in said[None]
-            if groups[None][key[0]].stream or not (step.call and step.call.id in theirs)
+            if step.stream or not (step.call and step.call.id in theirs)
         ]
         steps = _as_a_tree(said, {branch: min(at, default=0) for branch, at in groups.items()})
         has_answer = any(step.kind == "text" for _, step in said[None])
@@ -217,29 +147,34 @@ class TranscriptBuilder:
             steps.append(Step("note", "No served stream was recorded in this turn."))
         return Transcript(self._turn.row, steps)
 
-    def _steps_of(self, placed: dict[int, _Part], retried: set[StreamDraft]) -> list[_Placed]:
+    def _steps_of(self, placed: dict[int, Message], retried: set[StreamDraft]) -> list[_Placed]:
         """Of one agent, or of some side calls."""
-        parts = list(placed.values())
-        drafts = [self._turn.streams[part.stream] if part.stream else None for part in parts]
+        messages = list(placed.values())
+        drafts = [self._turn.streams[each.stream] if each.stream else None for each in messages]
         ranks = [_rank(draft.ending.row if draft else None) for draft in drafts]
-        last_parts = {part.stream: part for part in parts}
-        said = [_steps(part) or self._as_sent(part.stream) for part in parts]
+        last_of_stream = {each.stream: each for each in messages}
+        unread = self.messages.unread() if self._served else {}
+        said = [_steps(each.answer) or _as_sent(unread.get(each.stream or "")) for each in messages]
         best: dict[str, int] = {}
         for rank, steps in zip(ranks, said, strict=True):
             best |= {step.kind: min(rank, best.get(step.kind, rank)) for step in steps}
         calls = _ToolCalls()
         kept: list[_Placed] = []
-        for at, part, draft, rank, steps in zip(placed, parts, drafts, ranks, said, strict=True):
-            calls.answer(part.results)
-            kept += [((at, 0), step) for step in part.asked]
-            if draft and last_parts[part.stream] is part:
+        for (at, message), draft, rank, steps in zip(
+            placed.items(), drafts, ranks, said, strict=True
+        ):
+            calls.answer(message.results)
+            asked = [] if message.prompt is None else [Step("prompt", message.prompt, stream=draft)]
+            asked += [Step("instruction", text, stream=draft) for text in message.instructions]
+            kept += [((at, 0), step) for step in asked]
+            if draft and last_of_stream[message.stream] is message:
                 stream = draft.ending.row
                 if stream.outcome not in (COMPLETE, UNFINISHED):
                     steps.append(Step("failure", failure_of(stream.outcome, reason_of(stream))))
                 if note := note_on(stream):
                     steps.append(Step("note", note))
             for number, step in enumerate(steps, 1):
-                step.retried = draft in retried
+                step.stream, step.retried = draft, draft in retried
                 is_best = rank == best.get(step.kind, rank)
                 if step.call and step.kind == "tool_call" and not step.retried:
                     is_best = calls.add(step.call, is_best=is_best)
@@ -247,16 +182,11 @@ class TranscriptBuilder:
                     kept.append(((at, number), step))
         return kept
 
-    def _as_sent(self, stream: str | None) -> list[Step]:
-        """A served stream in no known dialect, with a line for each event."""
-        lines = self._unread.get(stream or "") if stream not in self._read else None
-        return [Step("text", "\n".join(lines))] if lines else []
-
     def _count_unread(self, *, has_answer: bool) -> int:
         """What the program served only repeats an answer that the turn has from elsewhere."""
         return sum(
             not row.dialect and not (has_answer and row.direction == "served")
-            for row in (self._turn.streams[name].row for name in self._unread.keys() - self._read)
+            for row in (self._turn.streams[name].row for name in self.messages.unread())
         )
 
 
@@ -324,37 +254,17 @@ class _ToolCalls:
                 call.result = result.text
 
 
-def failure_of(outcome: str, error: str | None) -> str:
-    return f"{outcome}: {error}" if error else outcome
-
-
-def reason_of(stream: Stream) -> str | None:
-    """Why it is not complete. A log without text still has the stop reason."""
-    if stream.outcome == "refused" and (not stream.error or is_hidden(stream.error)):
-        is_telling = OUTCOMES.get(stream.stop_reason or "") == "refused"
-        return stream.stop_reason if is_telling else None
-    return stream.error
-
-
-def note_on(stream: Stream) -> str | None:
-    """What its stop reason says that its outcome does not."""
-    reason = stream.stop_reason
-    if stream.outcome == UNFINISHED and OUTCOMES.get(reason or "") == UNFINISHED:
-        return f"The provider goes on in the background: {reason}"
-    if reason and reason not in OUTCOMES and stream.outcome == COMPLETE:
-        return f"Unknown stop reason: {reason}"
-    return None
-
-
 def _rank(stream: Stream | None) -> int:
     """The order of trust in `build.py`."""
     return 1 if stream is None else 0 if is_from_a_model(stream) else 2
 
 
-def _steps(part: _Part) -> list[Step]:
-    if part.prompt is not None:
-        return [Step("prompt", part.prompt)]
-    answer = part.answer
+def _as_sent(events: list[str] | None) -> list[Step]:
+    """A served stream in no known dialect, with a line for each event."""
+    return [Step("text", "\n".join(events))] if events else []
+
+
+def _steps(answer: Answer) -> list[Step]:
     steps = [
         Step("reasoning", answer.reasoning),
         *(Step("provider_call", call=_tool_call(call)) for call in answer.provider_calls),

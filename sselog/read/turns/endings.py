@@ -1,0 +1,27 @@
+"""How a stream ended, in words."""
+
+from sselog.protocol.dialects.stop_reasons import OUTCOMES
+from sselog.read.turns.content import is_hidden
+from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream
+
+
+def failure_of(outcome: str, error: str | None) -> str:
+    return f"{outcome}: {error}" if error else outcome
+
+
+def reason_of(stream: Stream) -> str | None:
+    """Why it is not complete. A log without text still has the stop reason."""
+    if stream.outcome == "refused" and (not stream.error or is_hidden(stream.error)):
+        is_telling = OUTCOMES.get(stream.stop_reason or "") == "refused"
+        return stream.stop_reason if is_telling else None
+    return stream.error
+
+
+def note_on(stream: Stream) -> str | None:
+    """What its stop reason says that its outcome does not."""
+    reason = stream.stop_reason
+    if stream.outcome == UNFINISHED and OUTCOMES.get(reason or "") == UNFINISHED:
+        return f"The provider goes on in the background: {reason}"
+    if reason and reason not in OUTCOMES and stream.outcome == COMPLETE:
+        return f"Unknown stop reason: {reason}"
+    return None

@@ -1,0 +1,109 @@
+"""Gathers a turn's records into whole messages, which `transcript` then puts in order."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sselog import format as fmt
+from sselog.protocol.answer import Answer
+from sselog.protocol.dialects.base import Json, as_objects
+from sselog.protocol.requests import ToolResult, latest_prompt, tool_results
+from sselog.read.record import Record
+from sselog.read.turns.build import BuiltTurn
+from sselog.read.turns.content import Content, Prompts, instructions_in, prompt_of
+from sselog.read.turns.streams import StreamDraft
+
+
+@dataclass
+class Message:
+    """A prompt, or one answer: a stream's, or one that the agent logged."""
+
+    prompt: str | None = None  # of a stream: the task that it gave a sub-agent
+    stream: str | None = None
+    answer: Answer = field(default_factory=Answer)
+    results: list[ToolResult] = field(default_factory=list)  # that its request carried
+    instructions: list[str] = field(default_factory=list)  # that came beside those
+
+
+class Messages:
+    """Feed it one turn's records, in order. With `served`, it leaves out what was not served."""
+
+    def __init__(self, turn: BuiltTurn, *, served: bool) -> None:
+        self._turn, self._content, self._prompts = turn, Content(), Prompts()
+        self._served, self._prompts_seen = served, 0
+        self._all: dict[object, Message] = {}
+        self._by_stream: defaultdict[str | None, list[Message]] = defaultdict(list)
+        self._prompt_texts: set[str] = set()
+        self._unread: defaultdict[str, list[str]] = defaultdict(list)  # with `served`, their data
+        self._read: set[str] = set()
+        self._first_seen_in: dict[tuple[str, str], str] = {}  # the events of resumed streams
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self._all.values())
+
+    def answers_of(self, stream: str) -> list[Answer]:
+        return [message.answer for message in self._by_stream.get(stream, ())]
+
+    def unread(self) -> dict[str, list[str]]:
+        """The streams in no known dialect. With `served`, each has the data of its events."""
+        return {name: data for name, data in self._unread.items() if name not in self._read}
+
+    def add(self, record: Record, stream: str | None) -> None:
+        if self._prompts.is_prompt(record):
+            if self._prompts_seen not in self._turn.side_prompts:
+                self._all[len(self._all)] = Message(prompt=(text := prompt_of(record)))
+                self._prompt_texts.add(text)
+            self._prompts_seen += 1
+            return
+        draft = self._turn.streams[stream] if stream else None
+        is_served = bool(draft and draft.row.direction == "served")
+        if self._served and not is_served:
+            return
+        if draft and (draft.original or draft.resumed_by):
+            if not self._is_news(record, draft):
+                return
+            stream = (draft.original or draft).name
+        added = self._content.added_by(record, (self._turn.key, stream))
+        if stream and added.pieces:
+            self._read.add(stream)
+        elif stream and added.is_unread:
+            self._unread[stream] += [fmt.data_of(record.line)] * self._served
+        if added.replaces:
+            whole = "".join(piece.text for piece in added.pieces if piece.kind == "text")
+            for earlier in self._by_stream[stream]:
+                is_the_rest = draft and draft.resumes and not whole.startswith(earlier.answer.text)
+                if not is_the_rest:
+                    earlier.answer = Answer()
+        is_start = record.event == fmt.STREAM_START
+        if is_start and is_served:  # it may start before the prompt that it answers
+            return
+        if added.pieces or is_start or record.event == fmt.STREAM_END:
+            if (message := self._all.get((stream, added.part))) is None:
+                message = self._all[stream, added.part] = Message(stream=stream)
+                self._by_stream[stream].append(message)
+            message.answer.add(added.pieces)
+            if is_start and draft:
+                self._add_request(message, draft, as_objects(record.payload.get("messages")))
+
+    def _is_news(self, record: Record, draft: StreamDraft) -> bool:
+        """For the streams that share an answer. A resumed one reads as a single stream."""
+        if draft.original and not (draft.resumes and record.event != fmt.STREAM_START):
+            return False
+        if record.event.startswith(fmt.RESERVED_PREFIX):
+            return record.event != fmt.STREAM_END
+        event = ((draft.original or draft).name, record.line)
+        return self._first_seen_in.setdefault(event, draft.name) == draft.name
+
+    def _add_request(self, message: Message, draft: StreamDraft, sent: list[Json]) -> None:
+        message.results = tool_results(sent)
+        if draft in self._retries:
+            return
+        told = instructions_in(sent) if message.results else []
+        message.instructions = [text for text in told if text not in self._prompt_texts]
+        if draft.agent and not told and (prompt := latest_prompt(sent)) and prompt.is_new:
+            message.prompt = prompt.text
+
+    @cached_property
+    def _retries(self) -> set[StreamDraft]:
+        return {attempt for call in self._turn.calls for attempt in call[1:]}
