@@ -43,13 +43,14 @@ def command(
 
         destination = Destination(path, own, sees_all=name is None)
         changes = Export(engine, destination).run(logs, text=text)
-        for table in ALL_SCHEMAS if text else SCHEMAS:
+        tables = ALL_SCHEMAS if text else SCHEMAS
+        for table in tables:
             written, replaced = changes.written[table], changes.removed[table]
             if as_json:
                 screen.print_json([{"table": table, "written": written, "replaced": replaced}])
             else:
                 of_them = f", replacing {replaced:,}" if replaced else ""
-                screen.print(f"{table:8} {written:,} written{of_them}")
+                screen.print(f"{table:{max(map(len, tables))}}  {written:,} written{of_them}")
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from sselog.read.requests.rebuild import rebuild
 
 def command(
     wanted: Annotated[
-        str, typer.Argument(metavar="ID", help="A stream's id, or the HASH.N that tail prints.")
+        str, typer.Argument(metavar="ID", help="A stream's id, or the label that tail prints.")
     ],
     other: Annotated[
         str | None,

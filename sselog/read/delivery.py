@@ -15,6 +15,7 @@ from blake3 import blake3
 from sselog import format as fmt
 from sselog.protocol.dialects.base import as_count, as_text
 from sselog.read.recorded import RecordedStream
+from sselog.read.turns.model import ANSWERED
 
 _NEIGHBOURS = 64  # among equal streams, how many on each side in time are candidates
 
@@ -112,9 +113,7 @@ def _candidates(
 
 def _ran_to_its_end(stream: RecordedStream) -> bool:
     outcome, ending = stream.summary.get("outcome"), stream.summary.get("ending")
-    return outcome in ("complete", "length") or (
-        ending == "eof" and outcome not in (None, "abandoned")
-    )
+    return outcome in ANSWERED or (ending == "eof" and outcome not in (None, "abandoned"))
 
 
 def _loss_in(stream: RecordedStream) -> str | None:

@@ -3,32 +3,31 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
 
 from sselog import format as fmt
 from sselog.cli.render import figures
-from sselog.cli.render.lookahead import Echoes, Placed, provisional_prompts
+from sselog.cli.render.event_lines import EventLines, ending_of
+from sselog.cli.render.lookahead import Lookahead
 from sselog.cli.render.terminal import Screen
 from sselog.cli.render.tracks import Track, Tracks
 from sselog.cli.render.transcripts import BY_PROVIDER, RAIL
 from sselog.protocol.answer import Answer
-from sselog.protocol.dialects.base import Piece, as_objects, as_text, describe_error, json_text
+from sselog.protocol.dialects.base import Piece, as_objects, as_text
 from sselog.protocol.requests import latest_prompt, tool_results
 from sselog.read.record import Record
-from sselog.read.turns.agent_reports import ENDINGS, TOKEN_COUNT, RunningTotal
+from sselog.read.requests.labels import label_of_turn
 from sselog.read.turns.branches import DEEPEST
 from sselog.read.turns.build import is_bookkeeping
 from sselog.read.turns.charges import ReadersPrices
-from sselog.read.turns.content import Addition, Content, Prompts, instructions_in, prompt_of
+from sselog.read.turns.content import Addition, Prompts, instructions_in, prompt_of
 from sselog.read.turns.cost import Cost, sum_of
 from sselog.read.turns.endings import note_on, reason_of
-from sselog.read.turns.locate import Location, Locator, Recent, TurnKey
+from sselog.read.turns.locate import Location, Recent, TurnKey
 from sselog.read.turns.logged import is_speech
 from sselog.read.turns.model import ANSWERED, SIDE
 from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.transcript import choice_step
 
-_BATCH = 5000
 _REMEMBERED = 5000
 _UNREAD = "The content was not read: unknown dialect."
 _STYLES = {"text": "", "reasoning": "dim italic", "refusal": "yellow"}
@@ -60,10 +59,9 @@ class _Voice:
 
 @dataclass
 class _Turn:
-    tag: str
+    track: Track  # of its log calls
     prompts: Prompts = field(default_factory=Prompts)
     has_received_text: bool = False  # then what it logs and serves only repeats that
-    streams: int = 0
     voices: dict[str | None, _Voice] = field(default_factory=dict)
     shown: set[tuple[str, str]] = field(default_factory=set)  # tool calls and results, by id
     agents: dict[str, _Agent] = field(default_factory=dict)
@@ -78,20 +76,15 @@ class LiveView:
         self._tracks, self._every_event = Tracks(screen), every_event
         self._is_live = False
         self._prices = ReadersPrices()
-        self._locator, self._content = Locator(), Content()
+        self._ahead, self._events = Lookahead(), EventLines(every_event=every_event)
         self._turns: Recent[TurnKey, _Turn] = Recent(_REMEMBERED)
-        self._served: Recent[str, bool] = Recent(_REMEMBERED)
-        self._echoes = Echoes(_REMEMBERED)
-        self._provisional: dict[str | None, bool] = {}
-        self._totals: Recent[tuple[str, str], RunningTotal] = Recent(_REMEMBERED)
+        self._pids: Recent[str, int | None] = Recent(_REMEMBERED)  # the first of each session
 
     def show(self, records: Iterable[Record]) -> None:
         """The first call brings the past, where no text is worth waiting with."""
-        placed = map(self._placed, records)
         previous = None
-        while batch := list(islice(placed, _BATCH)):
-            self._provisional = provisional_prompts(batch)
-            for record, location, added in self._untangled(batch):
+        for batch in self._ahead.batches(records):
+            for record, location, added in batch:
                 if not self._is_live and location[0] != previous:
                     self._tracks.finish()
                 self._show(record, location, added)
@@ -106,49 +99,18 @@ class LiveView:
                 self._show_calls(turn, voice)
         self._tracks.finish()
 
-    def _placed(self, record: Record) -> Placed:
-        location = self._locator.locate(record)
-        added = self._content.added_by(record, location)
-        self._echoes.add(record, location, added)
-        return record, location, added
-
-    def _untangled(self, batch: list[Placed]) -> list[Placed]:
-        """Each turn's records together, and among them each received stream's."""
-        first: dict[object, int] = {}
-        order = []
-        for at, (record, (turn, stream), _) in enumerate(batch):
-            if stream and record.event == fmt.STREAM_START:
-                self._served[stream] = record.payload.get("direction") == "served"
-            gathered = stream and not self._served.get(stream) and record.event != fmt.USER_MESSAGE
-            within = first.setdefault((turn, stream), at) if gathered else at
-            order.append((first.setdefault(turn, at), within, at))
-        return [batch[at] for _, _, at in sorted(order)]
-
     def _show(self, record: Record, location: Location, added: Addition) -> None:
         key, stream = location
         if not (self._every_event or added.pieces) and self._is_silent(record, added):
             return
         turn = self._turn(key, record)
         if turn.prompts.is_prompt(record):
-            message = prompt_of(record)
-            track = self._voice(turn, None, record).track
-            if (tag := (record.user_msg_hash or "")[:6]) and tag != turn.tag:
-                turn.tag, track.tag, turn.streams = tag, tag, 0  # a call came ahead of it
-            turn.shown.add((">", message))
-            is_replaced = self._provisional.get(record.user_msg_hash)
-            if is_replaced:
-                self._tracks.add_line(
-                    track, record.time, f"side call: {message}", "dim", whole=False
-                )
-            else:  # while following, it is too early to tell whose it is
-                doubt = " (from the request)" * (self._is_live and is_replaced is not None)
-                self._tracks.add_line(track, record.time, f"> {message}{doubt}", "bold", whole=True)
+            self._show_prompt(turn, record)
             return
-        voice = self._voice(turn, stream, record)
+        voice = self._voice(turn, record, location)
         if voice.is_repeat is None and voice.draft and added.response_id:
-            voice.is_repeat = stream in self._echoes.turn_of or _is_repeat(
-                turn, voice.draft, added.response_id
-            )
+            is_echo = stream in self._ahead.echoed_turns
+            voice.is_repeat = is_echo or _is_repeat(turn, voice.draft, added.response_id)
         if voice.is_repeat and added.pieces:
             return
         if added.replaces:
@@ -159,7 +121,7 @@ class LiveView:
             self._tracks.finish(voice.track)
             voice.part = added.part
         if added.pieces:
-            received = stream is not None and not self._served.get(stream)
+            received = stream is not None and stream not in self._ahead.served
             self._show_pieces(turn, voice, added.pieces, is_received=received)
             if record.event.startswith("turn."):
                 self._show_calls(turn, voice)
@@ -170,7 +132,8 @@ class LiveView:
         else:
             if record.event.startswith("turn."):
                 self._show_calls(turn, voice)
-            self._show_event(voice.track, record, key)
+            if line := self._events.line_of(record, key):
+                self._tracks.add_line(voice.track, record.time, *line, whole=False)
 
     def _is_silent(self, record: Record, added: Addition) -> bool:
         event = record.event
@@ -184,19 +147,31 @@ class LiveView:
         if (turn := self._turns.get(key)) is None:
             if self._turns:
                 self._tracks.add_gap()
-            tag = (record.user_msg_hash or "")[:6] or key.sid[-6:] or "-"
-            turn = self._turns[key] = _Turn(tag)
+            turn = self._turns[key] = _Turn(Track(label_of_turn(record)))
             about = [f"session {key.sid}", f"turn {key.turn_id}"]
-            self._tracks.add_items(self._voice(turn, None, record).track, record.time, about, "dim")
+            if key.sid not in self._pids:
+                self._pids[key.sid] = record.pid
+            if record.pid not in (self._pids[key.sid], None):  # each process counts for itself
+                about.append(f"pid {record.pid}")
+            self._tracks.add_items(turn.track, record.time, about, "dim")
         return turn
 
-    def _voice(self, turn: _Turn, stream: str | None, record: Record) -> _Voice:
-        if (voice := turn.voices.get(stream)) is None:
-            turn.streams += stream is not None
-            tag = turn.tag if stream is None else f"{turn.tag}.{_base36(turn.streams)}"
-            voice = turn.voices[stream] = _Voice(Track(tag), record.time)
+    def _voice(self, turn: _Turn, record: Record, location: Location) -> _Voice:
+        if (voice := turn.voices.get(stream := location[1])) is None:
+            track = Track(self._ahead.labels.of_stream(record, location)) if stream else turn.track
+            voice = turn.voices[stream] = _Voice(track, record.time)
         voice.time = record.time
         return voice
+
+    def _show_prompt(self, turn: _Turn, record: Record) -> None:
+        message, track = prompt_of(record), turn.track
+        track.label = label_of_turn(record)  # a call may have come ahead of it
+        turn.shown.add((">", message))
+        if is_replaced := self._ahead.provisional.get(record.user_msg_hash):
+            self._tracks.add_line(track, record.time, f"side call: {message}", "dim", whole=False)
+        else:  # while following, it is too early to tell whose it is
+            doubt = " (from the request)" * (self._is_live and is_replaced is not None)
+            self._tracks.add_line(track, record.time, f"> {message}{doubt}", "bold", whole=True)
 
     def _show_pieces(
         self, turn: _Turn, voice: _Voice, pieces: Sequence[Piece], *, is_received: bool
@@ -270,7 +245,7 @@ class LiveView:
         draft.add(record, key)
         row, usage = draft.row, draft.row.usage
         if voice.is_repeat:
-            other = self._echoes.turn_of.get(draft.row.id or "")
+            other = self._ahead.echoed_turns.get(draft.row.id or "")
             text = f"= the same answer as {f'in turn {other.turn_id}' if other else 'above'}"
             self._tracks.add_line(voice.track, record.time, text, "dim", whole=False)
             return
@@ -282,34 +257,13 @@ class LiveView:
         row.model = None if row.model == voice.model else row.model
         tokens = (usage["input_tokens"], usage["output_tokens"]) if usage else (None, None)
         is_unread = voice.is_unread and not (
-            row.dialect or voice.has_spoken or self._served.get(record.stream or "")
+            row.dialect or voice.has_spoken or record.stream in self._ahead.served
         )
         if note := _UNREAD if is_unread else note_on(row):
             self._tracks.add_line(voice.track, record.time, f"? {note}", "yellow", whole=True)
-        items = [_ending(row.outcome, reason_of(row)), *figures.closing_figures(row, tokens)]
+        items = [ending_of(row.outcome, reason_of(row)), *figures.closing_figures(row, tokens)]
         items += costs
         self._tracks.add_items(voice.track, record.time, items, figures.outcome_style(row.outcome))
-
-    def _show_event(self, track: Track, record: Record, key: TurnKey) -> None:
-        event, payload, style = record.event, record.payload, "dim"
-        text = f"{event} {json_text(payload or record.data)}"
-        if event in ENDINGS:
-            text = _ending(ENDINGS[event], as_text(payload.get("reason")))
-            style = figures.outcome_style(ENDINGS[event])
-        elif event == fmt.DROPPED:
-            text, style = f"✗ dropped {payload.get('count')}: {payload.get('reason')}", "bold red"
-        elif event.endswith("error") or payload.get("level") in ("error", "critical"):
-            text, style = f"✗ {event}: {describe_error(payload.get('error') or payload)}", "red"
-        elif event == TOKEN_COUNT and not self._every_event:
-            total = self._totals[key[:2]] = self._totals.get(key[:2]) or RunningTotal()
-            if (usage := total.added_by(payload)) is None:
-                return
-            given, made = (
-                figures.count(usage["input_tokens"]),
-                figures.count(usage["output_tokens"]),
-            )
-            text = f"{given or '?'} in · {made or '?'} out"
-        self._tracks.add_line(track, record.time, text, style, whole=False)
 
 
 def _is_repeat(turn: _Turn, draft: StreamDraft, response_id: str) -> bool:
@@ -322,11 +276,3 @@ def _is_repeat(turn: _Turn, draft: StreamDraft, response_id: str) -> bool:
         return True
     turn.answers[response_id] = draft
     return False
-
-
-def _ending(outcome: str, why: str | None) -> str:
-    return f"{'✓' if outcome == 'complete' else '✗'} {outcome}" + (f": {why}" if why else "")
-
-
-def _base36(number: int) -> str:
-    return "0123456789abcdefghijklmnopqrstuvwxyz"[number % 36]

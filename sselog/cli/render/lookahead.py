@@ -1,44 +1,73 @@
 """What `tail` must know about a record from the records around it, in the order of the file."""
 
-from collections.abc import Iterable
-from itertools import count
+from collections.abc import Iterable, Iterator
+from itertools import count, islice
 
 from sselog import format as fmt
 from sselog.read.record import Record
-from sselog.read.turns.content import Addition, prompt_and_keys
-from sselog.read.turns.locate import Location, Recent, TurnKey
+from sselog.read.requests.labels import Labels
+from sselog.read.turns.content import Addition, Content, prompt_and_keys
+from sselog.read.turns.locate import Location, Locator, Recent, TurnKey
 
 Placed = tuple[Record, Location, Addition]
 
+_BATCH = _REMEMBERED = 5000
 
-class Echoes:
-    """Finds a generator that was handed over before its tapped request opened another turn."""
 
-    def __init__(self, most: int) -> None:
-        self.turn_of: Recent[str, TurnKey] = Recent(most)  # by the generator's stream
-        self._numbers = count()
-        self._awaiting_id: Recent[str, tuple[int, bool]] = Recent(most)
-        self._tapped: Recent[tuple[str, str], tuple[int, TurnKey]] = Recent(most)
+class Lookahead:
+    """What it knows holds for all of the batch that it gave last."""
 
-    def add(self, record: Record, location: Location, added: Addition) -> None:
-        turn, stream = location
+    def __init__(self) -> None:
+        self.labels = Labels()
+        self.served: Recent[str, None] = Recent(_REMEMBERED)  # streams
+        self.provisional: dict[str | None, bool] = {}
+        # By the stream of a generator, the later turn that its own tapped request opened.
+        self.echoed_turns: Recent[str, TurnKey] = Recent(_REMEMBERED)
+        self._locator, self._content, self._numbers = Locator(), Content(), count()
+        self._awaiting_id: Recent[str, tuple[int, bool]] = Recent(_REMEMBERED)
+        self._tapped: Recent[tuple[str, str], tuple[int, TurnKey]] = Recent(_REMEMBERED)
+
+    def batches(self, records: Iterable[Record]) -> Iterator[list[Placed]]:
+        """Each in the order in which it is to be shown."""
+        placed = map(self._placed, records)
+        while batch := list(islice(placed, _BATCH)):
+            self.provisional = _provisional_prompts(batch)
+            yield self._untangled(batch)
+
+    def _placed(self, record: Record) -> Placed:
+        turn, stream = location = self._locator.locate(record)
+        added = self._content.added_by(record, location)
+        self.labels.add(record, location)
         if stream and record.event == fmt.STREAM_START:
-            if (start := record.payload).get("direction") != "served":
+            if (start := record.payload).get("direction") == "served":
+                self.served[stream] = None
+            else:
                 self._awaiting_id[stream] = next(self._numbers), bool(start.get("method"))
         elif added.response_id and stream and stream in self._awaiting_id:
-            (number, is_tapped), answer = (
-                self._awaiting_id.pop(stream),
-                (turn.sid, added.response_id),
-            )
-            if is_tapped:
-                self._tapped[answer] = number, turn
-            elif (
-                (first := self._tapped.pop(answer, None)) and first[0] > number and first[1] != turn
-            ):
-                self.turn_of[stream] = first[1]
+            self._note_answer(turn, stream, added.response_id)
+        return record, location, added
+
+    def _note_answer(self, turn: TurnKey, stream: str, response_id: str) -> None:
+        number, is_tapped = self._awaiting_id.pop(stream)
+        if is_tapped:
+            self._tapped[turn.sid, response_id] = number, turn
+        elif first := self._tapped.pop((turn.sid, response_id), None):
+            tapped_number, tapped_turn = first
+            if tapped_number > number and tapped_turn != turn:
+                self.echoed_turns[stream] = tapped_turn
+
+    def _untangled(self, batch: list[Placed]) -> list[Placed]:
+        """Each turn's records together, and among them each received stream's."""
+        first: dict[object, int] = {}
+        order = []
+        for at, (record, (turn, stream), _) in enumerate(batch):
+            gathered = stream and stream not in self.served and record.event != fmt.USER_MESSAGE
+            within = first.setdefault((turn, stream), at) if gathered else at
+            order.append((first.setdefault(turn, at), within, at))
+        return [batch[at] for _, _, at in sorted(order)]
 
 
-def provisional_prompts(batch: Iterable[Placed]) -> dict[str | None, bool]:
+def _provisional_prompts(batch: Iterable[Placed]) -> dict[str | None, bool]:
     """The hashes of prompts that were taken from unstreamed requests, which side calls also make.
 
     Each says whether another prompt has taken its turn since.

@@ -1,6 +1,6 @@
 """Keeps concurrent streams apart on one screen.
 
-Every line starts with the tag of its track. A track that is alone writes word by word. With
+Every line starts with the label of its track. A track that is alone writes word by word. With
 others, each waits until it has a whole line, or for two seconds, so that none is cut into shreds.
 """
 
@@ -14,8 +14,8 @@ from sselog.cli.render.figures import local_time
 from sselog.cli.render.flow import Flow
 from sselog.cli.render.terminal import Screen, fit, one_line, safe, width_of
 
-_TAG_WIDTH = 8
-_MARGIN = len("00:00:00 ") + _TAG_WIDTH + len(" │ ")
+_USUAL_LABEL, _WIDEST_LABEL = 8, 12
+_AROUND_LABEL = len("00:00:00  │ ")
 # Blues and violets. Red, yellow and green tell outcomes, and many themes draw magenta as red.
 _COLOURS = ("color(32)", "color(37)", "color(67)", "color(99)", "color(104)")
 _PATIENCE, _PATIENCE_FOR_A_WORD = 2.0, 0.2
@@ -26,7 +26,7 @@ _LAST_WORD = re.compile(r"[ \t]*\S{0,40}\r?\Z")
 class Track:
     """The lines of one stream, or of one turn's log calls."""
 
-    tag: str
+    label: str
     rails: str = ""  # a sub-agent's lines are set in
     style: str = ""
     waiting: list[str] = field(default_factory=list)  # text that is not on the screen yet
@@ -39,10 +39,13 @@ class Tracks:
     """Decides whose text is written when."""
 
     def __init__(self, screen: Screen) -> None:
-        self.room = screen.width - _MARGIN if screen.width else 200
-        self._screen = screen
+        self._screen, self._margin = screen, _AROUND_LABEL + _USUAL_LABEL
         self._waiting: dict[Track, None] = {}
         self._writing: tuple[Track, Flow] | None = None
+
+    @property
+    def _room(self) -> int:
+        return self._screen.width - self._margin if self._screen.width else 200
 
     def add_text(self, track: Track, at: datetime, text: str, style: str) -> None:
         if style != track.style:
@@ -56,7 +59,7 @@ class Tracks:
     def add_line(self, track: Track, at: datetime, text: str, style: str, *, whole: bool) -> None:
         """Something that stands alone. It is wrapped if it is to be `whole`, and else cut."""
         self._end_text(track)
-        flow, room = self._new_flow(track, at), max(1, self.room - len(track.rails))
+        flow, room = self._new_flow(track, at), max(1, self._room - len(track.rails))
         flow.add(safe(text).strip("\n") if whole else one_line(text, room), style)
         flow.end_line()
 
@@ -73,7 +76,7 @@ class Tracks:
         speaking = self._waiting.keys() | {self._writing[0]} if self._writing else self._waiting
         is_alone = len(speaking) == 1
         for track in list(self._waiting):
-            if not is_alone and (length := _whole_lines("".join(track.waiting), self.room)):
+            if not is_alone and (length := _whole_lines("".join(track.waiting), self._room)):
                 self._write(track, length)
                 self._stop_writing()
             waited, text = time.monotonic() - track.since, "".join(track.waiting)
@@ -111,12 +114,13 @@ class Tracks:
 
     def _new_flow(self, track: Track, at: datetime) -> Flow:
         self._stop_writing()
-        paint, tag = self._screen.paint, fit(one_line(track.tag), _TAG_WIDTH)
-        colour = _COLOURS[zlib.crc32(track.tag.encode()) % len(_COLOURS)]
-        tagged = paint(f"{tag}{' ' * (_TAG_WIDTH - width_of(tag))} │", colour) + " "
-        tagged += paint(track.rails, "dim")
-        first = f"{paint(local_time(at, '%H:%M:%S'), 'dim')} {tagged}"
-        return Flow(self._screen, " " * 9 + tagged, _MARGIN + len(track.rails), first)
+        paint, label = self._screen.paint, one_line(track.label, _WIDEST_LABEL)
+        self._margin = max(self._margin, needed := _AROUND_LABEL + width_of(label))
+        colour = _COLOURS[zlib.crc32(track.label.encode()) % len(_COLOURS)]
+        lane = paint(f"{label}{' ' * (self._margin - needed)} │", colour) + " "
+        lane += paint(track.rails, "dim")
+        first = f"{paint(local_time(at, '%H:%M:%S'), 'dim')} {lane}"
+        return Flow(self._screen, " " * 9 + lane, self._margin + len(track.rails), first)
 
     def _stop_writing(self) -> None:
         if self._writing:

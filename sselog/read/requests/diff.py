@@ -82,7 +82,7 @@ def previous_call(logs: Logs, call: SentCall) -> SentCall:
         raise NotStoredError(
             f"the session of {call.name} has no earlier request in the log; name one after --diff"
         )
-    builder, items = Builder(logs, [call, *candidates]), _Items()
+    builder, items = Builder(logs, [call, *candidates]), Items()
     own = {
         name: {item.text for item in each} for name, each in items.of(builder.body_of(call)).items()
     }
@@ -96,8 +96,9 @@ def previous_call(logs: Logs, call: SentCall) -> SentCall:
     return max(reversed(candidates), key=likeness)
 
 
-def compare(earlier: Any, later: Any) -> Difference:
-    items = _Items()
+def compare(earlier: Any, later: Any, items: "Items | None" = None) -> Difference:
+    """Many comparisons of one `Builder`'s bodies are quicker with the same `items`."""
+    items = items or Items()
     old, new = items.of(earlier), items.of(later)
     changes = list(_changed_parameters(earlier, later))
     shared, shared_bytes, breaks_at, has_ended = dict.fromkeys(_SECTIONS, 0), 0, None, False
@@ -112,15 +113,16 @@ def compare(earlier: Any, later: Any) -> Difference:
         has_ended = bool(found)
         breaks_at = found[0] if found and not only_grew else None
     total = sum(len(item.text) for section in new.values() for item in section)
-    marks = list(_marks(earlier, ())), list(_marks(later, ()))
+    marks = items.marks_in(earlier), items.marks_in(later)
     return Difference(changes, shared, shared_bytes, total, breaks_at, marks)
 
 
-class _Items:
+class Items:
     """Rebuilt requests share their objects, so each of those is looked at once."""
 
     def __init__(self) -> None:
-        self._seen: dict[int, tuple[Any, bytes, Any]] = {}
+        self._seen: dict[int, tuple[Any, bytes, Any]] = {}  # by identity, like the next
+        self._marks: dict[int, list[Path]] = {}
 
     def of(self, body: Any) -> dict[str, list[_Item]]:
         root, members = _unwrapped(body)
@@ -128,6 +130,23 @@ class _Items:
             name: [item for key in keys for item in self._in((*root, key), members.get(key))]
             for name, keys in _SECTIONS.items()
         }
+
+    def marks_in(self, body: Any) -> list[str]:
+        return list(map(path_text, self._marked(body)))
+
+    def _marked(self, value: Any) -> list[Path]:
+        if not isinstance(value, dict | list):
+            return []
+        if (found := self._marks.get(id(value))) is None:
+            found = []
+            for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+                if step == _MARK:
+                    found.append(())
+                elif below := self._marked(inner):
+                    found += [(step, *path) for path in below]
+            if id(value) in self._seen:  # which keeps it, and so its identity
+                self._marks[id(value)] = found
+        return found
 
     def _in(self, path: Path, member: Any) -> list[_Item]:
         if isinstance(member, list):
@@ -137,7 +156,8 @@ class _Items:
     def _item(self, path: Path, given: Any) -> _Item:
         if (seen := self._seen.get(id(given))) is None:
             value = _unmarked(given)
-            seen = self._seen[id(given)] = value, orjson.dumps(value), given
+            # A copy, because orjson's bytes keep the kilobytes of their buffer.
+            seen = self._seen[id(given)] = value, bytes(memoryview(orjson.dumps(value))), given
         return _Item(path, seen[0], seen[1])
 
 
@@ -158,12 +178,6 @@ def _unmarked(value: Any) -> Any:
         if block.keys() == {"type", "text"} and block["type"] == "text":
             plain["content"] = block["text"]
     return plain
-
-
-def _marks(value: Any, path: Path) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from [path_text(path)] if step == _MARK else _marks(inner, (*path, step))
 
 
 def _changed_parameters(earlier: Any, later: Any) -> Iterator[Change]:

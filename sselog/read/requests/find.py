@@ -2,7 +2,6 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from sselog import format as fmt
@@ -12,14 +11,12 @@ from sselog.protocol.request_parts import root_of
 from sselog.read.files.prefilter import Prefilter, event_needle, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.record import Record
-from sselog.read.turns.build import is_bookkeeping
-from sselog.read.turns.content import Content
+from sselog.read.requests.labels import Labels
 from sselog.read.turns.ids import find_id
-from sselog.read.turns.locate import Locator, TurnKey
-from sselog.read.turns.logged import is_speech
+from sselog.read.turns.locate import Locator
 
 MOST_EARLIER_CALLS = 1000
-_TAG = re.compile(r"(.+)\.([0-9a-z])")
+_NUMBERED = re.compile(r"(.+)\.([0-9]{1,9})")
 _TELLING_HEADER = re.compile(r"request-?id|rate-?limit|retry-after")
 
 
@@ -43,16 +40,16 @@ class SentCall:
 
 
 def find_call(logs: Logs, given: str) -> SentCall:
-    """`given` is a stream's id, a start or end of it, or a tag as `tail` prints it."""
+    """`given` is a stream's id, a start or end of it, or a label as `tail` prints it."""
     logs.keep_piped_input()
-    if tag := _TAG.fullmatch(given):
-        found = _by_tag(logs, tag[1], int(tag[2], 36))
+    if label := _NUMBERED.fullmatch(given):
+        found = _by_number(logs, label[1], int(label[2]))
     else:
         found = _by_stream(logs, given) if given else []
     if not found:
         raise UnknownIdError(
             f"no call {given!r} has its start in the log; "
-            "give a stream's id, or the HASH.N that `sselog tail` prints"
+            "give a stream's id, or the label that `sselog tail` prints, such as 9c172a.2"
         )
     if len(found) > 1:
         listed = ", ".join(call.name for call in found[:4]) + (", …" if len(found) > 4 else "")
@@ -83,40 +80,23 @@ def _by_stream(logs: Logs, short: str) -> list[SentCall]:
     return [calls[short]] if short in calls else list(calls.values())
 
 
-def _by_tag(logs: Logs, short: str, number: int) -> list[SentCall]:
-    """A turn's tag is its hash, or its session if it has none."""
+def _by_number(logs: Logs, short: str, number: int) -> list[SentCall]:
+    """A turn goes by its hash, or by its session if it has none."""
     if (whole := find_id(logs, short, None, "hash", "session")) is None:
         return []
     digest = whole.text if whole.kind == "hash" else None
-    records = logs.records(Prefilter([id_needle(whole.sid)]))
-    calls, turns = _numbered((each for each in records if each.sid == whole.sid), digest)
-    named = (stream for streams in turns for stream in list(streams)[(number - 1) % 36 :: 36])
-    return [calls[stream] for stream in dict.fromkeys(named) if stream in calls]
-
-
-def _numbered(
-    records: Iterable[Record], digest: str | None
-) -> tuple[dict[str, SentCall], Iterable[dict[str, None]]]:
-    """The streams of each turn with this hash, in the order in which `tail` first shows them."""
-    locator, content = Locator(), Content()
+    locator, labels = Locator(), Labels()
     calls: dict[str, SentCall] = {}
-    turns: dict[TurnKey, dict[str, None]] = {}
-    for record in records:
-        turn, stream = location = locator.locate(record)
-        if stream is None:
+    named: set[str] = set()
+    for record in logs.records(Prefilter([id_needle(whole.sid)])):
+        if record.sid != whole.sid:
             continue
-        _note(calls, stream, record)
-        if record.user_msg_hash != digest or stream in turns.setdefault(turn, {}):
-            continue
-        event, added = record.event, content.added_by(record, location)
-        if event == fmt.STREAM_START:
-            is_shown = calls[stream].sent.get("direction") != "served"
-        else:
-            is_silent = added.in_dialect or is_speech(event) or is_bookkeeping(event)
-            is_shown = bool(added.pieces) or not (is_silent or event in ("ping", fmt.USER_MESSAGE))
-        if is_shown:
-            turns[turn][stream] = None
-    return calls, turns.values()
+        labels.add(record, location := locator.locate(record))
+        if stream := location[1]:
+            _note(calls, stream, record)
+            if record.user_msg_hash == digest and labels.number_of(record, location) == number:
+                named.add(stream)
+    return [call for stream, call in calls.items() if stream in named]
 
 
 def _note(calls: dict[str, SentCall], stream: str, record: Record) -> None:
