@@ -205,6 +205,15 @@ def test_text_goes_only_with_content(rec, http, otel, receiver):
     assert said(root) == [("user", "text", "SECRET prompt"), answer]
 
 
+def test_what_a_retried_attempt_said_is_not_the_turns_answer(tmp_path, otel):
+    with recording(tmp_path / "log.jsonl") as agent:
+        (chat := agent.session("s")).prompt("Hi")
+        chat.answer("Hal", tokens=None)
+        chat.answer(TOOL_CALL)
+        *_, root = otel(agent.recorder, "--content")
+    assert "gen_ai.output.messages" not in root.about
+
+
 def test_a_tag_that_repeats_the_prompt_is_text(rec, otel):
     prompt = "Why is my SECRET rash spreading?"
     with rec.session("s", tags={"query": prompt, "title": prompt[:24], "grade": "W"}) as session:

@@ -10,11 +10,12 @@ import pytest
 
 import sselog
 from read.agent import SSE, URL, finished, recording
-from read.logs import chunk, conversation, run, run_json, write_sample_log
+from read.logs import Script, chunk, conversation, run, write_sample_log
 from sselog import format as fmt
 from sselog.cli.render.live import LiveView
 from sselog.cli.render.terminal import Screen, width_of
 from support import SSELOG
+from support.cli import invoke
 from support.servers import sse
 
 
@@ -26,6 +27,11 @@ def agent(log_path):
 
 def texts(output):
     return [line.partition("│ ")[2] for line in output.splitlines() if line]
+
+
+def last_records(log, count):
+    lines = invoke(f"tail --json -n {count} --log {log}").stdout.splitlines()
+    return list(map(json.loads, lines))
 
 
 def two_streams(path, words):
@@ -46,13 +52,13 @@ def test_json_and_raw_give_the_last_records(log_path):
     script = conversation()
     stored = script.save(log_path).read_text(encoding="utf-8")
     assert run("tail", "--raw", "--all", "--log", "-", input=stored).stdout == stored
-    last, end = run_json("tail", "-n", 2, "--log", log_path)
+    last, end = last_records(log_path, 2)
     assert (last["data"], last["pid"], last["turn_id"]) == (chunk("Autumn moon"), 77, "1")
     assert end["event"] == fmt.STREAM_END
 
 
 def test_concurrent_streams_in_the_past_are_whole_under_their_prompts(log_path):
-    shown = texts(run("tail", "--log", two_streams(log_path, 3)).stdout)
+    shown = texts(invoke(f"tail --log {two_streams(log_path, 3)}").stdout)
     assert [shown[at] for at in (1, 3, 6, 8)] == [
         "> Ask a", "aaaa aaaa aaaa", "> Ask b", "bbbb bbbb bbbb",
     ]  # fmt: skip
@@ -82,7 +88,7 @@ def test_a_relay_and_hidden_deltas_show_their_text_once(log_path):
 
     with recording(log_path, redact=True) as agent:
         agent.serve("a", endpoint(agent.session("a")))
-    output = run("tail", "--log", log_path).stdout
+    output = invoke(f"tail --log {log_path}").stdout
     assert (output.count("Redacted"), output.count("sselog hid")) == (1, 0)
 
 
@@ -118,7 +124,7 @@ def test_it_reads_only_the_ends_of_a_huge_log(log_path):
         file.seek(2**40)  # a hole, which would take hours to read
         file.write(b"\n" + log_path.parent.with_name("start").read_bytes() * 5)
     try:
-        assert len(run_json("tail", "-n", 3, "--log", log_path)) == 3
+        assert len(last_records(log_path, 3)) == 3
     finally:
         os.unlink(log_path)
 
@@ -194,3 +200,19 @@ def test_only_failures_are_red_and_no_lane_has_an_outcomes_colour(log_path, caps
     cube = [(int(code) - 16) for code in lanes]  # 36 * red + 6 * green + blue
     assert len(set(cube)) > 1
     assert all(0 <= at < 216 and at % 6 > at // 36 and at % 6 >= at // 6 % 6 for at in cube)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "is_red"),
+    [
+        *((each, False) for each in ("complete", "length", "abandoned", "unfinished", None)),
+        *((each, True) for each in ("error", "truncated", "refused")),
+    ],
+)
+def test_an_ending_is_red_only_if_it_failed(log_path, capsys, monkeypatch, outcome, is_red):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    (chat := (script := Script()).session("s")).prompt("Hi")
+    chat.answer("Hello", outcome=outcome)
+    output = shown_by_tail(script.save(log_path), capsys)
+    assert bool(re.search(r"\x1b\[(1;)?31m", output)) == is_red

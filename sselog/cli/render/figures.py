@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from sselog.read.turns.cost import Cost
-from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream, Turn
+from sselog.read.turns.endings import FAILURES
+from sselog.read.turns.model import COMPLETE, Stream, Turn
 from sselog.units import counted
 
 _WHOLE_ID = 14
@@ -54,7 +55,7 @@ def local_time(time: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
 def outcome_style(outcome: str) -> str:
     if outcome == COMPLETE:
         return "green"
-    return "yellow" if outcome in (UNFINISHED, "length", "aborted", "abandoned") else "bold red"
+    return "bold red" if outcome in FAILURES else "yellow"
 
 
 def closing_figures(of: Stream | Turn, tokens: tuple[int | None, int | None]) -> list[str]:

@@ -22,7 +22,7 @@ from sselog.read.record import Record
 from sselog.read.turns.branches import Branch
 from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.calls import Call
-from sselog.read.turns.endings import reason_of
+from sselog.read.turns.endings import FAILURES, reason_of
 from sselog.read.turns.model import Charge, Stream, charge_of, is_from_a_model
 from sselog.read.turns.outcomes import has_failed
 from sselog.read.turns.phases import LoggedTimes
@@ -30,7 +30,6 @@ from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.transcript import Step, ToolCall, TranscriptBuilder
 
 _TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})")
-_FAILED_TURNS = ("error", "truncated", "refused")
 
 
 class TraceBuilder:
@@ -113,7 +112,7 @@ class TraceBuilder:
         }
         times = row.time, after(row.time, row.duration_ms)
         root = self._span(("turn",), None, times, attributes.of_turn(row), texts)
-        if row.outcome in _FAILED_TURNS:
+        if row.outcome in FAILURES:
             self._fail(root, row.outcome, row.error)
         return root
 

@@ -4,6 +4,8 @@ from sselog.protocol.dialects.stop_reasons import OUTCOMES
 from sselog.read.turns.content import is_hidden
 from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream
 
+FAILURES = ("error", "truncated", "refused")  # of the outcomes
+
 
 def failure_of(outcome: str, error: str | None) -> str:
     return f"{outcome}: {error}" if error else outcome
