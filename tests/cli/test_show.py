@@ -1,14 +1,18 @@
+import json
 import os
 import pty
 import re
-import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout, suppress
+from unittest import mock
 
 import pytest
 
 from read.agent import amend, recording
-from read.logs import chunk, conversation, run, run_json, write
+from read.logs import chunk, conversation, write
+from sselog.cli import main
 from sselog.cli.render.terminal import safe
-from support import SSELOG
+from support.cli import invoke
 
 HOSTILE = "\x1b]0;title\x07\x9b2J\r\u202e[red]x[/red]"
 
@@ -18,24 +22,35 @@ def log(log_path):
     return conversation().save(log_path)
 
 
+def rows_of(command):
+    return list(map(json.loads, invoke(f"{command} --json").stdout.splitlines()))
+
+
 def on_a_terminal(*arguments, **env):
-    ours, theirs = pty.openpty()
-    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", "COLUMNS": "200", **env}
-    with subprocess.Popen([*SSELOG, *arguments], stdout=theirs, env=environment):
-        os.close(theirs)
+    def read():
         output = b""
-        try:
-            while chunk := os.read(ours, 2**16):
+        with open(ours, "rb", 0) as screen, suppress(OSError):  # how Linux ends its output
+            while chunk := screen.read(2**16):
                 output += chunk
-        except OSError:  # how Linux ends a terminal's output
-            pass
-    os.close(ours)
-    return output.decode().replace("\r\n", "\n")
+        return output.decode().replace("\r\n", "\n")
+
+    ours, theirs = pty.openpty()
+    with (
+        ThreadPoolExecutor() as pool,
+        open(theirs, "w", encoding="utf-8") as terminal,
+        redirect_stdout(terminal),
+        mock.patch.dict(os.environ, {"TERM": "xterm", "NO_COLOR": "", "COLUMNS": "200", **env}),
+        mock.patch("sys.argv", ["sselog", *map(str, arguments)]),
+    ):
+        shown = pool.submit(read)
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main()
+    return shown.result()
 
 
 def test_json_is_the_row_with_text_and_tool_calls(log):
-    row = run_json("turns", "--log", log)[0]
-    [shown] = run_json("show", row["user_msg_hash"][:7], "--log", log)
+    row = rows_of(f"turns --log {log}")[0]
+    [shown] = rows_of(f"show {row['user_msg_hash'][:7]} --log {log}")
     assert shown.items() >= row.items()
     assert shown["text"] == "A header is missing: café.h"
     assert [(c["name"], c["arguments"], c["result"]) for c in shown["tool_calls"]] == [
@@ -48,13 +63,12 @@ def test_json_is_the_row_with_text_and_tool_calls(log):
     [("42", ["Why does the build fail?", "Fix it"]), ("t-42__turn_2", ["Fix it"])],
 )
 def test_an_id_can_be_a_session_or_a_flow(given, prompts, log):
-    assert [each["prompt"] for each in run_json("show", given, "--log", log)] == prompts
+    assert [each["prompt"] for each in rows_of(f"show {given} --log {log}")] == prompts
 
 
 @pytest.mark.parametrize(("given", "cause"), [("chat", "ambiguous"), ("f" * 64, "no hash or")])
 def test_an_id_must_fit_exactly_one(given, cause, log):
-    done = run("show", given, "--log", log)
-    assert (done.returncode, cause in done.stderr) == (2, True)
+    assert cause in invoke(f"show {given} --log {log}", code=2).stderr
 
 
 def test_the_last_turn_is_the_one_that_began_last(log_path):
@@ -63,7 +77,7 @@ def test_the_last_turn_is_the_one_that_began_last(log_path):
         slow.prompt("First")
         quick.prompt("Second")
         slow.answer("Late")
-    assert [each["prompt"] for each in run_json("show", "--log", log_path)] == ["Second"]
+    assert [each["prompt"] for each in rows_of(f"show --log {log_path}")] == ["Second"]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +110,7 @@ def test_logged_markdown_stays_in_its_place(log_path):
         session = agent.session("a")
         session.prompt("<script>x</script> and `<b>`")
         session.answer("```html\n<i>", chunk(call=("1", "write", "````")))
-    output = run("show", "--markdown", "--log", log_path).stdout
+    output = invoke(f"show --markdown --log {log_path}").stdout
     assert "> &lt;script>x&lt;/script> and `<b>`\n" in output
     assert "```html\n<i>\n```\n" in output
     assert "`````\n````\n`````\n" in output

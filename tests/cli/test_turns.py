@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
 from read.agent import recording
-from read.logs import conversation, run, run_json
+from read.logs import conversation, run
 from sselog.cli.render.terminal import width_of
+from support.cli import invoke
 
 
 @pytest.fixture
@@ -11,7 +14,7 @@ def log(log_path):
 
 
 def test_json_rows_can_be_sorted_and_limited(log):
-    [row] = run_json("turns", "--log", log, "--sort", "first-token", "-n", 1)
+    row = json.loads(invoke(f"turns --log {log} --sort first-token -n 1 --json").stdout)
     wanted = {"sid": "chat-42", "turn_id": "2", "prompt": "Fix it", "outcome": "complete"}
     wanted |= {"input_tokens": 1300, "output_tokens": 3, "cost": 0.00328, "retries": 1}
     assert row.items() >= wanted.items()
@@ -39,18 +42,18 @@ def test_the_table_fits_with_wide_and_hostile_text(columns, log_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--log", "missing.jsonl"], "there is no log at missing.jsonl"),
-        (["--log", __file__], "it is not an SSE log"),
-        (["--sort", "colour"], "bad sort"),
+        ("--log missing.jsonl", "there is no log at missing.jsonl"),
+        (f"--log '{__file__}'", "it is not an SSE log"),
+        ("--sort colour", "bad sort"),
     ],
 )
 def test_misuse_gets_one_line(options, cause):
-    result = run("turns", *options)
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    result = invoke(f"turns {options}", code=2)
+    assert (result.stdout, result.stderr.count("\n")) == ("", 1)
     assert cause in result.stderr
 
 
-@pytest.mark.parametrize("command", [[], ["turns"], ["tail"], ["prune"], ["shapes", "replay"]])
+@pytest.mark.parametrize("command", ["", "turns", "tail", "prune", "shapes replay"])
 def test_the_help_gives_flags_no_type(command):
-    done = run(*command, "--help")
-    assert (done.returncode, "--help" in done.stdout, "bool" in done.stdout) == (0, True, False)
+    text = invoke(f"{command} --help").stdout
+    assert ("--help" in text, "bool" in text) == (True, False)

@@ -1,6 +1,7 @@
 """After any history of a log and its exports, the export holds the log's rows, each once."""
 
 import gzip
+import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -10,7 +11,8 @@ import sselog
 from read.agent import recorded, recording, relay
 from read.logs import START, as_codex, conversation, write
 from read.tabular import export, exported, sql, tables_of
-from support import records, run_python, shared
+from support import records, shared
+from support.cli import invoke
 from support.servers import sse
 
 LOG = Path("logs/log.jsonl")
@@ -71,24 +73,19 @@ def test_older_files_can_be_exported_later():
 
 
 @pytest.mark.parametrize("renames", [1, 2])
-def test_the_next_export_completes_one_that_failed(renames):
+def test_the_next_export_completes_one_that_failed(renames, monkeypatch):
     export(write(LOG, RECORDS[:5]))
-    failing = """
-        import sys
-        from sselog.cli import main
-        allowed = iter(range(int(sys.argv.pop())))
+    allowed = iter(range(renames))
 
-        def watch(name, given):
-            if name == "os.rename" and ".parquet" in str(given[1]) and next(allowed, None) is None:
-                raise OSError("the disk is gone")
+    def failing(source, target, replace=os.replace):
+        if next(allowed, None) is None:
+            raise OSError("the disk is gone")
+        replace(source, target)
 
-        sys.addaudithook(watch)
-        main()
-    """
-    done = run_python(
-        failing, "export", "out", "--name", "host", "--log", write(LOG, RECORDS), renames
-    )
-    assert (done.returncode, "the disk is gone" in done.stderr) == (2, True)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", failing)
+        done = invoke(f"export out --name host --log {write(LOG, RECORDS)}", code=2)
+    assert "the disk is gone" in done.stderr
     assert all(max(rows.values()) == 1 for rows in exported("out").values())
     export(LOG)
     assert exported("out") == whole(RECORDS)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import time
 
 import httpx2
@@ -11,12 +12,13 @@ from structlog.contextvars import bind_contextvars
 
 import sselog
 from read.agent import amend, finished, recording
-from read.logs import chunk, run, transcripts, write
+from read.logs import Script, chunk, transcripts, write
 from sselog import format as fmt
 from sselog.read.turns.model import number_of
 from sselog.read.turns.totals import totals
 from support import data, records
 from support.chats import FORMS, Chat, Gemini, Messages, client_of, scripted, send
+from support.cli import invoke
 from support.servers import DONE, chat_chunk, sse
 
 QUESTION = "What is the capital of Peru?"
@@ -43,9 +45,7 @@ def the_turn(rec):
 
 
 def printed(*arguments):
-    done = run(*arguments)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return invoke(shlex.join(map(str, arguments))).stdout
 
 
 def reply(text, model="gpt-4o", id_="chatcmpl-1"):
@@ -443,6 +443,16 @@ def test_turns_of_two_workers_are_numbered_in_order(log_path, tmp_path):
     assert list(map(number_of, turns)) == [f"#{place}" for place in range(1, 7)]
     assert "turn #5 · " in (shown := printed("show", "chat#5", "--log", tmp_path))
     assert re.findall("prompt .", shown) == ["prompt 5"]
+
+
+def test_tail_tells_apart_the_turns_of_a_second_process(tmp_path):
+    script = Script()
+    for pid in (11, 22):
+        script.session("chat", run=f"r{pid}", pid=pid).prompt("Hi")
+    shown = printed("tail", "--log", script.save(tmp_path / "log.jsonl"))
+    assert re.findall("session .*", shown) == [
+        "session chat · turn 1", "session chat · turn 1 · pid 22",
+    ]  # fmt: skip
 
 
 @pytest.mark.parametrize(
