@@ -1,7 +1,7 @@
 """What was said in a turn, in order: prompts, reasoning, answers, tool calls and their results."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -47,7 +47,7 @@ class Step:
     retried: bool = False  # part of an attempt that failed and was made again
     choice: Json | None = None
     branch: Branch | None = None  # None for the main agent
-    stream: StreamDraft | None = None  # None for what was logged
+    stream: StreamDraft | None = field(default=None, compare=False, repr=False)  # None if logged
 
     @property
     def agent(self) -> str | None:
