@@ -87,9 +87,7 @@ class StreamSummary:
             self.interpreter.feed_parsed("", body)
         else:
             self.add_control(text)
-            for line in text.split("\n"):  # version 1 of Cohere's chat sends lines of JSON
-                if line.startswith("{"):
-                    self.interpreter.feed("", line)
+            self.interpreter.feed_lines(text)
 
     def add_error_body(self, chunk: bytes) -> None:
         self.bytes += len(chunk)

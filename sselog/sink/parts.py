@@ -103,7 +103,10 @@ def _batches(parts: dict[str, Form], room: int, may_cut: bool) -> Iterator[dict[
     batch: dict[str, Form] = {}
     used = 0
     for name, form in parts.items():
-        text = orjson.dumps(form).decode()
+        try:
+            text = orjson.dumps(form).decode()
+        except TypeError:  # edited to be too deep, so that no reader could build it either
+            continue
         if may_cut and stored_size(text) > room - 32:
             text = f'["{CUT}",{fit(_shortened(form), room - 64)}]'
         size = stored_size(text) + len(name)

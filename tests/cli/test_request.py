@@ -186,7 +186,10 @@ def test_a_start_without_parts_is_rebuilt_if_it_was_kept_in_full(log_path, body)
     ("parts", "cause"),
     [
         ({"0": ["list", "0"]}, "without end"),
-        ({str(n): {"a": str(n + 1), "b": str(n + 1)} for n in range(60)}, "more than 1 GiB"),
+        ({str(n): {"a": str(n + 1), "b": str(n + 1)} for n in range(60)}, "repeat over"),
+        ({str(n): ["list", str(n + 1), str(n + 1)] for n in range(23)}, "repeat over"),
+        ({"0": ["list", *["1"] * 5000], "1": ["is", [0] * 5000]}, "repeat over"),
+        ({"0": ["list", *["1"] * 5000], "1": ["is", "x" * 2**18]}, "more than 1 GiB"),
     ],
 )
 def test_parts_that_describe_no_request_are_refused(log_path, parts, cause):
@@ -194,6 +197,26 @@ def test_parts_that_describe_no_request_are_refused(log_path, parts, cause):
     rewrite(log_path, lambda start: start.update(request={"body": "0", "parts": parts}))
     with pytest.raises(UnreadableLogError, match=cause):
         sselog.request(stream, log_path)
+
+
+def test_only_what_repeats_is_limited(log_path):
+    [stream] = recorded(log_path, body := asking(HISTORY[:1] * 1000, tokens=[0] * 300_000))
+    assert whole_request(stream, log_path) == body
+
+
+def test_a_part_too_deep_to_write_does_not_stop_an_erasure(log_path, cli):
+    with sending(log_path) as sender:
+        for sid in ("ann", "bob"):
+            sender.send(asking(HISTORY), sid)
+    deep = ["is", json.loads("[" * 300 + "]" * 300)]
+
+    def deepen(start):
+        start["request"]["parts"] = dict.fromkeys(start["request"]["parts"], deep)
+
+    rewrite(log_path, deepen)
+    cli("prune --sid ann")
+    err = cli(f"request {streams(log_path)[1]}", code=1).stderr
+    assert ("is gone" in err, '"ann"' in log_path.read_text()) == (True, False)
 
 
 def test_the_documented_forms_mean_what_they_did(log_path):

@@ -6,7 +6,7 @@ import httpx2
 import pytest
 
 import sselog
-from protocol.events import a2a, artifact, chat, end_of
+from protocol.events import a2a, artifact, chat, end_of, printed, shown
 from sselog.protocol.requests import is_model_call
 from sselog.protocol.summary import StreamSummary
 
@@ -80,10 +80,10 @@ def test_perplexitys_reasoning_is_beside_an_output_that_adds_up_without_it(reaso
 
 
 @pytest.mark.parametrize(("reason", "outcome"), [("COMPLETE", "complete"), ("ERROR", "error")])
-def test_coheres_lines_of_json_give_their_outcome_and_usage(log_path, server, reason, outcome):
+def test_coheres_lines_of_json_give_their_outcome_usage_and_text(log_path, server, reason, outcome):
     meta = {"billed_units": {"input_tokens": 10, "output_tokens": 5}}
     events = [
-        {"event_type": "text-generation", "is_finished": False, "text": "Hi"},
+        {"event_type": "text-generation", "is_finished": False, "text": "Good day"},
         {"event_type": "stream-end", "finish_reason": reason, "response": {"meta": meta}},
     ]
     lines = "".join(f"{json.dumps(each)}\n" for each in events)
@@ -93,3 +93,5 @@ def test_coheres_lines_of_json_give_their_outcome_and_usage(log_path, server, re
         httpx2.post(f"{server.url}/v1/chat", json=asked, verify=False)
     [turn] = sselog.turns(log_path)
     assert (turn.outcome, turn.input_tokens, turn.output_tokens) == (outcome, 10, 5)
+    assert shown(log_path)["text"] == "Good day"
+    assert printed("tail", log_path, "--all").count("Good day") == 1

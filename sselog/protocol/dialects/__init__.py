@@ -92,6 +92,11 @@ class Interpreter:
         except RecursionError:  # a value too deep to write as text
             return []
 
+    def feed_lines(self, text: str) -> list[Piece]:
+        """The content of lines of JSON, which version 1 of Cohere's chat sends in place of SSE."""
+        lines = (line for line in text.split("\n") if line.startswith("{"))
+        return [piece for line in lines for piece in self.feed("", line)]
+
     def feed_body(self, body: Any) -> list[Piece]:
         """The content of a response that did not stream, from its parsed JSON. No input raises."""
         known, events = _as_stream(body)

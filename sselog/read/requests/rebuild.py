@@ -1,7 +1,7 @@
 """Puts a request together from its parts. docs/requests.md defines their forms."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -22,6 +22,7 @@ from sselog.read.requests.find import SentCall
 
 _HOLDERS = (fmt.STREAM_START, fmt.REQUEST_PARTS)
 _LARGEST = 2**30  # parts that name each other many times over can describe far more
+_MOST_REPEATED = 250_000  # values, each of which a reader has to visit
 _GAPS_LISTED = 20
 _GAP = re.compile(r"\[sselog lost part ([^\]]*)\]|" + fmt.CUT_MARKER.pattern)
 _FULL = 'requests="full" would have kept it'
@@ -78,13 +79,20 @@ def path_text(path: Path) -> str:
     return "." + "".join(steps).removeprefix(".")
 
 
+class _Built(NamedTuple):
+    value: Any
+    size: int  # in bytes, roughly
+    values: int  # itself, and all that are inside it
+
+
 class Builder:
     """Reads the parts that some calls need, and builds each part once."""
 
     def __init__(self, logs: Logs, calls: list[SentCall]) -> None:
         self.has_gaps = False
         self._parts: dict[str, Form] = {}
-        self._built: dict[str, tuple[Any, int]] = {}
+        self._built: dict[str, _Built] = {}
+        self._stored_values = 0  # in all that was built, with each part counted once
         self._wanted = {root for call in calls if (root := forms.root_of(call.sent))}
         # A request's own file has all of its parts, unless the log has been cut up.
         self._gather(logs, min(call.start.time for call in calls), newest_first=False)
@@ -94,7 +102,7 @@ class Builder:
         if (root := forms.root_of(call.sent)) is None:
             return _from_full(call.sent)
         try:
-            body = self._value(root)[0]
+            body = self._value(root).value
             orjson.dumps(body)
         except (RecursionError, TypeError):
             raise UnreadableLogError(f"the parts of {call.name} are nested without end") from None
@@ -127,41 +135,52 @@ class Builder:
             else:
                 self._wanted.add(name)
 
-    def _value(self, form: Form) -> tuple[Any, int]:
-        """With its size, roughly."""
+    def _value(self, form: Form) -> _Built:
         if isinstance(form, str):
             if form not in self._built:
                 self._built[form] = (
                     self._value(self._parts[form]) if form in self._parts else self._lost(form)
                 )
             return self._built[form]
-        kind, size = forms.kind_of(form), 1
+        kind = forms.kind_of(form)
         if isinstance(form, dict):
             members = {key: self._value(member) for key, member in form.items()}
-            size += sum(len(key) + each for key, (_, each) in members.items())
-            return {key: value for key, (value, _) in members.items()}, _within_limit(size)
+            holder = self._holder(members.values(), sum(map(len, form)))
+            return holder._replace(value={key: each.value for key, each in members.items()})
         if kind in (forms.LIST, forms.RUN):
-            items: list[Any] = []
-            for item in form[1:]:
-                value, each = self._value(item)
-                size = _within_limit(size + each + 8)
+            holder = self._holder(items := list(map(self._value, form[1:])), 0)
+            for item, each in zip(form[1:], items, strict=True):
                 is_run = isinstance(item, str) and forms.kind_of(self._parts.get(item)) == forms.RUN
-                items += value if is_run else [value]
-            return items, size
+                holder.value.extend(each.value if is_run else [each.value])
+            return holder
         if kind in (forms.IS, forms.CUT) and len(form) == 2:
             self.has_gaps |= kind == forms.CUT
-            return form[1], len(orjson.dumps(form[1]))
+            return self._leaf(form[1])
         return self._lost("of an unknown form")
 
-    def _lost(self, name: str) -> tuple[str, int]:
+    def _lost(self, name: str) -> _Built:
         self.has_gaps = True
-        return f"[sselog lost part {name}]", 32 + len(name)
+        return self._leaf(f"[sselog lost part {name}]")
+
+    def _leaf(self, value: Any) -> _Built:
+        leaf = _Built(value, len(orjson.dumps(value)), _values_in(value))
+        self._stored_values += leaf.values
+        return leaf
+
+    def _holder(self, inner: Collection[_Built], own_size: int) -> _Built:
+        """An empty list, with the measures that it will have once it is filled."""
+        self._stored_values += 1
+        size, values = (own_size + sum(e.size for e in inner), 1 + sum(e.values for e in inner))
+        if values > self._stored_values + _MOST_REPEATED:
+            raise UnreadableLogError(f"the request's parts repeat over {_MOST_REPEATED:,} values")
+        if size > _LARGEST:
+            raise UnreadableLogError("the request's parts add up to more than 1 GiB")
+        return _Built([], size, values)
 
 
-def _within_limit(size: int) -> int:
-    if size > _LARGEST:
-        raise UnreadableLogError("the request's parts add up to more than 1 GiB")
-    return size
+def _values_in(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(_values_in, inner))
 
 
 def _texts(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:

@@ -57,6 +57,10 @@ class Content:
         if event == fmt.RESPONSE:
             whole = Interpreter()
             return _from_provider(whole, whole.feed_body(record.payload.get("body")))
+        if event == fmt.PARTIAL:
+            lines = Interpreter()
+            if found := lines.feed_lines(as_text(record.payload.get("text"))):
+                return _from_provider(lines, found)
         if event.startswith(fmt.RESERVED_PREFIX):
             if event == fmt.STREAM_END and stream:
                 self._streams.pop(stream, None)
