@@ -1,7 +1,12 @@
 """A request's fingerprint: equal for requests that ask a model the same thing.
 
-The canonical form is stored in users' logs, by its digest, and must never change.
-docs/replay.md defines it.
+It is the hex BLAKE3 of `{"body": ..., "endpoint": "METHOD path"}`, taken after redaction, as
+compact JSON with sorted keys and unescaped UTF-8. It is in users' logs, so it must never change.
+
+At one of `_ENDPOINTS`, the path is only that ending, after `/models/NAME` if it names a model or a
+deployment. The body loses its `_OPERATIONAL` fields, and outside arrays its nulls, and 1.0 is 1.
+Anywhere else the path counts whole, with its sorted query less the credentials, and the body is its
+JSON, else its text, else null.
 """
 
 from typing import Any

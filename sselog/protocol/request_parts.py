@@ -1,7 +1,21 @@
 """The stored form of a request's body: parts with ids, so that what recurs is stored once.
 
-docs/requests.md defines the forms, which are in users' logs and must never change. Where a body is
-split, and how an id is made, may change: readers only follow the ids.
+A `sselog.stream_start` has `"request": {"body": ID, "parts": {ID: FORM, ...}}`. `body` names the
+part that is the whole body, and `parts` defines those that are new. Other parts come earlier in the
+same file or pipe, in a start or a `sselog.request_parts`. An id means the same value everywhere.
+
+    "ID"                    that part's value
+    ["is", X]               X
+    {"key": FORM, ...}      an object with these members
+    ["list", FORM, ...]     an array with these items
+    ["run", FORM, ...]      as a part that a list or a run names: these items, in its place
+    ["at", 0, "content"]    as a part: what is at this path in the same record's `messages`
+    ["cut", X]              X is what the size cap left of the value
+
+A body that was not kept has `"request": {"omitted": WHY}`.
+
+These forms are in users' logs and must never change. Where a body is split, and how an id is made,
+may change: readers only follow the ids.
 """
 
 from base64 import urlsafe_b64encode

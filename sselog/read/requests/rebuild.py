@@ -1,4 +1,4 @@
-"""Puts a request together from its parts. docs/requests.md defines their forms."""
+"""Puts a request together from its parts. `protocol.request_parts` defines their forms."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator

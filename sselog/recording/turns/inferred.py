@@ -1,5 +1,8 @@
 """In a session that logs no prompts: which calls only serve another's prompt, and open no turn.
 
+They are all unstreamed: an embedding, a call made while the middleware serves a request, and a call
+without tools that quotes a streamed prompt beside it, or whose task has a tool call open.
+
 A wrong guess here would hide a person's prompt, so each rule needs the same task or session, the
 same tags, and a sign in the request itself.
 """
