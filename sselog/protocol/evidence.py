@@ -43,6 +43,7 @@ class Evidence(NamedTuple):
     history_before: Clue | None  # and up to the prompt before it
     instructions: Clue  # the system prompt
     setup: Clue  # that, the model and its tools
+    sender: Clue  # whom it says that it is for
     follows: list[Clue]  # ids that only one earlier answer can have had
     tool_ids: list[Clue]  # of the tool calls since the prompt
     tool_calls: list[Clue]  # their names and arguments
@@ -53,7 +54,7 @@ class Evidence(NamedTuple):
 
 
 def evidence_of(request: Request, *, streamed: bool) -> Evidence:
-    body = as_object(as_object(request.body).get("request")) or as_object(request.body)
+    body = requests.unwrapped(request.body)
     messages = [] if request.dialect == requests.EMBEDDINGS else requests.messages_of(body)
     prompt = requests.latest_prompt(messages)
     until = prompt.position + 1 if prompt else 0
@@ -82,6 +83,7 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
         history_before=clue("history", messages[: before.position + 1]) if before else None,
         instructions=instructions,
         setup=clue("setup", request.path, instructions, body.get("model"), body.get("tools")),
+        sender=clue("sender", body.get("user"), body.get("metadata")),
         follows=ids_as_clues(unique[:_LATEST]),
         tool_ids=ids_as_clues(tool_ids),
         tool_calls=[clue("call", *call) for call in _calls_in(since, depth=6)],

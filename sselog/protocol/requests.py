@@ -34,6 +34,17 @@ _OLD_COHERE_ROLES = {"USER": "user", "CHATBOT": "assistant", "SYSTEM": "system",
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
 MESSAGE_KEYS = ("messages", "input", "contents")
 ATTACHMENT = "[attachment]"
+_MEDIA_TYPES = (
+    "document",
+    "file",
+    "image",
+    "image_url",
+    "input_audio",
+    "input_file",
+    "input_image",
+)
+_MEDIA_KEYS = frozenset({"fileData", "file_data", "inlineData", "inline_data"})  # Gemini's
+_MOST_FILE_MESSAGES = 16  # after one round of tools
 
 
 class ToolResult(NamedTuple):
@@ -172,10 +183,21 @@ def latest_prompt(messages: list[Json]) -> Prompt | None:
         message = messages[position]
         is_users = "parts" in message or message.get("type") == "user_input"
         role = message.get("role", "user" if is_users else None)
-        if role == "user" and not tool_results([message]):
+        if role == "user" and not (tool_results([message]) or _is_from_a_tool(messages, position)):
             text = _text_of(message.get("content", message.get("parts")))
             return Prompt(text or ATTACHMENT, position, position >= first_new)
     return None
+
+
+def has_attachment(message: Json) -> bool:
+    parts = as_objects(message.get("content", message.get("parts")))
+    return any(part.get("type") in _MEDIA_TYPES or _MEDIA_KEYS & part.keys() for part in parts)
+
+
+def _is_from_a_tool(messages: list[Json], position: int) -> bool:
+    """Where a result can only be text, a tool's screenshot follows it as a user's message."""
+    latest = messages[max(position - _MOST_FILE_MESSAGES, 0) : position + 1]
+    return has_attachment(messages[position]) and bool(tool_results(new_messages(latest)))
 
 
 def tool_results(messages: list[Json]) -> list[ToolResult]:

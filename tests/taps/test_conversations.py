@@ -79,6 +79,47 @@ def test_a_tool_calls_id_leads_back_when_the_history_has_been_compacted(rec, htt
     assert turns(rec) == ["1", "2", "1"]
 
 
+SCREENSHOTS = {
+    Chat: {"content": [{"type": "text", "text": "This is file 1:"}, {"type": "image_url"}]},
+    Responses: {"content": [{"type": "input_image"}]},
+    Gemini: {"parts": [{"inlineData": {"data": "AAAA"}}]},
+}
+
+
+@pytest.mark.parametrize("form", SCREENSHOTS)
+def test_a_tools_screenshot_is_no_prompt_but_a_persons_is(rec, http, form):
+    chat = form().say(QUESTION)
+    send(http, *chat.ask("look"))
+    for tasks in (["look again"], []):
+        chat.give_results().history += [{"role": "user", **SCREENSHOTS[form]}] * 2
+        send(http, *chat.ask(*tasks))
+    chat.history.append({"role": "user", **SCREENSHOTS[form]})
+    send(http, *chat.ask())
+    assert turns(rec) == ["1", "1", "1", "2"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_fallback_to_other_models_is_in_the_turn_of_the_call_that_failed(rec, http, form):
+    for model in ("first", "second"):
+        send(http, *Chat(model).say(QUESTION).ask(), status=503)
+    chat = form("third").say(QUESTION)
+    send(http, *chat.ask("a"))
+    send(http, *chat.give_results().ask())
+    send(http, *Chat("fourth").say(QUESTION).ask())
+    assert turns(rec) == ["1", "1", "1", "1", "2"]
+    turn = sselog.turns(rec.settings.path)[0]
+    assert (turn.outcome, turn.failed_calls, turn.prompt) == ("complete", 2, QUESTION)
+
+
+@pytest.mark.parametrize(("user", "text"), [("bob", QUESTION), ("ann", "Something else")])
+def test_another_persons_prompt_or_other_words_are_no_fallback(rec, http, user, text):
+    with structlog.contextvars.bound_contextvars(user="ann"):
+        send(http, *Chat("first").say(QUESTION).ask(), status=503)
+    with structlog.contextvars.bound_contextvars(user=user):
+        send(http, *Chat("second").say(text).ask())
+    assert turns(rec) == ["1", "2"]
+
+
 class NamedChat(Chat):
     """A server whose tool calls' ids are long, and yet the same in every conversation."""
 

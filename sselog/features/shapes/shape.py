@@ -1,13 +1,13 @@
 """The shape of a request: its structure, with none of its text.
 
-    a provider's keys and enum values    the same
-    the caller's own keys                *0, *1 and so on
-    text                                 {"$string": rough size, "$lines": count}
-    an array                             {"$array": [samples], "$more": how many others}
-    JSON inside a string                 {"$json": its shape, "$pretty": true or false}
-    a tool's name                        {"$tool": a short hash}
-    a model, a number, a boolean         "$model", "$number", "$bool"
-    very deep nesting                    "$deep"
+a provider's keys and enum values    the same
+the caller's own keys                *0, *1 and so on
+text                                 {"$string": rough size, "$lines": count}
+an array                             {"$array": [samples], "$more": how many others}
+JSON inside a string                 {"$json": its shape, "$pretty": true or false}
+a tool's name                        {"$tool": a short hash}
+a model, a number, a boolean         "$model", "$number", "$bool"
+very deep nesting                    "$deep"
 """
 
 import json

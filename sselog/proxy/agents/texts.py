@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterable
 
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
-from sselog.protocol.requests import ATTACHMENT, new_messages
-
-_MEDIA = frozenset({"document", "file", "image", "image_url", "input_file", "input_image"})
+from sselog.protocol.requests import ATTACHMENT, has_attachment, new_messages
 
 
 def texts_in(message: Json) -> list[str]:
@@ -27,8 +25,7 @@ def typed_in(message: Json, injected: tuple[str, ...]) -> list[str]:
 
 def attachment_in(message: Json) -> str | None:
     """What stands for a prompt with no words."""
-    kinds = (as_text(part.get("type")) for part in as_objects(message.get("content")))
-    return None if _MEDIA.isdisjoint(kinds) else ATTACHMENT
+    return ATTACHMENT if has_attachment(message) else None
 
 
 def system_of(body: Json, messages: list[Json]) -> list[Json]:

@@ -1,7 +1,8 @@
 """In a session that logs no prompts: which calls only serve another's prompt, and open no turn.
 
-They are all unstreamed: an embedding, a call made while the middleware serves a request, and a call
-without tools that quotes a streamed prompt beside it, or whose task has a tool call open.
+One is a fallback: the prompt of a call that has just failed, sent to another model. The rest are
+unstreamed: an embedding, a call made while the middleware serves a request, and a call without
+tools that quotes a streamed prompt beside it, or whose task has a tool call open.
 
 A wrong guess here would hide a person's prompt, so each rule needs the same task or session, the
 same tags, and a sign in the request itself.
@@ -10,6 +11,7 @@ same tags, and a sign in the request itself.
 from sselog.events.sessions import TurnRef
 from sselog.protocol.evidence import Evidence, quotes, start_of, text_clue
 from sselog.recording.turns.caller import Ahead, Caller
+from sselog.recording.turns.continuing import has_failed
 from sselog.recording.turns.conversations import DEEPEST, Conversation
 
 _AHEAD_FOR = 60.0
@@ -31,6 +33,8 @@ def served_by(request: Evidence, caller: Caller, now: float) -> Conversation | N
         return last if in_tools and not is_anothers else None
     if request.prompt is None:
         return None if began_elsewhere(request, caller) else last
+    if not caller.is_someone_else and _falls_back(request, last, now):
+        return last
     if not request.may_be_a_side_call or caller.is_someone_else:
         return None
     if is_in_a_chosen_tool and root.chooses_tools and request.is_first:
@@ -98,6 +102,14 @@ def turn_to_take(prompt: str, request: Evidence | None, caller: Caller, now: flo
         if in_this_request or is_the_same or _wraps(ahead.text, start_of(prompt)):
             return ahead
     return _still(caller.recent.reserved, caller, now)
+
+
+def _falls_back(request: Evidence, failed: Conversation, now: float) -> bool:
+    is_the_same = (
+        failed.prompt == text_clue(request.prompt or "") and request.sender in failed.clues
+    )
+    is_elsewhere = request.setup not in failed.clues
+    return is_the_same and is_elsewhere and has_failed(failed) and now - failed.used <= _AHEAD_FOR
 
 
 def _still(ahead: Ahead | None, caller: Caller, now: float) -> Ahead | None:
