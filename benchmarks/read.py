@@ -1,7 +1,7 @@
 """Times the readers as whole processes, beside jq and grep selecting one prompt's records.
 
     python benchmarks/read.py [--records 1000000] [--repeat 3] [--logged] [--one-session]
-                              [--log FILE]
+                              [--older] [--log FILE]
 
 The commands take turns, on a file that is in the page cache. Each figure is the best of its runs.
 """
@@ -100,6 +100,7 @@ def main() -> None:
     parser.add_argument("--repeat", type=int, default=5)
     parser.add_argument("--logged", action="store_true", help="log calls, not tapped streams")
     parser.add_argument("--one-session", action="store_true", help="one session, not hundreds")
+    parser.add_argument("--older", action="store_true", help="as the first release wrote it")
     parser.add_argument("--log", type=Path, help="a log to use in place of a generated one")
     asked = parser.parse_args()
     if not shutil.which("jq"):
@@ -110,6 +111,7 @@ def main() -> None:
             # In a process of its own, because a child's peak memory starts at its parent's.
             generator = [sys.executable, Path(__file__).with_name("sample_log.py")]
             options = ["--logged"] * asked.logged + ["--one-session"] * asked.one_session
+            options += ["--older"] * asked.older
             subprocess.run([*generator, log, str(asked.records), *options], check=True)
         report(log, Path(folder), asked.repeat)
 

@@ -1,10 +1,11 @@
 """Writes a seeded log of any size, shaped like that of eight agents working at once.
 
-    python benchmarks/sample_log.py PATH RECORDS [--logged] [--one-session]
+    python benchmarks/sample_log.py PATH RECORDS [--logged] [--one-session] [--older]
 
 A turn is a prompt and a streamed answer, in one of three providers' dialects. One turn in four
 calls a tool first. With --logged the answers are `turn.*` log calls and not tapped streams.
-With --one-session there is one agent, and its session never ends.
+With --one-session there is one agent, and its session never ends. With --older a stream's start and
+end have only the first release's keys, so readers have to work out the rest.
 """
 
 import argparse
@@ -17,8 +18,12 @@ from pathlib import Path
 from typing import Any
 
 import orjson
+from blake3 import blake3
 
 from sselog import format as fmt
+from sselog.protocol.fingerprint import fingerprint, parts_of
+from sselog.protocol.request_parts import Split
+from sselog.protocol.summary import StreamSummary
 
 Event = tuple[str, Any]
 
@@ -28,28 +33,20 @@ PROSE = """the a of to in is that test build file function returns error value l
 import when because should change call stream turn café naïve → "quoted" path/to/it"""
 WORDS = PROSE.split()
 ARGUMENTS = '{"command":"pytest -q"}'
-
-
-def write_sample_log(
-    path: Path, records: int, *, seed: int = 0, logged: bool = False, one_session: bool = False
-) -> list[str]:
-    """Writes that many records, and returns the hashes of the prompts among them."""
-    hashes = []
-    with open(path, "wb") as file:
-        for record in islice(sample_records(seed, logged=logged, one_session=one_session), records):
-            file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
-            if record["event"] == fmt.USER_MESSAGE:
-                hashes.append(record["metadata"]["user_msg_hash"])
-    return hashes
+HEADERS = {"accept": "*/*", "user-agent": "sample/1", "content-type": "application/json"}
+LATER_KEYS = {
+    "streamed", "continues", "purpose", "agent", "request", "response_id", "service_tier",
+    "first_text_ms",
+}  # fmt: skip
 
 
 def sample_records(
-    seed: int = 0, *, logged: bool = False, one_session: bool = False
+    seed: int = 0, *, logged: bool = False, one_session: bool = False, older: bool = False
 ) -> Iterator[dict[str, Any]]:
     """Records without end."""
     world = _World(seed)
     agents = [
-        _Agent(world, 4000 + number, logged).work(one_session)
+        _Agent(world, 4000 + number, logged, older).work(one_session)
         for number in range(1 if one_session else AGENTS)
     ]
     while True:
@@ -75,8 +72,9 @@ class _World:
 
 
 class _Agent:
-    def __init__(self, world: _World, pid: int, logged: bool) -> None:
+    def __init__(self, world: _World, pid: int, logged: bool, older: bool) -> None:
         self.world, self.pid, self.logged = world, pid, logged
+        self.left_out = LATER_KEYS if older else set()
 
     def work(self, one_session: bool) -> Iterator[dict[str, Any]]:
         while True:
@@ -91,6 +89,7 @@ class _Agent:
     def _turn(self) -> Iterator[dict[str, Any]]:
         prompt = "".join(self.world.words(4, 30)).strip()
         self.turn, self.count = self.turn + 1, 0
+        self.first_stream: str | None = None
         self.hash = fmt.user_msg_hash(prompt, self.world.t, self.pid, self.sid)
         yield self._own(fmt.USER_MESSAGE, message=prompt)
         if self.logged:
@@ -107,31 +106,38 @@ class _Agent:
         yield from self._stream(message, self.world.words(50, 400), None)
 
     def _stream(self, message: Any, words: list[str], call: str | None) -> Iterator[dict[str, Any]]:
-        stream, times, size = self.world.new_id("s"), [self.world.now], 0
+        stream, summary = self.world.new_id("s"), StreamSummary(self.world.now.timestamp())
         dialect, path, speak = _DIALECTS[self.model]
-        given = self.world.random.randint(200, 9000)
-        yield self._own(
-            fmt.STREAM_START, stream, direction="received", method="POST",
-            url=f"http://127.0.0.1:8000/v1/{path}", model=self.model, attempt=1, context={},
-            messages=[message],
-        )  # fmt: skip
+        given, digest = self.world.random.randint(200, 9000), blake3()
+        summary.status, summary.model = 200, self.model
+        yield self._own(fmt.STREAM_START, stream, **self._start(f"/v1/{path}", [message]))
+        self.first_stream = self.first_stream or stream
         for name, data in speak(self.model, words, call, given):
             text = data if isinstance(data, str) else orjson.dumps(data).decode()
-            times.append(self.world.now)
-            size += len(text)
+            summary.add(name, data, self.world.now.timestamp())
+            summary.bytes += len(text)
+            digest.update(fmt.digested(name, fmt.line_of(text)).encode())
             wire = None if dialect == "openai-chat" else f"event: {name}"
             yield self._record(name, text, stream, wire)
-        ms = [(time - times[0]) / timedelta(milliseconds=1) for time in times]
-        usage = {"input_tokens": given, "output_tokens": len(words)}
+        end = summary.payload("eof", None, self.world.now.timestamp(), digest.hexdigest())
         yield self._own(
-            fmt.STREAM_END, stream, outcome="complete", status=200, model=self.model,
-            dialect=dialect, events=len(ms) - 1, bytes=size, truncated=False, first_event_ms=ms[1],
-            first_token_ms=ms[2], max_gap_ms=max(map(float.__sub__, ms[2:], ms[1:])),
-            duration_ms=ms[-1], stop_reason="tool_use" if call else "stop", usage=usage,
-            raw_usage=usage, error=None,
-        )  # fmt: skip
+            fmt.STREAM_END, stream, **end, headers={"content-type": "text/event-stream"}
+        )
+
+    def _start(self, path: str, messages: list[Any]) -> dict[str, Any]:
+        body = {"model": self.model, "stream": True, "messages": messages}
+        split = Split(body, (), messages)
+        return {
+            "direction": "received", "streamed": True, "attempt": 1,
+            "continues": self.first_stream, "purpose": "main", "agent": None, "context": {},
+            "method": "POST", "url": f"http://127.0.0.1:8000{path}", "model": self.model,
+            "headers": HEADERS, "messages": messages,
+            "fingerprint": fingerprint("POST", path, body), "parts": parts_of(path, body),
+            "request": {"body": split.root, "parts": split.parts},
+        }  # fmt: skip
 
     def _own(self, event: str, stream: str | None = None, **payload: Any) -> dict[str, Any]:
+        payload = {key: value for key, value in payload.items() if key not in self.left_out}
         data = orjson.dumps({"type": event, "payload": payload}).decode()
         return self._record(event, data, stream, None)
 
@@ -202,11 +208,11 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--logged", action="store_true")
     parser.add_argument("--one-session", action="store_true")
+    parser.add_argument("--older", action="store_true")
     asked = parser.parse_args()
-    write_sample_log(
-        asked.path,
-        asked.records,
-        seed=asked.seed,
-        logged=asked.logged,
-        one_session=asked.one_session,
+    endless = sample_records(
+        asked.seed, logged=asked.logged, one_session=asked.one_session, older=asked.older
     )
+    with open(asked.path, "wb") as file:
+        for record in islice(endless, asked.records):
+            file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
