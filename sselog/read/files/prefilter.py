@@ -7,7 +7,6 @@ two things: whether a line holds an id, and whether it is a delta, which is most
 import re
 from collections.abc import Callable, Iterable, Iterator
 from io import BytesIO
-from operator import attrgetter
 
 from sselog import format as fmt
 from sselog.read.record import OWN_EVENTS, Record, parse_line
@@ -24,7 +23,7 @@ _START = b'{"event":"'
 _OWN_STARTS = tuple(_START + prefix.encode() for prefix in OWN_EVENTS)
 _STREAM_KEY = b',"stream":"'
 _ENDINGS = (b'"}\n', b'"}\r\n')
-_origin = attrgetter("sid", "run", "turn_id", "user_msg_hash", "cwd")
+_COMPLETE = fmt.line_of(f'{{"type":"{fmt.STREAM_END}","payload":{{"outcome":"complete"')
 
 
 def id_needle(text: str) -> bytes:
@@ -143,9 +142,14 @@ class WithoutDeltas(Prefilter):
 
 def _sums_up(end: Record, deltas: list[bytes]) -> bool:
     """An end does not tell when an error came, nor which turn a served stream has left."""
-    if end.payload.get("outcome") == "error":
+    if not end.line.startswith(_COMPLETE) and end.payload.get("outcome") == "error":
         return False
-    return all(_origin(first) == _origin(end) for first in _parsed(deltas[:1]))
+    return _stamp_of(deltas[0]) == _stamp_of(end.raw) != b""
+
+
+def _stamp_of(line: bytes) -> bytes:
+    """Its `metadata` and `flow_id`, unparsed."""
+    return line.rpartition(b',"metadata":')[2].rpartition(b',"data_count":')[0]
 
 
 def _is_kept(delta: bytes, keeps: Callable[[str], object]) -> bool:

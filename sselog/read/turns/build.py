@@ -7,7 +7,8 @@ calls, and in the stream that it served. Each figure comes from the first of the
 from collections import defaultdict
 from collections.abc import Container
 from datetime import datetime
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import NamedTuple
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_count
@@ -37,12 +38,13 @@ from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.tags import add_missing, may_move, note_tags, tags_shown
 from sselog.read.turns.timing import first_token_and_stall, wait_of
 
-_ORIGIN = ("run", "pid", "cwd", "ver")  # a row has those of its turn's first record
+_origin = attrgetter("run", "pid", "cwd", "ver")  # a row has those of its turn's first record
 _NOT_BOOKKEEPING = (fmt.STREAM_START, fmt.STREAM_END)
 _CONFIGURED = "turn.session_configured"
 _FIRST_OF_A_RUN = (fmt.SESSION_START, _CONFIGURED)
 _UNINTERPRETED_BYTES = 8 * 2**20
 _FEEDBACK = "turn.feedback"
+_NO_REPORTS = AgentReports(RunningTotal())  # most turns have none, and share this
 
 
 def is_bookkeeping(event: str) -> bool:
@@ -103,7 +105,8 @@ class TurnBuilder:
                 draft.tags = tags_shown(record, start)
             draft.streams_begun = len(self._streams)
             turn.streams[stream] = draft
-            self._limit_uninterpreted(draft, len(record.raw) + len(record.line))
+            if not record.event.startswith(fmt.RESERVED_PREFIX):
+                self._limit_uninterpreted(draft, len(record.raw) + len(record.line))
         return key
 
     def finish(self, wanted: Container[TurnKey] | None = None) -> list[BuiltTurn]:
@@ -162,7 +165,7 @@ class _TurnDraft:
     def __init__(self, key: TurnKey, opening: Record, run: _Run) -> None:
         self.streams: dict[str, StreamDraft] = {}
         self._key, self._run = key, run
-        self._origin: dict[str, Any] = {name: getattr(opening, name) for name in _ORIGIN}
+        self._origin = _origin(opening)
         if opening.data_count is None:  # a turn opens with its prompt, or follows another
             opens = run.is_seen or opening.event in (fmt.USER_MESSAGE, *_FIRST_OF_A_RUN)
         else:
@@ -172,7 +175,7 @@ class _TurnDraft:
         if not opening.data_count and (opening.turn_id == "0" or opening.event in _FIRST_OF_A_RUN):
             run.is_seen_from_start = True
         # `turn.*` events, by where they were.
-        self._logged, self._streamed = AgentReports(run.logged), AgentReports(run.streamed)
+        self._logged = self._streamed = _NO_REPORTS
         self._times: tuple[datetime, datetime] | None = None  # of its first and last log call
         self._prompts = Prompts()
         self.prompts: list[_Prompt] = []
@@ -190,6 +193,9 @@ class _TurnDraft:
         elif start is not None or event == fmt.TAGS:
             note_tags(self._tags, record, start or record.payload)
         elif event.startswith("turn."):
+            if self._logged is _NO_REPORTS:
+                self._logged = AgentReports(self._run.logged)
+                self._streamed = AgentReports(self._run.streamed)
             (self._streamed if in_stream else self._logged).add(record)
         elif event == fmt.DROPPED:
             self._dropped += as_count(record.payload.get("count")) or 0
@@ -302,9 +308,14 @@ class _TurnDraft:
         outcome, error = turn_outcome(deciding, streams, *reports)
         first_token_ms, max_gap_ms = first_token_and_stall(start, attempts, *reports)
         duration_ms, wait_ms = ms_between(start, max(times)), wait_of(start, answering, *reports)
+        run, pid, cwd, ver = self._origin
         return Turn(
             time=start,
             sid=self._key.sid,
+            run=run,
+            pid=pid,
+            cwd=cwd,
+            ver=ver,
             turn_id=self._key.turn_id,
             user_msg_hash=prompt.hash if prompt else self._hash,
             prompt=prompt.text if prompt else None,
@@ -323,6 +334,5 @@ class _TurnDraft:
             charges=charges,
             _place=self.place,
             _own=prices,
-            **self._origin,
             **token_sums(charges),
         )

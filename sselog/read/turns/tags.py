@@ -36,7 +36,7 @@ def tags_shown(record: Record, payload: Json) -> dict[str, str]:
     """Those of a prompt or a `sselog.stream_start`."""
     is_start = record.event == fmt.STREAM_START
     tags = fmt.tags_in(_of_start(payload) if is_start else _of_prompt(record, payload))
-    return {
+    return tags and {
         key: value
         for key, value in tags.items()
         if (key, value) != ("sid", record.sid) and not _RENAMED.fullmatch(key)
