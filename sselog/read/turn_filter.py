@@ -1,6 +1,5 @@
 """The filters that ask about a whole turn: its tags, its outcome and its models."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -9,6 +8,7 @@ from typing import Any
 
 from sselog.errors import SettingError
 from sselog.format import tag_text
+from sselog.read.model_names import without_version
 from sselog.read.record import Record
 
 Tags = Mapping[str, object] | str | Sequence[str]
@@ -17,7 +17,6 @@ _OUTCOMES = (
     "complete", "length", "refused", "error", "truncated", "abandoned", "aborted", "unfinished",
 )  # fmt: skip
 _INCOMPLETE = "incomplete"
-_VERSION = re.compile(r"[-@:](?:\d{4}-\d\d-\d\d|\d{8}|\d{4}|00\d|latest)$")
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ _NO_VALUES = (type(None), list, tuple, set, dict)
 def _is_one_of(model: str, globs: tuple[str, ...]) -> bool:
     """Its provider and its date may be left out: gpt-4o is openai/gpt-4o-2024-08-06 too."""
     names = {model.lower(), model.lower().rpartition("/")[2]}
-    names |= {_VERSION.sub("", name) for name in names}
+    names |= set(map(without_version, names))
     return any(
         glob.lower() == name or fnmatchcase(name, glob.lower()) for name in names for glob in globs
     )

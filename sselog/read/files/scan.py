@@ -114,7 +114,8 @@ class Logs:
 
     def skipped_times(self, since: datetime | None) -> list[datetime]:
         """When the files that `since` skips ended, the latest first."""
-        rotated = (each for log in self.logs for each in siblings(log) if each.is_before(since))
+        logs = self.logs if since else ()
+        rotated = (each for log in logs for each in siblings(log) if each.is_before(since))
         return sorted((each.ended() for each in rotated), reverse=True)
 
     def records(

@@ -13,15 +13,16 @@ from functools import cache
 from operator import itemgetter
 
 from sselog import format as fmt
-from sselog.protocol.dialects.base import as_object, as_text
+from sselog.protocol.dialects.base import as_text
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.record import Record
 from sselog.read.turn_filter import TurnFilter
+from sselog.read.turns.agent_reports import AgentReports, RunningTotal
 from sselog.read.turns.content import Prompts
 from sselog.read.turns.ids import resolve
 from sselog.read.turns.locate import Recent
-from sselog.read.turns.model import Turn
+from sselog.read.turns.model import Turn, stream_ids
 from sselog.read.turns.select import admits, models_of, turns_at_work
 from sselog.read.turns.tags import add_missing, may_move, note_tags, tags_shown
 
@@ -29,13 +30,6 @@ from sselog.read.turns.tags import add_missing, may_move, note_tags, tags_shown
 Mark = tuple[str, str | int | None, str | None]
 
 _HELD_BYTES = 16 * 2**20
-_TELLING = (
-    fmt.STREAM_START,
-    fmt.STREAM_END,
-    fmt.TAGS,
-    "turn.session_configured",
-    "turn.token_count",
-)
 
 
 def prepare(logs: Logs, filters: Filters) -> Filters:
@@ -71,7 +65,7 @@ class TurnIndex:
 
     def __init__(self, turns: list[Turn]) -> None:
         self.turns = turns
-        self._by_stream = {each.id: turn for turn in turns for each in turn.streams if each.id}
+        self._by_stream = {name: turn for turn in turns for name in stream_ids(turn)}
         self._by_mark: defaultdict[Mark, list[tuple[datetime, Turn]]] = defaultdict(list)
         for turn in turns:
             for mark in _marks_of(turn):
@@ -93,6 +87,7 @@ class _SoFar:
     tags: dict[str, str] = field(default_factory=dict)
     models: set[str | None] = field(default_factory=set)
     prompts: Prompts = field(default_factory=Prompts)
+    reports: AgentReports | None = None
 
 
 class LiveTurns:
@@ -101,7 +96,10 @@ class LiveTurns:
     def __init__(self, wanted: TurnFilter, earlier: Iterable[Turn]) -> None:
         self._wanted = wanted
         self._turns: Recent[Mark, _SoFar] = Recent()
+        self._runs: Recent[object, RunningTotal] = Recent()
         for turn in earlier:
+            if turn.model and not turn.streams:
+                self._run_of(mark_of(turn)).model = turn.model
             for mark in _marks_of(turn):
                 self._turns[mark] = _SoFar(turn.tags, set(models_of(turn)))
         self._held: dict[Mark | str, list[Record]] = {}  # by turn, or by stream
@@ -148,12 +146,18 @@ class LiveTurns:
             note_tags(turn.tags, record, record.payload)
         elif turn.prompts.is_prompt(record) or event == fmt.STREAM_START:
             add_missing(turn.tags, tags_shown(record, record.payload))
-        if self._wanted.models and event in _TELLING:
-            payload = record.payload
-            turn.models.add(
-                as_text(payload.get("model") or as_object(payload.get("info")).get("model"))
-            )
+        elif event.startswith("turn."):
+            turn.reports = turn.reports or AgentReports(self._run_of(mark))
+            turn.reports.add(record)
+            turn.models.add(turn.reports.model)
+        if event in (fmt.STREAM_START, fmt.STREAM_END):
+            turn.models.add(as_text(record.payload.get("model")))
         self._hold(mark, record)
+
+    def _run_of(self, mark: Mark) -> RunningTotal:
+        if (run := self._runs.get(mark[:2])) is None:
+            run = self._runs[mark[:2]] = RunningTotal()
+        return run
 
     def _released(self, mark: Mark) -> list[Record]:
         turn, wanted = self._turns.get(mark) or _SoFar(), self._wanted

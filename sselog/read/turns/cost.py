@@ -86,7 +86,7 @@ def cost_of(charge: Charge, readers_prices: Prices) -> Cost:
         if not (has_prices() or (rates and rates.keys() <= _PLAIN_RATES)):
             return Cost(unpriced=(NO_LIBRARY,))
         if rates:
-            dollars += _at_own_rates(work, rates)
+            dollars += _at_own_rates(work, rates) + rates.get("request", 0) * (work is works[-1])
         elif listing := _listings()(model, charge.url):
             dollars, source = dollars + listing.dollars(charge, work), LIST
         else:
@@ -124,7 +124,7 @@ def _at_own_rates(work: Work, rates: Rates) -> float:
             as_a_part = next((rates[whole] for whole in wholes if whole in rates), 0)
             millionths += counts.get(unit, 0) * (rates[name] - as_a_part)
     searches = counts.get("web_searches", 0) * rates.get("web_search", 0)
-    return millionths / 1e6 + searches + rates.get("request", 0)
+    return millionths / 1e6 + searches
 
 
 def _checked(stored: object) -> Prices:

@@ -1,7 +1,8 @@
 """What erasing the turns with some tags does to each stored record.
 
-- A turn goes with all its streams, also where a served one began in an earlier turn. There a
-  `sselog.erased` holds the place of each record, so that the turn which stays has no gap.
+- A turn goes with all its streams, also where a served one began in an earlier turn, or an
+  iterator's copy is in one. There a `sselog.erased` holds the place of each record, so that the
+  turn which stays has no gap.
 - A call that has the tags itself goes in the same way, though it is in a turn that stays.
 - A turn with no prompt of its own goes with the prompt that it follows, unless its tags differ.
 - A run that keeps some turn keeps its start and its end. Those, and others' streams that began in
@@ -22,7 +23,7 @@ from sselog.read.filters import Filters
 from sselog.read.record import Record, parse_line
 from sselog.read.turn_filter import TurnFilter
 from sselog.read.turns.chosen import TurnIndex
-from sselog.read.turns.model import Turn
+from sselog.read.turns.model import Turn, stream_ids
 from sselog.read.turns.select import turns_at_work
 from sselog.read.turns.tags import may_move, tags_shown
 
@@ -50,7 +51,7 @@ class TagErasure:
         self._whole_sids = self._sids - {turn.sid for turn in staying}
         self._whole_runs = set(map(_run_of, self.turns)) - set(map(_run_of, staying))
         self._flows = {fmt.flow_id(turn.sid, turn.turn_id) for turn in self.turns}
-        self._streams = {each.id for turn in self.turns for each in turn.streams if each.id}
+        self._streams = {name for turn in self.turns for name in stream_ids(turn)}
         ended, self.strays = _ends_and_calls(logs, wanted)
         for stream in self._streams:
             self.strays.pop(stream, None)
@@ -88,7 +89,9 @@ class TagErasure:
             counts = self._counts[id(place)]
             changes["data_count"] = counts.setdefault(record.data_count, len(counts))
         mended = {key: changes.get(key, value) for key, value in stored.items()}
-        if record.user_msg_hash in self._hashes:
+        # Equal words in the same millisecond have one hash.
+        own = place.user_msg_hash if place and place.prompt is not None and not place_goes else None
+        if record.user_msg_hash in self._hashes and record.user_msg_hash != own:
             mended = _without_hash(mended)
         return None if mended == stored else mended
 

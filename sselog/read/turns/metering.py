@@ -1,15 +1,13 @@
 """What a turn used: what its streams have counted, and what the agent reports for further work."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
+from sselog.read.model_names import family_of
 from sselog.read.turns.agent_reports import AgentReports
 from sselog.read.turns.calls import Call
 from sselog.read.turns.model import SIDE, Charge, Stream, charge_of, is_from_a_model, token_sums
 from sselog.read.turns.streams import StreamDraft
-
-_VERSION = re.compile(r"[-@](latest|\d{4}-?\d\d-?\d\d|\d{3,4})$")
 
 
 def turn_charges(
@@ -29,29 +27,24 @@ def turn_charges(
     reported = logged.charges if has_answer else logged.charges or streamed.charges
     if not (further := _not_among(reported, metered)):
         return received, () if has_answer else both
-    told = {_family_of(charge.model) for charge in further}
-    received = [each for each in received if each.usage or _family_of(each.model) not in told]
+    told = {family_of(charge.model) for charge in further}
+    received = [each for each in received if each.usage or family_of(each.model) not in told]
     return received + further, both
 
 
 def _not_among(reported: list[Charge], metered: list[StreamDraft]) -> list[Charge]:
     """What the agent reports for other models. Equal counts show a model under another name."""
-    names = {_family_of(name) for e in metered for name in (e.row.model, e.request.model) if name}
+    names = {family_of(name) for e in metered for name in (e.row.model, e.request.model) if name}
     usages: list[Any] = [each.row.usage for each in metered if each.row.usage]
     usages.append(token_sums(charges_of(each.row for each in metered)))
     counts = {(usage["input_tokens"], usage["output_tokens"]) for usage in usages}
     return [
         charge
         for charge in reported
-        if _family_of(charge.model) not in names
+        if family_of(charge.model) not in names
         and charge.usage
         and (charge.usage["input_tokens"], charge.usage["output_tokens"]) not in counts
     ]
-
-
-def _family_of(model: str | None) -> str:
-    """A model's name without a gateway's prefix or a date."""
-    return _VERSION.sub("", (model or "").lower().rpartition("/")[2])
 
 
 def charges_of(streams: Iterable[Stream]) -> list[Charge]:

@@ -52,6 +52,8 @@ class Stream:
     agent: str | None = None  # the name of the sub-agent that made it
     _is_counted: bool = field(default=True, repr=False)  # else another stream has its usage
     _is_failed_call: bool = field(default=False, repr=False)  # the last attempt of one
+    # The id of a stream in an earlier turn's records, which handed over this one's answer.
+    _copy: str | None = field(default=None, repr=False, compare=False)
     _billing: Billing = field(default=Billing(), repr=False)
     _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
 
@@ -177,6 +179,11 @@ def cost_in(turn: Turn, charges: list[Charge] | None = None) -> Cost:
     if charges is None or charges == turn.charges:
         return turn._cost
     return sum_of([cost_of(charge, turn._own.prices) for charge in charges])
+
+
+def stream_ids(turn: Turn) -> list[str]:
+    """Those of all streams whose records are the turn's, wherever they are stamped."""
+    return [name for stream in turn.streams for name in (stream.id, stream._copy) if name]
 
 
 def number_of(turn: Turn) -> str:

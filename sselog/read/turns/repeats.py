@@ -41,6 +41,8 @@ def mark_repeats(streams: Collection[StreamDraft]) -> None:
         near = alike[max(0, at - _MOST_CANDIDATES) : at + _MOST_CANDIDATES]
         if twins := [each for each in near if each not in taken and _is_twin(each, stream)]:
             taken.add(twin := next((e for e in twins if e.turn == stream.turn), twins[0]))
+            if twin.turn != stream.turn:
+                twin.row._copy = stream.row.id
             stream.original, stream.turn = twin.original or twin, twin.turn
             _count_elsewhere(stream)
 

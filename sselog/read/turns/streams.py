@@ -24,6 +24,7 @@ class RequestKey(NamedTuple):
 
 
 UNKNOWN_REQUEST = RequestKey(None, None, "")
+_NO_COUNTS = dict.fromkeys(TOKEN_KEYS)
 _BRIEF_TOKENS = 20  # room for a title, a route or a search query
 _TITLE = re.compile(r"\btitle\b", re.IGNORECASE)
 _ID_IN_URL = re.compile(r"/(?:responses|interactions)/([^/?]+)(?:\?|$)")
@@ -208,7 +209,7 @@ class StreamDraft:
 
 def usage_in(counts: Json) -> Usage | None:
     usage = {key: as_count(counts.get(key)) for key in TOKEN_KEYS}
-    return cast(Usage, usage) if any(count is not None for count in usage.values()) else None
+    return None if usage == _NO_COUNTS else cast(Usage, usage)
 
 
 def _milliseconds(value: Any) -> float | None:

@@ -63,5 +63,5 @@ def _of_prompt(record: Record, payload: Json) -> Json:
     if record.ctx:  # logged with `sse=`
         return as_object(fmt.parse_json(record.ctx))
     if '"payload"' in record.line:
-        return payload
+        return record.payload if "payload" in payload else payload  # an empty one comes wrapped
     return {} if record.run else payload | {"type": None}  # other loggers' keys can be flat
