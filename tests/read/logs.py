@@ -15,6 +15,7 @@ from sselog.read.turns.select import select
 from sselog.read.turns.select import transcripts as transcripts_of
 from sselog.read.verify import Verifier
 from support import ROOT, records, sselog_cli
+from support.cli import command_line
 
 CONVERSATION = ROOT / "tests" / "read" / "conversation.jsonl"
 START = datetime(2026, 3, 1, 9, tzinfo=UTC)
@@ -71,6 +72,13 @@ def run_json(*arguments, **options):
     return [
         json.loads(line) for line in run(*arguments, "--json", **options).stdout.split("\n")[:-1]
     ]
+
+
+def printed_json(*arguments):
+    """`run_json`, in this process."""
+    done = command_line(*arguments, "--json")
+    assert done.code == 0, done
+    return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
 
 
 class Script:

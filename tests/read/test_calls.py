@@ -5,7 +5,8 @@ import pytest
 
 import sselog
 from read.agent import finished, recording
-from read.logs import chunk, run, transcripts
+from read.logs import chunk, transcripts
+from support.cli import invoke
 
 
 def steps(found):
@@ -119,7 +120,7 @@ def test_a_retry_may_start_before_the_broken_response_is_closed(error_comes_firs
     [found] = transcripts(agent.log, sid="a")
     expected = ("Good", 1) if error_comes_first else ("Broken\n\nGood", 0)
     assert (found.joined("text"), found.turn.retries) == expected
-    assert run("export", "out", "--log", agent.log).returncode == 0
+    invoke(f"export out --log {agent.log}")
     assert max(pq.read_table("out/turns")["retries"].to_pylist()) == expected[1]
 
 

@@ -16,13 +16,14 @@ from genai_prices.data_snapshot import get_snapshot
 
 import sselog
 from read.agent import finished, recording
-from read.logs import Script, run, run_json, transcripts
+from read.logs import Script, printed_json, transcripts
 from sselog.protocol.prices import prices_to_store
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.report.contents import gather
 from sselog.read.turns.totals import totals
 from support import ROOT, run_python, shared
+from support.cli import invoke
 
 NOW = datetime(2026, 12, 1, 9, tzinfo=UTC)
 SONNET, HAIKU = "claude-sonnet-4-6", "claude-haiku-4-5"
@@ -209,6 +210,12 @@ def test_each_iteration_has_its_own_model_and_searches_count_once(iterations, co
     assert priced(model=SONNET, tokens=(1000, 0), raw_usage=raw)[0] == pytest.approx(cost + 0.02)
 
 
+def test_a_users_rate_for_a_request_applies_once_whatever_its_iterations():
+    raw = {"iterations": [iteration("compaction", 100_000), iteration("message", 1000)]}
+    prices = {SONNET: {"input": 1, "output": 0, "request": 2}}
+    assert priced(model=SONNET, raw_usage=raw, prices=prices) == (2.101, "custom")
+
+
 def test_an_iteration_of_an_unknown_model_is_not_free():
     raw = {"iterations": [iteration("message", 5), iteration("advisor_message", 5, model="new")]}
     assert priced(model=SONNET, raw_usage=raw) == (None, "unknown model")
@@ -372,13 +379,13 @@ def test_every_reader_says_what_it_leaves_out():
     assert pick(each.as_dict("day") for each in totals(sselog.turns(log), "day")) == [
         (0.0095, "list", 3, "no usage, unknown model", 0.2)
     ]
-    table = run("turns", "--log", log)
+    table = invoke(f"turns --log {log}")
     assert NOTE in table.stderr
     assert re.search(r"in +cached +out.*\n.* 1,000 +80% +100 ", table.stdout)
-    assert NOTE in run("turns", "--by", "model", "--log", log).stderr
+    assert NOTE in invoke(f"turns --by model --log {log}").stderr
     with Logs(log) as logs:
         assert NOTE in gather(logs, Filters()).left_out[0]
-    assert "1 call reported no usage" in run("show", "--log", log).stdout
+    assert "1 call reported no usage" in invoke(f"show --log {log}").stdout
 
 
 def test_billed_amounts_and_plain_rates_need_no_genai_prices(monkeypatch):
@@ -403,7 +410,7 @@ def test_a_released_export_gains_the_new_columns(name):
     more = last | {"event": "turn.note", "data_count": last["data_count"] + 1}
     Path("log.jsonl").write_text("\n".join([*lines, json.dumps(more), ""]))
     naming = ["--name", name] if name == "devbox" else []
-    assert run_json("export", "export", "--log", "log.jsonl", *naming)[0]["written"] == 1
+    assert printed_json("export", "export", "--log", "log.jsonl", *naming)[0]["written"] == 1
 
     def rows(table, columns):
         files = f"read_parquet('export/{table}/*/*.parquet', union_by_name = {not naming})"

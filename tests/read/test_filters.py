@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 import sselog
 from read.agent import recording
-from read.logs import conversation, run
+from read.logs import conversation
 from sselog.errors import SselogError
 from sselog.read.times import parse_moment
+from support.cli import invoke
 
 
 @pytest.fixture
@@ -46,8 +47,8 @@ def test_any_record_in_a_folder_selects_its_turn_for_every_reader(agent):
         [turn] = sselog.turns(agent.log, cwd=folder)
         assert (turn.prompt, turn.cwd) == ("Move", "/srv/before")
         assert sselog.to_arrow(agent.log, "turns", cwd=folder).num_rows == 1
-        assert "Moved" in run("show", "--cwd", folder, "--log", agent.log).stdout
-        assert "1 turn," in run("report", "--cwd", folder, "--log", agent.log).stderr
+        assert "Moved" in invoke(f"show --cwd {folder} --log {agent.log}").stdout
+        assert "1 turn," in invoke(f"report --cwd {folder} --log {agent.log}").stderr
 
 
 def test_a_hash_can_be_shortened_at_either_end(log):

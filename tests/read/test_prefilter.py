@@ -2,14 +2,15 @@
 
 import json
 import random
-import re
 import tracemalloc
+from functools import cache
+from pathlib import Path
 
 import pytest
 
 import sselog
 from read.agent import recording
-from read.logs import as_codex, encode, run_json, transcripts, write, write_sample_log
+from read.logs import as_codex, encode, printed_json, transcripts, write, write_sample_log
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.tail import last_records
@@ -17,7 +18,11 @@ from support import records as stored
 
 
 def escape_letters(record):
-    return re.sub(r"(?<!\\)[a-f_.st]", lambda found: f"\\u{ord(found[0]):04x}", encode(record))
+    text = encode(record)
+    for letter in "abcdef_.st":  # but for those after a backslash
+        escape = f"\\u{ord(letter):04x}"
+        text = text.replace(letter, escape).replace("\\" + escape, "\\" + letter)
+    return text
 
 
 def escape_twice(record):
@@ -55,15 +60,23 @@ def results(path, digest, sid):
     ]
 
 
+@cache
+def clean(seed):
+    """Some records, the ids to ask for, and the results."""
+    digest = write_sample_log(path := Path("clean"), 2500, seed=seed)[8]
+    records = stored(path)
+    sid = next(r["sid"] for r in records if r["metadata"].get("user_msg_hash") == digest)
+    if seed == 3:
+        write(path, records := list(map(as_codex, records)))
+    return records, (digest, sid), results(path, digest, sid)
+
+
 @pytest.mark.filterwarnings("ignore:sselog skipped")
 @pytest.mark.parametrize("writer", [encode, escape_letters], ids=["plain", "escaping"])
 @pytest.mark.parametrize("seed", range(4))
 def test_any_spelling_and_damage_gives_the_results_of_the_clean_log(seed, writer, tmp_path):
+    records, ids, expected = clean(seed)
     chance = random.Random(seed)
-    digest = write_sample_log(tmp_path / "sample", 2500, seed=seed)[8]
-    records = stored(tmp_path / "sample")
-    sid = next(r["sid"] for r in records if r["metadata"].get("user_msg_hash") == digest)
-    records = list(map(as_codex, records)) if seed == 3 else records
     # Letters are escaped in all of a log, or nowhere.
     spellings = SPELLINGS if writer is encode else [escape_letters, escape_twice]
     with open(path := tmp_path / "log", "w", encoding="utf-8", newline="") as file:
@@ -73,8 +86,8 @@ def test_any_spelling_and_damage_gives_the_results_of_the_clean_log(seed, writer
                 torn = writer(records[-1])[: chance.choice([0, 0, 30, 300, -5])]
                 text = torn + chance.choice(spellings)(record)
             file.write(text + "\n")
-    found = results(path, digest, sid)
-    assert found == results(write(tmp_path / "clean", records), digest, sid)
+    found = results(path, *ids)
+    assert found == expected
     assert found[0] == rows_from_every_record(path)
     assert all(found[:3])
     assert len(list(sselog.read(path))) == len(records)
@@ -211,7 +224,7 @@ def test_each_hash_of_one_long_session_gives_its_turn_as_the_whole_session_does(
     assert [transcripts(agent.log, hash=t.turn.user_msg_hash) for t in whole] == [
         [t] for t in whole
     ]
-    [shown] = run_json("show", whole[0].turn.user_msg_hash[:12], "--log", agent.log)
+    [shown] = printed_json("show", whole[0].turn.user_msg_hash[:12], "--log", agent.log)
     assert shown["text"] == "Answer 1"
 
 
@@ -221,7 +234,7 @@ def test_a_hash_gives_the_records_of_its_turn_that_do_not_carry_it(agent):
     hashes = [chat.prompt(text, turn_id="1") for text in ("First", "And then")]
     chat.answer("Both")
     for digest in hashes:
-        [shown] = run_json("show", digest, "--log", agent.log)
+        [shown] = printed_json("show", digest, "--log", agent.log)
         assert (shown["text"], shown["streams"]) == ("Both", 1)
 
 

@@ -8,8 +8,9 @@ import pytest
 
 import sselog
 from read.agent import recording
-from read.logs import START, as_codex, run, transcripts, write, write_sample_log
+from read.logs import START, as_codex, transcripts, write, write_sample_log
 from support import records, shared
+from support.cli import command_line
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -47,9 +48,10 @@ def test_every_reader_leaves_old_files_alone(agent):
     assert sselog.to_arrow(log, since="1h").num_rows == len(records(log))
     assert next(sselog.follow(log, last=None, since="1h")).sid == "chat"
     for command in (["show", digest], ["tail"], ["report"], ["receipts"], ["sql", "from turns"]):
-        done = run(*command, "--since", "1h", "--log", log)
-        assert (done.returncode, "skipped" in done.stderr) == (0, False)
-    assert run("verify", "--since", "1h", "--log", log).stderr.count("not an SSE log") == 2
+        done = command_line(*command, "--since", "1h", "--log", log)
+        assert (done.code, "skipped" in done.stderr) == (0, False)
+    done = command_line("verify", "--since", "1h", "--log", log)
+    assert done.stderr.count("not an SSE log") == 2
 
 
 def test_observing_a_receipt_leaves_old_files_alone(agent, tmp_path):

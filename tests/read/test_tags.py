@@ -10,7 +10,8 @@ import pytest
 from structlog.contextvars import bound_contextvars
 
 import sselog
-from read.logs import Script, as_codex, conversation, findings, transcripts, write
+from read.agent import SSE, URL, finished
+from read.logs import Script, as_codex, conversation, findings, printed_json, transcripts, write
 from read.tabular import sql
 from sselog import format as fmt
 from sselog.errors import SettingError
@@ -24,6 +25,7 @@ from support.chats import FORMS, Chat, client_of, send
 from support.cli import invoke
 from support.logs import all_lines
 from support.requests import asking, message, sending, streams, tools, whole_request
+from support.servers import sse
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +44,7 @@ def tags_of(log):
 
 
 def json_of(command):
-    return [json.loads(line) for line in invoke(f"{command} --json").stdout.splitlines()]
+    return printed_json(*command.split())
 
 
 def three_users(rec, http):
@@ -91,6 +93,13 @@ def test_a_message_logged_with_sse_has_its_other_keys_as_tags_and_not_its_data(r
         rec.session("s").emit("turn.user_message", sse={"message": "Hi", "x": 1}, **keys)
     assert rec.flush()
     assert tags_of(log_path) == [{"user_id": "42"}, {}]
+
+
+@pytest.mark.parametrize("keys", [{}, {"payload": {}, "user_id": "42"}], ids=str)
+def test_a_prompts_own_envelope_is_no_tag(rec, log_path, keys):
+    rec.session("s").emit("turn.user_message", **keys)
+    assert rec.flush()
+    assert tags_of(log_path) == [{"user_id": "42"} if keys else {}]
 
 
 def test_an_older_log_has_the_tags_of_its_stored_parameters(log_path):
@@ -239,6 +248,35 @@ def test_following_a_model_combines_with_an_event(rec, http, log_path):
     with closing(sselog.follow(log_path, model="gpt-4o", event="turn.user_message")) as live:
         three_users(rec, http)
         assert [next(live).payload["message"] for _ in range(2)] == ["Question 1", "Question 4"]
+
+
+@pytest.mark.parametrize("follows_from", range(3))
+def test_following_a_model_that_the_agent_logs_gives_the_stored_turns(rec, log_path, follows_from):
+    def counted():
+        chat.user_message("Counted for the session's model")
+        chat.emit("turn.token_count", input_tokens=5, output_tokens=1)
+
+    def named(model):
+        chat.user_message("Named at its end")
+        chat.emit("turn.response.completed", model=model)
+
+    chat = rec.session("s")
+    steps = [lambda: chat.emit("turn.session_configured", model="o3") or counted(), counted]
+    for step in steps[:follows_from]:
+        step()
+    assert rec.flush()
+    past = list(sselog.read(log_path)) if follows_from else []
+    wanted = Filters.of({"model": "o3", "event": "turn.user_message"})
+    with closing(Follower(Logs(log_path, must_exist=False), wanted, 0)) as live:
+        for step in steps[follows_from:]:
+            step()
+        for model in ("gpt-4o", "o3"):
+            named(model)
+        assert rec.flush()
+        found = list(live.poll())
+    stored = list(sselog.read(log_path, model="o3", event="turn.user_message"))
+    assert [each.turn_id for each in stored] == ["1", "2", "4"]
+    assert found == [each for each in stored if each not in past]
 
 
 def test_totals_by_tag_version_and_folder(rec, http, log_path, tmp_path):
@@ -395,6 +433,44 @@ def test_pruning_a_stream_or_the_turn_that_it_began_in_leaves_no_gap(log_path, e
     assert turn.tags["user_id"] == kept
     assert [each.direction for each in turn.streams] == ["served"] * (kept == "42")
     assert ("ios" in log_path.read_text()) == (kept == "42")
+    assert findings(log_path) == []
+
+
+@pytest.mark.parametrize(("erased", "kept"), [("ann", "bob"), ("bob", "ann")])
+def test_a_generators_copy_of_an_answer_is_of_the_turn_that_asked(log_path, erased, kept):
+    def reply(request):
+        said = sse(finished(f"For {json.loads(request.content)['user']}"))
+        return httpx2.Response(200, headers=SSE, content=iter([said]))
+
+    def lazily(user):  # it is handed over before its request opens a turn
+        messages = [{"role": "user", "content": "Hi"}]
+        body = {"model": "gpt-4o", "stream": True, "user": user, "messages": messages}
+        with http.stream("POST", URL, json=body) as response:
+            yield from response.iter_bytes()
+
+    http = httpx2.Client(transport=httpx2.MockTransport(reply))
+    with sselog.Recorder(log_path) as rec, http, rec.session("s"):
+        rec.tap(http)
+        for user in ("ann", "bob"):
+            list(rec.stream(lazily(user)))
+    theirs = sselog.read(log_path, tag={"user": kept}, event="chat.*")
+    assert [f"For {kept}" in each.line for each in theirs] == [True, True]
+    invoke(f"prune --tag user={erased}")
+    assert [log_path.read_text().count(f"For {user}") for user in (erased, kept)] == [0, 2]
+    assert [(t.tags, t.input_tokens) for t in sselog.turns(log_path)] == [({"user": kept}, 1000)]
+    assert findings(log_path) == []
+
+
+def test_pruning_leaves_a_hash_that_anothers_prompt_has_too(log_path):
+    script = Script()
+    room, moment = script.session("room"), script.now
+    for user in ("7", "42"):
+        script.now = moment
+        digest = room.prompt("yes")
+        room.log(fmt.TAGS, tags={"user_id": user})
+    script.save(log_path)
+    invoke("prune --tag user_id=42")
+    assert [turn.user_msg_hash for turn in sselog.turns(log_path)] == [digest]
     assert findings(log_path) == []
 
 

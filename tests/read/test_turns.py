@@ -3,7 +3,7 @@ import random
 import re
 from contextlib import suppress
 from datetime import timedelta
-from itertools import product
+from itertools import islice, product
 
 import genai_prices
 import pytest
@@ -11,11 +11,12 @@ from genai_prices.data_snapshot import get_snapshot
 
 import sselog
 from read.agent import finished, record_conversation, recording, with_pid
+from read.crowd import SAMPLE
 from read.logs import START, as_codex, chunk, conversation, findings, transcripts, write
 from sselog import format as fmt
 from sselog.read.api import Stream
 from sselog.read.turns.totals import totals
-from support import expected_of, records, shared
+from support import data, expected_of, records, shared
 from support.servers import sse
 
 
@@ -276,6 +277,25 @@ def test_costs_agree_with_genai_prices_for_every_model():
                 assert ours == pytest.approx(float(theirs.total_price), abs=1e-9), model.id
                 compared += 1
     assert compared > 1000
+
+
+def test_the_benchmarks_log_has_the_keys_that_the_recorder_writes(agent):
+    def keys_of_streams(found):
+        bounds = (each for each in found if each["event"] in (fmt.STREAM_START, fmt.STREAM_END))
+        return {(*each, *data(each)["payload"]) for each in bounds}
+
+    agent.session("a").answer("Hello")
+    sample = islice(SAMPLE["sample_records"](), 1000)
+    assert keys_of_streams(sample) == keys_of_streams(records(agent.log))
+
+
+@pytest.mark.parametrize("served_as", ["qwen3:latest", "ollama/Qwen3", "qwen3-2025-04-28"])
+def test_a_filter_and_a_logged_count_agree_on_which_names_are_one_model(served_as, agent):
+    chat = agent.session("a")
+    chat.prompt("Hi")
+    chat.answer(chunk("Hello") | {"model": served_as}, model=served_as)
+    chat.log("turn.token_count", model="qwen3", input_tokens=7, output_tokens=1)
+    assert pick(sselog.turns(agent.log, model="qwen3"), "input_tokens") == [(1000,)]
 
 
 def test_a_prompt_logged_as_bare_text_is_the_prompt(rec, log_path):
