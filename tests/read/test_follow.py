@@ -72,7 +72,7 @@ class Stage:
         def name(number):
             return self.path.with_name(f"{self.path.name}.{number}" + ".gz" * (number > 1))
 
-        for number in range(60, 1, -1):
+        for number in range(len(os.listdir(self.path.parent)), 1, -1):
             if name(number).exists():
                 name(number).rename(name(number + 1))
         if name(1).exists():

@@ -16,13 +16,12 @@ from sselog.read.filters import Filters
 from sselog.read.tail import last_records
 from support import records as stored
 
+ESCAPES = [f"\\u{code:04x}" if chr(code) in "abcdef_.st" else chr(code) for code in range(128)]
+
 
 def escape_letters(record):
-    text = encode(record)
-    for letter in "abcdef_.st":  # but for those after a backslash
-        escape = f"\\u{ord(letter):04x}"
-        text = text.replace(letter, escape).replace("\\" + escape, "\\" + letter)
-    return text
+    """All but those that follow a backslash."""
+    return "\\".join(part[:1] + part[1:].translate(ESCAPES) for part in encode(record).split("\\"))
 
 
 def escape_twice(record):
