@@ -443,7 +443,7 @@ def test_a_generators_copy_of_an_answer_is_of_the_turn_that_asked(log_path, eras
         return httpx2.Response(200, headers=SSE, content=iter([said]))
 
     def lazily(user):  # it is handed over before its request opens a turn
-        messages = [{"role": "user", "content": "Hi"}]
+        messages = [{"role": "user", "content": f"I am {user}"}]
         body = {"model": "gpt-4o", "stream": True, "user": user, "messages": messages}
         with http.stream("POST", URL, json=body) as response:
             yield from response.iter_bytes()
@@ -453,6 +453,8 @@ def test_a_generators_copy_of_an_answer_is_of_the_turn_that_asked(log_path, eras
         rec.tap(http)
         for user in ("ann", "bob"):
             list(rec.stream(lazily(user)))
+    for turn in sselog.turns(log_path):
+        assert sselog.turns(log_path, hash=turn.user_msg_hash) == [turn]
     theirs = sselog.read(log_path, tag={"user": kept}, event="chat.*")
     assert [f"For {kept}" in each.line for each in theirs] == [True, True]
     invoke(f"prune --tag user={erased}")

@@ -263,7 +263,10 @@ class _TurnDraft:
         )  # fmt: skip
 
     def _may_repeat_another_turn(self, stream: StreamDraft) -> bool:
-        if stream.original or not stream.row.purpose:
+        if not stream.row.purpose:
+            return False
+        # A copy that began after its original was over may be of the next turn's answer instead.
+        if (first := stream.original) and (stream.method or stream.number < first.streams_begun):
             return False
         if stream.method is None:
             return not self.prompts or self.prompts[-1].call is not None
