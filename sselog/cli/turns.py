@@ -1,4 +1,3 @@
-import gc
 from typing import Annotated, Any
 
 import typer
@@ -48,7 +47,6 @@ def command(
         check_grouping(by)
     with source.open() as (logs, filters):
         turns = select_turns(logs, filters)
-        gc.freeze()  # or loading the prices would set the collector walking through every row
         if not turns:
             note("no turn matches" if any(source.filters.values()) else "the log has no turns")
         elif by:

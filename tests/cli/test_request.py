@@ -199,6 +199,13 @@ def test_parts_that_describe_no_request_are_refused(log_path, parts, cause):
         sselog.request(stream, log_path)
 
 
+def test_the_stored_parts_are_no_session_that_a_short_id_could_fit(log_path):
+    with sending(log_path, max_event_bytes="4K") as sender:
+        sender.send(asking(HISTORY, tools=tools(9)), "session-1")
+    assert records(log_path, "sselog.request_parts")
+    assert [turn.sid for turn in sselog.turns(log_path, sid="s")] == ["session-1"]
+
+
 def test_only_what_repeats_is_limited(log_path):
     [stream] = recorded(log_path, body := asking(HISTORY[:1] * 1000, tokens=[0] * 300_000))
     assert whole_request(stream, log_path) == body

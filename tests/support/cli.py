@@ -31,7 +31,6 @@ def command_line(*arguments, **environment):
         redirect_stderr(err),
         mock.patch.dict("os.environ", COLUMNS="", FORCE_COLOR="", **environment),
         mock.patch("sys.argv", ["sselog", *map(str, arguments)]),
-        mock.patch("gc.freeze"),
         pytest.raises(SystemExit) as ended,
     ):
         main()

@@ -104,7 +104,9 @@ def test_a_fallback_to_other_models_is_in_the_turn_of_the_call_that_failed(rec, 
         send(http, *Chat(model).say(QUESTION).ask(), status=503)
     chat = form("third").say(QUESTION)
     send(http, *chat.ask("a"))
-    send(http, *chat.give_results().ask())
+    path, body, reply = chat.give_results().ask()
+    longer_than_a_title = re.sub(rb'(put_tokens|candidatesTokenCount)":1\b', rb'\1":99', reply)
+    send(http, path, body, longer_than_a_title)
     send(http, *Chat("fourth").say(QUESTION).ask())
     assert turns(rec) == ["1", "1", "1", "1", "2"]
     turn = sselog.turns(rec.settings.path)[0]

@@ -27,7 +27,7 @@ from sselog.read.turns.select import admits, models_of, turns_at_work
 from sselog.read.turns.tags import add_missing, may_move, note_tags, tags_shown
 
 # Names a turn by what each of its records says. Codex-style turns can share one.
-Mark = tuple[str, str | int | None, str | None]
+Stamp = tuple[str, str | int | None, str | None]
 
 _HELD_BYTES = 16 * 2**20
 
@@ -51,13 +51,13 @@ def with_turns(filters: Filters, wanted: TurnFilter, turns: Callable[[], list[Tu
     return replace(filters, turn=replace(wanted, find_records=find_records))
 
 
-def mark_of(each: Record | Turn) -> Mark:
+def stamp_of(each: Record | Turn) -> Stamp:
     return each.sid, each.run or each.pid, each.turn_id
 
 
-def _marks_of(turn: Turn) -> list[Mark]:
+def _stamps_of(turn: Turn) -> list[Stamp]:
     """Codex-style records may not number their turn."""
-    return [mark_of(turn), *([] if turn.run else [(turn.sid, turn.pid, None)])]
+    return [stamp_of(turn), *([] if turn.run else [(turn.sid, turn.pid, None)])]
 
 
 class TurnIndex:
@@ -66,10 +66,10 @@ class TurnIndex:
     def __init__(self, turns: list[Turn]) -> None:
         self.turns = turns
         self._by_stream = {name: turn for turn in turns for name in stream_ids(turn)}
-        self._by_mark: defaultdict[Mark, list[tuple[datetime, Turn]]] = defaultdict(list)
+        self._by_stamp: defaultdict[Stamp, list[tuple[datetime, Turn]]] = defaultdict(list)
         for turn in turns:
-            for mark in _marks_of(turn):
-                self._by_mark[mark].append((turn.time, turn))
+            for stamp in _stamps_of(turn):
+                self._by_stamp[stamp].append((turn.time, turn))
 
     def owner_of(self, record: Record) -> Turn | None:
         """All of a stream belongs to the turn that it ends in."""
@@ -77,7 +77,7 @@ class TurnIndex:
 
     def place_of(self, record: Record) -> Turn | None:
         """The turn that it is stamped with."""
-        if not (found := self._by_mark.get(mark_of(record))):
+        if not (found := self._by_stamp.get(stamp_of(record))):
             return None
         return found[max(0, bisect_right(found, record.time, key=itemgetter(0)) - 1)][1]
 
@@ -95,30 +95,30 @@ class LiveTurns:
 
     def __init__(self, wanted: TurnFilter, earlier: Iterable[Turn]) -> None:
         self._wanted = wanted
-        self._turns: Recent[Mark, _SoFar] = Recent()
+        self._turns: Recent[Stamp, _SoFar] = Recent()
         self._runs: Recent[object, RunningTotal] = Recent()
         for turn in earlier:
             if turn.model and not turn.streams:
-                self._run_of(mark_of(turn)).model = turn.model
-            for mark in _marks_of(turn):
-                self._turns[mark] = _SoFar(turn.tags, set(models_of(turn)))
-        self._held: dict[Mark | str, list[Record]] = {}  # by turn, or by stream
+                self._run_of(stamp_of(turn)).model = turn.model
+            for stamp in _stamps_of(turn):
+                self._turns[stamp] = _SoFar(turn.tags, set(models_of(turn)))
+        self._held: dict[Stamp | str, list[Record]] = {}  # by turn, or by stream
         self._held_bytes = 0
 
     def __call__(self, records: Iterable[Record]) -> Iterator[Record]:
-        undecided: Mark | None = None  # a `sselog.tags` right after a record overrules it
+        undecided: Stamp | None = None  # a `sselog.tags` right after a record overrules it
         for record in records:
-            mark = mark_of(record)
-            if undecided and not (record.event == fmt.TAGS and mark == undecided):
+            stamp = stamp_of(record)
+            if undecided and not (record.event == fmt.TAGS and stamp == undecided):
                 yield from self._released(undecided)
             undecided = None
             if self._waits_for_its_turn(record):
                 continue
-            self._note(record, mark)
+            self._note(record, stamp)
             if record.event in (fmt.USER_MESSAGE, fmt.STREAM_START):
-                undecided = mark
+                undecided = stamp
             else:
-                yield from self._released(mark)
+                yield from self._released(stamp)
         if undecided:
             yield from self._released(undecided)
 
@@ -131,43 +131,43 @@ class LiveTurns:
             self._hold(stream, record)
         return waits
 
-    def _note(self, record: Record, mark: Mark) -> None:
+    def _note(self, record: Record, stamp: Stamp) -> None:
         event = record.event
         if record.run is None and event == fmt.USER_MESSAGE and not record.data_count:
-            self._turns.pop(mark, None)
-            self._take(mark)
-        if (turn := self._turns.get(mark)) is None:
-            turn = self._turns[mark] = _SoFar()
+            self._turns.pop(stamp, None)
+            self._take(stamp)
+        if (turn := self._turns.get(stamp)) is None:
+            turn = self._turns[stamp] = _SoFar()
         for earlier in self._take(record.stream or ""):
             if earlier.event == fmt.STREAM_START:
                 add_missing(turn.tags, tags_shown(earlier, earlier.payload))
-            self._hold(mark, earlier)
+            self._hold(stamp, earlier)
         if event == fmt.TAGS:
             note_tags(turn.tags, record, record.payload)
         elif turn.prompts.is_prompt(record) or event == fmt.STREAM_START:
             add_missing(turn.tags, tags_shown(record, record.payload))
         elif event.startswith("turn."):
-            turn.reports = turn.reports or AgentReports(self._run_of(mark))
+            turn.reports = turn.reports or AgentReports(self._run_of(stamp))
             turn.reports.add(record)
             turn.models.add(turn.reports.model)
         if event in (fmt.STREAM_START, fmt.STREAM_END):
             turn.models.add(as_text(record.payload.get("model")))
-        self._hold(mark, record)
+        self._hold(stamp, record)
 
-    def _run_of(self, mark: Mark) -> RunningTotal:
-        if (run := self._runs.get(mark[:2])) is None:
-            run = self._runs[mark[:2]] = RunningTotal()
+    def _run_of(self, stamp: Stamp) -> RunningTotal:
+        if (run := self._runs.get(stamp[:2])) is None:
+            run = self._runs[stamp[:2]] = RunningTotal()
         return run
 
-    def _released(self, mark: Mark) -> list[Record]:
-        turn, wanted = self._turns.get(mark) or _SoFar(), self._wanted
+    def _released(self, stamp: Stamp) -> list[Record]:
+        turn, wanted = self._turns.get(stamp) or _SoFar(), self._wanted
         if wanted.admits_tags(turn.tags) and wanted.admits_models(turn.models):
-            return self._take(mark)
+            return self._take(stamp)
         if wanted.rules_out(turn.tags):
-            self._take(mark)
+            self._take(stamp)
         return []
 
-    def _hold(self, key: Mark | str, record: Record) -> None:
+    def _hold(self, key: Stamp | str, record: Record) -> None:
         self._held.setdefault(key, []).append(record)
         self._held_bytes += len(record.raw)
         if self._held_bytes > _HELD_BYTES:
@@ -178,7 +178,7 @@ class LiveTurns:
                 self._take(key)
                 self._held[key], self._held_bytes = [record], len(record.raw)
 
-    def _take(self, key: Mark | str) -> list[Record]:
+    def _take(self, key: Stamp | str) -> list[Record]:
         held = self._held.pop(key, [])
         self._held_bytes -= sum(len(each.raw) for each in held)
         return held

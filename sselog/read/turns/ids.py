@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from sselog.errors import UnknownIdError
+from sselog.format import REQUEST_PARTS
 from sselog.read.files.prefilter import Prefilter, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
@@ -36,6 +37,8 @@ def find_id(logs: Logs, short: str, since: datetime | None, *kinds: Kind) -> Id 
     given = {kind: short.lower() if kind == "hash" else short for kind in kinds}
     fitting: dict[str, Id] = {}
     for record in logs.records(Prefilter(map(id_needle, given.values())), since):
+        if record.event == REQUEST_PARTS:  # its sid is no session's
+            continue
         for kind, part in given.items():
             whole = (record.sid if kind == "session" else record.user_msg_hash) or ""
             if whole == part:
