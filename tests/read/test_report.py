@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import stat
 import tracemalloc
 from pathlib import Path
@@ -28,6 +27,7 @@ from sselog.read.filters import Filters
 from sselog.read.report.contents import Limits, gather
 from sselog.read.report.output import checked_target, write_page
 from support import ROOT, records, run_python, shared
+from support.cli import invoke
 from support.logs import stalled
 
 FIGURES = {
@@ -224,6 +224,29 @@ def test_a_long_text_keeps_its_ends(agent):
     assert note.startswith("shortened 1 long transcript,")
 
 
+@pytest.mark.parametrize(
+    ("raw", "shown"),
+    [
+        ('{"text":"one\\ntw', [["text", "one\ntw"]]),
+        ('{"text":"one\\n\\', [["text", "one\n"], ["…", "\\"]]),
+        ('{"a":[{"b":{"c":"],\\n\\u00', [["a[0].b.c", "],\n"], ["…", "\\u00"]]),
+        ('{"text":"one\\n", "mo', [["text", "one\n"], ["…", '"mo']]),
+        ('{"text":"one\\n","all":tr', [["text", "one\n"], ["…", '"all":tr']]),
+        ('{"text":"one\\n","at":[1,2', [["text", "one\n"], ["at", "[1,2]"]]),
+        ('{"text":"one\\n",', [["text", "one\n"]]),
+        ('{"te', '{"te'),
+        ("{not: JSON}", "{not: JSON}"),
+    ],
+)
+def test_arguments_are_readable_wherever_they_were_cut_off(agent, raw, shown):
+    session = agent.session("s")
+    session.prompt("go")
+    session.answer(chunk(call=("c1", "write", raw), finish="length"), tokens=None)
+    [turn], _ = report(agent.log)
+    call = turn["steps"][1]
+    assert (call["cutOff"], call.get("fields") or call["text"]) == (True, shown)
+
+
 def test_a_long_transcript_keeps_its_start_and_its_answer(agent):
     session = agent.session("s")
     session.prompt("go")
@@ -333,8 +356,7 @@ def test_what_is_no_place_for_a_page_is_refused(tmp_path, output, cause):
 
 def test_the_command_leaves_a_log_alone_and_says_why(log_path):
     before = conversation().save(log_path).read_bytes()
-    done = run("report", "--log", log_path, "-o", log_path)
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert invoke(f"report --log {log_path} -o {log_path}", code=2).stderr.count("\n") == 1
     assert log_path.read_bytes() == before
 
 
@@ -357,9 +379,8 @@ MANUAL = (ROOT / "docs" / "report.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("example", re.findall(r"^sselog (report .*)", MANUAL, re.MULTILINE))
-def test_the_manuals_examples_write_their_pages(log_path, tmp_path, example):
+def test_the_manuals_examples_write_their_pages(log_path, tmp_path, monkeypatch, example):
     conversation().save(log_path)
-    arguments = shlex.split(example, comments=True)
-    done = run(*arguments, env={"SSELOG_PATH": str(log_path)})
-    assert done.returncode == 0, done.stderr
-    assert "Why does the build fail?" in (tmp_path / arguments[-1]).read_text()
+    monkeypatch.setenv("SSELOG_PATH", str(log_path))
+    invoke(example)
+    assert "Why does the build fail?" in (tmp_path / example.split()[-1]).read_text()

@@ -50,7 +50,7 @@ def tab():
     with sync_playwright() as playwright:
         browser = launch(playwright)
         page = browser.new_page(timezone_id="Europe/Berlin")
-        page.set_default_timeout(10_000)
+        expect.set_options(timeout=30_000)  # like that of the actions
         yield page
         browser.close()
 
@@ -72,10 +72,11 @@ def show(tab, tmp_path, complaints):
     for event, listener in listeners.items():
         tab.on(event, listener)
 
-    def open_report(log, width=1280, at="", **limits):
+    def open_report(log, width=1280, at="", filters=None, **limits):
         with Logs(write(tmp_path / "log.jsonl", log) if isinstance(log, list) else log) as logs:
-            write_page(page, render(gather(logs, Filters(), Limits(**limits))))
-        tab.set_viewport_size({"width": width, "height": 800})
+            write_page(page, render(gather(logs, Filters.of(filters or {}), Limits(**limits))))
+        if tab.viewport_size != (size := {"width": width, "height": 800}):
+            tab.set_viewport_size(size)
         tab.goto(page.as_uri() + at)
         return tab
 
@@ -104,9 +105,9 @@ def search(page, words):
     return texts(page, PROMPTS)
 
 
-def lefts(page, selector, *words):
-    """How far from the left each word is drawn."""
-    return page.locator(selector).evaluate(
+def runs_rightwards(page, selector, *words):
+    """Whether the words are drawn in this order from the left."""
+    lefts = page.locator(selector).evaluate(
         """(root, words) => words.map((word) => {
             const [walker, range] = [document.createTreeWalker(root, 4), new Range()];
             while (!walker.nextNode().data.includes(word));
@@ -117,10 +118,12 @@ def lefts(page, selector, *words):
         })""",
         words,
     )
+    return lefts == sorted(lefts)
 
 
 def test_totals_charts_timeline_and_list_tell_the_log(show):
     page = show(conversation().records)
+    page.mouse.move(0, 0)  # off the charts, wherever another test left it
     assert texts(page, "#totals strong") == ["3", "1", "100 ms", "3.5K", "143", "$0.0102"]
     assert texts(page, ".session h3") == ["chat-57", "chat-42"]
     assert texts(page, "td.by-outcome") == ["◆truncated", "✓complete ↻1", "✓complete"]
@@ -210,6 +213,8 @@ def test_the_keyboard_reaches_a_transcript_and_comes_back(show):
 def test_logged_text_stays_text_and_fits_a_phone(show, agent):
     session = agent.session(HOSTILE, tags={HOSTILE: HOSTILE})
     session.prompt(HOSTILE)
+    with agent.recorder.agent(HOSTILE):
+        session.answer("ok", messages=[{"role": "system", "content": HOSTILE, HOSTILE: HOSTILE}])
     call = chunk(call=("c1", HOSTILE, HOSTILE))
     session.answer("\x1b[2J\u202e" + "w" * 500, call)
     found = agent.timed()
@@ -217,13 +222,15 @@ def test_logged_text_stays_text_and_fits_a_phone(show, agent):
     page = show(found, width=360)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.locator(ROWS).click()
-    assert texts(page, "dialog :is(.said, pre)") == [
+    assert texts(page, ".branch summary bdi") == [HOSTILE]
+    assert texts(page, ".steps > .step :is(.said, pre)") == [
         HOSTILE,
         "\\u001b[2J\\u202e" + "w" * 500,
         HOSTILE,
         f"{HOSTILE}: {HOSTILE}",
     ]
     open_all(page, ".requests")
+    assert texts(page, ".call dd").count(HOSTILE) == 2
     assert page.locator("#transcript-body").evaluate("node => node.scrollWidth") <= 360
     assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
     page.locator("dialog .tag").click()
@@ -233,7 +240,7 @@ def test_logged_text_stays_text_and_fits_a_phone(show, agent):
     page.reload()
     assert texts(page, "#chosen bdi") == [HOSTILE, HOSTILE]
     assert texts(page, "#groups td.by-name") == [HOSTILE]
-    assert "<" not in page.url
+    assert "<" not in page.evaluate("location.href")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
     assert page.title() == "log.jsonl · sselog report"
@@ -241,10 +248,12 @@ def test_logged_text_stays_text_and_fits_a_phone(show, agent):
 
 def test_the_policy_refuses_markup_and_styles_that_are_not_the_pages_own(show, complaints):
     page = show(conversation().records)
-    refused = page.evaluate("""() => {
-        document.body.setAttribute("style", "display: none");
-        try { document.body.innerHTML = "<b>markup</b>"; } catch (error) { return error.name; }
-    }""")
+    with page.expect_console_message(lambda message: message.text == "the last"):
+        refused = page.evaluate("""() => {
+            setTimeout(() => console.log("the last"));
+            document.body.setAttribute("style", "display: none");
+            try { document.body.innerHTML = "<b>markup</b>"; } catch (error) { return error.name; }
+        }""")
     assert (refused, page.locator("#totals").is_visible()) == ("TypeError", True)
     assert IN_FIREFOX or any("Content Security Policy" in each for each in complaints)
     complaints.clear()
@@ -257,6 +266,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(show):
         return int(colour[4:].split(",")[0]) < 128
 
     page = show(conversation().records)
+    page.emulate_media(color_scheme="light")
     assert not is_dark()
     page.emulate_media(color_scheme="dark")
     assert is_dark()
@@ -300,7 +310,7 @@ def test_ten_thousand_turns_are_all_there_and_few_are_drawn(show, agent):
     assert page.locator("body *").count() < 5000
     page.locator("#turns").get_by_label("Next page").click()
     assert texts(page, PROMPTS)[0] == "question 9949."
-    assert page.url.endswith("#page=2")
+    assert page.evaluate("location.hash") == "#page=2"
     page.locator(".more").first.click()
     assert page.locator(".lane").first.locator(".turn").count() == 108
     page.fill("#search", '"reply 17."')
@@ -355,7 +365,7 @@ def shop():
 def test_tags_filter_and_group(show, shop):
     page = show(shop)
     page.select_option("#group", "user")
-    assert texts(page, "#groups td:is(.by-name, .by-turns, .by-failed, .by-cached)") == [
+    assert texts(page, "#groups td:is(.by-name, .by-turns, .by-incomplete, .by-cached)") == [
         *("bob", "3", "2", "–"),
         *("ann", "2", "0", "20%"),
         *("(none)", "1", "1", "–"),
@@ -363,7 +373,7 @@ def test_tags_filter_and_group(show, shop):
     page.select_option("#tag", label="pro (5)")
     page.locator("#groups tbody tr", has_text="ann").click()
     assert texts(page, PROMPTS) == ["Book it", "Plan a trip"]
-    assert page.url.endswith("#by=user&tag%3Aplan=pro&tag%3Auser=ann")
+    assert page.evaluate("location.hash") == "#by=user&tag%3Aplan=pro&tag%3Auser=ann"
     page.locator("#chosen .tag", has_text="ann").click()
     assert texts(page, "#matches") == ["5 of 6 turns"]
     assert search(page, "user=ann") == ["Book it", "Plan a trip"]
@@ -403,6 +413,14 @@ def test_a_call_shows_its_request_its_difference_and_its_cache_share(show, shop)
     ]
 
 
+def test_a_sub_agents_first_call_is_no_warning_of_a_cache_miss(show, shop):
+    page = show(shop)
+    page.locator(ROWS, has_text="Plan a trip").click()
+    open_all(page, ".requests")
+    assert [verdict[:8] for verdict in texts(page, ".verdict")] == ["No earli", *["Compared"] * 2]
+    assert texts(page, ".call .warning") == []
+
+
 def test_a_turn_a_search_and_a_sort_outlast_a_reload_and_back_undoes_each(show, shop):
     def state():
         menu = page.locator("#outcome option:checked").text_content()
@@ -438,7 +456,7 @@ def test_the_outcome_menu_agrees_with_the_figures_after_leaving_and_coming_back(
     page.select_option("#outcome", "incomplete")
     page.goto("about:blank")
     with suppress(Timeout):  # Firefox restores the page, and Playwright waits for it to load
-        page.go_back()
+        page.go_back(timeout=5000 if IN_FIREFOX else None)
     shown = "[outcome.value, document.querySelector('#totals strong').textContent]"
     assert page.evaluate(shown) == ["incomplete", "3"]
 
@@ -460,7 +478,7 @@ def test_a_narrow_page_keeps_every_column_and_sorts_by_it(show, shop, width):
     )
     page.select_option("#turns .sort select", label="Cost")
     assert texts(page, PROMPTS)[0].startswith("Try again")
-    expect(page.locator("#turns td.by-spent").first).to_be_visible()
+    expect(page.locator("#turns td.by-cost").first).to_be_visible()
     page.locator("#turns .sort button").click()
     assert texts(page, PROMPTS)[0] == "Book it"
     lines = """(node) => {
@@ -522,6 +540,11 @@ def test_hidden_turns_are_not_drawn_as_idle_time(show, shop):
     assert texts(page, ".pause") == ["1 turn hidden"]
 
 
+def test_nor_are_those_that_the_command_left_out(show, shop):
+    page = show(shop, filters={"outcome": ["length", "error"]})
+    assert (texts(page, PROMPTS), texts(page, ".pause")) == (["Once more", "Write the file"], ["…"])
+
+
 def test_search_takes_numbers_quotes_and_ids_as_people_mean_them(show, shop):
     page = show(shop)
     booking = next(each for each in shop if "Book it" in each["line"])
@@ -535,19 +558,28 @@ def test_search_takes_numbers_quotes_and_ids_as_people_mean_them(show, shop):
 
 
 def test_right_to_left_text_runs_its_way_and_leaves_code_alone(show, shop):
-    def runs_rightwards(selector, *words):
-        found = lefts(page, selector, *words)
-        return found == sorted(found)
-
     page = show(shop, at="#q=guest")
-    assert runs_rightwards(PROMPTS, "!", "עולם", "שלום")
-    assert runs_rightwards(".turn .clip", "!", "עולם", "שלום")
+    assert runs_rightwards(page, PROMPTS, "!", "עולם", "שלום")
+    assert runs_rightwards(page, ".turn .clip", "!", "עולם", "שלום")
     page.locator(ROWS).click()
     answer = ".is-text .said >> nth=0"
-    assert runs_rightwards(answer, "הקוד", "f(x", ";", "הנה")
-    assert runs_rightwards(answer, "שם", "=", "12")
-    assert runs_rightwards(answer, "print", "y);", "הקוד")
-    assert runs_rightwards(".is-tool_call pre >> nth=-1", "q", "מילה", "7", "89")
+    assert runs_rightwards(page, answer, "הקוד", "f(x", ";", "הנה")
+    assert runs_rightwards(page, answer, "שם", "=", "12")
+    assert runs_rightwards(page, answer, "print", "y);", "הקוד")
+    assert runs_rightwards(page, ".is-tool_call pre >> nth=-1", "q", "מילה", "7", "89")
+
+
+def test_a_right_to_left_sentence_may_hold_code_or_begin_with_a_latin_name(show, agent):
+    session = agent.session("s")
+    session.prompt(ask := "מה עושה `f(x);` כאן")
+    command = chunk(call=("c1", "shell", '{"command":"echo שלום עולם"}'))
+    session.answer("Python היא שפה טובה!", command, ask=ask)
+    page = show(agent.timed())
+    for prompt in (PROMPTS, ".turn .clip"):
+        assert runs_rightwards(page, prompt, "כאן", "f(x", ";", "מה")
+    page.locator(ROWS).click()
+    assert runs_rightwards(page, ".is-text .said", "!", "טובה", "היא", "Python")
+    assert runs_rightwards(page, ".fields dd", "echo", "עולם", "שלום")
 
 
 def test_next_turn_follows_the_conversation_whatever_the_table_shows(show, shop):

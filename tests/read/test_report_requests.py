@@ -10,6 +10,7 @@ from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.report.contents import Limits, gather
 from support.cli import invoke
+from support.requests import sending
 
 
 def page_of(log, **limits):
@@ -67,6 +68,15 @@ def test_a_difference_is_the_one_that_the_command_gives(agent):
         shown, changes = call["difference"], json.loads(told)["changes"]
         assert shown["against"] in told
         assert shown["changes"] == [{k: v for k, v in c.items() if v is not None} for c in changes]
+
+
+def test_a_history_that_the_provider_keeps_is_no_warning_of_a_cache_miss(log_path):
+    with sending(log_path) as sender:
+        for text, more in [("One", {}), ("Two", {}), ("Three", {"previous_response_id": "r2"})]:
+            body = {"model": "gpt-4o", "stream": True, "input": text}
+            sender.send(body | more, path="/v1/responses")
+    calls = calls_on(page_of(log_path))
+    assert [call["difference"]["warns"] for call in calls[1:]] == [True, False]
 
 
 def test_more_calls_take_no_more_passes_over_the_log(agent):

@@ -19,13 +19,12 @@ from sselog.protocol.request_parts import root_of
 from sselog.protocol.requests import MESSAGE_KEYS
 from sselog.read.files.scan import Logs
 from sselog.read.record import Record
-from sselog.read.report.steps import known
-from sselog.read.report.texts import fields, label, script_json
+from sselog.read.report.texts import fields, known, label, script_json
 from sselog.read.requests.diff import Change, compare
 from sselog.read.requests.find import SentCall
 from sselog.read.requests.rebuild import Builder, is_stored, rebuild
 from sselog.read.turns.build import BuiltTurn
-from sselog.read.turns.model import is_from_a_model
+from sselog.read.turns.model import MAIN, is_from_a_model
 from sselog.read.turns.streams import StreamDraft
 
 _MOST_CHANGES = 20
@@ -42,6 +41,7 @@ class _Call:
     sent: SentCall | None = None
     why_not: str = "its start is not in the log"
     candidates: list["_Call"] = field(default_factory=list)  # to compare it with, oldest first
+    begins_a_branch: bool = False  # it is the first of a sub-agent, or of a side conversation
     body: Any = None
     members: list[_Member] | None = None
 
@@ -189,11 +189,13 @@ def _note_candidates(calls: list[_Call]) -> None:
         draft = call.draft
         latest, request = sessions[draft.turn.sid], (draft.turn.sid, draft.request)
         if draft.row.attempt > 1 and request in attempts:
-            call.candidates = attempts[request].candidates
+            first = attempts[request]
+            call.candidates, call.begins_a_branch = first.candidates, first.begins_a_branch
         else:
             recent = list(islice(reversed(latest.values()), _OTHER_CONVERSATIONS))
             own = latest.get(draft.conversation)
             call.candidates = ([own] if own and own not in recent else []) + recent[::-1]
+            call.begins_a_branch = own is None and draft.row.purpose != MAIN
         latest.pop(draft.conversation, None)
         latest[draft.conversation] = attempts[request] = call
 
@@ -210,8 +212,11 @@ def _difference(earlier: _Call, call: _Call) -> Json:
     if before != after:
         changes = [*changes, Change("changed", "", "cache_control marks", before, after)]
     was, now = (each.draft.request.model for each in (earlier, call))
+    # Where the provider keeps the history, a request names the last answer and repeats nothing.
+    follows = any(change.path.startswith(".previous_") for change in changes)
     return known(
         {
+            "warns": bool(found.breaks_at) and not (call.begins_a_branch or follows),
             "against": earlier.draft.row.id,
             "apart": (call.draft.row.time - earlier.draft.row.time).total_seconds() * 1000,
             "shared": found.shared,

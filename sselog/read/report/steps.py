@@ -1,18 +1,21 @@
 """A transcript's steps, as the page has them."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
 from sselog.format import parse_json
 from sselog.protocol.dialects.base import Json
-from sselog.read.report.texts import ends, fields, label, script_json
+from sselog.read.report.texts import ends, fields, known, label, script_json
 from sselog.read.turns.branches import Branch
 from sselog.read.turns.cost import Cost
 from sselog.read.turns.model import share
 from sselog.read.turns.transcript import Step, ToolCall
 from sselog.units import counted
 
-_CLOSINGS = ('"}', '"}}', '"]}', '"}]}')  # of arguments that stop inside a text
+# A JSON text, up to its last whole character if it has no end; or a bracket or comma.
+_TEXT_OR_SIGN = re.compile(r'"[^"\\]*(?:\\(?:u\w{4}|[^u])[^"\\]*)*("?)|[][{},]')
+_CLOSERS = {"{": "}", "[": "]"}
 
 
 def steps_json(said: list[Step], unread: int, characters: int, room: int) -> tuple[str, bool]:
@@ -31,14 +34,10 @@ def steps_json(said: list[Step], unread: int, characters: int, room: int) -> tup
 
 def cost_figures(cost: Cost) -> Json:
     return {
-        "partCost" if cost.lacks_a_price else "cost": cost.dollars,
+        "cost": cost.dollars,  # of the calls that have one
         "source": cost.source,
         "unpriced": {why: cost.unpriced.count(why) for why in sorted({*cost.unpriced})} or None,
     }
-
-
-def known(figures: Json) -> Json:
-    return {key: label(value) for key, value in figures.items() if value is not None}
 
 
 def _gap(text: str) -> str:
@@ -63,16 +62,35 @@ def _step(step: Step, most: int) -> Json:
 
 
 def _arguments(call: ToolCall, most: int) -> Json:
-    raw = call.arguments_raw
-    value: Any = call.arguments
+    raw, value, rest = call.arguments_raw, call.arguments, ""
     shown: Json = {}
     if value is None and raw.startswith("{"):
         shown["cutOff"] = True
-        value = next(filter(None, (parse_json(raw + each) for each in _CLOSINGS)), None)
+        value, rest = _whole_part(raw)
     if value and isinstance(value, dict):
         with suppress(TypeError):  # nested too deeply to be written
-            return shown | {"fields": fields(value, most)}
+            return shown | {"fields": fields(value, most) + [("…", ends(rest, most))] * bool(rest)}
     return shown | {"text": ends(raw, most)}
+
+
+def _whole_part(raw: str) -> tuple[Any, str]:
+    """The value in JSON that was cut off, and the end that could not be made a part of it."""
+    closers: list[str] = []
+    settled, end, quote = 0, len(raw), ""  # all before `settled` is whole
+    for token in _TEXT_OR_SIGN.finditer(raw):
+        if token[1] == "":
+            end, quote = token.end(), '"'
+            break
+        if token[1] is None:
+            settled = token.start() if token[0] == "," else token.end()
+            if token[0] in _CLOSERS:
+                closers.append(_CLOSERS[token[0]])
+            elif token[0] != ",":
+                del closers[-1:]
+    closing = "".join(reversed(closers))
+    if (value := parse_json(raw[:end] + quote + closing)) is not None:
+        return value, raw[end:]
+    return parse_json(raw[:settled] + closing), raw[settled:].lstrip(", ")
 
 
 def _figures(branch: Branch) -> Json:

@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from sselog.protocol.dialects.base import Json
 from sselog.protocol.request_parts import Path
 from sselog.read.requests.rebuild import path_text
 
@@ -27,6 +28,10 @@ def script_json(value: Any) -> str:
 def label(value: Any) -> Any:
     is_long = isinstance(value, str) and len(value) > _LABEL_CHARACTERS
     return value[:_LABEL_CHARACTERS] + "…" if is_long else value
+
+
+def known(figures: Json) -> Json:
+    return {key: label(value) for key, value in figures.items() if value is not None}
 
 
 def ends(text: str, most: int) -> Text:

@@ -10,9 +10,6 @@ const TIME_STEPS = [
 
 const SOURCES = { billed: "as billed", custom: "your prices", list: "list prices" };
 
-/** With the priced calls of a turn whose whole cost is unknown. */
-const knownCost = (turns) => total(turns.map(({ cost, partCost }) => ({ cost: cost ?? partCost })), "cost");
-
 function sourcesOf(turns) {
   const used = new Set(known(turns, "source"));
   return Object.keys(SOURCES).filter((name) => used.has(name)).map((name) => SOURCES[name]).join(", ") || "unknown";
@@ -25,25 +22,35 @@ function unpricedNote(turns) {
   return parts.length ? `without ${parts.join(", ")}` : null;
 }
 
+/** The figures of all the turns that are shown, or of one group of them. */
+const summaryOf = (turns) => ({
+  turns: turns.length,
+  incomplete: turns.filter(isIncomplete).length,
+  first: quantile(ascending(known(turns, "first")), 0.5),
+  input: total(turns, "input"),
+  cached: cacheShare(turns),
+  output: total(turns, "output"),
+  cost: total(turns, "cost"),
+  note: unpricedNote(turns),
+});
+
 function drawTotals(turns) {
-  const firsts = ascending(known(turns, "first"));
-  const failed = turns.filter((turn) => turn.outcome !== "complete").length;
+  const all = summaryOf(turns);
   const sessions = new Set(known(turns, "sid")).size;
   const figure = (name, value, note) => fact(name, make("strong", value), make("span.quiet", note));
-  const cached = cacheShare(turns);
   const tokens = (name, key, more) => {
-    const [sum, { length }] = [total(turns, key), known(turns, key)];
-    const mean = `${count(Math.round(sum / length))} a turn`;
-    return figure(name, compact(sum), length ? [mean, more] : "unknown");
+    const { length } = known(turns, key);
+    const mean = `${count(Math.round(all[key] / length))} a turn`;
+    return figure(name, compact(all[key]), length ? [mean, more] : "unknown");
   };
   fill(
     find("#totals"),
     figure("Turns", count(turns.length), `in ${counted(sessions, "session")}`),
-    figure("Not complete", count(failed), counted(total(turns, "retries") ?? 0, "retry", "retries")),
-    figure("First token", duration(quantile(firsts, 0.5)), "median"),
-    tokens("Tokens in", "input", cached != null && `, ${percent(cached)} cached`),
+    figure("Not complete", count(all.incomplete), counted(total(turns, "retries") ?? 0, "retry", "retries")),
+    figure("First token", duration(all.first), "median"),
+    tokens("Tokens in", "input", all.cached != null && `, ${percent(all.cached)} cached`),
     tokens("Tokens out", "output"),
-    figure("Cost", dollars(knownCost(turns)), unpricedNote(turns) ?? sourcesOf(turns)),
+    figure("Cost", dollars(all.cost), all.note ?? sourcesOf(turns)),
   );
 }
 
@@ -145,11 +152,11 @@ function drawTokens(turns, { groups, label, per, ticks }) {
 
 function drawCost(turns, { groups, label, per, ticks }, hasPrices) {
   const section = find("#cost");
-  const all = knownCost(turns);
+  const all = total(turns, "cost");
   if (all == null && !hasPrices) return drawNoChart(section, "Unknown: prices come with sselog[query].");
   if (!all) return drawNoChart(section, all === 0 ? "These turns were free." : "No turn has a known cost.");
   const bars = groups.map((group, n) => {
-    const cost = group.length ? knownCost(group) : 0;
+    const cost = group.length ? total(group, "cost") : 0;
     return { parts: { main: cost ?? 0 }, text: `${label(n)}: ${dollars(cost)} ${unpricedNote(group) ?? ""}`.trim() };
   });
   drawChart(section, { bars, caption: `US dollars (${sourcesOf(turns)}), ${per}`, top: dollars, ticks });

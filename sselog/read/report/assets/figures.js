@@ -79,5 +79,6 @@ function outcomeBadge(outcome, { worded = true } = {}) {
   return Object.assign(make(`span.badge.${tone}`, mark, worded && outcome), { title });
 }
 
+const isIncomplete = (turn) => turn.outcome !== "complete";
 const tagText = ([key, value]) => `${key}=${value}`;
 const promptOf = (turn) => turn.prompt?.trim() || "(no prompt)";

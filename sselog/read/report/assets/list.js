@@ -12,8 +12,8 @@ function turnList(go) {
   let query;
   function promptCell(turn) {
     const found = excerpt(turn, query);
-    const opener = button(".clip", null, highlighted(promptOf(turn), query));
-    return [opener, found && make("p.clip.quiet", found)];
+    const opener = button(".clip", null, oneLine(promptOf(turn), query));
+    return [opener, found && make("p.clip.quiet", oneLine(found, query))];
   }
   const draw = sortableTable(find("#turns"), {
     columns: [

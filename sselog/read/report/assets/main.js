@@ -3,7 +3,7 @@
 const { about, rows: allTurns, pieces, ...perTurn } = JSON.parse(find("#data").textContent);
 allTurns.forEach((turn, n) => {
   Object.assign(turn, { phases: perTurn.phases[n], steps: perTurn.transcripts[n], calls: perTurn.calls[n] });
-  Object.assign(turn, { tags: new Map(perTurn.tags[n]), spent: knownCost([turn]), note: unpricedNote([turn]) });
+  Object.assign(turn, { tags: new Map(perTurn.tags[n]), note: unpricedNote([turn]) });
 });
 for (const session of Map.groupBy(allTurns, (turn) => turn.sid).values()) {
   session.forEach((turn, place) => Object.assign(turn, { session, place }));
@@ -27,11 +27,11 @@ function narrowTo(tag) {
 const drawPanel = transcriptPanel(go, { pieces, narrowTo });
 const drawList = turnList(go);
 const drawTags = tagControls(allTurns, go, narrowTo);
-const drawTimeline = timeline((turn) => go({ turn: turn.address }));
+const drawTimeline = timeline((turn) => go({ turn: turn.address }), about.filters.length > 0);
 
 const OUTCOME_CHOICES = new Map([
   ["", ["Any outcome", () => true]],
-  ["incomplete", ["Not complete", (turn) => turn.outcome !== "complete"]],
+  ["incomplete", ["Not complete", isIncomplete]],
   ["retried", ["Retried", (turn) => turn.retries]],
   ...[...new Set(known(allTurns, "outcome"))].sort().map((name) => [name, [name, (turn) => turn.outcome === name]]),
 ]);

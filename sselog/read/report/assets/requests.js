@@ -62,7 +62,7 @@ function callView(call, pieces, query) {
   const summary = [
     make("span.clip", callName(call)),
     make("span.quiet", call.input != null && [`${count(call.input)} in`, cached]),
-    call.difference?.breaksAt && make("span.warning", "prefix changed"),
+    call.difference?.warns && make("span.warning", "prefix changed"),
     make("code.quiet", call.id),
   ];
   return disclosure(".call", summary, () =>

@@ -52,5 +52,5 @@ function excerpt(turn, query) {
   const text = textsOf(turn).find((each) => query.any.test(each));
   if (!text) return null;
   const start = Math.max(0, text.search(query.any) - 12);
-  return highlighted((start ? "…" : "") + text.slice(start, start + 200), query);
+  return (start ? "…" : "") + text.slice(start, start + 200);
 }

@@ -59,10 +59,10 @@ const USAGE_COLUMNS = [
   { key: "input", title: "In", format: count, hint: "Input tokens" },
   { key: "cached", title: "Cached", format: percent, hint: "Input read from the cache" },
   { key: "output", title: "Out", format: count, hint: "Output tokens" },
-  { key: "spent", title: "Cost", cell: costCell },
+  { key: "cost", title: "Cost", cell: costCell },
 ];
 
-function costCell({ spent, note }) {
-  const text = dollars(spent) + (note && spent != null ? "+" : "");
+function costCell({ cost, note }) {
+  const text = dollars(cost) + (note && cost != null ? "+" : "");
   return Object.assign(make("span", text), { title: note ?? "" });
 }

@@ -14,19 +14,7 @@ function tagKeys(turns) {
   return commonest(uses, MOST_KEYS_IN_MENU).map(([key]) => key).sort();
 }
 
-function groupRow([name, turns]) {
-  return {
-    name,
-    turns: turns.length,
-    failed: turns.filter((turn) => turn.outcome !== "complete").length,
-    first: quantile(ascending(known(turns, "first")), 0.5),
-    input: total(turns, "input"),
-    cached: cacheShare(turns),
-    output: total(turns, "output"),
-    spent: knownCost(turns),
-    note: unpricedNote(turns),
-  };
-}
+const groupRow = ([name, turns]) => ({ name, ...summaryOf(turns) });
 
 /** Gives a function that draws the tags' part of a view. */
 function tagControls(allTurns, go, narrowTo) {
@@ -55,11 +43,11 @@ function tagControls(allTurns, go, narrowTo) {
     columns: [
       { key: "name", title: "Value", cell: nameCell, isText: true },
       { key: "turns", title: "Turns", format: count },
-      { key: "failed", title: "Not complete", format: count },
+      { key: "incomplete", title: "Not complete", format: count },
       { key: "first", title: "First", format: duration, hint: "Median time to first token" },
       ...USAGE_COLUMNS,
     ],
-    usual: "-spent",
+    usual: "-cost",
     perPage: GROUPS_PER_PAGE,
     onSort: (groups) => go({ groups }),
     onPick: ({ name }) => narrowTo([groupKey, name]),

@@ -2,31 +2,44 @@
 
 const RTL = "\\u0590-\\u08ff\\ufb1d-\\ufdff\\ufe70-\\ufefc";
 const HAS_RTL = new RegExp(`[${RTL}]`);
-const RTL_PROSE = new RegExp(`^[\\s\\d\\p{Extended_Pictographic}.*#>•(«“-]*(?:"(?!.*":))?[${RTL}]`, "u");
+const STARTS_RTL = new RegExp(`^[\\s\\d\\p{Extended_Pictographic}.*#>•(«“-]*(?:"(?!.*":))?[${RTL}]`, "u");
 const RTL_RUN = new RegExp(`([${RTL}](?:[^\\n"'\`=A-Za-z]*[${RTL}])?)`);
-const INLINE_CODE = /(`[^`]+`)/;
+const INLINE_CODE = /(`[^`]+`)/g;
+const ONLY_WORDS = /^[\p{L}\p{M}\d\s.,!?،؟*-]+:?\s*$/u;
 
 const directed = (selector, dir, ...children) => Object.assign(make(selector, children), { dir });
 
+const startsRtl = (line) => STARTS_RTL.test(line);
+
+/** A right-to-left sentence may begin with a Latin name, or with code. */
+function isRtlProse(line) {
+  const prose = line.replace(INLINE_CODE, "");
+  const words = prose.match(/\p{L}+/gu) ?? [];
+  return startsRtl(prose) || (ONLY_WORDS.test(prose) && 2 * words.filter(startsRtl).length > words.length);
+}
+
 /** Code runs left to right, and right-to-left words in it do not move what follows them. */
-function linesOf(text, query) {
+function linesOf(text, query, isRtl) {
   if (!HAS_RTL.test(text)) return highlighted(text, query);
   const isolating = (line, pattern, dir) =>
     line.split(pattern).map((part, n) => (n % 2 ? directed("bdi", dir, highlighted(part, query)) : highlighted(part, query)));
   let isFenced = false;
   return text.split(/(?<=\n)/).map((line) => {
     if (line.trimStart().startsWith("```")) isFenced = !isFenced;
-    return !isFenced && RTL_PROSE.test(line)
+    return !isFenced && isRtl(line)
       ? directed("span.line", "rtl", isolating(line, INLINE_CODE, "ltr"))
       : directed("span.line", "ltr", isolating(line, RTL_RUN, "rtl"));
   });
 }
 
 /** A text is a string, or its start, the number of characters left out, and its end. */
-function passage(selector, text, query) {
+function passage(selector, text, query, isRtl = startsRtl) {
   const gap = (number) => make("span.gap", `${counted(number, "character")} left out`);
-  return make(selector, [text].flat().map((part) => (part.length >= 0 ? linesOf(part, query) : gap(part))));
+  return make(selector, [text].flat().map((part) => (part.length >= 0 ? linesOf(part, query, isRtl) : gap(part))));
 }
+
+const speech = (text, query) => passage("div.said", text, query, isRtlProse);
+const oneLine = (text, query = { any: null }) => linesOf(text.replaceAll("\n", " "), query, isRtlProse);
 
 /** A JSON value, as pairs of a path and the text that is there. */
 const fieldsView = (fields, query) =>

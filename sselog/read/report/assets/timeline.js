@@ -33,8 +33,8 @@ function turnBar(turn, open) {
   // A served stream spans the whole turn, and would hide what was received meanwhile.
   const inner = phases.filter((phase) => phase.kind !== "served");
   const shown = inner.some((phase) => phase.kind !== "tool") ? inner : phases;
-  const badge = outcomeBadge(turn.outcome, { worded: turn.outcome !== "complete" });
-  const label = make("span.label", badge, make("span.clip", promptOf(turn)));
+  const badge = outcomeBadge(turn.outcome, { worded: isIncomplete(turn) });
+  const label = make("span.label", badge, make("span.clip", oneLine(promptOf(turn))));
   const bar = button(".turn", () => open(turn), label, track(shown, lengthOf(turn)));
   bar.title = bar.ariaLabel = spelledOut(
     `Turn ${turn.turn}, ${clockOf(turn.time)}, ${turn.outcome}, ${duration(turn.took)}: ${promptOf(turn)}`,
@@ -42,7 +42,17 @@ function turnBar(turn, open) {
   return styled(bar, { ms: lengthOf(turn) });
 }
 
-function sessionRow(turns, open) {
+/** What lies between two turns that are drawn side by side. */
+function between(before, turn, isFiltered) {
+  const hidden = turn.place - before.place - 1;
+  if (hidden) return `${counted(hidden, "turn")} hidden`;
+  // The command's filters may have left out turns, of which the page knows nothing.
+  if (isFiltered && turn.turn.replace("#", "") - before.turn.replace("#", "") !== 1) return "…";
+  const pause = turn.time - before.time - before.took;
+  return pause >= LONG_PAUSE && `+${roughly(pause)}`;
+}
+
+function sessionRow(turns, open, isFiltered) {
   const lane = make("div.lane");
   let drawn = 0;
   const more = button(".more", () => {
@@ -54,10 +64,8 @@ function sessionRow(turns, open) {
   function draw(number) {
     for (const turn of turns.slice(drawn, drawn + number)) {
       const before = turns[drawn++ - 1];
-      const hidden = before ? turn.place - before.place - 1 : 0;
-      const pause = before ? turn.time - before.time - before.took : 0;
-      if (hidden) lane.append(make("span.pause", `${counted(hidden, "turn")} hidden`));
-      else if (pause >= LONG_PAUSE) lane.append(make("span.pause", `+${roughly(pause)}`));
+      const gap = before && between(before, turn, isFiltered);
+      if (gap) lane.append(make("span.pause", gap));
       lane.append(turnBar(turn, open));
     }
     lane.append(fill(more, `${count(turns.length - drawn)} more`));
@@ -87,12 +95,12 @@ function setScale(sessions) {
   fill(find("#scale"), styled(make("i.ruler"), { ms: ruler }), duration(ruler));
 }
 
-function timeline(open) {
+function timeline(open, isFiltered) {
   const container = find("#sessions");
   const resetFocus = arrowKeys(container, "button");
   let shown = [];
   const show = pager(find("#timeline .pager"), SESSIONS_PER_PAGE, (sessions) => {
-    fill(container, sessions.map((turns) => sessionRow(turns, open)));
+    fill(container, sessions.map((turns) => sessionRow(turns, open, isFiltered)));
     setScale((shown = sessions));
     resetFocus();
   });

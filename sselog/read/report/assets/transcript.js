@@ -43,14 +43,14 @@ function failureView(text, query) {
   const [start, ...rest] = [text].flat();
   const [outcome] = start.split(": ", 1);
   const [, , words] = OUTCOMES.get(outcome) ?? [];
-  if (!words) return passage("div.said", text, query);
+  if (!words) return speech(text, query);
   const reason = start.slice(outcome.length + 2);
   return [make("p.said", words), reason && passage("pre", [reason, ...rest], query)];
 }
 
 function stepBody(step, query) {
   if (step.kind === "failure") return failureView(step.text, query);
-  if (!step.kind.endsWith("_call")) return passage("div.said", step.text, query);
+  if (!step.kind.endsWith("_call")) return speech(step.text, query);
   return [
     step.fields ? fieldsView(step.fields, query) : step.text && passage("pre", step.text, query),
     step.result != null && [make("h3", "Result"), passage("pre", step.result || "(empty)", query)],
@@ -71,7 +71,7 @@ function stepView(step, query) {
 
 /** The head of a sub-agent's steps, or a side call. Its figures are of its own calls. */
 function branchView({ kind, text, figures }, query) {
-  const { model, outcome, calls, took, input, cached, output } = figures;
+  const { model, outcome, calls, took, input, cached, output, cost } = figures;
   const about = [
     model,
     calls > 1 && counted(calls, "call"),
@@ -79,7 +79,7 @@ function branchView({ kind, text, figures }, query) {
     input != null && `${count(input)} in`,
     cached && `${percent(cached)} cached`,
     output != null && `${count(output)} out`,
-    knownCost([figures]) != null && dollars(knownCost([figures])),
+    cost != null && dollars(cost),
     unpricedNote([figures]),
   ];
   const summary = make(
@@ -88,8 +88,7 @@ function branchView({ kind, text, figures }, query) {
     outcome !== "complete" && outcomeBadge(outcome),
     make("span.quiet", about.filter(Boolean).join(" · ")),
   );
-  const said = kind === "side" && text && passage("div.said", text, query);
-  return Object.assign(make("details.branch", summary, said), { open: true });
+  return Object.assign(make("details.branch", summary, kind === "side" && text && speech(text, query)), { open: true });
 }
 
 /** A step lies in the latest branch of its depth. */
@@ -120,7 +119,7 @@ function turnView(turn, query, { pieces, narrowTo }) {
     fact("Tokens in", count(turn.input)),
     fact("Cached", percent(turn.cached)),
     fact("Tokens out", count(turn.output)),
-    fact("Cost", make("span.figure", dollars(turn.spent)), turn.note && make("span.quiet", ` ${turn.note}`)),
+    fact("Cost", make("span.figure", dollars(turn.cost)), turn.note && make("span.quiet", ` ${turn.note}`)),
   );
   const steps = [
     ...(turn.steps ?? [
@@ -128,7 +127,7 @@ function turnView(turn, query, { pieces, narrowTo }) {
       { kind: "gap", text: "The transcript is left out of this page; sselog show prints it." },
     ]),
   ];
-  if (turn.outcome !== "complete" && !steps.some((step) => step.kind === "failure" && !step.retried && !step.depth)) {
+  if (isIncomplete(turn) && !steps.some((step) => step.kind === "failure" && !step.retried && !step.depth)) {
     const ending = [turn.outcome, turn.error].filter(Boolean).join(": ");
     steps.push(turn.outcome === "unfinished" && !turn.error
       ? { kind: "note", text: OUTCOMES.get(turn.outcome)[2] }
