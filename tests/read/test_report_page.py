@@ -379,6 +379,16 @@ def test_tags_filter_and_group(show, shop):
     assert search(page, "user=ann") == ["Book it", "Plan a trip"]
 
 
+def test_the_keyboard_chooses_among_tags_and_keeps_its_place(show, shop):
+    page = show(shop, at="#by=user")
+    page.locator("#groups tbody button").first.press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator("#search")).to_be_focused()
+    page.locator("#tag").press("ArrowDown")
+    expect(page.locator("#tag:open")).to_be_attached()
+    assert texts(page, "#chosen .tag") == ["user=bob"]
+
+
 def test_sub_agents_are_a_tree_with_their_own_figures(show, shop):
     page = show(shop)
     page.locator(ROWS, has_text="Plan a trip").click()

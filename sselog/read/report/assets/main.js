@@ -17,6 +17,8 @@ let [view, matching, query] = [null, allTurns, null];
 function go(changes, { replace = false } = {}) {
   const before = addressOf(view);
   draw({ ...view, ...changes });
+  // A tag's button is gone once it is used, and the keyboard needs a place to go on from.
+  if (changes.tags && document.activeElement !== find("#tag")) find("#controls").focus({ preventScroll: true });
   if (addressOf(view) !== before) history[replace ? "replaceState" : "pushState"](null, "", addressOf(view));
 }
 

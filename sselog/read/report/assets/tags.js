@@ -35,6 +35,12 @@ function tagControls(allTurns, go, narrowTo) {
   fill(groupMenu, option("", "No groups"), keys.map((key) => option(key, `Group by ${key}`)));
   tagMenu.hidden = groupMenu.hidden = !keys.length;
   tagMenu.onchange = () => tagMenu.value && narrowTo(choices[tagMenu.value - 1]);
+  // In a closed menu an arrow chooses at once, and so would never get past the first tag.
+  tagMenu.onkeydown = (event) => {
+    if (!arrowStep(event) || !tagMenu.showPicker) return;
+    event.preventDefault();
+    tagMenu.showPicker();
+  };
   groupMenu.onchange = () => go({ by: groupMenu.value });
 
   let groupKey;
