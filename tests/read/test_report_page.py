@@ -61,31 +61,73 @@ def complaints():
 
 
 @pytest.fixture
-def show(tab, tmp_path, complaints):
-    """Opens the report of some records or a log."""
-    page, requests = tmp_path / "report.html", []
+def load(tab, complaints):
+    """Loads a page, and checks afterwards that nothing else was asked for."""
+    loaded, requests = set(), set()
     listeners = {
-        "request": lambda request: requests.append(request.url.partition("#")[0]),
+        "request": lambda request: requests.add(request.url.partition("#")[0]),
         "console": lambda message: complaints.append(message.text),
         "pageerror": lambda error: complaints.append(str(error)),
     }
     for event, listener in listeners.items():
         tab.on(event, listener)
 
-    def open_report(log, width=1280, at="", filters=None, **limits):
-        with Logs(write(tmp_path / "log.jsonl", log) if isinstance(log, list) else log) as logs:
-            write_page(page, render(gather(logs, Filters.of(filters or {}), Limits(**limits))))
-        if tab.viewport_size != (size := {"width": width, "height": 800}):
-            tab.set_viewport_size(size)
+    def load_page(page, at=""):
+        loaded.add(page.as_uri())
         tab.goto(page.as_uri() + at)
-        return tab
 
-    yield open_report
+    yield load_page
+    tab.evaluate("0")  # events come in order, so this waits for the test's last ones
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    # A test may skip before it opens a page, and Firefox reports no request for a file.
-    opened = {page.as_uri()} if page.exists() and not IN_FIREFOX else set()
-    assert (set(requests), complaints) == (opened, [])
+    # Firefox reports no request for a file.
+    assert (requests, complaints) == (set() if IN_FIREFOX else loaded, [])
+
+
+@pytest.fixture
+def show(tab, load, tmp_path):
+    """Opens the report of some records or a log."""
+
+    def open_report(log, width=1280, at="", **options):
+        resize(tab, width)
+        load(report_of(log, tmp_path, **options), at)
+        return tab
+
+    return open_report
+
+
+@pytest.fixture
+def visit(tab, load, shop_page):
+    """Goes to an address of the shop's report, which stays loaded from one test to the next."""
+
+    def go_to(at="#", width=1280):
+        resize(tab, width)
+        if not tab.url.startswith(shop_page.as_uri()):
+            load(shop_page)
+        tab.evaluate(
+            """(at) => {
+                document.activeElement.blur();
+                history.replaceState(null, "", at);
+                dispatchEvent(new PopStateEvent("popstate"));
+                scrollTo(0, 0);
+            }""",
+            at,
+        )
+        return tab
+
+    return go_to
+
+
+def report_of(log, folder, filters=None, **limits):
+    with Logs(write(folder / "log.jsonl", log) if isinstance(log, list) else log) as logs:
+        contents = gather(logs, Filters.of(filters or {}), Limits(**limits))
+    write_page(page := folder / "report.html", render(contents))
+    return page
+
+
+def resize(page, width):
+    if page.viewport_size != (size := {"width": width, "height": 800}):
+        page.set_viewport_size(size)
 
 
 def texts(page, selector):
@@ -362,73 +404,28 @@ def shop():
     return recorded(work_in_a_shop)
 
 
-def test_tags_filter_and_group(show, shop):
-    page = show(shop)
-    page.select_option("#group", "user")
-    assert texts(page, "#groups td:is(.by-name, .by-turns, .by-incomplete, .by-cached)") == [
-        *("bob", "3", "2", "–"),
-        *("ann", "2", "0", "20%"),
-        *("(none)", "1", "1", "–"),
-    ]
-    page.select_option("#tag", label="pro (5)")
-    page.locator("#groups tbody tr", has_text="ann").click()
-    assert texts(page, PROMPTS) == ["Book it", "Plan a trip"]
-    assert page.evaluate("location.hash") == "#by=user&tag%3Aplan=pro&tag%3Auser=ann"
-    page.locator("#chosen .tag", has_text="ann").click()
-    assert texts(page, "#matches") == ["5 of 6 turns"]
-    assert search(page, "user=ann") == ["Book it", "Plan a trip"]
+@pytest.fixture(scope="module")
+def shop_page(shop, tmp_path_factory):
+    return report_of(shop, tmp_path_factory.mktemp("shop"))
 
 
-def test_the_keyboard_chooses_among_tags_and_keeps_its_place(show, shop):
-    page = show(shop, at="#by=user")
-    page.locator("#groups tbody button").first.press("Enter")
-    page.keyboard.press("Tab")
-    expect(page.locator("#search")).to_be_focused()
-    page.locator("#tag").press("ArrowDown")
-    expect(page.locator("#tag:open")).to_be_attached()
-    assert texts(page, "#chosen .tag") == ["user=bob"]
-
-
-def test_sub_agents_are_a_tree_with_their_own_figures(show, shop):
-    page = show(shop)
-    page.locator(ROWS, has_text="Plan a trip").click()
-    assert texts(page, ".steps > .branch > .step .said") == ["Find a hotel", "Asking around"]
-    assert texts(page, ".branch .branch summary > *") == [
-        "Sub-agent reviews",
-        "gpt-4o · 200 ms · 1,000 in · 100 out · $0.0035",
-    ]
-    page.locator(".branch summary").first.click()
-    expect(page.locator("dialog").get_by_text("Four stars")).to_be_hidden()
-
-
-def test_a_call_shows_its_request_its_difference_and_its_cache_share(show, shop):
-    page = show(shop, at="#tag:user=ann")
-    assert texts(page, "#totals .quiet")[3] == "2,000 a turn, 20% cached"
-    assert texts(page, "#turns td.by-cached") == ["80%", "–"]
-    page.locator(ROWS).first.click()
-    open_all(page, ".requests")
-    assert texts(page, ".call > summary span") == [
-        "gpt-4o",
-        "1,000 in, 80% cached",
-        "prefix changed",
-    ]
-    first = next(record["stream"] for record in shop if record["stream"])
-    [verdict] = texts(page, ".verdict")
-    assert verdict.startswith(f"Compared with {first}, sent 10 min")
-    assert verdict.endswith("It ends at .messages[0].content, character 9, which was changed.")
-    assert texts(page, ".changes li:first-child :is(del, ins)") == ["It is 09:14.", "It is 09:24."]
-    assert texts(page, ".call dd") == [
-        *("gpt-4o", "true", "system", "It is 09:24.", "user", "Plan a trip"),
-        *("assistant", "Lima", "user", "Book it"),
-    ]
-
-
-def test_a_sub_agents_first_call_is_no_warning_of_a_cache_miss(show, shop):
-    page = show(shop)
-    page.locator(ROWS, has_text="Plan a trip").click()
-    open_all(page, ".requests")
-    assert [verdict[:8] for verdict in texts(page, ".verdict")] == ["No earli", *["Compared"] * 2]
-    assert texts(page, ".call .warning") == []
+@pytest.mark.parametrize(
+    ("start", "hours", "day"),
+    [
+        (datetime(2026, 3, 5, 11, tzinfo=UTC), 26 * 24 + 11.5, "2026-04-01"),  # at 00:30
+        (datetime(2026, 10, 5, 10, tzinfo=UTC), 26 * 24 + 12.5, "2026-10-31"),  # at 23:30
+    ],
+)
+def test_daily_bars_keep_their_day_after_a_clock_change(show, agent, start, hours, day):
+    session = agent.session("s")
+    for tokens in (1, 2):
+        session.prompt("go")
+        session.answer("ok", tokens=(tokens, 0))
+        agent.pause(hours * 3_600_000)
+    page = show(agent.timed(start))
+    page.locator("#tokens .column").last.hover()
+    assert texts(page, "#tokens .readout") == [f"{day}: 2 in, 0 out"]
+    assert page.locator("#tokens .column").count() == (28 if start.month == 3 else 27)
 
 
 def test_a_turn_a_search_and_a_sort_outlast_a_reload_and_back_undoes_each(show, shop):
@@ -477,9 +474,97 @@ def test_an_address_that_fits_nothing_shows_the_page_and_says_so(show, shop):
     assert texts(page, "#left-out li")[-1].startswith("The address names a turn that")
 
 
+def test_turns_that_the_command_left_out_are_not_drawn_as_idle_time(show, shop):
+    page = show(shop, filters={"outcome": ["length", "error"]})
+    assert (texts(page, PROMPTS), texts(page, ".pause")) == (["Once more", "Write the file"], ["…"])
+
+
+def test_a_right_to_left_sentence_may_hold_code_or_begin_with_a_latin_name(show, agent):
+    session = agent.session("s")
+    session.prompt(ask := "מה עושה `f(x);` כאן")
+    command = chunk(call=("c1", "shell", '{"command":"echo שלום עולם"}'))
+    session.answer("Python היא שפה טובה!", command, ask=ask)
+    page = show(agent.timed())
+    for prompt in (PROMPTS, ".turn .clip"):
+        assert runs_rightwards(page, prompt, "כאן", "f(x", ";", "מה")
+    page.locator(ROWS).click()
+    assert runs_rightwards(page, ".is-text .said", "!", "טובה", "היא", "Python")
+    assert runs_rightwards(page, ".fields dd", "echo", "עולם", "שלום")
+
+
+def test_tags_filter_and_group(visit):
+    page = visit()
+    page.select_option("#group", "user")
+    assert texts(page, "#groups td:is(.by-name, .by-turns, .by-incomplete, .by-cached)") == [
+        *("bob", "3", "2", "–"),
+        *("ann", "2", "0", "20%"),
+        *("(none)", "1", "1", "–"),
+    ]
+    page.select_option("#tag", label="pro (5)")
+    page.locator("#groups tbody tr", has_text="ann").click()
+    assert texts(page, PROMPTS) == ["Book it", "Plan a trip"]
+    assert page.evaluate("location.hash") == "#by=user&tag%3Aplan=pro&tag%3Auser=ann"
+    page.locator("#chosen .tag", has_text="ann").click()
+    assert texts(page, "#matches") == ["5 of 6 turns"]
+    assert search(page, "user=ann") == ["Book it", "Plan a trip"]
+
+
+def test_the_keyboard_chooses_among_tags_and_keeps_its_place(visit):
+    page = visit("#by=user")
+    page.locator("#groups tbody button").first.press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator("#search")).to_be_focused()
+    page.locator("#tag").press("ArrowDown")
+    expect(page.locator("#tag:open")).to_be_attached()
+    assert texts(page, "#chosen .tag") == ["user=bob"]
+    page.locator("#tag").blur()
+
+
+def test_sub_agents_are_a_tree_with_their_own_figures(visit):
+    page = visit()
+    page.locator(ROWS, has_text="Plan a trip").click()
+    assert texts(page, ".steps > .branch > .step .said") == ["Find a hotel", "Asking around"]
+    assert texts(page, ".branch .branch summary > *") == [
+        "Sub-agent reviews",
+        "gpt-4o · 200 ms · 1,000 in · 100 out · $0.0035",
+    ]
+    page.locator(".branch summary").first.click()
+    expect(page.locator("dialog").get_by_text("Four stars")).to_be_hidden()
+
+
+def test_a_call_shows_its_request_its_difference_and_its_cache_share(visit, shop):
+    page = visit("#tag:user=ann")
+    assert texts(page, "#totals .quiet")[3] == "2,000 a turn, 20% cached"
+    assert texts(page, "#turns td.by-cached") == ["80%", "–"]
+    page.locator(ROWS).first.click()
+    open_all(page, ".requests")
+    assert texts(page, ".call > summary span") == [
+        "gpt-4o",
+        "1,000 in, 80% cached",
+        "prefix changed",
+    ]
+    first = next(record["stream"] for record in shop if record["stream"])
+    [verdict] = texts(page, ".verdict")
+    assert verdict.startswith(f"Compared with {first}, sent 10 min")
+    assert verdict.endswith("It ends at .messages[0].content, character 9, which was changed.")
+    assert texts(page, ".changes li:first-child :is(del, ins)") == ["It is 09:14.", "It is 09:24."]
+    assert texts(page, ".call dd") == [
+        *("gpt-4o", "true", "system", "It is 09:24.", "user", "Plan a trip"),
+        *("assistant", "Lima", "user", "Book it"),
+    ]
+
+
+def test_a_sub_agents_first_call_is_no_warning_of_a_cache_miss(visit):
+    page = visit()
+    page.locator(ROWS, has_text="Plan a trip").click()
+    open_all(page, ".requests")
+    assert [verdict[:8] for verdict in texts(page, ".verdict")] == ["No earli", *["Compared"] * 2]
+    assert texts(page, ".call .warning") == []
+
+
 @pytest.mark.parametrize("width", [340, 1000])
-def test_a_narrow_page_keeps_every_column_and_sorts_by_it(show, shop, width):
-    page = show(shop, width=width)
+def test_a_narrow_page_keeps_every_column_and_sorts_by_it(visit, width):
+    page = visit(width=width)
     page.select_option("#turns .sort select", label="Took")
     assert texts(page, PROMPTS)[0] == "Book it"
     assert (
@@ -501,8 +586,8 @@ def test_a_narrow_page_keeps_every_column_and_sorts_by_it(show, shop, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_failures_are_in_words_and_arguments_have_no_escapes(show, shop):
-    page = show(shop)
+def test_failures_are_in_words_and_arguments_have_no_escapes(visit):
+    page = visit()
     page.locator(ROWS, has_text="Write the file").click()
     assert texts(page, ".is-failure .said")[0].startswith("The answer was cut off at a limit")
     assert texts(page, ".is-tool_call .warning") == ["cut off: its arguments are not whole"]
@@ -515,8 +600,8 @@ def test_failures_are_in_words_and_arguments_have_no_escapes(show, shop):
     assert texts(page, ".is-failure .said") == ["The stream broke off before the answer's end."]
 
 
-def test_the_banner_and_the_total_never_count_unpriced_calls_differently(show, shop):
-    page = show(shop)
+def test_the_banner_and_the_total_never_count_unpriced_calls_differently(visit):
+    page = visit()
     assert texts(page, "#left-out li") == ["The cost leaves out 2 calls with no usage reported."]
     assert texts(page, "#totals .quiet")[-1] == "without 2 calls (no usage)"
     search(page, "bob")
@@ -524,39 +609,15 @@ def test_the_banner_and_the_total_never_count_unpriced_calls_differently(show, s
     assert texts(page, "#totals .quiet")[-1] == "without 1 call (no usage)"
 
 
-@pytest.mark.parametrize(
-    ("start", "hours", "day"),
-    [
-        (datetime(2026, 3, 5, 11, tzinfo=UTC), 26 * 24 + 11.5, "2026-04-01"),  # at 00:30
-        (datetime(2026, 10, 5, 10, tzinfo=UTC), 26 * 24 + 12.5, "2026-10-31"),  # at 23:30
-    ],
-)
-def test_daily_bars_keep_their_day_after_a_clock_change(show, agent, start, hours, day):
-    session = agent.session("s")
-    for tokens in (1, 2):
-        session.prompt("go")
-        session.answer("ok", tokens=(tokens, 0))
-        agent.pause(hours * 3_600_000)
-    page = show(agent.timed(start))
-    page.locator("#tokens .column").last.hover()
-    assert texts(page, "#tokens .readout") == [f"{day}: 2 in, 0 out"]
-    assert page.locator("#tokens .column").count() == (28 if start.month == 3 else 27)
-
-
-def test_hidden_turns_are_not_drawn_as_idle_time(show, shop):
-    page = show(shop, at="#q=bob")
+def test_hidden_turns_are_not_drawn_as_idle_time(visit):
+    page = visit("#q=bob")
     assert texts(page, ".pause") == ["+10 min", "+10 min"]
     page.select_option("#outcome", "incomplete")
     assert texts(page, ".pause") == ["1 turn hidden"]
 
 
-def test_nor_are_those_that_the_command_left_out(show, shop):
-    page = show(shop, filters={"outcome": ["length", "error"]})
-    assert (texts(page, PROMPTS), texts(page, ".pause")) == (["Once more", "Write the file"], ["…"])
-
-
-def test_search_takes_numbers_quotes_and_ids_as_people_mean_them(show, shop):
-    page = show(shop)
+def test_search_takes_numbers_quotes_and_ids_as_people_mean_them(visit, shop):
+    page = visit()
     booking = next(each for each in shop if "Book it" in each["line"])
     digest = booking["metadata"]["user_msg_hash"]
     assert search(page, "429") == ["Once more"]
@@ -567,8 +628,8 @@ def test_search_takes_numbers_quotes_and_ids_as_people_mean_them(show, shop):
     assert search(page, "it’s 7a429") == ["Try again, it's commit 7a429fe"]
 
 
-def test_right_to_left_text_runs_its_way_and_leaves_code_alone(show, shop):
-    page = show(shop, at="#q=guest")
+def test_right_to_left_text_runs_its_way_and_leaves_code_alone(visit):
+    page = visit("#q=guest")
     assert runs_rightwards(page, PROMPTS, "!", "עולם", "שלום")
     assert runs_rightwards(page, ".turn .clip", "!", "עולם", "שלום")
     page.locator(ROWS).click()
@@ -579,29 +640,16 @@ def test_right_to_left_text_runs_its_way_and_leaves_code_alone(show, shop):
     assert runs_rightwards(page, ".is-tool_call pre >> nth=-1", "q", "מילה", "7", "89")
 
 
-def test_a_right_to_left_sentence_may_hold_code_or_begin_with_a_latin_name(show, agent):
-    session = agent.session("s")
-    session.prompt(ask := "מה עושה `f(x);` כאן")
-    command = chunk(call=("c1", "shell", '{"command":"echo שלום עולם"}'))
-    session.answer("Python היא שפה טובה!", command, ask=ask)
-    page = show(agent.timed())
-    for prompt in (PROMPTS, ".turn .clip"):
-        assert runs_rightwards(page, prompt, "כאן", "f(x", ";", "מה")
-    page.locator(ROWS).click()
-    assert runs_rightwards(page, ".is-text .said", "!", "טובה", "היא", "Python")
-    assert runs_rightwards(page, ".fields dd", "echo", "עולם", "שלום")
-
-
-def test_next_turn_follows_the_conversation_whatever_the_table_shows(show, shop):
-    page = show(shop, at="#outcome=incomplete&sort=-prompt")
+def test_next_turn_follows_the_conversation_whatever_the_table_shows(visit):
+    page = visit("#outcome=incomplete&sort=-prompt")
     page.locator(ROWS, has_text="Write the file").click()
     expect(page.locator("#previous")).to_have_attribute("aria-disabled", "true")
     page.locator("#next").click()
     assert texts(page, ".is-prompt .said")[0].startswith("Try again")
 
 
-def test_a_double_click_leaves_the_panel_open_and_a_click_beside_it_closes_it(show, shop):
-    page = show(shop)
+def test_a_double_click_leaves_the_panel_open_and_a_click_beside_it_closes_it(visit):
+    page = visit()
     page.locator("td.by-time").first.dblclick()
     expect(page.locator("dialog")).to_be_visible()
     page.mouse.click(5, 5)

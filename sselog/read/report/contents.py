@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from sselog import format as fmt
@@ -127,8 +128,16 @@ class _TurnReader:
 
     def __init__(self, turn: BuiltTurn, limits: Limits, room: _Room, requests: Requests) -> None:
         self._turn, self._limits, self._room, self._requests = turn, limits, room, requests
-        self._said, self._phases = TranscriptBuilder(turn), PhaseBuilder()
         self._read = self._unread = 0  # characters, and the records after those
+
+    # Made at the turn's first record, so that thousands of turns wait cheaply.
+    @cached_property
+    def _said(self) -> TranscriptBuilder:
+        return TranscriptBuilder(self._turn)
+
+    @cached_property
+    def _phases(self) -> PhaseBuilder:
+        return PhaseBuilder()
 
     def add(self, record: Record, stream: str | None) -> None:
         self._phases.add(record, stream)
