@@ -10,7 +10,7 @@ from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.report.contents import Limits, gather
 from support.cli import invoke
-from support.requests import sending
+from support.requests import asking, marked, message, sending
 
 
 def page_of(log, **limits):
@@ -68,6 +68,15 @@ def test_a_difference_is_the_one_that_the_command_gives(agent):
         shown, changes = call["difference"], json.loads(told)["changes"]
         assert shown["against"] in told
         assert shown["changes"] == [{k: v for k, v in c.items() if v is not None} for c in changes]
+
+
+def test_a_cache_mark_that_moved_does_not_hide_the_call_before(log_path):
+    history = [message(role, 50, n) for n, role in enumerate(["user", "assistant", "user"])]
+    with sending(log_path) as sender:
+        for messages in (history[:1], [message("user", 50, "other")], history):
+            sender.send(asking(marked(messages)))
+    first, _, last = calls_on(page_of(log_path))
+    assert (last["difference"]["against"], last["difference"]["warns"]) == (first["id"], False)
 
 
 def test_a_history_that_the_provider_keeps_is_no_warning_of_a_cache_miss(log_path):

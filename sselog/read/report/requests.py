@@ -7,7 +7,6 @@ conversation's earlier ones, which then need one range each.
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -16,11 +15,10 @@ import orjson
 from sselog.errors import NotStoredError, UnreadableLogError
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.request_parts import root_of
-from sselog.protocol.requests import MESSAGE_KEYS
 from sselog.read.files.scan import Logs
 from sselog.read.record import Record
 from sselog.read.report.texts import fields, known, label, script_json
-from sselog.read.requests.diff import Change, compare
+from sselog.read.requests.diff import Change, Items, compare
 from sselog.read.requests.find import SentCall
 from sselog.read.requests.rebuild import Builder, is_stored, rebuild
 from sselog.read.turns.build import BuiltTurn
@@ -44,15 +42,7 @@ class _Call:
     begins_a_branch: bool = False  # it is the first of a sub-agent, or of a side conversation
     body: Any = None
     members: list[_Member] | None = None
-
-    @cached_property
-    def texts(self) -> tuple[set[bytes], set[bytes]]:
-        """Of its messages, and of its tools and instructions."""
-        found: tuple[set[bytes], set[bytes]] = set(), set()
-        for key, _, pieces in self.members or ():
-            if key:
-                found[key not in MESSAGE_KEYS].update(text for text, _ in pieces)
-        return found
+    texts: dict[str, set[bytes]] = field(default_factory=dict)  # by section, as they are compared
 
 
 class Requests:
@@ -71,6 +61,7 @@ class Requests:
         self._calls = {call.draft.name: call for call in calls[-most_calls:]}
         self._texts: dict[int, tuple[bytes, Any]] = {}  # by identity: requests share their objects
         self._numbers: dict[tuple[bytes, int], int] = {}
+        self._items = Items()
         self.left_out = Counter(call.turn for call in calls[:-most_calls])
         self.by_turn: defaultdict[int, list[str]] = defaultdict(list)
         self.pieces: list[str] = []
@@ -120,6 +111,7 @@ class Requests:
         except UnreadableLogError as error:
             call.sent, call.why_not = None, str(error)
             return 0
+        call.texts = {name: {item.text for item in of} for name, of in self._items.of(body).items()}
         members = as_object(as_object(body).get("request")) or as_object(body)
         long = {key: value for key, value in members.items() if key and _stands_alone(value)}
         rest = {key: value for key, value in members.items() if key not in long}
@@ -154,7 +146,7 @@ class Requests:
         ]
         if candidates := [each for each in reversed(call.candidates) if each.members]:
             earlier = max(candidates, key=lambda each: _likeness(call, each))
-            shown["difference"] = _difference(earlier, call)
+            shown["difference"] = _difference(earlier, call, self._items)
         return shown
 
     def _ranges(
@@ -201,12 +193,13 @@ def _note_candidates(calls: list[_Call]) -> None:
 
 
 def _likeness(call: _Call, other: _Call) -> tuple[int, ...]:
-    common = (len(ours & theirs) for ours, theirs in zip(call.texts, other.texts, strict=True))
-    return *common, call.draft.row.url == other.draft.row.url
+    common = {name: len(ours & other.texts[name]) for name, ours in call.texts.items()}
+    same_url = call.draft.row.url == other.draft.row.url
+    return common["messages"], common["tools"] + common["system"], same_url
 
 
-def _difference(earlier: _Call, call: _Call) -> Json:
-    found = compare(earlier.body, call.body)
+def _difference(earlier: _Call, call: _Call, items: Items) -> Json:
+    found = compare(earlier.body, call.body, items)
     changes = found.changes
     before, after = (", ".join(marks) or "none" for marks in found.cache_marks)
     if before != after:
