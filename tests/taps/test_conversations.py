@@ -3,7 +3,9 @@
 import asyncio
 import contextvars
 import enum
+import gc
 import json
+import re
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +17,9 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 import sselog
+from sselog.recording.turns import conversations
 from support import payload
-from support.chats import FORMS, Chat, Gemini, Responses, client_of, send
+from support.chats import FORMS, Chat, Gemini, Messages, Responses, client_of, send
 from support.logs import assert_in_order, written
 from support.servers import chat_chunk, sse
 
@@ -76,12 +79,63 @@ def test_a_tool_calls_id_leads_back_when_the_history_has_been_compacted(rec, htt
     assert turns(rec) == ["1", "2", "1"]
 
 
+class NamedChat(Chat):
+    """A server whose tool calls' ids are long, and yet the same in every conversation."""
+
+    def new_id(self, at):
+        return f"functions.delegate:{at}"
+
+
+def test_an_id_that_many_conversations_have_does_not_outweigh_the_history(rec, http):
+    chats = [NamedChat().say(f"question {number}") for number in range(40)]
+    for chat in chats:
+        contextvars.Context().run(send, http, *chat.ask("a"))
+    contextvars.Context().run(send, http, *chats[-1].give_results().ask())
+    assert turns(rec)[-1] == "40"
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_tool_loop_stays_whole_however_many_texts_its_calls_have(rec, http, form):
+    chat = form().say(QUESTION)
+    send(http, *chat.ask(*[[f"row {call}.{row}" for row in range(30)] for call in range(12)]))
+    send(http, *chat.give_results().ask())
+    assert turns(rec) == ["1", "1"]
+
+
+def test_an_answer_may_outlast_its_session(rec, server):
+    chat = NamedChat().say(QUESTION)
+    with rec.tap(), httpx2.Client(base_url=server.url) as http:
+        with rec.session():
+            for _ in range(2):
+                path, body, reply = chat.give_results().ask("a")
+                server.reply(reply)
+                answer = http.send(http.build_request("POST", path, json=body), stream=True)
+                if len(server.requests) == 1:
+                    answer.read()
+        answer.read()
+    assert (turns(rec), rec.stats().errors) == (["1", "1"], 0)
+
+
 def test_a_loop_that_began_in_another_process_is_not_given_to_its_twin(rec, http):
     here, elsewhere = Chat().say("yes"), Chat().say("yes")
     send(http, *here.ask("a"))
     elsewhere.ask("b")
     send(http, *elsewhere.give_results().ask())
     assert turns(rec) == ["1", "2"]
+
+
+@pytest.mark.parametrize("in_another_task", [False, True])
+def test_a_loop_that_comes_without_its_prompt_is_not_in_someone_elses_turn(
+    rec, http, in_another_task
+):
+    send(http, *Responses().say("here").ask("a"))
+    elsewhere = Responses().say("elsewhere")
+    elsewhere.ask("b")
+    context = contextvars.Context() if in_another_task else contextvars.copy_context()
+    for tasks in (["c"], []):
+        context.run(send, http, *elsewhere.give_results().ask(*tasks))
+    assert turns(rec) == ["1", "2", "2"]
+    assert prompts(rec) == ["here", None]
 
 
 def test_a_responses_id_leads_back_from_a_url_and_an_items_from_a_reference(rec, http):
@@ -129,15 +183,58 @@ def test_in_a_named_session_a_logged_answer_to_a_question_takes_the_loop_over(re
     assert turns(rec) == ["1", "2"]
 
 
-def test_ten_thousand_conversations_can_wait_at_once(rec, http):
-    chats = [Chat().say("yes") for _ in range(10_000)]
-    for chat in chats:
-        send(http, *chat.ask("a"))
-    for chat in chats[::100]:
-        send(http, *chat.give_results().ask())
-    assert rec.flush(60)
-    last = [turn.turn_id for turn in sselog.turns(rec.settings.path) if len(turn.streams) == 2]
-    assert last == [str(number + 1) for number in range(0, 10_000, 100)]
+def test_ten_thousand_conversations_can_wait_at_once(log_path):
+    def ask(number, *results):
+        call = {"type": "tool_use", "id": f"toolu_{number:05}", "name": "run", "input": {}}
+        messages = [{"role": "user", "content": "yes"}]
+        for text in results:
+            result = {"type": "tool_result", "tool_use_id": call["id"], "content": text}
+            messages += [
+                {"role": "assistant", "content": [call]},
+                {"role": "user", "content": [result]},
+            ]
+        reply = json.dumps({"type": "message", "content": [call], "stop_reason": "tool_use"})
+        extensions = {"reply": (200, "application/json", reply)}
+        body = {"model": "m", "messages": messages}
+        http.send(httpx2.Request("POST", url, json=body, extensions=extensions))
+
+    url = httpx2.URL("http://127.0.0.1:9/v1/messages")  # parsing it is a third of httpx's work
+    with sselog.Recorder(log_path, requests="none") as rec, client_of(httpx2.Client) as http:
+        rec.tap(http)
+        for number in range(10_000):
+            ask(number)
+        for number in range(0, 10_000, 100):
+            ask(number, "done")
+        assert rec.flush(60)
+    found = re.findall(rb'"sselog.stream_start".*"turn_id":"(\d+)"', log_path.read_bytes())
+    assert list(map(int, found)) == [*range(1, 10_001), *range(1, 10_001, 100)]
+
+
+def test_past_the_limit_conversations_are_let_go_and_waiting_ones_last(rec, http, monkeypatch):
+    def remembered():
+        assert rec.flush()
+        gc.collect()
+        return sum(type(each) is conversations.Conversation for each in gc.get_objects())
+
+    monkeypatch.setattr(conversations, "MOST", 8)
+    monkeypatch.setattr(conversations, "MOST_WAITING", 4)
+    before, waiting = remembered(), Chat().say(QUESTION)
+    send(http, *waiting.ask("a"))
+    for number in range(30):
+        send(http, *Chat().say(f"question {number}").ask())
+    send(http, *waiting.give_results().ask())
+    assert turns(rec)[-1] == "1"
+    for number in range(30):
+        send(http, *Chat().say(f"task {number}").ask("a"))
+    assert remembered() - before <= 8
+
+
+def test_a_long_loop_can_be_taken_up_again_fifteen_steps_back(rec, http):
+    chat = Responses().say(QUESTION)
+    steps = [chat.give_results().ask(f"step {number}") for number in range(40)]
+    for step in [*steps, steps[-16]]:
+        send(http, *step)
+    assert turns(rec) == ["1"] * 41
 
 
 @pytest.mark.parametrize("is_named", [False, True])
@@ -359,6 +456,65 @@ def test_answers_that_become_the_next_prompt_nest_only_so_deep(rec, http):
     for number in range(12):
         send(http, *Chat().say(f"draft {number}").ask(f"draft {number + 1}"))
     assert turns(rec) == ["1"] * 9 + ["2"] * 3
+
+
+def test_a_long_row_of_unanswered_tool_calls_is_recorded_whole(rec, http):
+    send(http, *Chat().say(QUESTION).ask())
+    with rec.agent("grader"):
+        for number in range(1100):
+            send(http, *Chat().say(f"Grade essay {number}").ask("pass"))
+    assert (turns(rec), rec.stats().errors) == (["1"] * 1101, 0)
+
+
+@pytest.mark.parametrize(
+    ("form", "forcing"),
+    [
+        (Chat, {"tools": [{}, {}], "tool_choice": {"type": "function", "function": {"name": "f"}}}),
+        (Chat, {"tools": [{}], "tool_choice": "required"}),
+        (Responses, {"tools": [{}, {}], "tool_choice": {"type": "function", "name": "f"}}),
+        (Messages, {"tools": [{}, {}], "tool_choice": {"type": "tool", "name": "f"}}),
+        (Messages, {"tools": [{}], "tool_choice": {"type": "any"}}),
+        (
+            Gemini,
+            {
+                "tools": [{"functionDeclarations": [{}]}],
+                "toolConfig": {"functionCallingConfig": {"mode": "ANY"}},
+            },
+        ),
+    ],
+)
+def test_a_tool_that_is_only_the_form_of_an_answer_hides_no_later_prompt(rec, http, form, forcing):
+    send(http, *form(**forcing).say("Extract the name").ask("Ada"))
+    whole(http, "Write a poem")
+    assert prompts(rec) == ["Extract the name", "Write a poem"]
+
+
+@pytest.mark.parametrize("is_embedding", [False, True])
+def test_such_a_tool_takes_in_no_other_users_call(rec, http, is_embedding):
+    structlog.contextvars.bind_contextvars(user="ada")
+    send(http, *Chat(tools=[{}], tool_choice="required").say("Extract the name").ask("Ada"))
+    structlog.contextvars.bind_contextvars(user="bob")
+    if is_embedding:
+        embed(http)
+    else:
+        with rec.agent("router"):
+            whole(http, QUESTION)
+    assert turns(rec) == ["1", "2"]
+
+
+def test_a_tool_that_the_model_chose_keeps_its_side_calls_for_an_hour(rec, http, monkeypatch):
+    send(http, *Chat(tools=[{}, {}], tool_choice="required").say(QUESTION).ask("url"))
+    whole(http, "Condense this page")
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3601)
+    whole(http, "Write a poem")
+    assert prompts(rec) == [QUESTION, "Write a poem"]
+
+
+def test_a_title_may_have_a_short_prompt_inside_its_own_words_too(rec, http):
+    send(http, *Chat().say("hi").ask())
+    whole(http, "Give this chat a title: hi")
+    whole(http, "Give this thing a name")
+    assert turns(rec) == ["1", "1", "2"]
 
 
 def test_a_name_in_a_tools_arguments_is_text(log_path):
