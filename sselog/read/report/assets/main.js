@@ -3,7 +3,7 @@
 const { about, rows: allTurns, pieces, ...perTurn } = JSON.parse(find("#data").textContent);
 allTurns.forEach((turn, n) => {
   Object.assign(turn, { phases: perTurn.phases[n], steps: perTurn.transcripts[n], calls: perTurn.calls[n] });
-  Object.assign(turn, { tags: new Map(perTurn.tags[n]), spent: knownCost([turn]), note: unpricedNote([turn]) });
+  Object.assign(turn, { tags: new Map(perTurn.tags[n]), note: unpricedNote([turn]) });
 });
 for (const session of Map.groupBy(allTurns, (turn) => turn.sid).values()) {
   session.forEach((turn, place) => Object.assign(turn, { session, place }));
@@ -17,6 +17,8 @@ let [view, matching, query] = [null, allTurns, null];
 function go(changes, { replace = false } = {}) {
   const before = addressOf(view);
   draw({ ...view, ...changes });
+  // A tag's button is gone once it is used, and the keyboard needs a place to go on from.
+  if (changes.tags && document.activeElement !== find("#tag")) find("#controls").focus({ preventScroll: true });
   if (addressOf(view) !== before) history[replace ? "replaceState" : "pushState"](null, "", addressOf(view));
 }
 
@@ -27,11 +29,11 @@ function narrowTo(tag) {
 const drawPanel = transcriptPanel(go, { pieces, narrowTo });
 const drawList = turnList(go);
 const drawTags = tagControls(allTurns, go, narrowTo);
-const drawTimeline = timeline((turn) => go({ turn: turn.address }));
+const drawTimeline = timeline((turn) => go({ turn: turn.address }), about.filters.length > 0);
 
 const OUTCOME_CHOICES = new Map([
   ["", ["Any outcome", () => true]],
-  ["incomplete", ["Not complete", (turn) => turn.outcome !== "complete"]],
+  ["incomplete", ["Not complete", isIncomplete]],
   ["retried", ["Retried", (turn) => turn.retries]],
   ...[...new Set(known(allTurns, "outcome"))].sort().map((name) => [name, [name, (turn) => turn.outcome === name]]),
 ]);
