@@ -34,6 +34,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/host.py
 	$(BIN)/python benchmarks/read.py
 	$(BIN)/python benchmarks/tables.py
+	$(BIN)/python benchmarks/report.py
 	$(MAKE) bench-tracers bench-proxy
 
 # In an environment of their own, because they pin many packages and add plugins to pytest.
