@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import structlog
+import trustme
 from hypothesis import HealthCheck, settings
 
 import sselog
@@ -48,8 +49,16 @@ def pytest_terminal_summary(terminalreporter, config):
         listing.write_text("".join(f"{test}\n" for test in sorted(tests)))
 
 
+@pytest.fixture(scope="session")
+def one_authority(tmp_path_factory):
+    """In the place of the system's certificates, which each new client would take long to load."""
+    path = tmp_path_factory.mktemp("tls") / "authority.pem"
+    trustme.CA().cert_pem.write_to_path(path)
+    return str(path)
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, monkeypatch, one_authority):
     """No test sees the developer's settings or log, or another test's structlog set-up."""
     for name in list(os.environ):
         # readline exports COLUMNS, which a parallel run's workers then inherit.
@@ -57,6 +66,7 @@ def isolated(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # tests start many Pythons
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
+    monkeypatch.setenv("SSL_CERT_FILE", one_authority)
     monkeypatch.chdir(tmp_path)
     yield
     structlog.reset_defaults()

@@ -80,7 +80,7 @@ class Decoder:
 
     def _hold(self, part: bytes) -> None:
         self._held += part
-        if len(self._held) > self._max_block:
+        if len(self._held) > (1 if self._oversized else self._max_block):
             self._oversized = self._oversized or OversizedBlock(self._max_block)
             self._oversized.feed(self._pop_held(keep=1))
 

@@ -3,6 +3,8 @@
 import logging
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import compress, repeat
+from types import ModuleType
 
 import structlog
 from structlog.typing import Processor
@@ -79,10 +81,13 @@ def _muting_level(*, stdlib: bool) -> str | None:
 def _loggers_bound_before_configure() -> Iterator[str]:
     """Modules' own loggers that still run structlog's default chain."""
     for name, module in sys.modules.copy().items() if structlog.is_configured() else ():
-        for key, value in dict(vars(module) if type(module) is type(sys) else ()).items():
-            if issubclass(type(value), structlog.BoundLoggerBase) and any(
+        names = vars(module).copy() if type(module) is ModuleType else {}
+        # A program can have 100,000 globals, so no line of Python runs for each.
+        are_loggers = map(issubclass, map(type, names.values()), repeat(structlog.BoundLoggerBase))
+        for key, logger in compress(names.items(), are_loggers):
+            if any(
                 _is_the_default_chain(each) and each is not chain.processors()
-                for each in vars(value).values()
+                for each in vars(logger).values()
             ):
                 yield f"{name}.{key}"
 
