@@ -103,10 +103,10 @@ def test_a_flush_keeps_its_timeout_but_the_close_waits_for_a_slow_rule(log_path)
         return text
 
     with sselog.install(log_path, redact=[slow], flush_timeout=0.3) as rec:
-        for n in range(100):
+        for n in range(50):  # two texts each, so a second in all
             log.info("turn.step", n=str(n))
         assert not rec.flush()
-    assert len(records(log_path, "turn.step")) == 100
+    assert len(records(log_path, "turn.step")) == 50
 
 
 def test_a_rule_sees_its_callers_context_and_what_it_has_learnt_since(log_path, server):

@@ -103,8 +103,7 @@ def everything_recoverable(folder):
     return joined + "".join(path.read_text() for path in folder.iterdir())
 
 
-def assert_gone(identifier, folder):
-    text = everything_recoverable(folder)
+def assert_gone(identifier, text):
     assert identifier[:10] not in text
     assert identifier[-9:] not in text
 
@@ -119,11 +118,11 @@ def test_an_identifier_split_anywhere_is_found_nowhere(
     parts = [text[a:b] for a, b in itertools.pairwise([0, *sorted(cuts), 99]) if text[a:b]]
     with sselog.install(folder / "log.jsonl", content=content, **PRIVATE) as rec:
         list(rec.stream(STREAMS[way](parts)) if way in STREAMS else map(CALLS[way], parts))
-    assert_gone(planted, folder)
+    assert_gone(planted, left := everything_recoverable(folder))
     assert rec.stats().errors == 0
     if way != "renamed":
         keeps_text = content == "full" and way != "comments"
-        assert ("thanks" in everything_recoverable(folder)) == keeps_text
+        assert ("thanks" in left) == keeps_text
 
 
 def test_the_search_above_finds_a_split_identifier_when_privacy_is_off(tmp_path):
@@ -167,7 +166,7 @@ def plant_everywhere(folder, server, text, **options):
 @pytest.mark.parametrize("planted", PLANTED)
 def test_an_identifier_in_any_position_is_found_nowhere(tmp_path, server, planted):
     plant_everywhere(tmp_path, server, planted, **PRIVATE)
-    assert_gone(planted, tmp_path)
+    assert_gone(planted, everything_recoverable(tmp_path))
 
 
 def test_the_text_free_mode_keeps_no_text_and_no_digest_of_it(tmp_path, server):

@@ -40,7 +40,8 @@ def stored(path):
 
 
 def assert_no_beginnings(path):
-    assert [secret for secret in SECRETS if secret[:4] in stored(path)] == []
+    text = stored(path)
+    assert [secret for secret in SECRETS if secret[:4] in text] == []
 
 
 def anthropic_block(block, kind, key, text):
