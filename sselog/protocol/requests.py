@@ -45,6 +45,8 @@ _MEDIA_TYPES = (
 )
 _MEDIA_KEYS = frozenset({"fileData", "file_data", "inlineData", "inline_data"})  # Gemini's
 _MOST_FILE_MESSAGES = 16  # after one round of tools
+# The result that a framework makes up for an answer in JSON. A person's next prompt follows it.
+_RUN_ENDED = re.compile(r'(\{"\w+": ?")?(Final result processed\.|Returning structured response:)')
 
 
 class ToolResult(NamedTuple):
@@ -183,7 +185,7 @@ def latest_prompt(messages: list[Json]) -> Prompt | None:
         message = messages[position]
         is_users = "parts" in message or message.get("type") == "user_input"
         role = message.get("role", "user" if is_users else None)
-        if role == "user" and not (tool_results([message]) or _is_from_a_tool(messages, position)):
+        if role == "user" and not _is_from_a_tool(messages, position):
             text = _text_of(message.get("content", message.get("parts")))
             return Prompt(text or ATTACHMENT, position, position >= first_new)
     return None
@@ -196,8 +198,15 @@ def has_attachment(message: Json) -> bool:
 
 def _is_from_a_tool(messages: list[Json], position: int) -> bool:
     """Where a result can only be text, a tool's screenshot follows it as a user's message."""
-    latest = messages[max(position - _MOST_FILE_MESSAGES, 0) : position + 1]
-    return has_attachment(messages[position]) and bool(tool_results(new_messages(latest)))
+    message = messages[position]
+    if has_attachment(message):
+        latest = messages[max(position - _MOST_FILE_MESSAGES, 0) : position + 1]
+        results = tool_results(new_messages(latest))
+    else:
+        results = tool_results([message])
+        if not _text_of(message.get("content", message.get("parts"))):
+            return bool(results)
+    return bool(results) and not any(_RUN_ENDED.match(each.text) for each in results)
 
 
 def tool_results(messages: list[Json]) -> list[ToolResult]:

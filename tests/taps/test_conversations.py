@@ -98,6 +98,37 @@ def test_a_tools_screenshot_is_no_prompt_but_a_persons_is(rec, http, form):
     assert turns(rec) == ["1", "1", "1", "2"]
 
 
+@pytest.mark.parametrize("form", [*SCREENSHOTS, Messages])
+def test_a_prompt_after_an_answer_in_json_opens_a_turn(rec, http, form):
+    chat = form().say(QUESTION)
+    send(http, *chat.ask("the answer"))
+    history = chat.give_results("Final result processed.").history
+    if form is Messages:
+        history[-1]["content"].append({"type": "text", "text": "And of Chile?"})
+    else:
+        history.append({"role": "user", **SCREENSHOTS[form]})
+    send(http, *chat.ask())
+    assert turns(rec) == ["1", "2"]
+
+
+def test_each_task_of_a_session_falls_back_in_its_own_turn(rec, http):
+    with rec.session("s"):
+        tasks = {text: contextvars.copy_context() for text in ("Peru?", "Chile?")}
+        for model, status in (("first", 503), ("second", 200)):
+            for text, task in tasks.items():
+                task.run(send, http, *Chat(model).say(text).ask(), status=status)
+    assert turns(rec) == ["1", "2", "1", "2"]
+
+
+@pytest.mark.parametrize("form", [Messages, Responses, Gemini])
+def test_a_brief_answer_with_tools_from_another_provider_makes_up_for_a_failure(rec, http, form):
+    tools = [{"name": "delegate"}]
+    send(http, *Chat("first", tools=tools).say(QUESTION).ask(), status=503)
+    send(http, *form("second", tools=tools).say(QUESTION).ask())
+    assert prompts(rec) == [QUESTION]
+    assert sselog.turns(rec.settings.path)[0].outcome == "complete"
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_a_fallback_to_other_models_is_in_the_turn_of_the_call_that_failed(rec, http, form):
     for model in ("first", "second"):

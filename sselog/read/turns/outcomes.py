@@ -65,7 +65,7 @@ def _asks_again(later: StreamDraft, failed: StreamDraft) -> bool:
     if failed.question is not None and later.question == failed.question:
         return True
     # A title can be asked for with the same prompt, under other instructions.
-    is_an_answer = later.row.outcome == COMPLETE and not later.is_brief
+    is_an_answer = later.row.outcome == COMPLETE and (later.has_tools or not later.is_brief)
     same_prompt = failed.may_answer_prompt and later.may_answer_prompt
     is_known = not (failed.is_unexplained and later.request.model == failed.request.model)
     return is_an_answer and same_prompt and is_known

@@ -33,8 +33,9 @@ def served_by(request: Evidence, caller: Caller, now: float) -> Conversation | N
         return last if in_tools and not is_anothers else None
     if request.prompt is None:
         return None if began_elsewhere(request, caller) else last
-    if not caller.is_someone_else and _falls_back(request, last, now):
-        return last
+    for failed in (caller.trail.last, last):  # a session's tasks can fail side by side
+        if failed and not caller.is_someone_else and _falls_back(request, failed, now):
+            return failed
     if not request.may_be_a_side_call or caller.is_someone_else:
         return None
     if is_in_a_chosen_tool and root.chooses_tools and request.is_first:
