@@ -33,9 +33,8 @@ def print_difference(screen: Screen, earlier: SentCall, call: SentCall, found: D
             screen.print(
                 screen.paint(f"… {count - _MOST_OF_A_KIND} more {kind} in {section}", "dim")
             )
-    before, after = (", ".join(marks) or "none" for marks in found.cache_marks)
-    if before != after:
-        _print_change(screen, Change("changed", "", "cache_control marks", before, after))
+    if moved := found.moved_marks():
+        _print_change(screen, *moved)
     elif not found.changes:
         screen.print("Nothing changed.")
 

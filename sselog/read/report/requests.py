@@ -15,10 +15,11 @@ import orjson
 from sselog.errors import NotStoredError, UnreadableLogError
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.request_parts import root_of
+from sselog.protocol.requests import unwrapped
 from sselog.read.files.scan import Logs
 from sselog.read.record import Record
 from sselog.read.report.texts import fields, known, label, script_json
-from sselog.read.requests.diff import Change, Items, compare
+from sselog.read.requests.diff import Items, Traits, compare
 from sselog.read.requests.find import SentCall
 from sselog.read.requests.rebuild import Builder, is_stored, rebuild
 from sselog.read.turns.build import BuiltTurn
@@ -42,7 +43,7 @@ class _Call:
     begins_a_branch: bool = False  # it is the first of a sub-agent, or of a side conversation
     body: Any = None
     members: list[_Member] | None = None
-    texts: dict[str, set[bytes]] = field(default_factory=dict)  # by section, as they are compared
+    traits: Traits = field(default=Traits({}, None))
 
 
 class Requests:
@@ -111,8 +112,7 @@ class Requests:
         except UnreadableLogError as error:
             call.sent, call.why_not = None, str(error)
             return 0
-        call.texts = {name: {item.text for item in of} for name, of in self._items.of(body).items()}
-        members = as_object(as_object(body).get("request")) or as_object(body)
+        call.traits, members = self._items.traits_of(body, call.draft.row.url), unwrapped(body)
         long = {key: value for key, value in members.items() if key and _stands_alone(value)}
         rest = {key: value for key, value in members.items() if key not in long}
         if members is not body:
@@ -145,7 +145,7 @@ class Requests:
             for key, is_list, pieces in call.members
         ]
         if candidates := [each for each in reversed(call.candidates) if each.members]:
-            earlier = max(candidates, key=lambda each: _likeness(call, each))
+            earlier = max(candidates, key=lambda each: call.traits.likeness_to(each.traits))
             shown["difference"] = _difference(earlier, call, self._items)
         return shown
 
@@ -192,18 +192,9 @@ def _note_candidates(calls: list[_Call]) -> None:
         latest[draft.conversation] = attempts[request] = call
 
 
-def _likeness(call: _Call, other: _Call) -> tuple[int, ...]:
-    common = {name: len(ours & other.texts[name]) for name, ours in call.texts.items()}
-    same_url = call.draft.row.url == other.draft.row.url
-    return common["messages"], common["tools"] + common["system"], same_url
-
-
 def _difference(earlier: _Call, call: _Call, items: Items) -> Json:
     found = compare(earlier.body, call.body, items)
-    changes = found.changes
-    before, after = (", ".join(marks) or "none" for marks in found.cache_marks)
-    if before != after:
-        changes = [*changes, Change("changed", "", "cache_control marks", before, after)]
+    changes = found.changes + found.moved_marks()
     was, now = (each.draft.request.model for each in (earlier, call))
     # Where the provider keeps the history, a request names the last answer and repeats nothing.
     follows = any(change.path.startswith(".previous_") for change in changes)

@@ -16,7 +16,7 @@ import orjson
 from sselog.errors import NotStoredError
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.request_parts import Path
-from sselog.protocol.requests import MESSAGE_KEYS
+from sselog.protocol.requests import MESSAGE_KEYS, unwrapped
 from sselog.read.files.scan import Logs
 from sselog.read.requests.find import SentCall, calls_before
 from sselog.read.requests.rebuild import Builder, is_stored, path_text
@@ -66,6 +66,22 @@ class Difference:
     def as_dict(self) -> Json:
         return asdict(self)
 
+    def moved_marks(self) -> list[Change]:
+        """As a change of their own, if the cache's marks are in other places."""
+        before, after = (", ".join(marks) or "none" for marks in self.cache_marks)
+        return [Change("changed", "", "cache_control marks", before, after)] * (before != after)
+
+
+class Traits(NamedTuple):
+    """What tells which earlier request one is to be compared with."""
+
+    texts: dict[str, set[bytes]]  # by section
+    url: object
+
+    def likeness_to(self, other: "Traits") -> tuple[int, int, bool]:
+        common = {name: len(own & other.texts[name]) for name, own in self.texts.items()}
+        return common["messages"], common["tools"] + common["system"], self.url == other.url
+
 
 def previous_call(logs: Logs, call: SentCall) -> SentCall:
     """The latest of its session's earlier calls that have the most in common with it."""
@@ -83,17 +99,12 @@ def previous_call(logs: Logs, call: SentCall) -> SentCall:
             f"the session of {call.name} has no earlier request in the log; name one after --diff"
         )
     builder, items = Builder(logs, [call, *candidates]), Items()
-    own = {
-        name: {item.text for item in each} for name, each in items.of(builder.body_of(call)).items()
-    }
 
-    def likeness(other: SentCall) -> tuple[int, int, bool]:
-        theirs = items.of(builder.body_of(other))
-        common = {name: len(own[name] & {item.text for item in theirs[name]}) for name in own}
-        same_url = other.sent.get("url") == sent.get("url")
-        return common["messages"], common["tools"] + common["system"], same_url
+    def traits(of: SentCall) -> Traits:
+        return items.traits_of(builder.body_of(of), of.sent.get("url"))
 
-    return max(reversed(candidates), key=likeness)
+    own = traits(call)
+    return max(reversed(candidates), key=lambda each: own.likeness_to(traits(each)))
 
 
 def compare(earlier: Any, later: Any, items: "Items | None" = None) -> Difference:
@@ -131,6 +142,9 @@ class Items:
             for name, keys in _SECTIONS.items()
         }
 
+    def traits_of(self, body: Any, url: object) -> Traits:
+        return Traits({name: {e.text for e in each} for name, each in self.of(body).items()}, url)
+
     def marks_in(self, body: Any) -> list[str]:
         return list(map(path_text, self._marked(body)))
 
@@ -162,9 +176,8 @@ class Items:
 
 
 def _unwrapped(body: Any) -> tuple[Path, Json]:
-    if inner := as_object(as_object(body).get("request")):
-        return ("request",), inner
-    return (), as_object(body)
+    members = unwrapped(body)
+    return ("request",) if members and members is not body else (), members
 
 
 def _unmarked(value: Any) -> Any:
