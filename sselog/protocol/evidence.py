@@ -41,6 +41,7 @@ class Evidence(NamedTuple):
     body: Clue  # equal for equal JSON
     history: Clue  # the messages up to the prompt
     history_before: Clue | None  # and up to the prompt before it
+    prompt_before: Clue  # that one's text, which is the same in any provider's form
     instructions: Clue  # the system prompt
     setup: Clue  # that, the model and its tools
     sender: Clue  # whom it says that it is for
@@ -81,6 +82,7 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
         body=clue("body", request.method, request.target, request.body),
         history=clue("history", messages[:until]),
         history_before=clue("history", messages[: before.position + 1]) if before else None,
+        prompt_before=clue("before", before and before.text.strip()),
         instructions=instructions,
         setup=clue("setup", request.path, instructions, body.get("model"), body.get("tools")),
         sender=clue("sender", body.get("user"), body.get("metadata")),

@@ -47,6 +47,7 @@ _MEDIA_KEYS = frozenset({"fileData", "file_data", "inlineData", "inline_data"}) 
 _MOST_FILE_MESSAGES = 16  # after one round of tools
 # The result that a framework makes up for an answer in JSON. A person's next prompt follows it.
 _RUN_ENDED = re.compile(r'(\{"\w+": ?")?(Final result processed\.|Returning structured response:)')
+_TOOLS_FILE = "<pyai:tool_result"  # pydantic-ai puts it last, even after that prompt
 
 
 class ToolResult(NamedTuple):
@@ -199,13 +200,16 @@ def has_attachment(message: Json) -> bool:
 def _is_from_a_tool(messages: list[Json], position: int) -> bool:
     """Where a result can only be text, a tool's screenshot follows it as a user's message."""
     message = messages[position]
+    text = _text_of(message.get("content", message.get("parts")))
     if has_attachment(message):
         latest = messages[max(position - _MOST_FILE_MESSAGES, 0) : position + 1]
         results = tool_results(new_messages(latest))
     else:
         results = tool_results([message])
-        if not _text_of(message.get("content", message.get("parts"))):
+        if not text:
             return bool(results)
+    if text.startswith(_TOOLS_FILE):
+        return bool(results)
     return bool(results) and not any(_RUN_ENDED.match(each.text) for each in results)
 
 

@@ -20,7 +20,7 @@ from read.logs import CONVERSATION, START, Script, as_codex, chunk, write
 from sselog import format as fmt
 from sselog.read.otel import feed
 from support import ROOT, records, shared
-from support.chats import FORMS, Chat, Gemini, client_of, send
+from support.chats import FORMS, Chat, Gemini, Messages, client_of, send
 from support.cli import invoke
 from support.otlp import ACCEPTED, otlp_receiver
 from support.servers import closed_port
@@ -203,6 +203,17 @@ def test_text_goes_only_with_content(rec, http, otel, receiver):
     assert said(second) == [("tool", "tool_call_response", call_id, "SECRET result"), answer]
     [root] = (span for span in spans if span.id == first.parent)
     assert said(root) == [("user", "text", "SECRET prompt"), answer]
+
+
+def test_text_beside_a_tools_result_is_in_the_calls_input(rec, http, otel):
+    chat = Messages().say("Hi")
+    send(http, *chat.ask("look"))
+    chat.give_results().history[-1]["content"].append({"type": "text", "text": "Be brief."})
+    send(http, *chat.ask())
+    last = named(otel(rec, "--content"), "chat")[-1]
+    result, beside = json.loads(last.about["gen_ai.input.messages"])
+    assert result["role"] == "tool"
+    assert beside == {"role": "user", "parts": [{"type": "text", "content": "Be brief."}]}
 
 
 def test_what_a_retried_attempt_said_is_not_the_turns_answer(tmp_path, otel):

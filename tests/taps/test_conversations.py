@@ -111,13 +111,51 @@ def test_a_prompt_after_an_answer_in_json_opens_a_turn(rec, http, form):
     assert turns(rec) == ["1", "2"]
 
 
-def test_each_task_of_a_session_falls_back_in_its_own_turn(rec, http):
+def test_a_tools_file_after_the_next_prompt_does_not_replace_it(rec, http):
+    chat = Chat().say(QUESTION)
+    send(http, *chat.ask("look", "the answer"))
+    chat.give_results("Final result processed.").say("And of Chile?")
+    chat.say([{"type": "text", "text": '<pyai:tool_result file_id="1">'}, {"type": "image_url"}])
+    send(http, *chat.ask())
+    assert prompts(rec) == [QUESTION, "And of Chile?"]
+
+
+@pytest.mark.parametrize("keeps_its_context", [True, False])
+def test_each_task_of_a_session_falls_back_in_its_own_turn(rec, http, keeps_its_context):
     with rec.session("s"):
-        tasks = {text: contextvars.copy_context() for text in ("Peru?", "Chile?")}
+        tasks = {text: contextvars.copy_context() for text in ("Peru?", "Chile?", "Cuba?")}
         for model, status in (("first", 503), ("second", 200)):
             for text, task in tasks.items():
-                task.run(send, http, *Chat(model).say(text).ask(), status=status)
-    assert turns(rec) == ["1", "2", "1", "2"]
+                context = task if keeps_its_context else task.copy()
+                context.run(send, http, *Chat(model).say(text).ask(), status=status)
+    assert turns(rec) == ["1", "2", "3"] * 2
+
+
+def test_a_failure_has_only_one_fallback(rec, http):
+    with rec.session("s"):
+        send(http, *Chat("first").say("go on").ask(), status=503)
+        for _ in range(2):
+            contextvars.copy_context().run(send, http, *Chat("second").say("go on").ask())
+    assert turns(rec) == ["1", "1", "2"]
+
+
+def test_the_words_of_a_failed_prompt_later_in_the_chat_are_a_new_prompt(rec, http):
+    with rec.session("s"):
+        send(http, *Chat("first").say("go on").ask(), status=503)
+        chat = Chat("second")
+        for text in ("in French", "go on"):
+            contextvars.copy_context().run(send, http, *chat.say(text).ask())
+    assert prompts(rec) == ["go on", "in French", "go on"]
+
+
+@pytest.mark.parametrize(("tools", "calls"), [([], []), ([{"name": "delegate"}], ["Peru"])])
+def test_a_title_does_not_make_up_for_a_failure(rec, http, tools, calls):
+    send(http, *Chat("first", tools=tools).say(QUESTION).ask(), status=503)
+    title = Chat("small", tools=tools)
+    title.history.append({"role": "system", "content": "Name this chat."})
+    send(http, *title.say(QUESTION).ask(*calls))
+    assert prompts(rec) == [QUESTION]
+    assert sselog.turns(rec.settings.path)[0].outcome == "error"
 
 
 @pytest.mark.parametrize("form", [Messages, Responses, Gemini])

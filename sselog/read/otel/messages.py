@@ -6,6 +6,7 @@ from sselog import format as fmt
 from sselog.protocol.answer import Answer, Call
 from sselog.protocol.dialects.base import Json, as_text
 from sselog.protocol.requests import latest_prompt, new_messages, tool_results
+from sselog.read.turns.content import instructions_in
 
 _MOST_BYTES = 2**16  # of one text
 _DEEPEST = 100  # arguments that nest further would overflow the encoder's stack, and stay text
@@ -25,6 +26,8 @@ def asked(messages: list[Json]) -> str | None:
         ]
         if results:
             found.append({"role": "tool", "parts": results})
+            if beside := "\n".join(instructions_in([message])):
+                found.append({"role": "user", "parts": _text("text", beside)})
         elif prompt := latest_prompt([message | {"role": "user"}]):
             role = as_text(message.get("role")) or "user"
             found.append({"role": role, "parts": _text("text", prompt.text)})

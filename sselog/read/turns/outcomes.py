@@ -64,8 +64,9 @@ def _fell_back(failed: StreamDraft, ends: list[StreamDraft]) -> bool:
 def _asks_again(later: StreamDraft, failed: StreamDraft) -> bool:
     if failed.question is not None and later.question == failed.question:
         return True
-    # A title can be asked for with the same prompt, under other instructions.
-    is_an_answer = later.row.outcome == COMPLETE and (later.has_tools or not later.is_brief)
+    # A title can be asked for with the same prompt, under other instructions, or as a tool call.
+    could_be_a_title = later.is_brief and not (later.has_tools and later.has_text)
+    is_an_answer = later.row.outcome == COMPLETE and not could_be_a_title
     same_prompt = failed.may_answer_prompt and later.may_answer_prompt
     is_known = not (failed.is_unexplained and later.request.model == failed.request.model)
     return is_an_answer and same_prompt and is_known

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, Usage, as_count, as_object, as_objects, as_text
+from sselog.protocol.fingerprint import parts_of
 from sselog.protocol.requests import latest_prompt, new_messages, tool_results
 from sselog.protocol.summary import StreamSummary, revised
 from sselog.read.record import Record
@@ -25,6 +26,7 @@ class RequestKey(NamedTuple):
 
 UNKNOWN_REQUEST = RequestKey(None, None, "")
 _NO_COUNTS = dict.fromkeys(TOKEN_KEYS)
+_NO_TOOLS = (None, parts_of("", {"tools": []})["tools"])
 _BRIEF_TOKENS = 20  # room for a title, a route or a search query
 _TITLE = re.compile(r"\btitle\b", re.IGNORECASE)
 _ID_IN_URL = re.compile(r"/(?:responses|interactions)/([^/?]+)(?:\?|$)")
@@ -56,7 +58,7 @@ class StreamDraft:
     agent: Agent | None = None
     declared: str | None = None  # the purpose that the writer gave it
     first_text_ms: float | None = None  # where it has no text, or the log is older: any token
-    has_tools = brings_results = asks_for_a_title = False
+    has_tools = has_text = brings_results = asks_for_a_title = False
     is_unexplained = True  # nothing is known of what it asked
     tags: dict[str, str] | None = None  # of one that can move: they are for its last turn
     may_answer_prompt = True  # else its conversation is known to have begun with another
@@ -151,7 +153,7 @@ class StreamDraft:
         if self.method == "GET" and (named := _ID_IN_URL.search(url)):
             self.response_id = named[1]
         if parts := as_object(payload.get("parts")):
-            self.has_tools = "tools" in parts
+            self.has_tools = parts.get("tools") not in _NO_TOOLS
             self.question = hash(repr(parts | {"model": None}))
         self.declared = as_text(payload.get("purpose")) or None
         self.is_unexplained = "purpose" not in payload
@@ -198,6 +200,7 @@ class StreamDraft:
         row.first_event_ms = _milliseconds(get("first_event_ms"))
         row.first_token_ms = _milliseconds(get("first_token_ms"))
         to_text = _milliseconds(get("first_text_ms"))
+        self.has_text = to_text is not None
         self.first_text_ms = row.first_token_ms if to_text is None else to_text
         row.max_gap_ms = _milliseconds(get("max_gap_ms"))
         row.duration_ms = _milliseconds(get("duration_ms"))

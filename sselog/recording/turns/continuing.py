@@ -55,7 +55,8 @@ def note_request(index: Index, conversation: Conversation, request: Evidence) ->
     index.forget_oldest(conversation)
     index.forget(conversation, [conversation.body, _failed(request.body)])
     answered = [_called(request.history, call) for call in request.tool_calls]
-    index.note(conversation, [request.setup, request.sender, *answered], findable=False)
+    about = [request.setup, request.sender, request.prompt_before]
+    index.note(conversation, about + answered, findable=False)
     words = [] if request.prompt is None else [request.history, text_clue(request.prompt)]
     index.note(conversation, [request.body, *words], findable=True)
     conversation.body, conversation.history = request.body, request.history

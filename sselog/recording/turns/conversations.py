@@ -49,7 +49,7 @@ class Conversation:
     __slots__ = (
         "agent", "attempt", "body", "cause", "chooses_tools", "clues", "has_tool_ids", "history",
         "id", "instructions", "is_told", "open_tools", "prompt", "purpose", "ref", "served",
-        "start", "streamed", "tags", "used", "worker",
+        "start", "streamed", "tags", "used", "was_replaced", "worker",
     )  # fmt: skip
 
     def __init__(self, ref: TurnRef, prompt: str | None) -> None:
@@ -68,6 +68,7 @@ class Conversation:
         self.body = self.history = self.instructions = self.attempt = self.worker = 0
         self.served: str | None = None
         self.used = 0.0
+        self.was_replaced = False  # it failed, and another model was asked
 
     @property
     def root(self) -> "Conversation":

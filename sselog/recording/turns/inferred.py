@@ -10,16 +10,16 @@ same tags, and a sign in the request itself.
 
 from sselog.events.sessions import TurnRef
 from sselog.protocol.evidence import Evidence, quotes, start_of, text_clue
-from sselog.recording.turns.caller import Ahead, Caller
+from sselog.recording.turns.caller import Ahead, Caller, SessionMemory
 from sselog.recording.turns.continuing import has_failed
-from sselog.recording.turns.conversations import DEEPEST, Conversation
+from sselog.recording.turns.conversations import DEEPEST, Conversation, Index, best_of
 
 _AHEAD_FOR = 60.0
 TEXT_KEPT = 4096
 _LEAST_INSTRUCTION = 16  # what a side call's prompt has beside the one that it quotes
 
 
-def served_by(request: Evidence, caller: Caller, now: float) -> Conversation | None:
+def served_by(index: Index, request: Evidence, caller: Caller, now: float) -> Conversation | None:
     """The earlier conversation that this call works for."""
     if (last := caller.recent.last) is None:
         return None
@@ -33,9 +33,8 @@ def served_by(request: Evidence, caller: Caller, now: float) -> Conversation | N
         return last if in_tools and not is_anothers else None
     if request.prompt is None:
         return None if began_elsewhere(request, caller) else last
-    for failed in (caller.trail.last, last):  # a session's tasks can fail side by side
-        if failed and not caller.is_someone_else and _falls_back(request, failed, now):
-            return failed
+    if not caller.is_someone_else and (failed := _take_failure(index, request, caller, now)):
+        return failed
     if not request.may_be_a_side_call or caller.is_someone_else:
         return None
     if is_in_a_chosen_tool and root.chooses_tools and request.is_first:
@@ -103,6 +102,25 @@ def turn_to_take(prompt: str, request: Evidence | None, caller: Caller, now: flo
         if in_this_request or is_the_same or _wraps(ahead.text, start_of(prompt)):
             return ahead
     return _still(caller.recent.reserved, caller, now)
+
+
+def _take_failure(
+    index: Index, request: Evidence, caller: Caller, now: float
+) -> Conversation | None:
+    """The failed call that this one stands in for. Each has one fallback at most."""
+    last, own = caller.recent.last, caller.trail.last
+    found = [last] if last else []
+    if not SessionMemory.of(caller.session).is_shared:  # its tasks can fail side by side
+        alike = index.with_clue(text_clue(request.prompt or ""), caller.near())
+        found += (each for each in alike if request.prompt_before in each.clues)
+    failed = best_of(
+        [each for each in found if not each.was_replaced and _falls_back(request, each, now)],
+        lambda each: each is own,
+        lambda each: each.worker == caller.worker,
+    )
+    if failed:
+        failed.was_replaced = True
+    return failed
 
 
 def _falls_back(request: Evidence, failed: Conversation, now: float) -> bool:

@@ -161,7 +161,7 @@ class TurnRules:
             elif cause and request.prompt is not None:
                 logged.note_call(index, cause)
             conversation.cause = cause
-        elif cause := inferred.served_by(request, caller, now):
+        elif cause := inferred.served_by(index, request, caller, now):
             conversation.cause = inferred.cause_behind(cause)
         turns_prompt = cause.root.prompt if cause else None
         if cause:
@@ -236,7 +236,7 @@ class TurnRules:
         continuing.note_request(index, conversation, request)
         conversation.worker, conversation.used = caller.worker, self._sequencer.inbox.now
         conversation.served = served.id if served else None
-        conversation.instructions = request.instructions
+        conversation.instructions, conversation.was_replaced = request.instructions, False
         conversation.chooses_tools = request.has_tools and not request.forces_a_tool
         conversation.streamed |= request.streamed
         caller.note(conversation)
