@@ -200,7 +200,7 @@ class StreamDraft:
         row.first_event_ms = _milliseconds(get("first_event_ms"))
         row.first_token_ms = _milliseconds(get("first_token_ms"))
         to_text = _milliseconds(get("first_text_ms"))
-        self.has_text = to_text is not None
+        self.has_text = to_text is not None or "first_text_ms" not in summary  # or an older log
         self.first_text_ms = row.first_token_ms if to_text is None else to_text
         row.max_gap_ms = _milliseconds(get("max_gap_ms"))
         row.duration_ms = _milliseconds(get("duration_ms"))

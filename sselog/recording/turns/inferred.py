@@ -1,8 +1,8 @@
 """In a session that logs no prompts: which calls only serve another's prompt, and open no turn.
 
-One is a fallback: the prompt of a call that has just failed, sent to another model. The rest are
-unstreamed: an embedding, a call made while the middleware serves a request, and a call without
-tools that quotes a streamed prompt beside it, or whose task has a tool call open.
+One is a fallback. The rest are unstreamed: an embedding, a call made while the middleware serves a
+request, and a call without tools that quotes a streamed prompt beside it, or whose task has a tool
+call open.
 
 A wrong guess here would hide a person's prompt, so each rule needs the same task or session, the
 same tags, and a sign in the request itself.
@@ -10,9 +10,9 @@ same tags, and a sign in the request itself.
 
 from sselog.events.sessions import TurnRef
 from sselog.protocol.evidence import Evidence, quotes, start_of, text_clue
-from sselog.recording.turns.caller import Ahead, Caller, SessionMemory
-from sselog.recording.turns.continuing import has_failed
-from sselog.recording.turns.conversations import DEEPEST, Conversation, Index, best_of
+from sselog.recording.turns.caller import Ahead, Caller
+from sselog.recording.turns.conversations import DEEPEST, Conversation, Index
+from sselog.recording.turns.fallbacks import take_failure
 
 _AHEAD_FOR = 60.0
 TEXT_KEPT = 4096
@@ -33,7 +33,7 @@ def served_by(index: Index, request: Evidence, caller: Caller, now: float) -> Co
         return last if in_tools and not is_anothers else None
     if request.prompt is None:
         return None if began_elsewhere(request, caller) else last
-    if not caller.is_someone_else and (failed := _take_failure(index, request, caller, now)):
+    if not caller.is_someone_else and (failed := take_failure(index, request, caller, now)):
         return failed
     if not request.may_be_a_side_call or caller.is_someone_else:
         return None
@@ -102,33 +102,6 @@ def turn_to_take(prompt: str, request: Evidence | None, caller: Caller, now: flo
         if in_this_request or is_the_same or _wraps(ahead.text, start_of(prompt)):
             return ahead
     return _still(caller.recent.reserved, caller, now)
-
-
-def _take_failure(
-    index: Index, request: Evidence, caller: Caller, now: float
-) -> Conversation | None:
-    """The failed call that this one stands in for. Each has one fallback at most."""
-    last, own = caller.recent.last, caller.trail.last
-    found = [last] if last else []
-    if not SessionMemory.of(caller.session).is_shared:  # its tasks can fail side by side
-        alike = index.with_clue(text_clue(request.prompt or ""), caller.near())
-        found += (each for each in alike if request.prompt_before in each.clues)
-    failed = best_of(
-        [each for each in found if not each.was_replaced and _falls_back(request, each, now)],
-        lambda each: each is own,
-        lambda each: each.worker == caller.worker,
-    )
-    if failed:
-        failed.was_replaced = True
-    return failed
-
-
-def _falls_back(request: Evidence, failed: Conversation, now: float) -> bool:
-    is_the_same = (
-        failed.prompt == text_clue(request.prompt or "") and request.sender in failed.clues
-    )
-    is_elsewhere = request.setup not in failed.clues
-    return is_the_same and is_elsewhere and has_failed(failed) and now - failed.used <= _AHEAD_FOR
 
 
 def _still(ahead: Ahead | None, caller: Caller, now: float) -> Ahead | None:
