@@ -20,12 +20,12 @@ from support import data, records
 from support.chats import FORMS, Chat, Gemini, Messages, client_of, scripted, send
 from support.cli import invoke
 from support.servers import DONE, chat_chunk, sse
+from support.turns import embed
 
 QUESTION = "What is the capital of Peru?"
 PATH = "/v1/chat/completions"
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 100}
 GPT_4O = 0.0035  # for that usage
-VECTORS = {"object": "list", "data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 8}}
 
 
 @pytest.fixture
@@ -59,10 +59,6 @@ def ask(http, prompt, text, *, model="gpt-4o", stream=True, status=200, cut=Fals
     whole = {"object": "chat.completion", "model": model, "choices": [choice], "usage": USAGE}
     streamed = chat_chunk(text, model=model) if cut else reply(text, model)
     send(http, PATH, body | more, streamed if stream else whole, status=status)
-
-
-def embed(http):
-    send(http, "/v1/embeddings", {"model": "text-embedding-3-small", "input": "x"}, VECTORS)
 
 
 def orchestrate(http, form=Chat):

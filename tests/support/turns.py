@@ -2,10 +2,16 @@
 
 import sselog
 from support import payload
+from support.chats import send
 from support.logs import assert_in_order, written
 
 QUESTION = "What is the capital of Peru?"
 WHOLE = {"object": "chat.completion", "choices": [{"message": {"content": "Peru"}}]}
+VECTORS = {"object": "list", "data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 8}}
+
+
+def embed(http):
+    send(http, "/v1/embeddings", {"model": "text-embedding-3-small", "input": "x"}, VECTORS)
 
 
 def starts(rec):

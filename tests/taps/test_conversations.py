@@ -22,19 +22,13 @@ from support import payload
 from support.chats import FORMS, Chat, Gemini, Messages, Responses, client_of, send
 from support.logs import written
 from support.servers import chat_chunk, sse
-from support.turns import QUESTION, WHOLE, prompts, starts, turns
-
-VECTORS = {"object": "list", "data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 8}}
+from support.turns import QUESTION, WHOLE, embed, prompts, starts, turns
 
 
 @pytest.fixture
 def http(rec):
     with rec.tap(), client_of(httpx2.Client) as client:
         yield client
-
-
-def embed(http):
-    send(http, "/v1/embeddings", {"model": "text-embedding-3-small", "input": "x"}, VECTORS)
 
 
 def make_a_title(http, question=QUESTION):

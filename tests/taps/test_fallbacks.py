@@ -1,5 +1,6 @@
 """A prompt that goes to another model after a failure."""
 
+import contextlib
 import contextvars
 import itertools
 import re
@@ -10,7 +11,7 @@ import structlog
 
 import sselog
 from support.chats import FORMS, Chat, Gemini, Messages, Responses, client_of, send
-from support.turns import QUESTION, WHOLE, prompts, turns
+from support.turns import QUESTION, WHOLE, embed, prompts, turns
 
 
 @pytest.fixture
@@ -56,6 +57,23 @@ def test_a_title_does_not_use_up_a_failures_fallback(rec, http):
     assert turns(rec) == ["1"] * 3
 
 
+def test_an_unstreamed_fallback_uses_up_an_unstreamed_failure(rec, http):
+    with rec.session("s"):
+        send(http, *Chat("first", stream=False).say("go on").ask(), status=503)
+        for _ in range(2):
+            path, body, _ = Chat("second", stream=False).say("go on").ask()
+            contextvars.copy_context().run(send, http, path, body, WHOLE)
+    assert turns(rec) == ["1", "1", "2"]
+
+
+def test_an_embedding_between_a_failure_and_its_fallback_does_not_part_them(rec, http):
+    with rec.session("s"):
+        for model, status in (("first", 503), ("second", 200)):
+            embed(http)
+            send(http, *Chat(model).say(QUESTION).ask(), status=status)
+    assert turns(rec)[1::2] == ["1", "1"]
+
+
 def test_each_task_falls_back_with_a_shorter_history(rec, http):
     with rec.session("s"):
         tasks = {text: contextvars.copy_context() for text in ("Peru?", "Chile?")}
@@ -74,10 +92,11 @@ def test_a_chain_of_fallbacks_in_child_tasks_is_one_turn(rec, http):
     assert turns(rec) == ["1"] * 3
 
 
-def test_the_words_of_a_failed_prompt_later_in_the_chat_are_a_new_prompt(rec, http):
-    with rec.session("s"):
-        send(http, *Chat("first").say("go on").ask(), status=503)
-        chat = Chat("second")
+@pytest.mark.parametrize(("form", "is_named"), [(Chat, True), (Chat, False), (Messages, True)])
+def test_the_words_of_a_failed_prompt_later_in_the_chat_are_a_new_prompt(rec, http, form, is_named):
+    with rec.session("s") if is_named else contextlib.nullcontext():
+        send(http, *form("first").say("go on").ask(), status=503)
+        chat = form("second")
         for text in ("in French", "go on"):
             contextvars.copy_context().run(send, http, *chat.say(text).ask())
     assert prompts(rec) == ["go on", "in French", "go on"]

@@ -59,6 +59,7 @@ class Trail:
     """What a task, a thread or a session did last. Only the drain reads and fills it."""
 
     last: Conversation | None = None
+    asked_at: float = 0.0  # when it last sent a turn's own prompt
     logged: Conversation | None = None
     ahead: Ahead | None = None
     reserved: Ahead | None = None  # by an embedding

@@ -13,11 +13,9 @@ def take_failure(
 ) -> Conversation | None:
     """The failed call that this one stands in for."""
     own, is_named = caller.trail.last, not SessionMemory.of(caller.session).is_shared
-    found = [caller.recent.last]
-    if own and not _has_gone_on_since(index, request, own):
+    found = [caller.recent.last, *_side_by_side(index, request, caller)] if is_named else []
+    if own and not _has_gone_on_since(index, request, own, is_named=is_named):
         found.append(own)
-    if is_named:
-        found += _side_by_side(index, request, caller)
     failed = best_of(
         [each for each in found if each and _falls_back(request, each, now)],
         lambda each: each is own,
@@ -26,19 +24,25 @@ def take_failure(
     # Any task can find a named session's failure, so the first that is no title uses it up.
     if failed and is_named:
         is_a_title = request.may_be_a_side_call and (failed.streamed or failed.chooses_tools)
-        failed.was_replaced = not is_a_title
+        if not is_a_title:
+            failed.was_replaced = True
     return failed
 
 
-def _has_gone_on_since(index: Index, request: Evidence, earlier: Conversation) -> bool:
+def _has_gone_on_since(
+    index: Index, request: Evidence, earlier: Conversation, *, is_named: bool
+) -> bool:
+    """Whether the chat has had another prompt after `earlier`, perhaps from another task."""
     if request.history_before is None:
         return False
+    if is_named and request.prompt_before not in earlier.clues:
+        return True  # clients rewrite earlier messages, so the history itself may be unknown
     return any(each.used > earlier.used for each in index.with_clue(request.history_before))
 
 
 def _side_by_side(index: Index, request: Evidence, caller: Caller) -> list[Conversation]:
-    """Other tasks' calls with this prompt, at this point of a chat, since the caller's last."""
-    since = caller.trail.last.used if caller.trail.last else 0.0
+    """Other tasks' calls with this prompt, at this point of a chat, since the caller's own."""
+    since = caller.trail.asked_at
     alike = index.with_clue(text_clue(request.prompt or ""), caller.near())
     return [each for each in alike if request.prompt_before in each.clues and each.used >= since]
 

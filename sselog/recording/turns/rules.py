@@ -240,6 +240,8 @@ class TurnRules:
         conversation.chooses_tools = request.has_tools and not request.forces_a_tool
         conversation.streamed |= request.streamed
         caller.note(conversation)
+        if conversation.purpose == MAIN:
+            caller.trail.asked_at = conversation.used
         is_prompt = (
             conversation.purpose == MAIN and not SessionMemory.of(caller.session).logs_prompts
         )
