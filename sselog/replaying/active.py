@@ -3,30 +3,32 @@
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from sselog.protocol.http import RawRequest, Request
 from sselog.replaying.library import Library
-from sselog.replaying.playback import ErrorFor, Playback
+
+_DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 
 
 class Entered(NamedTuple):
     library: Library
-    allow: set[str]
+    allow: set[str]  # hosts as "name" or "name:port", in lower case
 
 
 entered: list[Entered] = []
 
 
 def library_for(url: str) -> Library | None:
-    """None if this URL may be reached."""
+    """Return the recordings that answer for this URL, or None if it may be reached."""
     for library, allow in entered[-1:]:
-        parts = urlsplit(url)
-        if not {parts.hostname, parts.netloc.rpartition("@")[2]} & allow:
+        if allow.isdisjoint(_names_of_host(url)):
             return library
     return None
 
 
-def playback_if_recordable(sent: RawRequest, error_for: ErrorFor) -> Playback | None:
-    """None for traffic that a tap would have left alone, such as a tool's or a token's."""
-    if (library := library_for(sent.url)) and library.could_hold(request := Request(*sent)):
-        return Playback(library, request, error_for)
-    return None
+def _names_of_host(url: str) -> list[str]:
+    """Return each way in which `allow` can name the host of this URL."""
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    port = parts.port or _DEFAULT_PORTS.get(parts.scheme)
+    if ":" in host:
+        return [host, f"[{host}]", f"[{host}]:{port}"]
+    return [host, f"{host}:{port}"]

@@ -32,8 +32,8 @@ def replay(
     """A context manager in which the SDKs get their answers from `log`, and not the network.
 
     `sid` picks one session and `hash` one turn. `speed=1` keeps the recorded pace. `allow` lists
-    hosts, as "name" or "name:port", that are still reached. A call with no recording raises
-    `DivergenceError`.
+    hosts, as "name" or "name:port", that are still reached. Any other request with no recording,
+    a tool's included, raises `DivergenceError`.
     """
     with Logs(log) as logs:
         filters = resolve(logs, Filters.of({"sid": sid, "hash": hash}))
@@ -45,7 +45,8 @@ class Replay:
 
     def __init__(self, library: Library, allow: Collection[str]) -> None:
         self._library = library
-        self._entered = active.Entered(library, {allow} if isinstance(allow, str) else set(allow))
+        hosts = [allow] if isinstance(allow, str) else allow
+        self._entered = active.Entered(library, {host.lower() for host in hosts})
         self._patches: list[Patches] = []
 
     @property

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 from sselog.errors import DivergenceError
 from sselog.protocol.http import Request
@@ -21,6 +22,8 @@ class Playback:
         try:
             self.recording = library.take(request)
         except DivergenceError as error:
+            if not library.could_hold(request):
+                error.args = (_why_it_was_stopped(request),)
             raise _past_the_sdks(error) from None
         self._library, self._error_for = library, error_for
         self._began = time.monotonic()
@@ -65,6 +68,15 @@ def mixed(ours: type, theirs: type) -> Any:
 def named_error(module: object, name: str, base: type, default: type) -> type[Exception]:
     kind = getattr(module, name, None)
     return kind if isinstance(kind, type) and issubclass(kind, base) else default
+
+
+def _why_it_was_stopped(request: Request) -> str:
+    """Explain a tool's or a login's request, which no recording of a model's call is near to."""
+    host = urlsplit(request.url).netloc
+    return (
+        f"no recording for {request.method} {request.path}, so it was not sent to {host}. "
+        f'To let requests reach that host, give replay allow=["{host}"]'
+    )
 
 
 def _past_the_sdks(error: DivergenceError) -> DivergenceError:

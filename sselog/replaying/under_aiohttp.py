@@ -11,7 +11,8 @@ from http.client import responses
 from types import SimpleNamespace
 from typing import Any
 
-from sselog.replaying.active import playback_if_recordable
+from sselog.protocol.http import Request
+from sselog.replaying.active import library_for
 from sselog.replaying.playback import Playback, mixed, named_error
 from sselog.taps.aiohttp_clients import describe, note_connecting
 from sselog.taps.patch import Target
@@ -27,9 +28,10 @@ def _wrap(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     async def connect(connector: Any, req: Any, *arguments: Any, **keywords: Any) -> Any:
         note_connecting(req)  # a tap's own patch may lie below this one
-        playback = playback_if_recordable(describe(req), functools.partial(_error_for, req))
-        if playback is None:
+        library = library_for(str(req.url))
+        if library is None:
             return await original(connector, req, *arguments, **keywords)
+        playback = Playback(library, Request(*describe(req)), functools.partial(_error_for, req))
         if playback.recording.status is None:
             await asyncio.sleep(playback.delay)
             playback.take()

@@ -6,7 +6,9 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sselog.replaying.active import library_for, playback_if_recordable
+from sselog.protocol.http import Request
+from sselog.replaying.active import library_for
+from sselog.replaying.library import Library
 from sselog.replaying.playback import Playback, named_error
 from sselog.taps.patch import Target
 from sselog.taps.requests_clients import describe
@@ -20,23 +22,22 @@ def _wrap(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def get_adapter(session: Any, url: str) -> Any:
         adapter = original(session, url)
-        return _Adapter(adapter) if library_for(url) else adapter
+        library = library_for(url)
+        return _Adapter(adapter, library) if library else adapter
 
     return get_adapter
 
 
 class _Adapter:
-    def __init__(self, real: Any) -> None:
-        self._real = real
+    def __init__(self, real: Any, library: Library) -> None:
+        self._real, self._library = real, library
         self._is_answered = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
 
     def send(self, request: Any, **keywords: Any) -> Any:
-        playback = playback_if_recordable(describe(request), self._error_for)
-        if playback is None:
-            return self._real.send(request, **keywords)
+        playback = Playback(self._library, Request(*describe(request)), self._error_for)
         if playback.recording.status is None:
             list(playback)
         self._is_answered = True

@@ -1,10 +1,12 @@
 """Calls that do not stream, and the clients that are not built on httpx."""
 
 import asyncio
+import io
 import json
 import threading
 
 import aiohttp
+import httpx
 import httpx2
 import openai
 import pytest
@@ -12,7 +14,7 @@ import requests
 
 import sselog
 from support import records
-from support.servers import HELLO, chat_answer, chat_chunk, reset
+from support.servers import HELLO, chat_answer, chat_chunk, reset, scripted_server
 
 ASK = {"model": "m", "messages": HELLO}
 STREAM = ASK | {"stream": True}
@@ -134,8 +136,12 @@ def test_a_divergence_is_an_error_of_the_sdks_own_which_no_version_retries(
     assert (isinstance(raised.value, sselog.DivergenceError), len(replay.divergences)) == (True, 1)
 
 
-def with_httpx(url, body, seen):
-    with httpx2.stream("POST", url, json=body) as response:
+def with_old_httpx(url, body, seen):
+    return with_httpx(url, body, seen, httpx)
+
+
+def with_httpx(url, body, seen, library=httpx2):
+    with library.stream("POST", url, json=body) as response:
         seen += [response.status_code, response.headers.get("location"), b""]
         for chunk in response.iter_bytes():
             seen[-1] += chunk
@@ -213,23 +219,67 @@ def test_each_client_gets_what_it_got(log_path, server, nowhere, client):
     assert (replay.unused, len(records(again, "sselog.stream_end"))) == ([], 7)
 
 
-@pytest.mark.parametrize("client", [with_requests, with_aiohttp])
-def test_only_what_a_tap_would_leave_alone_reaches_the_network(log_path, server, client):
+@pytest.mark.parametrize("client", [*CLIENTS, with_old_httpx])
+def test_nothing_reaches_the_network_unless_its_host_is_allowed(log_path, server, client):
     server.reply(chat_chunk("a"), server.over)
     with recording(log_path), httpx2.stream("POST", f"{server.url}/events") as response:
         next(response.iter_bytes())
-    with sselog.replay(log_path):
+    host = server.url.removeprefix("http://")
+    with sselog.replay(log_path, allow=["127.0.0.1:1", "127.0.0.2"]) as replay:
         for path, body, why in [
             ("events", None, "read past"),
-            ("events", {}, "no recording"),
-            ("chat/completions", ASK, "no recording"),
-            ("chat/completions", {"messages": HELLO}, "no recording"),  # calls that name no model
-            ("responses", {"prompt": {"id": "pmpt_1"}}, "no recording"),
+            ("events", {}, "The nearest is"),
+            ("chat/completions", ASK, "The nearest is"),
+            ("chat/completions", {"messages": HELLO}, "The nearest is"),  # it names no model
+            ("responses", {"prompt": {"id": "pmpt_1"}}, "The nearest is"),
+            ("refunds", {"amount": 5}, f'POST /refunds, so it was not sent .*"{host}"'),
         ]:
             with pytest.raises(sselog.DivergenceError, match=why):
                 post(client, f"{server.url}/{path}", body)
-        server.reply(b"tool output", content_type="text/plain")
-        assert post(client, f"{server.url}/tool", {}) == [200, None, b"tool output"]
-    with sselog.replay(log_path, allow=["127.0.0.1"]):
-        server.reply(b"live", content_type="text/plain")
-        assert post(client, f"{server.url}/chat/completions", ASK) == [200, None, b"live"]
+    assert (len(server.requests), "allow=" in str(replay.divergences[-1])) == (1, True)
+    for allowed in ("127.0.0.1", host):
+        with sselog.replay(log_path, allow=[allowed]):
+            server.reply(b"live", content_type="text/plain")
+            assert post(client, f"{server.url}/refunds", {}) == [200, None, b"live"]
+
+
+def test_uploads_websockets_and_redirects_are_stopped_too(log_path, server):
+    async def with_session(use):
+        async with aiohttp.ClientSession() as session:
+            await use(session)
+
+    server.reply(*chat_answer("a"))
+    with recording(log_path):
+        post(with_httpx, f"{server.url}/chat/completions", STREAM)
+    form = aiohttp.FormData({"file": io.BytesIO(b"a")})
+    with scripted_server() as allowed, sselog.replay(log_path, allow=allowed.url[7:]):
+        allowed.reply(status=307, location=server.url)
+        allowed.reply(status=307, location=server.url)
+        for send in [
+            lambda: requests.post(server.url, data=iter([b"a"])),
+            lambda: requests.get(allowed.url),
+            lambda: asyncio.run(with_session(lambda it: it.post(server.url, data=form))),
+            lambda: asyncio.run(with_session(lambda it: it.ws_connect(server.url))),
+            lambda: asyncio.run(with_session(lambda it: it.get(allowed.url))),
+        ]:
+            with pytest.raises(sselog.DivergenceError, match="was not sent"):
+                send()
+    assert (len(server.requests), len(allowed.requests)) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("allowed", "url"),
+    [
+        ("Shop.example", "https://shop.example/a"),
+        ("shop.example:443", "https://user:word@SHOP.example/a"),
+        ("[::1]:81", "http://[::1]:81/a"),
+    ],
+)
+def test_a_host_is_allowed_however_it_is_written(log_path, server, allowed, url):
+    server.reply(*chat_answer("a"))
+    with recording(log_path):
+        post(with_httpx, f"{server.url}/chat/completions", STREAM)
+    no_network = httpx2.MockTransport(lambda request: httpx2.Response(204))
+    client = httpx2.Client(transport=no_network, trust_env=False)
+    with client, sselog.replay(log_path, allow=[allowed]):
+        assert client.get(url).status_code == 204
