@@ -63,7 +63,7 @@ def _summary(ran: "Ran", name: str, began: datetime, *, is_default_log: bool) ->
     from sselog.cli.render import figures
     from sselog.read.files.scan import Logs
     from sselog.read.filters import Filters
-    from sselog.read.turns.cost import sum_of
+    from sselog.read.pricing.cost import sum_of
     from sselog.read.turns.model import cost_in
     from sselog.read.turns.select import select_turns
     from sselog.units import counted

@@ -19,7 +19,7 @@ from sselog.privacy.redactor import Redactor, without
 from sselog.privacy.rules import Span
 from sselog.privacy.snapshots import Run, Sent, sent_as, spans_of_beginnings
 from sselog.privacy.structure import DELTA_KEYS, structure_of
-from sselog.protocol.answer import Answer, Call
+from sselog.protocol.answer import Answer, StreamedToolCall
 from sselog.protocol.dialects import Interpreter
 from sselog.protocol.dialects.base import Piece, json_text
 
@@ -310,7 +310,7 @@ def _stored_answer(answer: Answer) -> dict[str, Any]:
     } | {key: value for key, value in rare.items() if value}
 
 
-def _stored_call(call: Call) -> dict[str, Any]:
+def _stored_call(call: StreamedToolCall) -> dict[str, Any]:
     return {
         "id": call.id,
         "name": call.name,

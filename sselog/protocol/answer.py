@@ -13,7 +13,9 @@ _MOST_OF_A_CALL = 2**16  # characters
 
 
 @dataclass
-class Call:
+class StreamedToolCall:
+    """A tool call, put together from the pieces of an answer."""
+
     name: str = ""
     id: str | None = None
     result: str | None = None
@@ -49,7 +51,7 @@ class Answer:
         self.choices: dict[int, Answer] = {}
         self._said: dict[str, list[Piece]] = {"text": [], "reasoning": [], "refusal": []}
         self._withdrawn: set[int] = set()
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, StreamedToolCall] = {}
 
     def add(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
@@ -60,7 +62,7 @@ class Answer:
             elif piece.kind in self._said:
                 self._said[piece.kind].append(piece)
             elif piece.kind != "withdrawn":
-                self._calls.setdefault(piece.call, Call()).add(piece)
+                self._calls.setdefault(piece.call, StreamedToolCall()).add(piece)
             elif piece.block:
                 self._withdrawn.add(piece.block)
             else:
@@ -79,12 +81,12 @@ class Answer:
         return self._joined("refusal")
 
     @property
-    def tool_calls(self) -> list[Call]:
+    def tool_calls(self) -> list[StreamedToolCall]:
         """Those that the client is to run."""
         return [call for call in self._calls.values() if not call.by_provider]
 
     @property
-    def provider_calls(self) -> list[Call]:
+    def provider_calls(self) -> list[StreamedToolCall]:
         return [call for call in self._calls.values() if call.by_provider]
 
     def _joined(self, kind: str) -> str:
@@ -96,7 +98,7 @@ class ClientCalls:
     """Only the tool calls that the client is to run, in bounded memory."""
 
     def __init__(self) -> None:
-        self.calls: dict[str, Call] = {}
+        self.calls: dict[str, StreamedToolCall] = {}
         self._sizes: dict[str, int] = {}
 
     def add(self, pieces: Iterable[Piece]) -> None:
@@ -107,7 +109,7 @@ class ClientCalls:
                     self.calls.pop(key, None)
             elif piece.kind in ("call", "arguments"):
                 if key not in self._sizes and len(self._sizes) < _MOST_CALLS:
-                    self.calls[key], self._sizes[key] = Call(), 0
+                    self.calls[key], self._sizes[key] = StreamedToolCall(), 0
                 if key in self.calls and (room := _MOST_OF_A_CALL - self._sizes[key]) > 0:
                     self._sizes[key] += len(piece.text)
                     self.calls[key].add(piece._replace(text=piece.text[:room]))

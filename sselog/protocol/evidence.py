@@ -11,7 +11,7 @@ import orjson
 
 from sselog.format import parse_json, tags_in
 from sselog.protocol import requests
-from sselog.protocol.answer import Call
+from sselog.protocol.answer import StreamedToolCall
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
 from sselog.protocol.http import Request
 from sselog.protocol.left_out import ACCOUNT_ID
@@ -128,11 +128,11 @@ def ids_as_clues(ids: Iterable[str | None]) -> list[Clue]:
     return [hash(("id", each)) for each in ids if each]
 
 
-def call_clue(call: Call) -> Clue:
+def call_clue(call: StreamedToolCall) -> Clue:
     return clue("call", call.name, call.arguments)
 
 
-def texts_given_in(call: Call) -> list[str]:
+def texts_given_in(call: StreamedToolCall) -> list[str]:
     """What a tool could hand to a model as its prompt: any text in its arguments, or all."""
     found, pending = [call.arguments_raw], [call.arguments]
     for value in pending:

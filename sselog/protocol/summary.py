@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from sselog.format import cut_marker, parse_json
-from sselog.protocol.answer import Call, ClientCalls
+from sselog.protocol.answer import ClientCalls, StreamedToolCall
 from sselog.protocol.dialects import DIALECTS, Interpreter
 from sselog.protocol.dialects.base import DECLINED, Piece, as_object, as_text, describe_error
 from sselog.protocol.dialects.gemini import BLOCKED
@@ -46,7 +46,7 @@ class StreamSummary:
         return self.status is not None and self.status >= 300
 
     @property
-    def tool_calls(self) -> list[Call]:
+    def tool_calls(self) -> list[StreamedToolCall]:
         """Those that the client is to run, as far as they have come."""
         return list(self._calls.calls.values())
 

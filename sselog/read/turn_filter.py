@@ -8,7 +8,7 @@ from typing import Any
 
 from sselog.errors import SettingError
 from sselog.format import tag_text
-from sselog.read.model_names import without_version
+from sselog.read.pricing.model_names import without_version
 from sselog.read.record import Record
 
 Tags = Mapping[str, object] | str | Sequence[str]

@@ -16,13 +16,13 @@ from sselog.protocol.dialects import event_name
 from sselog.protocol.dialects.embeddings import without_vectors
 from sselog.protocol.echoes import Echoes
 from sselog.protocol.evidence import evidence_of, tags_of
+from sselog.protocol.hints import AgentHints, HintReader
 from sselog.protocol.http import RawRequest, Request, public_headers
 from sselog.protocol.left_out import leave_out_account_ids
 from sselog.protocol.prices import prices_to_store
 from sselog.protocol.requests import EMBEDDINGS, model_of
 from sselog.protocol.sse import parse_block
 from sselog.protocol.summary import Ending, StreamSummary
-from sselog.protocol.told import Teller, Told
 from sselog.recording.observer import CallEnded, FinishedCall
 from sselog.recording.sequencer import Sequencer
 from sselog.recording.stored_request import write_start
@@ -62,7 +62,7 @@ class StreamRecorder:
     ) -> None:
         self.sid, self.origin = sid, origin
         self.open = self.ended = False
-        self.teller: Teller | None = None  # only a proxied one has it
+        self.read_hints: HintReader | None = None  # only a proxied one has it
         self._echoes: Echoes | None = None
         self._noted_calls: int | None = None  # how many tool calls the turn rules know of
         self._sequencer, self._turns, self._caller = sequencer, turns, caller
@@ -102,10 +102,10 @@ class StreamRecorder:
         if follows:
             self.sid, self._pinned = follows.sid, follows.ref
         told = None
-        if raw and request and self.teller:
-            told, self._echoes = self.teller(request), Echoes(raw, request)
+        if raw and request and self.read_hints:
+            told, self._echoes = self.read_hints(request), Echoes(raw, request)
             if told and reason is Reason.WAS_NOT_DELIVERED:  # it is no call, whatever its headers
-                told = Told(is_side=True)
+                told = AgentHints(is_side=True)
             cwd = told.folder if told and told.folder else cwd
             leave_out_account_ids(request)
         conversation = self._place(request, told, self._first_turn(turn_id, cwd), turn_id)
@@ -199,7 +199,7 @@ class StreamRecorder:
                 listener(FinishedCall(self._id, self._ref, self._facts, payload))
 
     def _place(
-        self, request: Request | None, told: Told | None, ref: TurnRef, turn_id: str | None
+        self, request: Request | None, told: AgentHints | None, ref: TurnRef, turn_id: str | None
     ) -> Conversation:
         follows, turns = self._follows, self._turns
         if follows and (follows.has_prompt or request is None):

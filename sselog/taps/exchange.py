@@ -12,9 +12,9 @@ It runs on the host's threads, so it only guesses from the raw request. The drai
 
 from collections.abc import Callable, Mapping
 
+from sselog.protocol.hints import HintReader
 from sselog.protocol.http import EVENT_STREAM, RawRequest, encoding_of, is_event_stream
 from sselog.protocol.summary import Ending
-from sselog.protocol.told import Teller
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.served import ServedRequest
 from sselog.recording.stream import StreamHandle, ending_of
@@ -31,12 +31,12 @@ class Exchange:
         pipeline: Pipeline,
         request: Callable[[], RawRequest],
         served: ServedRequest | None = None,
-        teller: Teller | None = None,
+        read_hints: HintReader | None = None,
     ) -> None:
         self._pipeline, self._request, self._served = pipeline, request, served
         sid = served.own_sid if served else pipeline.current_sid()
         self._stream = StreamHandle(pipeline, "server" if served else "client", sid)
-        self._stream.recorder.teller = teller
+        self._stream.recorder.read_hints = read_hints
         self._status: int | None = None
         self._headers: list[tuple[str, str]] = []
         self._encoding: str | None = None

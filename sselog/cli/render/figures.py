@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from sselog.read.turns.cost import Cost
+from sselog.read.pricing.cost import Cost
 from sselog.read.turns.endings import FAILURES
 from sselog.read.turns.model import COMPLETE, Stream, Turn
 from sselog.units import counted

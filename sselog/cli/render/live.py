@@ -14,13 +14,13 @@ from sselog.cli.render.transcripts import BY_PROVIDER, RAIL
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects.base import Piece, as_objects, as_text
 from sselog.protocol.requests import latest_prompt, tool_results
+from sselog.read.pricing.charges import ReadersPrices
+from sselog.read.pricing.cost import Cost, sum_of
 from sselog.read.record import Record
 from sselog.read.requests.labels import label_of_turn
 from sselog.read.turns.branches import DEEPEST
 from sselog.read.turns.build import is_bookkeeping
-from sselog.read.turns.charges import ReadersPrices
 from sselog.read.turns.content import Addition, Prompts, instructions_in, prompt_of
-from sselog.read.turns.cost import Cost, sum_of
 from sselog.read.turns.endings import note_on, reason_of
 from sselog.read.turns.locate import Location, Recent, TurnKey
 from sselog.read.turns.logged import is_speech

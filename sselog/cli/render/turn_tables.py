@@ -6,7 +6,7 @@ from typing import Any
 from sselog.cli.render import figures
 from sselog.cli.render.table import Column, print_table
 from sselog.cli.render.terminal import Screen, note, one_line
-from sselog.read.turns.cost import Cost, left_out_note
+from sselog.read.pricing.cost import Cost, left_out_note
 from sselog.read.turns.model import Turn, number_of
 from sselog.read.turns.totals import Total
 

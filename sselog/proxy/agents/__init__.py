@@ -4,8 +4,8 @@ import re
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
+from sselog.protocol.hints import AgentHints
 from sselog.protocol.http import RawRequest, Request
-from sselog.protocol.told import Told
 from sselog.proxy.agents import claude, codex, gemini, opencode
 from sselog.proxy.launch_plan import Plan
 from sselog.proxy.programs import name_of
@@ -21,7 +21,7 @@ class CodingAgent(Protocol):
     def session_of(self, sent: RawRequest) -> str | None:
         """On the proxy's thread. None if the request is not this agent's, "" if it names none."""
 
-    def tell(self, sent: RawRequest, request: Request) -> Told:
+    def hints_of(self, sent: RawRequest, request: Request) -> AgentHints:
         """In the drain."""
 
 
@@ -41,6 +41,6 @@ def open_exchange(recorder: "Recorder", default_sid: str, sent: RawRequest) -> "
 
     sessions = ((agent, agent.session_of(sent)) for agent in _AGENTS.values())
     agent, sid = next((each for each in sessions if each[1] is not None), (None, None))
-    teller = partial(agent.tell, sent) if agent else lambda request: None
+    read_hints = partial(agent.hints_of, sent) if agent else lambda request: None
     with recorder.session(sid if sid and _SESSION_ID.fullmatch(sid) else default_sid):
-        return Exchange(recorder._pipeline, lambda: sent, teller=teller)
+        return Exchange(recorder._pipeline, lambda: sent, read_hints=read_hints)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sselog.errors import SettingError
 from sselog.protocol.dialects.base import Json, as_object
+from sselog.protocol.hints import AgentHints, SubAgent
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.requests import messages_of
-from sselog.protocol.told import SubAgent, Told
 from sselog.proxy.agents.texts import (
     attachment_in,
     folder_in,
@@ -78,14 +78,14 @@ def session_of(sent: RawRequest) -> str | None:
     return sent.header("x-claude-code-session-id")
 
 
-def tell(sent: RawRequest, request: Request) -> Told:
+def hints_of(sent: RawRequest, request: Request) -> AgentHints:
     def header(name: str) -> str | None:
         return sent.header(f"x-claude-code-{name}")
 
     body, messages, agent = as_object(request.body), messages_of(request.body), header("agent-id")
     kind = header("request-class")  # only with the hint headers
     is_side = kind in ("auxiliary", "compaction") if kind else not body.get("tools")
-    return Told(
+    return AgentHints(
         prompt=_prompt_in(unanswered(messages)),
         turn=header("prompt-id"),
         agent=SubAgent(agent, header("agent-type"), header("parent-agent-id")) if agent else None,

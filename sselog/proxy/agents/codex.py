@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sselog.format import parse_json
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
+from sselog.protocol.hints import AgentHints, SubAgent
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.requests import messages_of, new_messages
-from sselog.protocol.told import SubAgent, Told
 from sselog.proxy.agents.texts import attachment_in, folder_in, typed_in
 from sselog.proxy.launch_plan import OPENAI, Plan, last_at, settings_in
 
@@ -63,7 +63,7 @@ def session_of(sent: RawRequest) -> str | None:
     return _latest_session
 
 
-def tell(sent: RawRequest, request: Request) -> Told:
+def hints_of(sent: RawRequest, request: Request) -> AgentHints:
     body, messages = as_object(request.body), messages_of(request.body)
     # On a WebSocket, the headers are those of its first request.
     text = as_text(as_object(body.get("client_metadata")).get(_METADATA)) or sent.header(_METADATA)
@@ -75,12 +75,12 @@ def tell(sent: RawRequest, request: Request) -> Told:
         thread, name or sent.header("x-openai-subagent"), parent if is_nested else None
     )
     is_side = facts.get("request_kind", "turn") != "turn" or body.get("generate") is False
-    return Told(
+    return AgentHints(
         prompt=_prompt_in(new_messages(messages), is_task=bool(parent)),
         turn=as_text(facts.get("root_turn_id") or facts.get("turn_id")) or None,
         agent=agent if parent else None,
         is_side=is_side or _is_a_chore(sent) or request.path.endswith("/compact"),
-        is_ahead=as_object(facts.get("compaction")).get("phase") == "pre_turn",
+        precedes_prompt=as_object(facts.get("compaction")).get("phase") == "pre_turn",
         folder=folder_in(messages, _FOLDER),
     )
 

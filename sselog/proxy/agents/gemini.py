@@ -7,9 +7,9 @@ from pathlib import Path
 from blake3 import blake3
 
 from sselog.protocol.dialects.base import Json, as_object, as_objects
+from sselog.protocol.hints import AgentHints, SubAgent
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.requests import messages_of, tool_results, unwrapped
-from sselog.protocol.told import SubAgent, Told
 from sselog.proxy.agents.texts import folder_in, texts_in, typed_in, unanswered
 from sselog.proxy.launch_plan import GEMINI, Plan, last_at, settings_in, variables_in
 
@@ -59,7 +59,7 @@ def session_of(sent: RawRequest) -> str | None:
     return named[-1].decode("ascii", "replace") if named else ""
 
 
-def tell(sent: RawRequest, request: Request) -> Told:
+def hints_of(sent: RawRequest, request: Request) -> AgentHints:
     body = unwrapped(request.body)
     messages = messages_of(body)
     prompt, folder = _prompt_in(unanswered(messages)), folder_in(messages[:1], _FOLDER)
@@ -67,7 +67,9 @@ def tell(sent: RawRequest, request: Request) -> Told:
         instruction = "".join(texts_in(as_object(body.get("systemInstruction"))))
         # A sub-agent's task is routed too, but with no history.
         is_routing = "Task Routing" in instruction[:200] and len(messages) > 1
-        return Told(is_side=True, is_ahead=is_routing and prompt is not None, folder=folder)
+        return AgentHints(
+            is_side=True, precedes_prompt=is_routing and prompt is not None, folder=folder
+        )
     tools = (
         f for t in as_objects(body.get("tools")) for f in as_objects(t.get("functionDeclarations"))
     )
@@ -75,8 +77,8 @@ def tell(sent: RawRequest, request: Request) -> Told:
         # A sub-agent has no id, so its task stands for one.
         task = "".join(texts_in(messages[0])).encode(errors="replace")
         agent = SubAgent("a" + blake3(task).hexdigest()[:11])
-        return Told(prompt if len(messages) == 1 else None, agent=agent)
-    return Told(prompt, folder=folder)
+        return AgentHints(prompt if len(messages) == 1 else None, agent=agent)
+    return AgentHints(prompt, folder=folder)
 
 
 def _implied_method(variables: dict[str, str]) -> str | None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from sselog.errors import SettingError
 from sselog.protocol.dialects.base import Json, as_object, as_text
+from sselog.protocol.hints import AgentHints, SubAgent
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.requests import messages_of
-from sselog.protocol.told import SubAgent, Told
 from sselog.proxy.agents.texts import (
     attachment_in,
     folder_in,
@@ -90,11 +90,11 @@ def session_of(sent: RawRequest) -> str | None:
     return own and _roots.get(own, own)
 
 
-def tell(sent: RawRequest, request: Request) -> Told:
+def hints_of(sent: RawRequest, request: Request) -> AgentHints:
     body, messages = as_object(request.body), messages_of(request.body)
     own, parent = _sessions(sent)
     folder = folder_in(system_of(body, messages[:4]), _FOLDER)
-    return Told(
+    return AgentHints(
         prompt=_prompt_in(unanswered(messages)),
         agent=SubAgent(own, None, parent if parent in _roots else None) if own and parent else None,
         is_side=not (folder or body.get("tools")),  # a title or a summary is told of neither

@@ -3,7 +3,7 @@
 import json
 
 from sselog import format as fmt
-from sselog.protocol.answer import Answer, Call
+from sselog.protocol.answer import Answer, StreamedToolCall
 from sselog.protocol.dialects.base import Json, as_text
 from sselog.protocol.requests import latest_prompt, new_messages, tool_results
 from sselog.read.turns.content import instructions_in
@@ -68,7 +68,7 @@ def _text(kind: str, text: str | None) -> list[Json]:
     return [{"type": kind, "content": shortened(text)}] if text else []
 
 
-def _tool_call(call: Call) -> Json:
+def _tool_call(call: StreamedToolCall) -> Json:
     arguments = fmt.parse_json(text := shortened(call.arguments_raw or "{}"), text)
     if _is_deeper(arguments, _DEEPEST):
         arguments = text

@@ -10,12 +10,12 @@ from sselog import format as fmt
 from sselog.protocol.dialects.base import Json
 from sselog.read.files.scan import Logs, name_of
 from sselog.read.filters import Filters
+from sselog.read.pricing.cost import has_prices, left_out_note
 from sselog.read.record import Record, utc_text
 from sselog.read.report.requests import Requests
 from sselog.read.report.steps import cost_figures, steps_json
 from sselog.read.report.texts import known, label, script_json
 from sselog.read.turns.build import BuiltTurn
-from sselog.read.turns.cost import has_prices, left_out_note
 from sselog.read.turns.model import Turn, cost_in, number_of
 from sselog.read.turns.phases import STALL_MS, PhaseBuilder
 from sselog.read.turns.select import read_turns, select

@@ -6,9 +6,9 @@ from typing import Any
 
 from sselog.format import parse_json
 from sselog.protocol.dialects.base import Json
+from sselog.read.pricing.cost import Cost
 from sselog.read.report.texts import ends, fields, known, label, script_json
 from sselog.read.turns.branches import Branch
-from sselog.read.turns.cost import Cost
 from sselog.read.turns.model import share
 from sselog.read.turns.transcript import Step, ToolCall
 from sselog.units import counted

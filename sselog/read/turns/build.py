@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_count
+from sselog.read.pricing.charges import Charge, ReadersPrices
 from sselog.read.record import Record, is_delta
 from sselog.read.turns.agent_reports import ENDINGS, AgentReports, RunningTotal
 from sselog.read.turns.calls import Call, calls_of
-from sselog.read.turns.charges import Charge, ReadersPrices
 from sselog.read.turns.content import Prompts, prompt_and_keys
 from sselog.read.turns.locate import Locator, RunKey, TurnKey
 from sselog.read.turns.logged import is_of_a_tool, is_speech

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from sselog.protocol.dialects.base import Json, Usage
+from sselog.read.pricing.charges import Billing, ReadersPrices
+from sselog.read.pricing.charges import Charge as Charge
+from sselog.read.pricing.cost import Cost, cost_of, sum_of
 from sselog.read.record import utc_text
-from sselog.read.turns.charges import Billing, ReadersPrices
-from sselog.read.turns.charges import Charge as Charge
-from sselog.read.turns.cost import Cost, cost_of, sum_of
 
 COMPLETE = "complete"
 ANSWERED = (COMPLETE, "length", "refused")

@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection
 
-from sselog.read.turns.charges import Billing
+from sselog.read.pricing.charges import Billing
 from sselog.read.turns.model import ANSWERED
 from sselog.read.turns.streams import StreamDraft
 

@@ -10,8 +10,8 @@ from sselog.protocol.dialects.base import Json, Usage, as_count, as_object, as_o
 from sselog.protocol.fingerprint import parts_of
 from sselog.protocol.requests import latest_prompt, new_messages, tool_results
 from sselog.protocol.summary import StreamSummary, revised
+from sselog.read.pricing.charges import Billing, ReadersPrices
 from sselog.read.record import Record
-from sselog.read.turns.charges import Billing, ReadersPrices
 from sselog.read.turns.locate import TurnKey
 from sselog.read.turns.model import ANSWERED, MAIN, TOKEN_KEYS, UNFINISHED, Stream
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from sselog.errors import SettingError
 from sselog.protocol.dialects.base import Json
-from sselog.read.turns.charges import Charge
-from sselog.read.turns.cost import Cost, sum_of
+from sselog.read.pricing.charges import Charge
+from sselog.read.pricing.cost import Cost, sum_of
 from sselog.read.turns.model import COMPLETE, Turn, cost_in, known_max, share, token_sums
 
 GROUPINGS = ("session", "model", "day", "ver", "cwd", "agent", "tag:KEY")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from sselog.protocol.answer import Answer, Call
+from sselog.protocol.answer import Answer, StreamedToolCall
 from sselog.protocol.dialects.base import Json
 from sselog.protocol.requests import ToolResult
 from sselog.read.record import Record
@@ -284,5 +284,5 @@ def choice_step(index: int, answer: Answer) -> Step:
     return Step("choice", f"Choice {index}: {text}", choice=whole)
 
 
-def _tool_call(call: Call) -> ToolCall:
+def _tool_call(call: StreamedToolCall) -> ToolCall:
     return ToolCall(call.id, call.name, call.arguments, call.arguments_raw, call.result)

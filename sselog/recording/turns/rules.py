@@ -19,8 +19,8 @@ from sselog.events.event import Event, wrap
 from sselog.events.sessions import TurnRef
 from sselog.format import USER_MESSAGE
 from sselog.protocol.evidence import Clue, Evidence, text_clue
+from sselog.protocol.hints import AgentHints
 from sselog.protocol.summary import StreamSummary
-from sselog.protocol.told import Told
 from sselog.recording.sequencer import Sequencer
 from sselog.recording.served import ServedRequest
 from sselog.recording.turns import continuing, inferred, logged, sub_agents, told_calls
@@ -112,7 +112,7 @@ class TurnRules:
         return conversation
 
     def place_told(
-        self, request: Evidence, told: Told, ref: TurnRef, caller: Caller
+        self, request: Evidence, told: AgentHints, ref: TurnRef, caller: Caller
     ) -> Conversation:
         """`place_call`, for a client that says what its call is."""
         caller.arrive_in(ref.session)
@@ -187,7 +187,7 @@ class TurnRules:
         return conversation
 
     def _begin_told(
-        self, index: Index, request: Evidence, told: Told, ref: TurnRef, caller: Caller
+        self, index: Index, request: Evidence, told: AgentHints, ref: TurnRef, caller: Caller
     ) -> Conversation:
         conversation = Conversation(ref, told.prompt)
         conversation.is_told = True

@@ -7,7 +7,7 @@ quote the text.
 
 from typing import NamedTuple
 
-from sselog.protocol.answer import Call
+from sselog.protocol.answer import StreamedToolCall
 from sselog.protocol.dialects.base import as_object, as_text
 from sselog.protocol.evidence import Clue, Evidence, quotes, text_clue, texts_given_in
 from sselog.recording.turns.caller import Caller, Role
@@ -34,7 +34,11 @@ class Asking(NamedTuple):
 
 
 def note_tools(
-    index: Index, conversation: Conversation, calls: list[Call], *, keeps_text: bool = True
+    index: Index,
+    conversation: Conversation,
+    calls: list[StreamedToolCall],
+    *,
+    keeps_text: bool = True,
 ) -> None:
     """They take the place of those that the conversation had."""
     index.forget(conversation, _clues_of(conversation))
@@ -107,7 +111,7 @@ def _is_quoted(call: OpenTool, prompt: str) -> bool:
     return any(len(start) >= _SHORTEST_QUOTE and quotes(prompt, start) for start in call.starts)
 
 
-def _agent_name(call: Call) -> str:
+def _agent_name(call: StreamedToolCall) -> str:
     named = map(as_text, map(as_object(call.arguments).get, _NAMING_ARGUMENTS))
     return next((name for name in named if 0 < len(name) <= _LONGEST_NAME), call.name)
 

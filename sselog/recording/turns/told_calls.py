@@ -9,13 +9,13 @@
 from math import inf
 
 from sselog.protocol.evidence import Clue, Evidence, text_clue
-from sselog.protocol.told import SubAgent, Told
+from sselog.protocol.hints import AgentHints, SubAgent
 from sselog.recording.turns import continuing, sub_agents
 from sselog.recording.turns.caller import Ahead, Caller
 from sselog.recording.turns.conversations import Agent, Conversation, Index
 
 
-def continued_by(index: Index, told: Told) -> Conversation | None:
+def continued_by(index: Index, told: AgentHints) -> Conversation | None:
     latest, named = _with(index, _latest_of(told.agent)), _with(index, _turn(told.turn))
     if told.agent:
         main = named or _with(index, _latest_of(None))
@@ -27,10 +27,10 @@ def continued_by(index: Index, told: Told) -> Conversation | None:
     return latest if is_resent and told.turn is None else None
 
 
-def serve(index: Index, conversation: Conversation, told: Told, caller: Caller) -> None:
+def serve(index: Index, conversation: Conversation, told: AgentHints, caller: Caller) -> None:
     """Puts a conversation that has no prompt of a person's in the turn that it works for."""
     cause = _with(index, _turn(told.turn)) or _with(index, _latest_of(None))
-    if cause and not told.is_ahead:
+    if cause and not told.precedes_prompt:
         conversation.cause, conversation.ref = cause, cause.ref
     else:
         trail = caller.recent  # and the person may take any time to write the prompt
@@ -47,7 +47,7 @@ def agent_for(index: Index, request: Evidence, told: SubAgent, caller: Caller, n
     return Agent(told.id, name, told.parent, asking.call.id if asking else None)
 
 
-def note_request(index: Index, conversation: Conversation, told: Told) -> None:
+def note_request(index: Index, conversation: Conversation, told: AgentHints) -> None:
     if told.is_side:
         return
     clues = [_latest_of(told.agent)]

@@ -19,7 +19,14 @@ from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 from genai_prices.types import ModelInfo, Provider
 
 from sselog.protocol.dialects.base import as_text
-from sselog.read.turns.charges import TOKEN_UNITS, Charge, Counts, Work, detail_paths, with_details
+from sselog.read.pricing.charges import (
+    TOKEN_UNITS,
+    Charge,
+    Counts,
+    Work,
+    detail_paths,
+    with_details,
+)
 
 _LONGEST_NAME = 300
 _LOCAL_SERVER = re.compile(r"\w+://[^/]*:(11434|1234)(/|$)")  # Ollama and LM Studio

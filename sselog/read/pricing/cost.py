@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 from sselog.protocol.prices import Prices, Rates, rates_of
-from sselog.read.turns.charges import (
+from sselog.read.pricing.charges import (
     TOKEN_UNITS,
     Charge,
     Work,
@@ -21,7 +21,7 @@ from sselog.read.turns.charges import (
 from sselog.units import counted
 
 if TYPE_CHECKING:
-    from sselog.read.turns.list_prices import Listing
+    from sselog.read.pricing.list_prices import Listing
 
 BILLED, CUSTOM, LIST = "billed", "custom", "list"
 NO_USAGE, UNKNOWN_MODEL, NO_LIBRARY = "no usage", "unknown model", "no genai-prices"
@@ -140,6 +140,6 @@ def _checked(stored: object) -> Prices:
 @cache
 def _listings() -> Callable[[str, str | None], "Listing | None"]:
     """Loading genai-prices takes a third of a second, so it waits until a list price is needed."""
-    from sselog.read.turns.list_prices import listing_of
+    from sselog.read.pricing.list_prices import listing_of
 
     return listing_of

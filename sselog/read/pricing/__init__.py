@@ -1,0 +1,1 @@
+"""What calls cost: the names of models, their prices, and the units that were used."""
