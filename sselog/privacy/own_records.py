@@ -69,6 +69,8 @@ def _end(policy: PrivacyPolicy, payload: Payload) -> Payload:
         allowed["error"] = kind + policy.value(error[len(kind) :])
     if headers := payload["headers"]:
         allowed["headers"] = {name: _header(policy, name, value) for name, value in headers.items()}
+    if choices := payload.get("unfinished_choices"):
+        allowed["unfinished_choices"] = {at: policy.word(why) for at, why in choices.items()}
     if "error_body" in payload:
         allowed["error_body"] = policy.value(payload["error_body"])
     return allowed

@@ -43,8 +43,8 @@ class BodyReader:
     def note_encoding(self, encoding: str) -> None:
         self._unpacker = Unpacker(encoding)
 
-    def note_gap(self) -> None:
-        self._summary.expects_dialect, self._summary.cut = False, True
+    def note_gap(self, why: str = "the recorder fell behind") -> None:
+        self._summary.blind_spot, self._summary.cut = why, True
         self._decoder = Decoder(self._max_block)
         if self._unpacker:
             self._form, self._unpacker = "unreadable", None
@@ -54,8 +54,8 @@ class BodyReader:
         if self._unpacker:
             try:
                 chunk = self._unpacker.feed(chunk)
-            except CannotUnpackError:
-                self.note_gap()
+            except CannotUnpackError as error:
+                self.note_gap(str(error))
                 raise
         if self._form == "events or whole" and (start := chunk.lstrip()[:1]):
             self._summary.streamed = start not in b"{["
@@ -85,7 +85,7 @@ class BodyReader:
     def _hold(self, chunk: bytes) -> None:
         self._whole += chunk
         if len(self._whole) > MAX_WHOLE:
-            self._summary.expects_dialect, self._summary.cut = False, True
+            self._summary.cut = True
             self._shortener = JsonShortener(min(self._max_block, MAX_WHOLE))
         if self._shortener:
             self._shortener.feed(bytes(self._whole))

@@ -44,6 +44,7 @@ _MEDIA_TYPES = (
     "input_image",
 )
 _MEDIA_KEYS = frozenset({"fileData", "file_data", "inlineData", "inline_data"})  # Gemini's
+_MODELS_ITEMS = ("reasoning", "item_reference", "model_output", "thought", "mcp_approval_request")
 _MOST_FILE_MESSAGES = 16  # after one round of tools
 # The result that a framework makes up for an answer in JSON. A person's next prompt follows it.
 _RUN_ENDED = re.compile(r'(\{"\w+": ?")?(Final result processed\.|Returning structured response:)')
@@ -221,6 +222,11 @@ def tool_results(messages: list[Json]) -> list[ToolResult]:
             found.append(_result(call_id, message.get("name"), message.get("content")))
         elif as_text(message.get("type")).endswith("_call_output"):
             found.append(_result(message.get("call_id"), None, message.get("output")))
+        elif message.get("type") == "tool_search_output":
+            found.append(_result(message.get("call_id"), None, message.get("tools")))
+        elif message.get("type") == "mcp_approval_response":
+            verdict = "approved" if message.get("approve") else "denied"
+            found.append(_result(message.get("approval_request_id"), None, verdict))
         for part in [message, *as_objects(message.get("content", message.get("parts")))]:
             reply = as_object(part.get("functionResponse", part.get("function_response")))
             if reply:
@@ -244,9 +250,9 @@ def _text_of(content: Any) -> str:
 
 def _is_from_model(message: Json) -> bool:
     kind = as_text(message.get("type"))
-    return message.get("role") in ("assistant", "model") or (
-        kind.endswith("_call") or kind in ("reasoning", "item_reference", "model_output", "thought")
-    )
+    if message.get("role") in ("assistant", "model"):
+        return True
+    return kind.endswith("_call") or kind in _MODELS_ITEMS
 
 
 def _is_prefill(message: Json) -> bool:

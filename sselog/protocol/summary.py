@@ -2,13 +2,13 @@
 
 from typing import Any, Literal
 
-from sselog.format import cut_marker, parse_json
+from sselog.format import CUT_MARKER, cut_marker, parse_json
 from sselog.protocol.answer import ClientCalls, StreamedToolCall
 from sselog.protocol.dialects import DIALECTS, Interpreter
 from sselog.protocol.dialects.base import DECLINED, Piece, as_object, as_text, describe_error
 from sselog.protocol.dialects.gemini import BLOCKED
 from sselog.protocol.dialects.openai_responses import INCOMPLETE
-from sselog.protocol.dialects.stop_reasons import OUTCOMES
+from sselog.protocol.dialects.stop_reasons import OUTCOMES, UNKNOWN
 from sselog.protocol.sse import parse_block
 
 # How the bytes stopped: the sender finished or broke off, the receiver left, or something failed.
@@ -28,6 +28,7 @@ class StreamSummary:
         self.status: int | None = None
         self.model: str | None = None  # as requested
         self.expects_dialect = False
+        self.blind_spot: str | None = None  # why sselog itself did not see all of the response
         self.events = self.bytes = 0
         self.cut = False
         self.streamed = True
@@ -61,10 +62,15 @@ class StreamSummary:
         self.events += 1
         if pieces:
             self._take(pieces, arrived)
+        elif _is_cut_past_reading(data):
+            self.blind_spot = "an event was larger than max_event_bytes"
 
     def add_body(self, body: Any, arrived: float) -> None:
         """Takes the whole of a response that did not stream: its parsed JSON, else its text."""
         self.streamed, self.last_event = False, arrived
+        if _is_cut_past_reading(body):
+            self.blind_spot = "the response was too large"
+            return
         self._take(self.interpreter.feed_body(body), arrived)
         if not isinstance(body, dict | list):
             self._stopped_mid_event = True
@@ -123,9 +129,15 @@ class StreamSummary:
             "error": error,
             "ending": ending,
             "digest": digest,
-        } | (
-            {"error_body": self._error_body_text()} if self._is_rejected and not self.events else {}
-        )
+        } | self._rare_keys()
+
+    def _rare_keys(self) -> dict[str, Any]:
+        keys: dict[str, Any] = {}
+        if self._is_rejected and not self.events:
+            keys["error_body"] = self._error_body_text()
+        if choices := self.interpreter.dialect.unfinished_choices:
+            keys["unfinished_choices"] = dict(choices)
+        return keys
 
     def _take(self, pieces: list[Piece], arrived: float) -> None:
         self._calls.add(pieces)
@@ -161,6 +173,8 @@ class StreamSummary:
             return ("refused", DECLINED) if dialect.declined else ("complete", None)
         if ending == "failed":
             return "error", cause
+        if self._may_have_missed_the_end(ending):
+            return UNKNOWN, f"sselog could not read how it ended: {self.blind_spot}"
         if ending == "left":
             return "abandoned", None
         if self._is_no_json:
@@ -172,6 +186,12 @@ class StreamSummary:
             else "complete",
             None,
         )
+
+    def _may_have_missed_the_end(self, ending: Ending) -> bool:
+        """A stream that is no model's has no last event to miss: it ends with its bytes."""
+        if self.blind_spot is None or ending == "broke off":
+            return False
+        return self.expects_dialect or self.interpreter.dialect.name is not None or not self.events
 
     def _error_body_text(self) -> str:
         left_out = self.bytes - len(self._error_body)
@@ -188,8 +208,16 @@ class StreamSummary:
         return text
 
 
+def _is_cut_past_reading(data: Any) -> bool:
+    """Return whether a size limit has left JSON without its structure."""
+    if isinstance(data, str):
+        return CUT_MARKER.search(data[-64:]) is not None
+    return isinstance(data, dict) and "sselog.cut" in data
+
+
 def revised(end: dict[str, Any]) -> dict[str, Any]:
     """A stored `sselog.stream_end` payload, with what today's rules make of its raw values."""
+    end = _with_doubtful_reason_judged(end)
     if "streamed" in end or (known := _DIALECTS.get(as_text(end.get("dialect")))) is None:
         return end
     dialect, end = known(), dict(end)
@@ -205,3 +233,14 @@ def revised(end: dict[str, Any]) -> dict[str, Any]:
         dialect.stop(reason)
         end |= {"outcome": dialect.outcome, "error": dialect.error or dialect.why}
     return end
+
+
+def _with_doubtful_reason_judged(end: dict[str, Any]) -> dict[str, Any]:
+    """Older logs call a stream complete if their writer did not know its stop reason."""
+    reason = as_text(end.get("stop_reason"))
+    if not reason or end.get("outcome") != "complete":
+        return end
+    outcome = OUTCOMES.get(reason, UNKNOWN)
+    if outcome == "error":
+        return end | {"outcome": outcome, "error": reason}
+    return end | {"outcome": outcome} if outcome == UNKNOWN else end

@@ -15,6 +15,7 @@ Tags = Mapping[str, object] | str | Sequence[str]
 
 _OUTCOMES = (
     "complete", "length", "refused", "error", "truncated", "abandoned", "aborted", "unfinished",
+    "unknown",
 )  # fmt: skip
 _INCOMPLETE = "incomplete"
 

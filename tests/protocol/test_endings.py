@@ -12,7 +12,7 @@ from google.genai._gaos.types.interactions.interaction import InteractionStatus
 from google.genai.types import BlockedReason, FinishReason
 from openai.types import CompletionChoice
 from openai.types.chat import chat_completion, chat_completion_chunk
-from openai.types.responses import ResponseStatus
+from openai.types.responses import ResponseOutputItem, ResponseStatus
 from openai.types.responses.response import IncompleteDetails
 
 import sselog
@@ -36,6 +36,8 @@ from protocol.events import (
 from sselog.protocol.dialects.stop_reasons import OUTCOMES
 from sselog.protocol.summary import revised
 from support import SHARED, shared
+from support.logs import ends
+from support.servers import HELLO, sse
 
 CASES = SHARED / "cases" / "streams.json"
 
@@ -82,6 +84,10 @@ def incomplete(reason):
     return [response("incomplete", incomplete_details={"reason": reason})]
 
 
+def routed(native):
+    return [{"choices": [{"delta": {}, "finish_reason": "stop", "native_finish_reason": native}]}]
+
+
 def cohere_end(reason):
     return [{"type": "message-end", "delta": {"finish_reason": reason}}]
 
@@ -101,6 +107,12 @@ VERCEL = {"type": "start-step"}
             "refused",
             "the model declined",
         ),
+        ([chat("worker_evicted")], "unknown", None),
+        ([chat("repetition")], "error", "repetition"),
+        ([chat("stop") | {"x_groq": {"error": "over_capacity"}}], "error", "over_capacity"),
+        (routed("network_error"), "error", "network_error"),
+        (routed("MAX_TOKENS"), "length", None),
+        (routed("a word of the provider's own"), "complete", None),
         (incomplete("max_messages"), "length", None),
         (incomplete("steered"), "complete", None),
         (incomplete("sunspots"), "error", "incomplete: sunspots"),
@@ -255,7 +267,7 @@ def test_a_log_without_text_keeps_what_prices_need(log_path, usage):
         ({"outcome": "complete", "stop_reason": "refusal"}, "refused"),
         ({"outcome": "complete", "stop_reason": "CONTINUATION"}, "length"),
         ({"outcome": "complete", "stop_reason": "schema_enforcement_failed"}, "error"),
-        ({"outcome": "complete", "stop_reason": "sunspots"}, "complete"),
+        ({"outcome": "complete", "stop_reason": "sunspots"}, "unknown"),
         ({"outcome": "truncated", "stop_reason": "end_turn"}, "truncated"),
         ({"outcome": "error", "stop_reason": "end_turn", "error": "length"}, "error"),
         ({"outcome": "error", "error": "incomplete: content_filter"}, "refused"),
@@ -265,7 +277,76 @@ def test_a_log_without_text_keeps_what_prices_need(log_path, usage):
 def test_an_end_of_the_first_release_is_read_by_todays_rules(stored, outcome):
     stored |= {"dialect": "anthropic-messages", "usage": counts(10, 5), "raw_usage": COMPACTED}
     assert (revised(stored)["outcome"], revised(stored)["usage"]) == (outcome, counts(910, 55))
-    assert revised(todays := stored | {"streamed": True}) is todays
+    assert revised(stored | {"streamed": True})["usage"] == stored["usage"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "outcome"), [("sunspots", "unknown"), ("repetition", "error"), ("stop", "complete")]
+)
+def test_a_stop_reason_that_its_writer_did_not_know_is_judged_today(reason, outcome):
+    stored = {"outcome": "complete", "stop_reason": reason, "streamed": True}
+    assert revised(stored)["outcome"] == outcome
+
+
+@pytest.mark.parametrize("ending", ["eof", "left"])
+def test_an_end_that_the_size_limit_cut_is_blamed_on_nobody(log_path, ending):
+    crowded = response(output=[{"type": "reasoning", "id": f"r{at}"} for at in range(2000)])
+    events = [{"type": "response.output_text.delta", "delta": "Hi"}, crowded]
+    with sselog.Recorder(log_path, max_event_bytes=4096) as rec:
+        stream = rec.stream(map(sse, events))
+        list(stream) if ending == "eof" else (next(stream), next(stream), stream.close())
+    [turn] = sselog.turns(log_path)
+    assert turn.outcome == "unknown"
+    assert "max_event_bytes" in turn.error
+
+
+def test_a_stream_that_cannot_be_unpacked_is_not_complete(rec, server):
+    server.reply(b"this is no gzip" * 5, content_encoding="gzip")
+    body = {"model": "m", "stream": True, "messages": HELLO}
+    with rec.tap(), httpx2.stream("POST", f"{server.url}/v1/chat/completions", json=body) as answer:
+        list(answer.iter_raw())
+    [end] = ends(rec)
+    assert (end["outcome"], end["error"]) == (
+        "unknown",
+        "sselog could not read how it ended: it is not valid gzip",
+    )
+
+
+def test_a_failed_steering_message_is_no_failure_of_the_response():
+    failed = {"type": "response.steer.failed", "error": {"message": "Too late"}, "steer": {}}
+    events = [{"type": "response.output_text.delta", "delta": "Hi"}, failed, response()]
+    assert end_of(events)["outcome"] == "complete"
+
+
+def item_types():
+    kinds = get_args(get_args(ResponseOutputItem)[0])
+    names = [name for kind in kinds for name in literals(kind.model_fields["type"].annotation)]
+    return [name for name in names if name not in ("message", "reasoning")]
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+@pytest.mark.parametrize("kind", [*item_types(), "not_yet_invented"])
+def test_every_output_item_is_in_the_transcript(log_path, kind, streamed):
+    item = {"type": kind, "id": "i1", "call_id": "c1"}
+    events = [{"type": "response.output_item.done", "item": item}] if streamed else []
+    recorded(log_path, [*events, response(output=[item])])
+    assert printed("show", log_path).count(kind.removesuffix("_call")) == 1
+
+
+def test_an_item_for_the_client_is_a_tool_call_and_an_output_joins_its_call(log_path):
+    items = [
+        {"type": "program", "id": "p", "call_id": "c1", "code": "1 + 1"},
+        {"type": "program_output", "id": "o", "call_id": "c1", "result": "two"},
+        {"type": "mcp_approval_request", "id": "a", "server_label": "desk", "name": "close",
+         "arguments": '{"id": 7}'},
+        {"type": "video_read_call", "id": "v", "call_id": "c2", "execution": "client",
+         "file_id": "f"},
+    ]  # fmt: skip
+    turn = shown(recorded(log_path, [response(output=items)]))
+    asked = [(call["id"], call["name"], call["arguments"]) for call in turn["tool_calls"]]
+    assert asked == [("a", "close", {"id": 7}), ("c2", "video_read", {"file_id": "f"})]
+    [done] = turn["provider_tool_calls"]
+    assert (done["name"], done["result"]) == ("program", "two")
 
 
 @pytest.mark.parametrize("command", ["show", "tail"])
@@ -275,6 +356,12 @@ def test_an_end_of_the_first_release_is_read_by_todays_rules(stored, outcome):
         ([chat("content_filter")], {}, "✗ refused: content_filter"),
         ([chat("content_filter")], {"content": "none"}, "✗ refused: content_filter"),
         ([chat("sunspots", content="Hi")], {}, "? Unknown stop reason: sunspots"),
+        ([chat("stop"), chat("length", 1)], {}, "was finished (choice 1: length)"),
+        (
+            [gemini({"text": "Hi"}, finishReason="STOP"), gemini(index=1, finishReason="SAFETY")],
+            {"content": "none"},
+            "was finished (choice 1: SAFETY)",
+        ),
         ([{"say": "Hi"}], {}, "was not read: unknown dialect"),
         ([{"say": "Hi"}], {"redact": True}, "was not read: unknown dialect"),
     ],

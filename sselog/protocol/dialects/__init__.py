@@ -112,9 +112,11 @@ class Interpreter:
 
     def _has_error(self, data: dict[str, Any]) -> bool:
         """Outside the known dialects, an `error` key counts only in a chunk with no content."""
-        return bool(data.get("error")) and (
-            self.dialect.name is not None or data.keys() <= _ERROR_CHUNK_KEYS
-        )
+        if not data["error"]:
+            return False
+        if self.dialect.name is None:
+            return data.keys() <= _ERROR_CHUNK_KEYS
+        return self.dialect.is_failure(data)
 
     def _detect(self, event: str, data: dict[str, Any]) -> Dialect:
         self._tries_left -= 1

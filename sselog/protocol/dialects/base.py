@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, NamedTuple, TypedDict, TypeVar
 
-from sselog.protocol.dialects.stop_reasons import OUTCOMES
+from sselog.protocol.dialects.stop_reasons import OUTCOMES, UNKNOWN
 
 Json = dict[str, Any]
 Kind = Literal["text", "reasoning", "refusal", "call", "arguments", "result", "withdrawn"]
@@ -57,6 +57,7 @@ class Dialect:
         self.outcome = "complete"  # if it has ended
         self.why: str | None = None  # it is not complete
         self.declined = False
+        self.unfinished_choices: dict[str, str] = {}  # stop reasons of further choices, by index
         self.billed_tools: dict[str, int] = {}  # that the provider reports outside its usage
 
     @staticmethod
@@ -74,6 +75,10 @@ class Dialect:
     def usage(self, raw: Json) -> Usage | None:
         return None
 
+    def is_failure(self, data: Json) -> bool:
+        """Return whether an event's `error` means that the answer has failed."""
+        return True
+
     def note(self, response: Json) -> None:
         """Takes the facts that most providers give under the same keys."""
         self.model = as_text(response.get("model")) or self.model
@@ -82,11 +87,16 @@ class Dialect:
 
     def stop(self, reason: str, detail: str = "") -> None:
         """Takes the provider's stop reason, and its explanation."""
-        self.stop_reason, self.outcome = reason, OUTCOMES.get(reason, "complete")
+        self.stop_reason, self.outcome = reason, OUTCOMES.get(reason, UNKNOWN)
         if self.outcome == "error":
             self.error = self.error or detail or reason
         is_odd = detail or self.outcome == "refused"
         self.why = f"{reason}: {detail}".removesuffix(": ") if is_odd else None
+
+    def stop_further_choice(self, index: int, reason: str) -> None:
+        """Take the stop reason of a choice other than the first, which is the answer."""
+        if OUTCOMES.get(reason) != "complete":
+            remember(self.unfinished_choices, str(index), reason)
 
     def end(self, reason: Any, detail: str = "") -> None:
         self.ended = True

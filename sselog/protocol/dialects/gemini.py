@@ -77,8 +77,8 @@ class Gemini(Dialect):
                 continue
             if not candidate.get("index"):
                 found += self._candidate(candidate)
-            elif self.wants_content and (choice := as_count(candidate["index"])):
-                found += (piece._replace(choice=choice) for piece in self._other(choice, candidate))
+            elif choice := as_count(candidate["index"]):
+                found += self._other(choice, candidate)
         return found
 
     def usage(self, raw: Json) -> Usage:
@@ -113,7 +113,11 @@ class Gemini(Dialect):
         """A further choice has calls of its own, and no say in how the stream ends."""
         reader = self._others.get(str(choice)) or Gemini()
         remember(self._others, str(choice), reader)
-        return reader._candidate(candidate)
+        reader.wants_content = self.wants_content
+        found = reader._candidate(candidate)
+        if reader.ended and reader.stop_reason:
+            self.stop_further_choice(choice, reader.stop_reason)
+        return [piece._replace(choice=choice) for piece in found]
 
     def _part(self, part: Json) -> list[Piece]:
         found = pieces("reasoning" if part.get("thought") else "text", part.get("text"))

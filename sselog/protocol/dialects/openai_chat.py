@@ -27,6 +27,7 @@ from sselog.protocol.dialects.base import (
 )
 from sselog.protocol.dialects.stop_reasons import OUTCOMES
 
+_BAD_ENDS = ("length", "refused", "error", "truncated")
 _PERPLEXITYS_KEYS = frozenset({"citation_tokens", "num_search_queries", "search_context_size"})
 
 
@@ -63,7 +64,9 @@ class OpenAIChat(Dialect):
             or get("service_tier") != self.service_tier
         ):
             self.note(data)
-        if usage := get("usage") or ("x_groq" in data and as_object(data["x_groq"]).get("usage")):
+        if "x_groq" in data:
+            self._note_groqs_report(as_object(data["x_groq"]))
+        if usage := get("usage"):
             self._note_usage(usage)
         found: list[Piece] = []
         choices = get("choices")
@@ -88,7 +91,7 @@ class OpenAIChat(Dialect):
             ):
                 found += (content := self._content(index, choice))
             if (reason := choice.get("finish_reason")) and isinstance(reason, str):
-                self._finish(index, reason, choice.get("error"))
+                self._finish(index, _real_reason(reason, choice), choice.get("error"))
             elif content or not self.ended:  # filter reports trail the finish, and add nothing
                 self._unfinished.add(index)
                 self.ended = False
@@ -122,6 +125,12 @@ class OpenAIChat(Dialect):
             reasoning_tokens=reasoning,
         )
 
+    def _note_groqs_report(self, report: Json) -> None:
+        """Groq says here why it stopped a stream early, and may give its usage nowhere else."""
+        self._note_usage(report.get("usage"))
+        if report.get("error"):
+            self.error = self.error or describe_error(report["error"])
+
     def _note_usage(self, reported: Any) -> None:
         usage = as_object(reported)
         is_whole = usage.get("prompt_tokens") and usage.get("completion_tokens")
@@ -138,6 +147,8 @@ class OpenAIChat(Dialect):
             self.stop(reason, message)
         elif OUTCOMES.get(reason) == "error":
             self.error = self.error or message or reason
+        else:
+            self.stop_further_choice(index, reason)
 
     def _content(self, index: int, choice: Json) -> list[Piece]:
         if (reader := self._choices.get(str(index))) is None:
@@ -147,6 +158,13 @@ class OpenAIChat(Dialect):
             return [piece._replace(choice=index) for piece in found]
         self.declined |= any(piece.kind == "refusal" for piece in found)
         return found
+
+
+def _real_reason(reason: str, choice: Json) -> str:
+    """OpenRouter can say "stop" where the provider's own reason, beside it, is a failure."""
+    native = as_text(choice.get("native_finish_reason"))
+    hides_a_failure = OUTCOMES.get(reason) == "complete" and OUTCOMES.get(native) in _BAD_ENDS
+    return native if hides_a_failure else reason
 
 
 def _as_delta(choice: Json) -> Json:

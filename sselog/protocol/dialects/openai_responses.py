@@ -16,9 +16,18 @@ from sselog.protocol.dialects.base import (
     as_text,
     call_pieces,
     describe_error,
-    json_text,
     pieces,
+    remember,
     with_reasoning,
+)
+from sselog.protocol.dialects.responses_items import (
+    client_arguments,
+    is_clients_call,
+    is_providers_work,
+    is_result,
+    providers_call,
+    result_in,
+    tool_of,
 )
 from sselog.protocol.dialects.stop_reasons import OUTCOMES
 
@@ -38,12 +47,7 @@ ENDINGS = (
     "response.completed", "response.incomplete", "response.failed", "response.cancelled",
     "response.done",
 )  # fmt: skip
-_CLIENT_CALLS = (
-    "function_call", "custom_tool_call", "computer_call", "local_shell_call", "shell_call",
-    "apply_patch_call",
-)  # fmt: skip
-_PROVIDER_ARGUMENTS = ("action", "code", "queries", "revised_prompt")
-_PROVIDER_RESULTS = ("error", "output", "outputs", "results")
+STEER_FAILED = "response.steer.failed"
 INCOMPLETE = "incomplete: "
 
 
@@ -53,6 +57,7 @@ class OpenAIResponses(Dialect):
     def __init__(self) -> None:
         super().__init__()
         self._items: dict[str, str] = {}  # an item's id, or its position, to one key for it
+        self._calls: dict[str, str] = {}  # a `call_id`, to the key of the item that made the call
         self._latest = ""
         self._streamed: set[str] = set()
         self._kinds_seen: set[str] = set()
@@ -86,6 +91,10 @@ class OpenAIResponses(Dialect):
         self.note(response)
         self.raw_usage = as_object(response.get("usage")) or self.raw_usage
         return self._end(kind, response) if kind in ENDINGS else []
+
+    def is_failure(self, data: Json) -> bool:
+        """A steering message can be turned down while the response goes on."""
+        return data.get("type") != STEER_FAILED
 
     def usage(self, raw: Json) -> Usage:
         given = as_object(raw.get("input_tokens_details"))
@@ -124,21 +133,30 @@ class OpenAIResponses(Dialect):
     def _item(self, item: Json, key: str, *, done: bool) -> list[Piece]:
         found = []
         wanted = done and key not in self._streamed
-        if item.get("type") in _CLIENT_CALLS:
+        if is_clients_call(item):
             self._kinds_seen.add("call")
-            found += call_pieces(key, _tool_of(item), item.get("call_id"), None)
-            given = [item[k] for k in ("arguments", "input", "action", "operation") if item.get(k)]
-            if wanted and given:
-                found += self._content("arguments", json_text(given[0]), key)
-        elif wanted and _is_providers_call(item):
+            call_id = item.get("call_id", item.get("id") if "server_label" in item else None)
+            remember(self._calls, as_text(call_id), key)
+            found += call_pieces(key, tool_of(item), call_id, None)
+            if wanted:
+                found += self._content("arguments", client_arguments(item), key)
+        elif wanted and is_providers_work(item):
             self._streamed.add(key)
             self._kinds_seen.add("provider")
-            found += _providers_call(item, key)
+            found += self._providers_work(item, key)
         elif wanted and (kind := _ITEM_KINDS.get(as_text(item.get("type")))):
             for part in as_objects(item.get("content")) or as_objects(item.get("summary")):
                 found += self._content(kind, part.get("text") or part.get("transcript"), key)
                 found += self._content("refusal", part.get("refusal"), key)
         return found
+
+    def _providers_work(self, item: Json, key: str) -> list[Piece]:
+        """Some tools have their result in the item of the call, and some in an item of its own."""
+        call_id = as_text(item.get("call_id"))
+        if call_id and call_id in self._calls and is_result(item):
+            return result_in(item, self._calls[call_id])
+        remember(self._calls, call_id, key)
+        return providers_call(item, key) + result_in(item, key)
 
     def _end(self, kind: str, response: Json) -> list[Piece]:
         status = as_text(response.get("status")) or kind.removeprefix("response.")
@@ -172,25 +190,8 @@ class OpenAIResponses(Dialect):
         seen, found = set(self._kinds_seen), []
         for at, item in enumerate(output):
             kind = _ITEM_KINDS.get(as_text(item.get("type")), "arguments")
-            if ("provider" if _is_providers_call(item) else kind) not in seen:
+            if ("provider" if is_providers_work(item) else kind) not in seen:
                 announced = kind == "arguments" and "call" in seen
                 key = self._items.get(as_text(item.get("id")), self._items.get(f"#{at}"))
                 found += self._item(item, key if announced and key else f"final {at}", done=True)
         return found
-
-
-def _is_providers_call(item: Json) -> bool:
-    kind = as_text(item.get("type"))
-    is_clients = kind in _CLIENT_CALLS or item.get("execution") == "client"
-    return kind.endswith("_call") and not is_clients
-
-
-def _tool_of(item: Json) -> str:
-    return as_text(item.get("name")) or as_text(item["type"]).removesuffix("_call")
-
-
-def _providers_call(item: Json, key: str) -> list[Piece]:
-    given = item.get("arguments") or {k: item[k] for k in _PROVIDER_ARGUMENTS if item.get(k)}
-    found = call_pieces(key, _tool_of(item), item.get("id"), given, by_provider=True)
-    results = [json_text(item[k]) for k in _PROVIDER_RESULTS if item.get(k)]
-    return found + [Piece("result", text, key, by_provider=True) for text in results[:1]]

@@ -1,8 +1,8 @@
 """How a stream ended, in words."""
 
-from sselog.protocol.dialects.stop_reasons import OUTCOMES
+from sselog.protocol.dialects.stop_reasons import OUTCOMES, UNKNOWN
 from sselog.read.turns.content import is_hidden
-from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream
+from sselog.read.turns.model import UNFINISHED, Stream
 
 FAILURES = ("error", "truncated", "refused")  # of the outcomes
 
@@ -24,6 +24,9 @@ def note_on(stream: Stream) -> str | None:
     reason = stream.stop_reason
     if stream.outcome == UNFINISHED and OUTCOMES.get(reason or "") == UNFINISHED:
         return f"The provider goes on in the background: {reason}"
-    if reason and reason not in OUTCOMES and stream.outcome == COMPLETE:
+    if reason and reason not in OUTCOMES and stream.outcome == UNKNOWN:
         return f"Unknown stop reason: {reason}"
+    if choices := stream._unfinished_choices:
+        endings = (f"choice {index}: {why}" for index, why in choices.items())
+        return f"Not every choice was finished ({', '.join(endings)})"
     return None

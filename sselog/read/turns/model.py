@@ -14,7 +14,7 @@ from sselog.read.pricing.cost import Cost, cost_of, sum_of
 from sselog.read.record import utc_text
 
 COMPLETE = "complete"
-ANSWERED = (COMPLETE, "length", "refused")
+ANSWERED = (COMPLETE, "length", "refused", "unknown")
 UNFINISHED = "unfinished"
 MAIN, SUB_AGENT, SIDE = "main", "sub-agent", "side"
 TOKEN_KEYS = tuple(Usage.__annotations__)
@@ -54,6 +54,7 @@ class Stream:
     _is_failed_call: bool = field(default=False, repr=False)  # the last attempt of one
     # The id of a stream in an earlier turn's records, which handed over this one's answer.
     _copy: str | None = field(default=None, repr=False, compare=False)
+    _unfinished_choices: dict[str, str] | None = field(default=None, repr=False)
     _billing: Billing = field(default=Billing(), repr=False)
     _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
 

@@ -6,8 +6,11 @@ from sselog.read.turns.model import COMPLETE, MAIN, SIDE, SUB_AGENT, UNFINISHED,
 from sselog.read.turns.streams import StreamDraft
 
 # An outcome that is not here is as bad as an error.
-_BADNESS = {COMPLETE: 0, "length": 1, "abandoned": 2, "refused": 3, "truncated": 4, UNFINISHED: 6}
-_AS_AN_ERROR = 5
+_BADNESS = {
+    COMPLETE: 0, "unknown": 1, "length": 2, "abandoned": 3, "refused": 4, "truncated": 5,
+    UNFINISHED: 7,
+}  # fmt: skip
+_AS_AN_ERROR = 6
 # From the answer, by purpose. Streams that are no model's go by whether they were served.
 _DISTANCES = {MAIN: 0, SUB_AGENT: 1, True: 2, False: 3, SIDE: 4}
 _MOST_FALLBACKS = 64

@@ -194,6 +194,7 @@ class StreamDraft:
         row.dialect = as_text(get("dialect")) or None
         row.error = as_text(get("error")) or None
         row.stop_reason = as_text(get("stop_reason")) or None
+        row._unfinished_choices = as_object(get("unfinished_choices")) or None
         row.status = as_count(get("status"))
         row.events, row.bytes = as_count(get("events")), as_count(get("bytes"))
         row.truncated = get("truncated") is True

@@ -65,6 +65,7 @@ function quantile(sorted, share) {
 const OUTCOMES = new Map([
   ["complete", ["✓", "good", "The model finished."]],
   ["unfinished", ["…", "warning", "The log has no end of this answer."]],
+  ["unknown", ["?", "warning", "sselog does not know the stop reason, or could not read the end."]],
   ["length", ["▲", "warning", "The answer was cut off at a limit, such as the most tokens allowed."]],
   ["refused", ["⊘", "warning", "A filter stopped the answer, or the model declined."]],
   ["aborted", ["■", "warning", "The turn was stopped before it was done."]],
