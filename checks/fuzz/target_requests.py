@@ -75,7 +75,7 @@ def _check_rebuilding(choices: Choices) -> None:
     sent = list(zip(_record(bodies, **settings), bodies, strict=True))
     for stream, body in sent:
         _assert_rebuilt(stream, body, may_be_cut="max_event_bytes" in settings)
-    assert _succeeds(prune.command, log=_LOG, sid="erased")
+    assert _succeeds(prune.command, log=[str(_LOG)], sid="erased")
     for stream, body in sent[1:]:
         _assert_rebuilt(stream, body, may_be_cut="max_event_bytes" in settings)
 
@@ -122,7 +122,7 @@ def _check_damage(choices: Choices) -> None:
     _succeeds(request.command, stream, log=log)
     _succeeds(request.command, stream, diff=True, as_json=choices.ConsumeBool(), log=log)
     assert _succeeds(report.command, log=log, output=str(_LOG.with_name("report.html")))
-    assert _succeeds(prune.command, log=_LOG, sid="erased")
+    assert _succeeds(prune.command, log=[str(_LOG)], sid="erased")
     assert {each.sid for each in sselog.read(_LOG)} - {format.REQUEST_PARTS} == {"kept"}
 
 

@@ -8,6 +8,7 @@ the number still means the file that we opened.
 import errno
 import io
 import os
+import stat
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -47,6 +48,17 @@ class Descriptor(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         return self.readall() if size < 0 else read(self.fileno(), size)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def seekable(self) -> bool:
+        return stat.S_ISREG(self.identity.st_mode)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return os.lseek(self.fileno(), offset, whence)
 
     def write(self, data: Any) -> int:
         return write(self.fileno(), data)

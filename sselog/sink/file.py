@@ -14,6 +14,7 @@ only five: a check of the descriptor, lock, stat, write, unlock.
 """
 
 import errno
+import math
 import os
 import re
 import stat
@@ -25,10 +26,11 @@ from typing import Protocol
 from sselog.logfiles import next_rotated_path
 from sselog.settings import STDOUT, Settings
 from sselog.sink.descriptor import Descriptor, read, write
-from sselog.sink.locking import lock, open_private, unlock
+from sselog.sink.locking import lock, open_private, sole_writer, unlock
 from sselog.sink.threads import sleep
 
 _NEWLINE = re.compile(b"\n")
+_FILES_WITHIN_RETENTION = 4
 FD_ALIASES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
@@ -45,7 +47,7 @@ class Sender(Protocol):
 
 
 class Output:
-    """Standard output, a pipe or a device: no locks and no rotation."""
+    """Standard output, a pipe or a device: it is never rotated, and others may write to it."""
 
     def __init__(self, opener: Callable[[], Descriptor], sender: Sender) -> None:
         self._sender = sender
@@ -56,7 +58,16 @@ class Output:
         """Writes some of the lines, and returns the size of those that are now whole."""
         if not self._file.is_ours():
             self._find_again()
-        return self._write(self._file.fileno(), lines, len(lines))[0]
+        with sole_writer(self._file, lock_timeout) as fd:
+            whole = self._write(fd, lines, len(lines))[0]
+            while self._begun:  # another process's line must not come in the middle of this one
+                try:
+                    whole += self._write(fd, lines[whole:], len(lines) - whole)[0]
+                except OSError:
+                    if not whole:
+                        raise
+                    break  # count the whole lines; the next append meets the fault again
+        return whole
 
     def sync(self) -> None:
         pass
@@ -109,7 +120,7 @@ class LogFile(Output):
 
     def __init__(self, path: Path, settings: Settings, sender: Sender) -> None:
         self.path = path
-        self._limit = settings.rotate_bytes
+        self._limit = _largest_file(settings)
         self._syncs = settings.durability == "fsync"
         super().__init__(self._open, sender)
 
@@ -178,6 +189,12 @@ class LogFile(Output):
             return len(lines)
         self._sender.note_rotation()
         return 0
+
+
+def _largest_file(settings: Settings) -> int | None:
+    """Retention by size deletes whole files, so each must be a small part of what may be kept."""
+    share = math.ceil((settings.retention_bytes or 0) / _FILES_WITHIN_RETENTION)
+    return min(filter(None, (settings.rotate_bytes, share)), default=None)
 
 
 def _write_some(fd: int, lines: memoryview) -> int:

@@ -9,20 +9,21 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from sselog.sink.descriptor import Descriptor
-from sselog.sink.threads import sleep
+from sselog.sink.threads import Lock, sleep
 
 _NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
+# It lies far past any real content, because Windows locks keep readers out too.
+_LOCKED_BYTE = 2**40
 
 if sys.platform == "win32":
     import _winapi
     import msvcrt
 
-    # Windows locks keep readers out too, so the locked byte lies far past any real content.
-    _LOCKED_BYTE = 2**40
     _SHARE_READ_WRITE_DELETE, _OPEN_ALWAYS = 7, 4
 
     def _open(path: Path) -> int:
@@ -44,6 +45,12 @@ if sys.platform == "win32":
         os.lseek(fd, _LOCKED_BYTE, os.SEEK_SET)
         msvcrt.locking(fd, msvcrt.LK_UNLCK, 1)
 
+    def _acquire_for_process(fd: int, *, wait: bool) -> bool:
+        return True  # Windows has no lock for a pipe or a console
+
+    def _release_for_process(fd: int) -> None:
+        pass
+
 else:
     import fcntl
 
@@ -59,6 +66,18 @@ else:
 
     def _release(fd: int) -> None:
         fcntl.flock(fd, fcntl.LOCK_UN)
+
+    def _acquire_for_process(fd: int, *, wait: bool) -> bool:
+        try:
+            fcntl.lockf(fd, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB), 1, _LOCKED_BYTE)
+        except OSError as error:
+            # Any other error means that this output has no locks, and it is written without.
+            return error.errno not in (errno.EAGAIN, errno.EACCES, errno.EDEADLK)
+        return True
+
+    def _release_for_process(fd: int) -> None:
+        with suppress(OSError):
+            fcntl.lockf(fd, fcntl.LOCK_UN, 1, _LOCKED_BYTE)
 
 
 def open_private(path: Path) -> Descriptor:
@@ -109,6 +128,35 @@ def locked(path: Path, timeout: float | None = None) -> Iterator[int]:
             finally:
                 if file.is_ours():
                     unlock(fd)
+
+
+_thread_locks: dict[tuple[int, int, int], Any] = {}  # by process, device and inode
+
+
+@contextmanager
+def sole_writer(output: Descriptor, timeout: float | None = None) -> Iterator[int]:
+    """Keep other recorders from writing to an output that they share, such as stdout.
+
+    Processes that inherit stdout share one open file, so `flock` would take them for one holder.
+    A POSIX record lock belongs to the process instead, and a second lock keeps its threads apart.
+    """
+    deadline = time.monotonic() + (timeout or 0)
+    key = (os.getpid(), output.identity.st_dev, output.identity.st_ino)
+    among_threads = _thread_locks.setdefault(key, Lock())
+    if not among_threads.acquire(timeout=-1 if timeout is None else timeout):
+        raise TimeoutError(errno.ETIMEDOUT, "another recorder is writing to it")
+    try:
+        fd = output.fileno()
+        while not _acquire_for_process(fd, wait=timeout is None):
+            if timeout is not None and time.monotonic() >= deadline:
+                raise TimeoutError(errno.ETIMEDOUT, "another process is writing to it")
+            sleep(0.002)
+        try:
+            yield fd
+        finally:
+            _release_for_process(fd)
+    finally:
+        among_threads.release()
 
 
 def is_at(path: Path, fd: int) -> bool:

@@ -1,115 +1,234 @@
-"""Decides what an erasure leaves of one file's lines.
+"""The one place where stored records are changed or deleted.
 
-The parts of requests that are in erased records, or in records of their own, are set aside. One
-comes back, in no one's session, just before the first remaining request that needs it. The rest
-are gone. Nothing in another file can need them: see `parts`.
+Retention, erasure and masking all end in `rewrite_active`, `rewrite_closed` or `delete`, under
+`archive_lock`. A file is replaced only by renaming a finished, synced copy, so a crash leaves at
+worst a hidden temporary file, which the next holder of the lock removes.
+
+The active file is copied without its own lock, which is taken only to copy what came meanwhile.
+The writers then find a new file at the path, and carry on.
 """
 
-import re
-from collections.abc import Callable, Iterator
-from typing import Any
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any, BinaryIO, Protocol, TypeVar
 
-import orjson
+from sselog.errors import SselogError
+from sselog.logfiles import compressed_path, rotated_files
+from sselog.sink.descriptor import Descriptor
+from sselog.sink.file import sync, sync_folder
+from sselog.sink.locking import is_at, locked, open_private
 
-from sselog import format
-from sselog.format import REQUEST_PARTS
-from sselog.protocol.dialects.base import Json, as_object, as_text
-from sselog.protocol.request_parts import Form, ids_in, parts_in, root_of
-from sselog.sink.parts import part_records
-
-# Gets each stored record in file order, and some again if a file is rotated under it. For a damaged
-# line it gets only `sid`, and `flow_id` if that can be read.
-Dooms = Callable[[dict[str, Any]], bool]
-# Gets each whole record, doomed or not, and gives another to put in its place, or None.
-Mends = Callable[[dict[str, Any]], dict[str, Any] | None]
-
-STRING_VALUE = rb'\s*:\s*("[^"\\]*+(?:\\.[^"\\]*+)*+")'
-_NAME = re.compile(rb'"(sid|flow_id)"' + STRING_VALUE)
-_RUN = re.compile(rb'"run":"(\w+)"')
-_RECORD_START = re.compile(rb'(?=\{"event":)')
-_PARTS_START = b'{"event":"%b"' % REQUEST_PARTS.encode()
+CHUNK = 4 * 2**20
+LOCK_TIMEOUT = 30.0
+_MAX_LINE = 256 * 2**20
+_LOGROTATE_PACKERS = {".bz2": "bz2", ".xz": "lzma"}
+PACKED_SUFFIXES = (".gz", ".zst", *_LOGROTATE_PACKERS)
 
 
-class FileRewrite:
-    """Give it one file's lines in order. `runs` gathers the runs that have lost a record."""
-
-    def __init__(
-        self, dooms: Dooms, mends: Mends | None, runs: set[bytes], max_event_bytes: int
-    ) -> None:
-        self.erased = self.unattributed = 0
-        self._dooms, self._runs, self._cap = dooms, runs, max_event_bytes
-        self._mends, self._has_mended = mends, False
-        self._aside: dict[str, Form] = {}
+class FileEdit(Protocol):
+    """Decides what becomes of one file's lines, which it is given in order."""
 
     @property
-    def has_changed(self) -> bool:
-        """A crash can leave parts without their request, which no later erasure could pick."""
-        return bool(self.erased or self._has_mended or self._aside)
+    def has_changed(self) -> bool: ...
 
-    def kept(self, line: bytes) -> bytes:
-        """What takes the line's place."""
+    def edited(self, line: bytes) -> bytes:
+        """Return the lines that take this one's place, which may be none."""
+
+
+Edit = TypeVar("Edit", bound=FileEdit)
+
+
+@contextmanager
+def archive_lock(log: Path, timeout: float) -> Iterator[None]:
+    """Let one process at a time change a log's files. Writers never wait for this lock."""
+    with locked(log.with_name(f".{log.name}.lock"), timeout):
+        _scratch_path(log).unlink(missing_ok=True)  # it can hold records that are about to go
+        yield
+
+
+def own_files(log: Path) -> list[Path]:
+    """Return the log's rotated files, oldest first, and then the active one if it exists."""
+    rotated = [each.path for each in rotated_files(log)]
+    return [*rotated, log] if log.exists() else rotated
+
+
+def delete(path: Path) -> None:
+    """Delete a file that nobody writes to any more, in both its forms."""
+    compressed_path(path).unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+
+
+def rewrite_log(
+    log: Path, new_edit: Callable[[], Edit], *, dry_run: bool = False
+) -> Iterator[tuple[Path, Edit]]:
+    """Edit each of a log's own files, oldest first, and yield it with its finished edit.
+
+    If the active file is rotated meanwhile, its lines are given again to a new edit.
+    """
+    done: set[Path] = set()
+    while True:
+        for rotated in rotated_files(log):
+            if rotated.path not in done:
+                done.add(rotated.path)
+                edit = new_edit()
+                rewrite_closed(log, rotated.path, edit, dry_run=dry_run)
+                yield rotated.path, edit
+        if not log.exists():
+            if done.issuperset(own_files(log)):
+                return
+            continue
+        edit = new_edit()
+        if rewrite_active(log, edit, done, dry_run=dry_run):
+            yield log, edit
+            return
+
+
+def rewrite_closed(log: Path, path: Path, edit: FileEdit, *, dry_run: bool = False) -> None:
+    """Edit a file that nobody writes to any more. It keeps its time of last change."""
+    if dry_run:
+        with reading(path) as source:
+            _try_out(lines_of(source, path), edit)
+        return
+    found = path.stat()
+    with _scratch_file(log) as file:
+        with reading(path) as source, _packing(file, path) as target:
+            size = _copy(lines_of(source, path), target, edit)
+        if not edit.has_changed:
+            return
+        if size == 0 and path in own_files(log) and path != log:
+            delete(path)
+            return
+        compressed_path(path).unlink(missing_ok=True)
+        _put_in_place(log, file, path, found)
+    os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns))
+
+
+def rewrite_active(log: Path, edit: FileEdit, known: set[Path], *, dry_run: bool = False) -> bool:
+    """Edit the file that writers append to.
+
+    Return False, with nothing changed, if there is now a rotated file beyond the `known` ones.
+    """
+    with ExitStack() as stack:
         try:
-            record = as_object(orjson.loads(line))
-        except orjson.JSONDecodeError:
-            self.erased += (doomed := self._is_doomed_though_damaged(line))
-            return b"" if doomed else line
-        event = as_text(record.get("event"))
-        if doomed := bool(event != REQUEST_PARTS and record and self._dooms(record)):
-            self.erased += 1
-            self._runs.add(str(record.get("run")).encode())
-        is_start, parts = event == format.STREAM_START, b""
-        if event == REQUEST_PARTS or (doomed and is_start):
-            self._aside |= parts_in(event, _payload(record))
-        elif is_start and self._aside:
-            parts = self._parts_for(record)
-        if self._mends and "event" in record and (mended := self._mends(record)):
-            self._has_mended = True
-            return parts + orjson.dumps(mended) + b"\n"
-        return b"" if doomed or event == REQUEST_PARTS else parts + line
-
-    def _parts_for(self, start: Json) -> bytes:
-        """What is neither its own nor set aside is in the file already, with all that it needs."""
-        payload = _payload(start)
-        own, needed = parts_in(format.STREAM_START, payload), {}
-        pending = [root_of(payload) or ""]
-        while pending:
-            if (name := pending.pop()) in own:
-                pending += ids_in(own.pop(name))
-                self._aside.pop(name, None)
-            elif name in self._aside:
-                needed[name] = self._aside.pop(name)
-                pending += ids_in(needed[name])
-        if not needed:
-            return b""
-        t, codex = as_text(start.get("t")), "run" not in start
-        return part_records(needed, t, "", self._cap, codex=codex, may_cut=False)
-
-    def _is_doomed_though_damaged(self, line: bytes) -> bool:
-        """Records can be glued together. One that is torn before its ids goes with its run."""
-        verdicts = [self._verdict(piece) for piece in _RECORD_START.split(line) if piece.strip()]
-        self.unattributed += set(verdicts) == {None}
-        return any(verdicts) or (len(verdicts) == 1 and line.startswith(_PARTS_START))
-
-    def _verdict(self, piece: bytes) -> bool | None:
-        if named := list(_names_in(piece)):
-            return any(map(self._dooms, named))
-        runs = _RUN.findall(piece)
-        if runs or piece.startswith(_PARTS_START):
-            return not self._runs.isdisjoint(runs)
-        return None
+            source = stack.enter_context(reading(log))
+        except FileNotFoundError:
+            return False
+        if dry_run:
+            _try_out(lines_of(source, log), edit)
+            return True
+        file = stack.enter_context(_scratch_file(log))
+        _copy(_finished_lines(source, log), file, edit)
+        file.flush()
+        os.fsync(file.fileno())
+        with locked(log, LOCK_TIMEOUT) as fd:
+            if set(own_files(log)) - known - {log} or not is_at(log, source.fileno()):
+                return False
+            _copy(lines_of(source, log), file, edit)
+            source.close()
+            if edit.has_changed:
+                _put_in_place(log, file, log, os.fstat(fd))
+    return True
 
 
-def _names_in(piece: bytes) -> Iterator[Json]:
-    found = [(key, format.parse_json(value, "")) for key, value in _NAME.findall(piece)]
-    flows = [
-        {"sid": name.rpartition("__turn_")[0], "flow_id": name}
-        for key, name in found
-        if key != b"sid"
-    ]
-    yield from flows
-    yield from ({"sid": name} for key, name in found if key == b"sid")
+def compress(log: Path, plain: Path) -> None:
+    """Replace a rotated file by its gzipped form."""
+    found, target = plain.stat(), compressed_path(plain)
+    with _scratch_file(log) as file:
+        with reading(plain) as source, _packing(file, target) as packed:
+            while chunk := source.read(CHUNK):
+                packed.write(chunk)
+        _put_in_place(log, file, target, found)
+    os.utime(target, ns=(found.st_atime_ns, found.st_mtime_ns))
+    plain.unlink()
 
 
-def _payload(record: Json) -> Json:
-    data = format.parse_json(format.data_of(as_text(record.get("line"))))
-    return as_object(as_object(data).get("payload"))
+@contextmanager
+def reading(path: Path) -> Iterator[IO[bytes]]:
+    """Open one of a log's files, and unpack it if its name says so."""
+    if path.suffix == ".zst":
+        raise SselogError(f"{path} cannot be rewritten; unpack it with `unzstd`, and try again")
+    opened = Descriptor(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)))
+    with io.BufferedReader(opened, 2**18) as file:
+        if path.suffix in PACKED_SUFFIXES:
+            with import_module(_LOGROTATE_PACKERS.get(path.suffix, "gzip")).open(file) as unpacked:
+                yield io.BufferedReader(unpacked, 2**18)
+        else:
+            yield file
+
+
+def lines_of(file: IO[bytes], path: Path) -> Iterator[bytes]:
+    try:
+        while line := file.readline(_MAX_LINE):
+            if len(line) == _MAX_LINE:
+                raise SselogError(f"{path} has a line over 256 MiB, and was left as it is")
+            yield line
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise SselogError(f"{path} is damaged, and was left as it is: {error}") from None
+
+
+def _finished_lines(file: IO[bytes], path: Path) -> Iterator[bytes]:
+    """Stop before a line that a writer is in the middle of."""
+    for line in lines_of(file, path):
+        if not line.endswith(b"\n"):
+            file.seek(-len(line), os.SEEK_CUR)
+            return
+        yield line
+
+
+def _try_out(lines: Iterable[bytes], edit: FileEdit) -> None:
+    for line in lines:
+        edit.edited(line)
+
+
+def _copy(lines: Iterable[bytes], target: IO[bytes], edit: FileEdit) -> int:
+    """Write what the edit makes of the lines, in large pieces, and return its size."""
+    size, piece = 0, bytearray()
+    for line in lines:
+        piece += edit.edited(line)
+        if len(piece) > CHUNK:
+            size += target.write(piece)
+            piece = bytearray()
+    return size + target.write(piece)
+
+
+def _packing(file: BinaryIO, target: Path) -> AbstractContextManager[Any]:
+    if target.suffix == ".gz":
+        return gzip.GzipFile(filename="", mode="wb", fileobj=file, compresslevel=3)
+    if target.suffix in _LOGROTATE_PACKERS:
+        packer = import_module(_LOGROTATE_PACKERS[target.suffix])
+        packed: AbstractContextManager[Any] = packer.open(file, "wb")
+        return packed
+    return nullcontext(file)
+
+
+def _scratch_path(log: Path) -> Path:
+    return log.with_name(f".{log.name}.tmp")
+
+
+@contextmanager
+def _scratch_file(log: Path) -> Iterator[BinaryIO]:
+    """Open the one temporary file of whoever holds the archive lock."""
+    path = _scratch_path(log)
+    path.unlink(missing_ok=True)
+    try:
+        with io.BufferedWriter(open_private(path)) as file:
+            yield file
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _put_in_place(log: Path, file: BinaryIO, target: Path, like: os.stat_result) -> None:
+    scratch = _scratch_path(log)
+    file.flush()
+    sync(file.fileno())
+    os.chmod(scratch, like.st_mode & 0o777)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # the owner's writers must still get in
+        os.chown(scratch, like.st_uid, like.st_gid)
+    os.replace(scratch, target)
+    sync_folder(target.parent)

@@ -67,6 +67,8 @@ class Writer:
     def start(self) -> None:
         lifecycle.join(self, sigterm=self._settings.handle_sigterm)
         self._wake()
+        if self.sink.archivist:  # a short program can end before the thread's first round
+            self.sink.archivist.poll()
 
     def catch_up(self, timeout: float) -> int | None:
         """Waits until the inbox's present steps have run, and returns how far the sink is then."""

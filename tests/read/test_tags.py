@@ -425,9 +425,11 @@ def test_pruning_takes_what_follows_a_prompt_and_leaves_its_hash_nowhere(log_pat
     assert findings(log_path) == []
 
 
+@pytest.mark.parametrize("form", [dict, as_codex])
 @pytest.mark.parametrize(("erased", "kept"), [("42", "7"), ("7", "42")])
-def test_pruning_a_stream_or_the_turn_that_it_began_in_leaves_no_gap(log_path, erased, kept):
+def test_pruning_a_stream_or_the_turn_that_it_began_in_leaves_no_gap(log_path, erased, kept, form):
     served_early(Script()).save(log_path)
+    write(log_path, map(form, records(log_path)))
     invoke(f"prune --tag user_id={erased}")
     (turn,) = sselog.turns(log_path)
     assert turn.tags["user_id"] == kept
@@ -507,9 +509,10 @@ def test_a_live_session_goes_on_cleanly_after_its_last_turn_is_erased(log_path, 
         assert "gap" in [each.kind for each in Verifier(Logs(log_path), Filters()).findings()]
 
 
+@pytest.mark.parametrize("envelope", ["sselog", "codex"])
 @pytest.mark.parametrize("has_a_turn", [True, False])
-def test_pruning_takes_a_users_call_out_of_anothers_turn(log_path, has_a_turn):
-    with sselog.Recorder(log_path) as rec, client_of(httpx2.Client) as http:
+def test_pruning_takes_a_users_call_out_of_anothers_turn(log_path, has_a_turn, envelope):
+    with sselog.Recorder(log_path, envelope=envelope) as rec, client_of(httpx2.Client) as http:
         rec.tap(http)
         with rec.session("room") as room, bound_contextvars(user_id=7):
             room.user_message("Theirs")

@@ -18,7 +18,8 @@ from sselog.errors import NotStoredError
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.verify import Verifier
-from sselog.sink.erase import Eraser
+from sselog.sink.erase import Erasure
+from sselog.sink.rewrite import rewrite_log
 from support import payload, records, run_python
 from support.logs import all_lines, all_records, stalled
 from support.requests import asking, marked, message, sending, streams, text, tools, whole_request
@@ -48,8 +49,9 @@ def assert_clean(log):
     assert list(Verifier(Logs(log), Filters()).findings()) == []
 
 
-def erase(log, dooms):
-    return list(Eraser(log, dooms, 2**22).erase())
+def erase(log, should_erase):
+    edits = rewrite_log(log, lambda: Erasure(should_erase, 2**22))
+    return [(path, edit.erased) for path, edit in edits if edit.has_changed]
 
 
 def stored(log):

@@ -83,7 +83,7 @@ def find_logs(paths: list[Path], *, must_exist: bool = True) -> list[Log]:
     return [
         log
         for log in logs.values()
-        if _active_of(log.path) == log.path or os.path.realpath(_active_of(log.path)) not in whole
+        if active_of(log.path) == log.path or os.path.realpath(active_of(log.path)) not in whole
     ]
 
 
@@ -176,11 +176,11 @@ def _log_files_under(folder: Path) -> Iterable[Path]:
 def _grouped(files: Iterable[Path]) -> dict[Path, list[Path]]:
     groups: dict[Path, list[Path]] = {}
     for file in files:
-        groups.setdefault(_active_of(file), []).append(file)
+        groups.setdefault(active_of(file), []).append(file)
     return groups
 
 
-def _active_of(file: Path) -> Path:
+def active_of(file: Path) -> Path:
     if own := re.fullmatch(rf"(.+){_OWN_STAMP}(\.[^.]+)??(?:\.gz)?", file.name):
         return file.with_name(own[1] + (own[2] or ""))
     theirs = re.fullmatch(rf"(.+\.[a-z]+){_LOGROTATE}", file.name)
