@@ -112,7 +112,7 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def parse_json(text: str | bytes, default: Any = None) -> Any:
+def parse_json(text: str | bytes | bytearray, default: Any = None) -> Any:
     """The JSON value in `text`, or `default`. NaN is read as null, a lone surrogate as U+FFFD."""
     try:
         return orjson.loads(text)

@@ -5,7 +5,7 @@ and objects lose their last members. Every cut ends in a marker with the bytes l
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -13,7 +13,16 @@ import orjson
 
 from sselog.events.event import Event
 from sselog.events.values import MAX_DEPTH, to_json
-from sselog.format import CUT_MARKER, RESERVED_PREFIX, cut_marker, line_of, parse_json
+from sselog.format import RESERVED_PREFIX, cut_marker
+from sselog.large_json import (
+    LARGE,
+    is_large,
+    read_json,
+    slices_of,
+    utf8_size,
+    with_strings_cut,
+    without_cut_marker,
+)
 
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
 _SHORTEST_CUT = 72
@@ -42,7 +51,7 @@ class SizeCap:
         if len(event.data) + len(wire or ctx or "") <= self._surely_fits:
             return
         room, size = self._room(event, turn_id, cwd), stored_size(event.data)
-        if size + len(orjson.dumps([wire, ctx])) <= room:
+        if size + len(to_json([wire, ctx])) <= room:
             return
         side_room = max(room // 4, room - size - 64)
         event.wire, event.ctx = wire and fit(wire, side_room), ctx and fit(ctx, side_room)
@@ -58,35 +67,49 @@ class SizeCap:
 
 
 def stored_size(data: str) -> int:
-    return len(orjson.dumps(line_of(data)))
+    return len('"data: "') + _escaped_size(data) + len("data: ") * data.count("\n")
+
+
+def roughly_fitted(value: Any, room: int) -> Any:
+    """A value with only so much of its strings as `fit` could keep, which spares copies of it.
+
+    If anything is cut, it is still larger than `room`, so the size cap finishes the work.
+    """
+    if not is_large(value):
+        return value
+    level = _common_level(list(_string_lengths(value)), room)
+    return with_strings_cut(value, (level or _SHORTEST_CUT) + _SHORTEST_CUT)
 
 
 def fit(data: str, room: int) -> str:
     """The data, cut if need be so that its `line` takes at most `room` bytes."""
-    if len(data) <= room and stored_size(data) <= room:  # measuring takes two copies
+    if len(data) <= room and stored_size(data) <= room:
         return data
-    value = parse_json(data, _NOT_JSON)
+    value = read_json(data, _NOT_JSON)
     if value is _NOT_JSON:
         return _cut(data, room, stored_size)
+    if len(data) > room + LARGE:
+        value = roughly_fitted(value, room)
+        data = to_json(value).decode()
     fitted = _cut_strings(data, room)
     members = room // 8
     while fitted is None and members:
         fitted = _cut_strings(to_json(_thin(value, members, 0)).decode(), room)
         members //= 4
-    return fitted or orjson.dumps({"sselog.cut": cut_marker(len(data.encode()))}).decode()
+    return fitted or orjson.dumps({"sselog.cut": cut_marker(utf8_size(data))}).decode()
 
 
 def _cut_strings(text: str, room: int) -> str | None:
     """Works on the JSON text, so that everything but the cut strings stays as it was sent."""
     long = [m for m in _STRING.finditer(text) if m.end() - m.start() > _SHORTEST_CUT // 4]
-    sizes = [len(orjson.dumps(match[0])) - 2 for match in long]
+    sizes = [_escaped_size(match[0]) for match in long]
     level = _common_level(sizes, room - stored_size(text) + sum(sizes))
     if level is None:
         return None
     parts, at = [], 0
     for match, size in zip(long, sizes, strict=True):
         if size > level:
-            cut = _cut(parse_json(match[0], ""), level, _size_inside_json)
+            cut = _cut(read_json(match[0], ""), level, _size_inside_json)
             parts += [text[at : match.start()], orjson.dumps(cut).decode()]
             at = match.end()
     return "".join([*parts, text[at:]])
@@ -102,15 +125,27 @@ def _common_level(sizes: list[int], room: int) -> int | None:
     return max(sizes, default=_SHORTEST_CUT) if room >= 0 else None
 
 
+def _string_lengths(value: Any) -> Iterator[int]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            yield len(item)
+        elif isinstance(item, dict | list):
+            pending += item.values() if isinstance(item, dict) else item
+
+
+def _escaped_size(text: str) -> int:
+    return sum(len(orjson.dumps(piece)) - 2 for piece in slices_of(text))
+
+
 def _size_inside_json(text: str) -> int:
-    return len(orjson.dumps(orjson.dumps(text).decode())) - 2
+    return _escaped_size(to_json(text).decode())
 
 
 def _cut(text: str, room: int, size_of: Callable[[str], int]) -> str:
-    already_out = 0
-    if (earlier := CUT_MARKER.search(text, max(0, len(text) - 48))) and earlier.end() == len(text):
-        text, already_out = text[: earlier.start()], int(earlier[1])
-    whole = len(text.encode()) + already_out
+    text, already_out = without_cut_marker(text)
+    whole = utf8_size(text) + already_out
     kept = text[:room]
     while (size := size_of(cut := kept + cut_marker(whole - len(kept.encode())))) > room and kept:
         kept = kept[: min(len(kept) - 1, len(kept) * room // size)]

@@ -14,23 +14,26 @@ import orjson
 
 from sselog.format import well_formed
 from sselog.interrupts import raise_as_interrupt, reraise_interrupt
+from sselog.large_json import LARGE, write_json
 
 # jq 1.6 reads 256 levels, and an object counts twice.
 MAX_DEPTH = 100
 # Shared references can describe far more values than fit in memory.
 _MAX_VALUES = 2_000_000
 _ORJSON_DEPTH = 254
+_CONTAINERS = (dict, list, tuple)
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 
 
 def to_json(value: Any) -> bytes:
     try:
-        text = orjson.dumps(value, _simplify, _OPTIONS)
-        if len(text) <= 2 * MAX_DEPTH or _is_shallow(value, text):
-            return text
+        if not _has_much_text(value):
+            text = orjson.dumps(value, _simplify_if_small, _OPTIONS)
+            if len(text) <= 2 * MAX_DEPTH or _is_shallow(value, text):
+                return text
     except orjson.JSONEncodeError as error:
         _reraise_wrapped_interrupt(error)
-    return orjson.dumps(_Copier().copy(value, 0))
+    return write_json(_Copier().copy(value, 0))
 
 
 def to_text(value: Any) -> str:
@@ -39,6 +42,32 @@ def to_text(value: Any) -> str:
     except Exception as error:
         reraise_interrupt(error)
         return _describe(value)
+
+
+def _has_much_text(value: Any) -> bool:
+    """It runs none of the host's code, as `isinstance` and `len` could."""
+    size, pending, seen = 0, [value], set()
+    for item in pending:
+        kind = type(item)
+        if issubclass(kind, str):
+            size += str.__len__(item)
+        elif issubclass(kind, _CONTAINERS) and id(item) not in seen:
+            seen.add(id(item))
+            if issubclass(kind, dict):
+                pending += dict.values(item)
+            elif issubclass(kind, list):
+                pending += list.copy(item)
+            else:
+                pending += tuple.__iter__(item)
+    return size > LARGE
+
+
+def _simplify_if_small(value: Any) -> Any:
+    """A large value can hide in a model or in bytes, and orjson must not get it whole."""
+    simpler = _simplify(value)
+    if _has_much_text(simpler):
+        raise OverflowError
+    return simpler
 
 
 def _simplify(value: Any) -> Any:
@@ -108,7 +137,7 @@ def _is_shallow(value: Any, text: bytes) -> bool:
 
 
 class _Copier:
-    """The careful way, for what orjson refuses."""
+    """The careful way, for what orjson refuses or must not get whole."""
 
     def __init__(self) -> None:
         self._ancestors: set[int] = set()

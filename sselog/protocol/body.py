@@ -6,7 +6,7 @@ stream was asked for, only a body that is called JSON and starts like it is take
 
 from typing import Any, Literal
 
-from sselog.format import parse_json
+from sselog.large_json import read_json
 from sselog.protocol.compression import CannotUnpackError, Unpacker
 from sselog.protocol.http import is_event_stream
 from sselog.protocol.oversize import JsonShortener
@@ -14,6 +14,7 @@ from sselog.protocol.sse import Decoder
 from sselog.protocol.summary import StreamSummary
 
 MAX_WHOLE = 64 * 2**20  # past this, only the start of each long string is kept
+_SLICE = 2**16
 
 _Form = Literal["events", "refusal", "whole", "events or whole", "unreadable"]
 
@@ -79,8 +80,10 @@ class BodyReader:
     def take_whole(self) -> Any:
         """At the end: a whole body's JSON value, else its text. None if there was none."""
         held, self._whole = self._whole, bytearray()
+        if (body := read_json(held)) is not None:
+            return body
         text = self._shortener.text() if self._shortener else held.decode("utf-8-sig", "replace")
-        return parse_json(text, text) if text else None
+        return read_json(text, text) if text else None
 
     def _hold(self, chunk: bytes) -> None:
         self._whole += chunk
@@ -88,5 +91,6 @@ class BodyReader:
             self._summary.cut = True
             self._shortener = JsonShortener(min(self._max_block, MAX_WHOLE))
         if self._shortener:
-            self._shortener.feed(bytes(self._whole))
+            for at in range(0, len(self._whole), _SLICE):
+                self._shortener.feed(bytes(self._whole[at : at + _SLICE]))
             self._whole.clear()

@@ -19,6 +19,10 @@ class CannotUnpackError(ValueError):
     """Its message says why."""
 
 
+class UnpacksTooLargeError(CannotUnpackError):
+    """The body may be sound, but it passes the limit."""
+
+
 class Unpacker:
     """For one body, whose chunks it must get in order."""
 
@@ -36,7 +40,7 @@ class Unpacker:
             raise CannotUnpackError(f"it is not valid {self._encoding}") from None
         self._room -= len(unpacked)
         if self._room < 0:
-            raise CannotUnpackError(f"it unpacks to more than {MAX_UNPACKED >> 20} MiB")
+            raise UnpacksTooLargeError(f"it unpacks to more than {MAX_UNPACKED >> 20} MiB")
         return unpacked
 
 

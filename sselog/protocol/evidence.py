@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import orjson
-
 from sselog.format import parse_json, tags_in
+from sselog.large_json import json_pieces
 from sselog.protocol import requests
 from sselog.protocol.answer import StreamedToolCall
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
@@ -100,8 +99,8 @@ def tags_of(request: Request) -> dict[str, str]:
 
 def clue(*facts: Any) -> Clue:
     try:
-        return hash(orjson.dumps(facts, option=orjson.OPT_SORT_KEYS))
-    except orjson.JSONEncodeError:  # nested too deep to write
+        return hash(tuple(map(hash, json_pieces(facts, sort_keys=True))))
+    except TypeError:  # nested too deep to write
         return hash(facts[0])
 
 

@@ -7,14 +7,17 @@ At one of `_ENDPOINTS`, the path is only that ending, after `/models/NAME` if it
 deployment. The body loses its `_OPERATIONAL` fields, and outside arrays its nulls, and 1.0 is 1.
 Anywhere else the path counts whole, with its sorted query less the credentials, and the body is its
 JSON, else its text, else null.
+
+A body that is too large to keep is not parsed whole, so its fingerprint is the hex BLAKE3 of
+"METHOD path", a line feed and the body's own bytes.
 """
 
 from typing import Any
 
-import orjson
 from blake3 import blake3
 
-from sselog.protocol.markers import without_ids
+from sselog.large_json import json_pieces
+from sselog.protocol.markers import pieces_without_ids
 from sselog.protocol.requests import endpoint_of
 
 _OPERATIONAL = frozenset({
@@ -30,29 +33,37 @@ _ENDPOINTS = (
 _MAX_PARTS = 40
 
 
-def canonical_form(method: str, target: str, body: Any) -> bytes:
-    """`target` is the path with its query; `body` is parsed JSON, else the text."""
-    endpoint = endpoint_of(target.partition("?")[0]) if _is_reduced(target) else target
-    return _json({"body": _significant(target, body), "endpoint": f"{method.upper()} {endpoint}"})
-
-
 def fingerprint(method: str, target: str, body: Any) -> str:
-    return blake3(canonical_form(method, target, body)).hexdigest()
+    """`target` is the path with its query; `body` is parsed JSON, else the text."""
+    asked = {"body": _significant(target, body), "endpoint": _endpoint(method, target)}
+    return _digest(asked).hexdigest()
+
+
+def fingerprint_of_bytes(method: str, target: str, content: bytes) -> str:
+    return blake3(f"{_endpoint(method, target)}\n".encode()).update(content).hexdigest()
 
 
 def parts_of(target: str, body: Any) -> dict[str, str]:
     """A short digest of each field, so that a mismatch can be explained without the request."""
     body = _significant(target, body)
     fields = sorted(body.items()) if isinstance(body, dict) else [("body", body)]
-    return {key: blake3(_json(value)).hexdigest(4) for key, value in fields[:_MAX_PARTS]}
+    return {key: _digest(value).hexdigest(4) for key, value in fields[:_MAX_PARTS]}
 
 
 def _is_reduced(target: str) -> bool:
     return target.partition("?")[0].rstrip("/").endswith(_ENDPOINTS)
 
 
-def _json(value: Any) -> bytes:
-    return without_ids(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
+def _endpoint(method: str, target: str) -> str:
+    path = endpoint_of(target.partition("?")[0]) if _is_reduced(target) else target
+    return f"{method.upper()} {path}"
+
+
+def _digest(value: Any) -> blake3:
+    digest = blake3()
+    for piece in pieces_without_ids(json_pieces(value, sort_keys=True)):
+        digest.update(piece)
+    return digest
 
 
 def _significant(target: str, body: Any) -> Any:

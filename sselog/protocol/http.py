@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from contextlib import suppress
+from math import inf
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 
-from sselog.format import parse_json
-from sselog.protocol.compression import CannotUnpackError, Unpacker
+from sselog.large_json import TooHeavyError, read_json, read_outline
+from sselog.protocol.compression import CannotUnpackError, Unpacker, UnpacksTooLargeError
 from sselog.protocol.requests import dialect_of, is_model_call
 
 EVENT_STREAM = "text/event-stream"
+MAX_RECORDED = 32 * 2**20  # of a request's body, as JSON and once it is parsed
 
 # Allow-lists, because a secret can hide under any name.
 _HEADERS = frozenset({
@@ -63,25 +66,30 @@ class RawRequest(NamedTuple):
 
 
 class Request:
-    """A `RawRequest`, parsed."""
+    """A `RawRequest`, parsed. Of a body that passes `limit`, `body` is only an outline."""
 
     def __init__(
-        self, method: str, url: str, headers: Iterable[tuple[str, str]], content: bytes | None
+        self,
+        method: str,
+        url: str,
+        headers: Iterable[tuple[str, str]],
+        content: bytes | None,
+        limit: float = inf,
     ) -> None:
         self.method, self.url = method, _public_url(url)
         self.path, query = urlsplit(self.url).path, parse_qsl(urlsplit(self.url).query)
         self.target = _target(url)  # for digests only
         given = {name.lower(): value for name, value in headers}
         self.headers = {name: value for name, value in given.items() if name in _HEADERS}
+        self.is_too_large = False
         if content and (encoding := encoding_of(given)):
             try:
                 content = Unpacker(encoding).feed(content)
-            except CannotUnpackError:
-                content = None
-        self.is_whole = content is not None
-        self.body = parse_json(content) if content else None
-        if content and self.body is None:
-            self.body = content.decode("utf-8", "replace")
+            except CannotUnpackError as error:
+                content, self.is_too_large = None, isinstance(error, UnpacksTooLargeError)
+        self.content = content
+        self.body = self._read(content, limit) if content else None
+        self.is_whole = content is not None and not self.is_too_large
         self.dialect = dialect_of(self.path)
         self.asks_to_stream = (
             (isinstance(self.body, dict) and self.body.get("stream") is True)
@@ -91,12 +99,23 @@ class Request:
 
     @property
     def is_model_call(self) -> bool:
-        return bool(self.dialect) and self.method == "POST" and is_model_call(self.path, self.body)
+        if not (self.dialect and self.method == "POST"):
+            return False
+        only_the_path_is_known = self.is_too_large and self.content is None
+        return only_the_path_is_known or is_model_call(self.path, self.body)
 
     @property
     def attempt(self) -> int | None:
         retries = self.headers.get("x-stainless-retry-count", "")
         return int(retries) + 1 if retries.isdecimal() and len(retries) < 9 else None
+
+    def _read(self, content: bytes, limit: float) -> Any:
+        if len(content) <= limit:
+            with suppress(TooHeavyError):
+                body = read_json(content, heaviest=limit)
+                return content.decode("utf-8", "replace") if body is None else body
+        self.is_too_large = True
+        return read_outline(content)
 
 
 def is_event_stream(headers: Mapping[str, str]) -> bool:

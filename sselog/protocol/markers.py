@@ -6,10 +6,12 @@ far back in the log to look for its receipt.
 
 import re
 import time
+from collections.abc import Iterable, Iterator
 
 from sselog.format import random_id, well_formed
 
 _MARKERS_END = re.compile(rb":(m[0-9a-f]{9}[0-9a-z]{12})\]")
+_SIZE_OF_END = 24
 
 
 def new_id() -> str:
@@ -43,3 +45,13 @@ def ids_in(content: bytes) -> list[str]:
 
 def without_ids(content: bytes) -> bytes:
     return _MARKERS_END.sub(b":]", content)
+
+
+def pieces_without_ids(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """As `without_ids`, also where a marker lies across two pieces."""
+    held = b""
+    for piece in pieces:
+        text = without_ids(held + piece)
+        held = text[-_SIZE_OF_END:]
+        yield text[:-_SIZE_OF_END]
+    yield held

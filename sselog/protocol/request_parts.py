@@ -26,6 +26,7 @@ from typing import Any
 import orjson
 
 from sselog.format import REQUEST_PARTS
+from sselog.large_json import is_large
 from sselog.protocol.dialects.base import Json, as_object
 
 IS, LIST, RUN, AT, CUT = "is", "list", "run", "at", "cut"
@@ -53,10 +54,13 @@ class Split:
         self.reused: set[str] = set()
         self._known = known
         self._places = dict(_places(messages, ()))
+        self._has_large_values = is_large(body)
         form = self._inside(body) or [IS, body]
         self.root = self._named(form)
 
     def _form(self, value: Any) -> Form:
+        if self._has_large_values and is_large(value) and (form := self._inside(value)):
+            return self._named(form)
         if len(text := orjson.dumps(value)) < _SHORTEST_PART:
             return [IS, value]
         if len(text) > _LONGEST_HASHED and (form := self._inside(value)):

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from sselog.format import parse_json
+from sselog.large_json import read_outline
 from sselog.protocol.dialects.openai_responses import ENDINGS
 from sselog.protocol.http import EVENT_STREAM, RawRequest
 from sselog.protocol.summary import Ending
@@ -98,7 +98,7 @@ class SocketRecording:
 
 
 def _kind_and_lane(message: bytes) -> tuple[str, str]:
-    event = parse_json(message)
+    event = read_outline(message)
     members = event if isinstance(event, dict) else {}
     kind, lane = members.get("type"), members.get("stream_id")
     return kind if isinstance(kind, str) else "", lane if isinstance(lane, str) else ""

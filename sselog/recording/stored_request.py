@@ -1,16 +1,17 @@
 """What is kept of the request that caused a stream. docs/requests.md has the rules."""
 
 from collections.abc import Container
+from itertools import chain
 from typing import TYPE_CHECKING, Any
-
-import orjson
 
 from sselog import format
 from sselog.events.event import Event, wrap
 from sselog.events.sessions import TurnRef
+from sselog.events.size_cap import roughly_fitted
+from sselog.large_json import LARGE, is_large, weight_of, with_strings_cut, write_json
 from sselog.protocol import requests
-from sselog.protocol.fingerprint import fingerprint, parts_of
-from sselog.protocol.http import Request
+from sselog.protocol.fingerprint import fingerprint, fingerprint_of_bytes, parts_of
+from sselog.protocol.http import MAX_RECORDED, Request
 from sselog.protocol.left_out import without_body_credentials, without_embedded_texts
 from sselog.protocol.request_parts import Split, id_of
 from sselog.recording.sequencer import Sequencer
@@ -19,7 +20,11 @@ from sselog.sink.parts import Needs
 if TYPE_CHECKING:
     from sselog.privacy import PrivacyPolicy
 
-_SPARE_DEPTH = 254 - 90  # a record holds 100 levels, and takes some of them itself
+_DEEPEST = 90  # a record holds 100 levels, and takes some of them itself
+_TOO_LARGE = (
+    f"a request's body was left out, because it takes over {MAX_RECORDED >> 20} MiB. "
+    "The call and its answer are recorded."
+)
 
 
 def write_start(
@@ -42,6 +47,8 @@ def write_start(
         from sselog.privacy import allowed_payload
 
         payload = allowed_payload(policy, format.STREAM_START, payload)
+    cap = sequencer.settings.max_event_bytes
+    payload = roughly_fitted(payload, cap)
 
     def start(stored: dict[str, Any]) -> Event:
         data = wrap(format.STREAM_START, payload | {"request": stored})
@@ -50,16 +57,22 @@ def write_start(
     omitted = _why_omitted(request, keep, facts.get("direction") == "served")
     if request is None or omitted:
         sequencer.write(start({"omitted": omitted}), ref, True)
+        if omitted == "too_large":
+            sequencer.notices.faults += 1
+            sequencer.notices.sparingly("too large", _TOO_LARGE)
         return
     try:
         body = _allowed_body(request, keep, policy, sequencer.stored_parts)
-        text = _unless_too_deep(body)
+        _refuse_if_too_deep(body)
+        if is_large(body):
+            body = with_strings_cut(body, max(cap, LARGE))
         split = Split(body, sequencer.stored_parts, payload["messages"])
-        event = start({"body": split.root, "parts": split.parts})
+        may_fit = not is_large(split.parts)
+        event = start({"body": split.root, "parts": split.parts}) if may_fit else None
         brought, expected = frozenset(split.parts), frozenset(split.reused)
-        if not sequencer.fits(event, ref):  # then the sink gives the parts records of their own
+        if not (event and sequencer.fits(event, ref)):  # then the sink writes the parts apart
             event, brought, expected = start({"body": split.root}), frozenset(), brought | expected
-        needs = Needs(text, brought, expected)
+        needs = Needs(body, weight_of(body), brought, expected)
     except (TypeError, RecursionError):  # the stream matters more
         event, needs = start({"omitted": "too_deep"}), None
     sequencer.write(event, ref, True, needs=needs)
@@ -70,6 +83,8 @@ def _why_omitted(request: Request | None, keep: str, is_served: bool) -> str | N
         return "setting"
     if is_served and keep != "full":
         return "served"
+    if request and request.is_too_large:
+        return "too_large"
     if request is None or not request.is_whole:
         return "unseen"
     if keep == "full" or request.is_model_call:
@@ -78,11 +93,14 @@ def _why_omitted(request: Request | None, keep: str, is_served: bool) -> str | N
     return None if names_a_model and requests.messages_of(request.body) else "no_model"
 
 
-def _unless_too_deep(body: Any) -> bytes:
-    """Its JSON, or a TypeError. Using up orjson's own limit is quicker than a walk."""
-    for _ in range(_SPARE_DEPTH):
-        body = [body]
-    return orjson.dumps(body)[_SPARE_DEPTH:-_SPARE_DEPTH]
+def _refuse_if_too_deep(body: Any) -> None:
+    level = [body]
+    for _ in range(_DEEPEST):
+        objects = [each.values() for each in level if isinstance(each, dict)]
+        arrays = [each for each in level if isinstance(each, list)]
+        level = list(chain(*objects, *arrays))
+    if any(isinstance(each, dict | list) for each in level):
+        raise TypeError("nested too deep")
 
 
 def _allowed_body(
@@ -108,7 +126,7 @@ def _judged_anew(policy: "PrivacyPolicy", body: Any, earlier: Any, stored: Conta
         for key, items in earlier.items()
         if isinstance(items, list)
         for at, item in enumerate(items)
-        if isinstance(item, dict) and id_of(orjson.dumps(item)) in stored
+        if isinstance(item, dict) and id_of(write_json(item)) in stored
     }
 
     def swapped(members: dict[str, Any], items: dict[tuple[str, int], Any]) -> dict[str, Any]:
@@ -153,4 +171,8 @@ def _describe(request: Request | None, keep: str, policy: "PrivacyPolicy | None"
             }
         except (TypeError, RecursionError):  # nested too deep to write; the stream matters more
             pass
+    elif request.content and (policy is None or policy.keeps_text):
+        payload["fingerprint"] = fingerprint_of_bytes(
+            request.method, request.target, request.content
+        )
     return payload

@@ -9,6 +9,7 @@ from blake3 import blake3
 from sselog import format
 from sselog.events.event import Event, public_name, wrap
 from sselog.events.sessions import TurnRef, new_id
+from sselog.events.size_cap import roughly_fitted
 from sselog.format import RESPONSE, USER_MESSAGE, digested, line_of, parse_json
 from sselog.protocol.body import BodyReader
 from sselog.protocol.compression import CannotUnpackError
@@ -17,7 +18,7 @@ from sselog.protocol.dialects.embeddings import without_vectors
 from sselog.protocol.echoes import Echoes
 from sselog.protocol.evidence import evidence_of, tags_of
 from sselog.protocol.hints import AgentHints, HintReader
-from sselog.protocol.http import RawRequest, Request, public_headers
+from sselog.protocol.http import MAX_RECORDED, RawRequest, Request, public_headers
 from sselog.protocol.left_out import leave_out_account_ids
 from sselog.protocol.prices import prices_to_store
 from sselog.protocol.requests import EMBEDDINGS, model_of
@@ -91,7 +92,7 @@ class StreamRecorder:
             return
         tags = format.tags_in(bound := parse_json(context))
         self._caller.catch_up(tags)
-        request = raw and Request(*raw)
+        request = raw and Request(*raw, limit=MAX_RECORDED)
         if request and not reason.holds_for(request):
             return
         sequencer, follows = self._sequencer, self._follows
@@ -263,7 +264,8 @@ class StreamRecorder:
                 return
             if ending == "eof" or not isinstance(body, str):  # else it was cut short on its way
                 self._summary.add_body(body, arrived)
-            data = wrap(RESPONSE, self._stored_form(body))
+            cap = self._sequencer.settings.max_event_bytes
+            data = wrap(RESPONSE, roughly_fitted(self._stored_form(body), cap))
             data = self._echoes.out_of_answer(data) if self._echoes else data
             event = Event(RESPONSE, data, self.sid, self._id)
             if self._sequencer.write(event, self._ref):

@@ -7,13 +7,12 @@ from collections import defaultdict, deque
 from itertools import pairwise
 from typing import Any
 
-import orjson
-
 from sselog.errors import DivergenceError, SettingError, SselogError
+from sselog.large_json import json_pieces
 from sselog.protocol import requests
 from sselog.protocol.dialects.base import Json, as_count, as_object, as_objects, as_text
-from sselog.protocol.fingerprint import fingerprint, parts_of
-from sselog.protocol.http import EVENT_STREAM, Request
+from sselog.protocol.fingerprint import fingerprint, fingerprint_of_bytes, parts_of
+from sselog.protocol.http import EVENT_STREAM, MAX_RECORDED, Request
 from sselog.protocol.left_out import without_body_credentials
 from sselog.protocol.markers import without_ids
 from sselog.read.files.scan import Logs
@@ -55,6 +54,7 @@ class Library:
             for earlier, later in pairwise(equal):
                 earlier.is_retried = (as_count(later.request.get("attempt")) or 1) > 1
         self._endpoints = {_endpoint_of(_sent(each)) for each in self._recordings}
+        self._too_large = {each.fingerprint for each in self._recordings if each.is_too_large}
         self._lock = threading.Lock()
 
     @property
@@ -79,6 +79,9 @@ class Library:
             raise self.diverge(
                 f"no recording for {request.path}: its body is nested too deep"
             ) from None
+        if self._too_large and request.content:
+            exact = fingerprint_of_bytes(request.method, request.target, request.content)
+            key = exact if exact in self._too_large else key
         # Only a model's calls are recorded without streaming.
         streamed = request.asks_to_stream or not request.is_model_call
         with self._lock:
@@ -113,6 +116,11 @@ class Library:
         opening += f". The nearest is {nearest.name}"
         if nearest.request.get("privacy"):
             return f"{opening}, which is refused: {nearest.refusal}"
+        if nearest.is_too_large:
+            return (
+                f"{opening}, whose body was not stored because it takes over "
+                f"{MAX_RECORDED >> 20} MiB. Only a request with the very same bytes matches it"
+            )
         found = _differences(request, parts, nearest, self._stored_body(nearest))
         return f"{opening}, which differs in " + "; ".join(found)
 
@@ -184,7 +192,7 @@ def _differences(
 
 
 def _text(value: Any) -> str:
-    return without_ids(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).decode()
+    return without_ids(b"".join(json_pieces(value, sort_keys=True))).decode()
 
 
 def _shared_start(one: str, other: str) -> int:

@@ -30,6 +30,7 @@ class Recording:
         self.start, self.request = start, stream.request
         self.fingerprint = as_text(stream.request.get("fingerprint"))
         self.streamed = stream.request.get("streamed") is not False  # as its request asked
+        self.is_too_large = as_object(stream.request.get("request")).get("omitted") == "too_large"
         self.refusal = _why_not(stream)
         self.used = False
         self.is_retried = False

@@ -15,6 +15,8 @@ from sselog.notices import Notices
 from sselog.sink.threads import Lock
 
 _OVERHEAD = 512  # about what an entry takes in memory, and what an envelope adds to it
+# One huge request or value must not fill the inbox, or the answer that follows it would be refused.
+_MOST_COUNTED = 8 * 2**20
 
 
 EVENT: Final = "makes records, and is refused while the inbox is full"
@@ -69,7 +71,7 @@ class Inbox:
             return False
         if self.keeps_context:
             step, arguments = copy_context().run, (step, *arguments)
-        size += _OVERHEAD
+        size = (size if size < _MOST_COUNTED else _MOST_COUNTED) + _OVERHEAD
         entry = (step, arguments, time.time(), size, kind)
         self.accepted += size  # no thread or signal comes in here: Python waits for a call
         self._entries.append(entry)

@@ -8,7 +8,8 @@ its line, and whatever the file lacks is written first, under the same lock.
 import time
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
+from io import BytesIO
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -31,7 +32,8 @@ _LEAST_ROOM = 2048
 class Needs(NamedTuple):
     """What one `sselog.stream_start` needs of its file."""
 
-    body: bytes
+    body: Any
+    weight: int  # about the memory that the body takes
     brought: frozenset[str]  # the parts in the line itself
     expected: frozenset[str]  # the others that it names
 
@@ -58,7 +60,7 @@ class PartKeeper:
         self.promised |= needs.brought
         if self._taken - self._freed < self._most_held:
             self.promised |= needs.expected
-            self._taken += len(needs.body)
+            self._taken += needs.weight
             self._waiting.append((place, needs))
 
     def lacking(self, end: int) -> bytes:
@@ -70,7 +72,7 @@ class PartKeeper:
             if place >= end:
                 break
             if not needs.expected <= self._written:
-                found = Split(orjson.loads(needs.body), self._written).parts
+                found = Split(needs.body, self._written).parts
                 parts |= {name: found[name] for name in found if name not in needs.brought}
                 self._written.update(found)
             self._written |= needs.brought
@@ -83,20 +85,20 @@ class PartKeeper:
 
     def release(self, end: int) -> None:
         while self._waiting and self._waiting[0][0] < end:
-            self._freed += len(self._waiting.popleft()[1].body)
+            self._freed += self._waiting.popleft()[1].weight
 
 
 def part_records(
     parts: dict[str, Form], t: str, ver: str, cap: int, *, codex: bool, may_cut: bool = True
 ) -> bytes:
     """Lines that belong to no one's session. Each is a turn by itself, so none leaves a gap."""
-    lines = []
+    lines = BytesIO()
     for batch in _batches(parts, max(cap - _ENVELOPE - 2 * len(ver), _LEAST_ROOM), may_cut):
         session = SessionState(REQUEST_PARTS, None, 0)
         event = Event(REQUEST_PARTS, wrap(REQUEST_PARTS, {"parts": batch}), session.sid)
         record = build_record(event, t, session.turn(new_id("t")), ver, None)
-        lines.append(orjson.dumps(as_codex(record) if codex else record) + b"\n")
-    return b"".join(lines)
+        lines.write(orjson.dumps(as_codex(record) if codex else record) + b"\n")
+    return lines.getvalue()
 
 
 def _batches(parts: dict[str, Form], room: int, may_cut: bool) -> Iterator[dict[str, Form]]:

@@ -9,6 +9,7 @@ import orjson
 from sselog.errors import UnwritableLogError
 from sselog.features.shapes.shape import shape_record
 from sselog.format import parse_json
+from sselog.large_json import read_json
 from sselog.notices import Notices
 from sselog.protocol.http import RawRequest
 from sselog.recording.observer import Observer
@@ -62,7 +63,7 @@ class ShapeLog(Observer):
         self._done += len(content)
 
     def _note(self, url: str, dialect: str, content: bytes) -> None:
-        if not isinstance(body := parse_json(content), dict):
+        if not isinstance(body := read_json(content), dict):
             return
         record = shape_record(url, dialect, body)
         if record["digest"] in self._known:

@@ -13,6 +13,7 @@ from sselog.errors import NotStoredError, UnreadableLogError
 from sselog.protocol import request_parts as forms
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
 from sselog.protocol.fingerprint import parts_of
+from sselog.protocol.http import MAX_RECORDED
 from sselog.protocol.left_out import CREDENTIAL
 from sselog.protocol.request_parts import Form, Path
 from sselog.protocol.requests import MESSAGE_KEYS, dialect_of
@@ -32,6 +33,7 @@ _OMITTED = {
     "no_model": f"it was not a request to a model; {_FULL}",
     "unseen": "sselog did not see its body, or had fallen too far behind to keep it",
     "too_deep": "its body is nested more than 90 levels deep",
+    "too_large": f"its body takes over {MAX_RECORDED >> 20} MiB",
 }
 _EARLIER_RELEASE = f"the release that wrote this log kept only its new messages; {_FULL}"
 _KEY_OF_MESSAGES = {"openai-responses": "input", "embeddings": "input", "gemini": "contents"}
