@@ -110,7 +110,7 @@ def _cut_strings(text: str, room: int) -> str | None:
     for match, size in zip(long, sizes, strict=True):
         if size > level:
             cut = _cut(read_json(match[0], ""), level, _size_inside_json)
-            parts += [text[at : match.start()], orjson.dumps(cut).decode()]
+            parts += [text[at : match.start()], to_json(cut).decode()]
             at = match.end()
     return "".join([*parts, text[at:]])
 

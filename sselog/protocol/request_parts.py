@@ -26,7 +26,7 @@ from typing import Any
 import orjson
 
 from sselog.format import REQUEST_PARTS
-from sselog.large_json import is_large
+from sselog.large_json import is_large, write_json
 from sselog.protocol.dialects.base import Json, as_object
 
 IS, LIST, RUN, AT, CUT = "is", "list", "run", "at", "cut"
@@ -61,7 +61,8 @@ class Split:
     def _form(self, value: Any) -> Form:
         if self._has_large_values and is_large(value) and (form := self._inside(value)):
             return self._named(form)
-        if len(text := orjson.dumps(value)) < _SHORTEST_PART:
+        text = write_json(value) if self._has_large_values else orjson.dumps(value)
+        if len(text) < _SHORTEST_PART:
             return [IS, value]
         if len(text) > _LONGEST_HASHED and (form := self._inside(value)):
             return self._named(form)
@@ -161,7 +162,7 @@ def _can_be_split(value: Any) -> bool:
 
 def _places(value: Any, path: Path) -> Iterator[tuple[str, Path]]:
     """The ids of the pieces that a value is split into, each with its place."""
-    text = orjson.dumps(value)
+    text = write_json(value)
     if len(text) >= _SHORTEST_SPLIT and _can_be_split(value):
         for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _places(inner, (*path, step))

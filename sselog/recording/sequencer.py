@@ -18,6 +18,7 @@ from sselog.events.envelope import as_codex, build_record
 from sselog.events.event import Event, wrap
 from sselog.events.sessions import Sessions, SessionState, TurnRef, current_folder, process_sid
 from sselog.events.size_cap import SizeCap
+from sselog.large_json import LARGE, write_json
 from sselog.notices import Notices
 from sselog.recording.losses import Losses
 from sselog.recording.policies import Policies
@@ -201,7 +202,10 @@ class Sequencer:
         t = event.t or format_time(int(self.inbox.now * 1000), self._codex)
         record = build_record(event, t, ref, self._ver, cwd)
         record = as_codex(record) if self._codex else record
-        self._sink.put(orjson.dumps(record, None, orjson.OPT_APPEND_NEWLINE))
+        if len(event.data) > LARGE:
+            self._sink.put(write_json(record) + b"\n")
+        else:
+            self._sink.put(orjson.dumps(record, None, orjson.OPT_APPEND_NEWLINE))
 
     def _admits(self, ref: TurnRef, essential: bool) -> bool:
         self.report_losses()

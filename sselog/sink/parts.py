@@ -20,6 +20,7 @@ from sselog.events.event import Event, wrap
 from sselog.events.sessions import SessionState, new_id
 from sselog.events.size_cap import fit, stored_size
 from sselog.format import REQUEST_PARTS
+from sselog.large_json import json_pieces, write_json
 from sselog.protocol.request_parts import CUT, IS, Form, Split, kind_of
 from sselog.settings import Settings
 
@@ -97,7 +98,8 @@ def part_records(
         session = SessionState(REQUEST_PARTS, None, 0)
         event = Event(REQUEST_PARTS, wrap(REQUEST_PARTS, {"parts": batch}), session.sid)
         record = build_record(event, t, session.turn(new_id("t")), ver, None)
-        lines.write(orjson.dumps(as_codex(record) if codex else record) + b"\n")
+        lines.writelines(json_pieces(as_codex(record) if codex else record))
+        lines.write(b"\n")
     return lines.getvalue()
 
 
@@ -106,7 +108,7 @@ def _batches(parts: dict[str, Form], room: int, may_cut: bool) -> Iterator[dict[
     used = 0
     for name, form in parts.items():
         try:
-            text = orjson.dumps(form).decode()
+            text = write_json(form).decode()
         except TypeError:  # edited to be too deep, so that no reader could build it either
             continue
         if may_cut and stored_size(text) > room - 32:
@@ -121,5 +123,5 @@ def _batches(parts: dict[str, Form], room: int, may_cut: bool) -> Iterator[dict[
 
 def _shortened(form: Form) -> str:
     """The JSON of what can be kept of a part that is too large."""
-    kept = form[1] if kind_of(form) == IS else format.cut_marker(len(orjson.dumps(form)))
-    return orjson.dumps(kept).decode()
+    kept = form[1] if kind_of(form) == IS else format.cut_marker(len(write_json(form)))
+    return write_json(kept).decode()
