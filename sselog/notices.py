@@ -17,17 +17,15 @@ _held: dict[str, None] | None = None
 
 
 @contextmanager
-def held() -> Iterator[None]:
-    """While another program has the screen. Each notice is said once, afterwards."""
+def held() -> Iterator[dict[str, None]]:
+    """Collect the notices in place of saying them, while another program has the screen."""
     global _held
     messages: dict[str, None] = {}
     _held = messages
     try:
-        yield
+        yield messages
     finally:
         _held = None
-        for message in list(messages):
-            say(message)
 
 
 def say(message: str) -> None:

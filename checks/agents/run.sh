@@ -3,7 +3,7 @@
 # It needs Linux, Node, git, iproute2 and about 1.5 GB of disk.
 source "$(dirname "$0")/../setup.sh"
 
-make_venv agents aiohttp backports.zstd genai-prices
+make_venv agents aiohttp backports.zstd genai-prices psutil
 packages='@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
     opencode-ai@1.19.5'
 if [[ $(cat "$build/npm/.packages" 2>/dev/null) != "$packages" ]]; then

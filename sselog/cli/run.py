@@ -1,5 +1,6 @@
 import os
 import re
+import shlex
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -45,21 +46,31 @@ def _run_proxied(program: list[str], upstreams: list[str], log: Path | None) -> 
 
     began = datetime.now(UTC).replace(microsecond=0)
     ran = launch.run(program, upstreams, log)
-    try:
-        say(_summary(ran, Path(program[0]).name, began, is_default_log=log is None))
-    except SselogError as error:  # the program's status matters more
-        say(str(error))
+    name = Path(program[0]).name
+    if ran.report is None:
+        say(f"the proxy's process died, so {name} lost its model from then on")
+        launch_child.end_as(ran.status)
+    for notice in ran.report.notices:
+        say(notice)
+    options = [] if log is None else ["--log", str(ran.log)]
+    # What is left running may not have made its first call yet.
+    if ran.report.requests or not ran.report.left_running:
+        try:
+            say(_summary(ran, ran.report.requests, name, began, options))
+        except SselogError as error:  # the program's status matters more
+            say(str(error))
+    if ran.report.left_running:
+        look = shlex.join(["sselog", "turns", "--pid", str(ran.proxy_pid), *options])
+        say(f"still recording what {name} left running: {ran.report.left_running}. To look: {look}")
     launch_child.end_as(ran.status)
 
 
-def _summary(ran: "Ran", name: str, began: datetime, *, is_default_log: bool) -> str:
-    if not ran.requests:
+def _summary(ran: "Ran", requests: int, name: str, began: datetime, options: list[str]) -> str:
+    if not requests:
         why = f"nothing was recorded, because {name} sent no request through the proxy"
         return f"{why}; {ran.obstacle}" if ran.obstacle else why
     if not ran.log.is_file():  # a pipe cannot be read again
         return f"recorded in {ran.log}"
-    import shlex
-
     from sselog.cli.render import figures
     from sselog.read.files.scan import Logs
     from sselog.read.filters import Filters
@@ -69,19 +80,16 @@ def _summary(ran: "Ran", name: str, began: datetime, *, is_default_log: bool) ->
     from sselog.units import counted
 
     with Logs(ran.log) as logs:
-        turns = select_turns(logs, Filters(since=began, pid=os.getpid()))
+        turns = select_turns(logs, Filters(since=began, pid=ran.proxy_pid))
     if not turns:
-        return (
-            f"no turn was recorded: {name} sent {counted(ran.requests, 'request')}, but no prompt"
-        )
+        return f"no turn was recorded: {name} sent {counted(requests, 'request')}, but no prompt"
     count, cost = sum(turn.prompt is not None for turn in turns), sum_of([*map(cost_in, turns)])
     price = "cost unknown" if cost.dollars is None else figures.dollars(cost.dollars)
     if cost.unpriced:
         price = f"{price} ({cost.reason})" if cost.dollars is None else f"at least {price}"
     sids = {turn.sid for turn in turns}
-    look = ["show", *sids] if len(sids) == 1 else ["turns", "--pid", str(os.getpid())]
-    look += [] if is_default_log else ["--log", str(ran.log)]
-    return f"{counted(count, 'turn')}, {price}. To look: sselog {shlex.join(look)}"
+    look = ["show", *sids] if len(sids) == 1 else ["turns", "--pid", str(ran.proxy_pid)]
+    return f"{counted(count, 'turn')}, {price}. To look: sselog {shlex.join(look + options)}"
 
 
 def _run_python(program: list[str], log: Path | None) -> None:

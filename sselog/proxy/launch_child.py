@@ -31,6 +31,7 @@ else:
     import resource
 
     _PR_SET_PDEATHSIG = 1
+    _PR_SET_CHILD_SUBREAPER = 36
     _KEYS = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
     _HELD = _KEYS | {
         signal.SIGALRM, signal.SIGCHLD, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1,
@@ -45,9 +46,11 @@ else:
     class Child:
         def __init__(self, command: list[str], environment: dict[str, str]) -> None:
             prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+            if prctl:  # Its orphans become our children, so the proxy can tell what it has left.
+                prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
 
             def prepare() -> None:
-                if prctl:  # a SIGKILL cannot be passed on, and would leave it without its proxy
+                if prctl:  # A SIGKILL is meant for the program, and cannot be passed on.
                     prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
                 signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
@@ -79,8 +82,12 @@ else:
 
         def _change(self) -> int | None:
             """Its wait status, if it has ended, stopped or been woken since the last look."""
-            changed, status = os.waitpid(self._pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
-            return status if changed else None
+            while True:  # The orphans that we have adopted are reaped on the way.
+                pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+                if pid == self._pid:
+                    return status
+                if pid == 0:
+                    return None
 
         def _next_signal(self) -> tuple[int, bool]:
             """And whether the program has had it too."""

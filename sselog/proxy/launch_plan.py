@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from sselog.errors import SettingError
 from sselog.protocol.dialects.base import Json, as_object
+from sselog.proxy.claude_settings import SettingsFile
 from sselog.proxy.routes import base_url
 
 ANTHROPIC = "https://api.anthropic.com"
@@ -27,14 +28,13 @@ _ASSIGNMENT = re.compile(
 class Plan:
     """An agent's `redirect` changes it. `upstreams` are the user's own, by path prefix."""
 
-    def __init__(
-        self, command: list[str], address: str, upstreams: dict[str, str], scratch: Path
-    ) -> None:
+    def __init__(self, command: list[str], address: str, upstreams: dict[str, str]) -> None:
         self.command, self.environment = list(command), dict(os.environ)
-        self.address, self.upstreams, self.scratch = address, upstreams, scratch
+        self.address, self.upstreams = address, upstreams
         self.routes: dict[str, str] = {}
         self.key_routes: dict[str, str] = {}  # where an API key goes, if a login goes elsewhere
         self.obstacle = ""  # why calls may pass the proxy by
+        self.settings_file: SettingsFile | None = None
 
     def chosen(self, provider: str) -> str | None:
         return self.upstreams.get(f"/{provider}") or self.upstreams.get("")

@@ -11,9 +11,10 @@ BACKLOG = 1024
 
 def listen(port: int = 0) -> socket.socket:
     """A loopback socket, whose connections wait until it is served. Port 0 picks a free one."""
-    if find_spec("aiohttp") is None:
-        remedy = 'in sselog\'s source folder, run: pip install ".[proxy]"'
-        raise MissingExtraError(f"the proxy needs aiohttp; {remedy}")
+    for module in ("aiohttp", "psutil"):
+        if find_spec(module) is None:
+            remedy = 'in sselog\'s source folder, run: pip install ".[proxy]"'
+            raise MissingExtraError(f"the proxy needs {module}; {remedy}")
     try:
         return socket.create_server(("127.0.0.1", port), backlog=BACKLOG)
     except OSError as error:

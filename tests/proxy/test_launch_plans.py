@@ -22,7 +22,7 @@ def plan(tmp_path, monkeypatch):
         for name, content in dict(files).items():
             (path := Path(name).expanduser()).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(content if isinstance(content, str) else json.dumps(content))
-        return plan_for(list(command), PROXY, dict(upstreams), tmp_path)
+        return plan_for(list(command), PROXY, dict(upstreams))
 
     return make
 

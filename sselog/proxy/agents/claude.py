@@ -1,16 +1,18 @@
 """Claude Code."""
 
-import json
 import os
 import re
 from itertools import pairwise
 from pathlib import Path
+
+import platformdirs
 
 from sselog.errors import SettingError
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.hints import AgentHints, SubAgent
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.requests import messages_of
+from sselog.proxy import claude_settings
 from sselog.proxy.agents.texts import (
     attachment_in,
     folder_in,
@@ -44,7 +46,8 @@ def redirect(plan: Plan) -> None:
     """Its settings beat the variables, and `--settings` beats both."""
     home = Path(plan.environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     flags = plan.values_of("--settings")
-    given = _given_settings(flags[max(flags)]) if flags else {}
+    folder = platformdirs.user_state_path("sselog", appauthor=False) / "claude"
+    given, given_file = _given_settings(flags[max(flags)] if flags else "{}", folder)
     layers = [{"env": plan.environment}, settings_in(home / "settings.json")]
     here, root = Path.cwd(), (project_folders() or [Path.cwd()])[0]
     local = ".claude/settings.local.json"
@@ -65,8 +68,15 @@ def redirect(plan: Plan) -> None:
         "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
     }
     plan.environment |= own
-    file = plan.scratch / "settings.json"
-    file.write_text(json.dumps(given | {"env": as_object(given.get("env")) | own}))
+    redirected = given | {"env": as_object(given.get("env")) | own}
+    roster = home / "daemon/roster.json"
+    try:
+        plan.settings_file = claude_settings.write(folder, redirected, given, given_file, roster)
+    except OSError as error:
+        raise SettingError(
+            f"cannot write Claude Code's settings in {folder}: {error.strerror}"
+        ) from None
+    file = plan.settings_file.path
     if flags:
         at = max(flags)
         plan.command[at] = plan.command[at].removesuffix(flags[at]) + str(file)
@@ -104,13 +114,15 @@ def _prompt_in(message: Json) -> str | None:
     return words[-1] if words else attachment_in(message)
 
 
-def _given_settings(value: str) -> Json:
+def _given_settings(value: str, folder: Path) -> tuple[Json, Path | None]:
+    """Return the settings that the user gave as `--settings`, and their file if they have one."""
     if not value.lstrip().startswith("{"):
         if not Path(value).exists():
             raise SettingError(f"the file of --settings does not exist: {value}")
-        return settings_in(Path(value))
+        file = claude_settings.users_own(Path(value), folder)
+        return settings_in(file), file
     try:
-        return parse_settings(value)
+        return parse_settings(value), None
     except ValueError as error:
         raise SettingError(f"bad --settings: {error}") from None
 
