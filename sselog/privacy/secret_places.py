@@ -6,7 +6,7 @@ Each search looks a bounded way from a name, and goes further only over what it 
 import re
 from collections.abc import Iterator
 
-from sselog.privacy.secret_names import (
+from sselog.credentials.names import (
     LONGEST_NAME,
     VARIANT,
     Name,

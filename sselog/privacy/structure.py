@@ -8,7 +8,7 @@ import orjson
 
 from sselog.format import hidden_marker
 from sselog.privacy.rules import emails, secrets
-from sselog.privacy.secret_names import is_secret_key, looks_generated
+from sselog.credentials.names import is_secret_key, looks_generated
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES
 
 _TOKEN = re.compile(r"[\w./:@+=-]{0,128}", re.ASCII)

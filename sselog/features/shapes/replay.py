@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sselog.features.shapes.people import PEOPLE, Person
 from sselog.features.shapes.shape import MAX_DEPTH
 from sselog.privacy import PrivacyPolicy
-from sselog.privacy.secret_names import is_secret_key
+from sselog.credentials.names import is_secret_key
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES, PROVIDER_KEYS
 from sselog.settings import Settings
 
