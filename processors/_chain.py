@@ -5,14 +5,18 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal, get_args
 
 from structlog.typing import EventDict
 
+from sselog.errors import SettingError
 from sselog.events.calls import CallReader, timestamp_keys
 from sselog.events.event import Event
+from sselog.events.masking import Masking
 from sselog.events.sessions import Sessions, process_sid
 from sselog.format import SHUTDOWN, parse_json
+
+Masks = Literal["credentials", "off"]
 
 STAMPED_KEYS = ("t", "t_", "user_msg_hash")
 
@@ -27,8 +31,10 @@ class Stamp(str):
 class EventProcessor(ABC):
     """Hands each SSE event to `_process`, one at a time. Other calls pass untouched."""
 
-    def __init__(self, events: Iterable[str], sid_key: str) -> None:
-        self._calls = CallReader(events, sid_key)
+    def __init__(self, events: Iterable[str], sid_key: str, redact: Masks) -> None:
+        if redact not in get_args(Masks):
+            raise SettingError('bad redact: expected "credentials" or "off"; for more, use Redact')
+        self._calls, self._masking = CallReader(events, sid_key), Masking(is_on=redact != "off")
         self._reset()
 
     def __call__(self, logger: object, method: str, event_dict: EventDict) -> EventDict:

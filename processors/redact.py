@@ -5,6 +5,7 @@ import orjson
 from structlog.typing import EventDict
 
 from sselog.events.calls import CallReader, format_exception
+from sselog.events.masking import Masking
 from sselog.events.values import to_json
 from sselog.processors._chain import keys_of, write_back
 from sselog.settings import BUILT_IN_RULES, RedactionRule, Settings
@@ -29,6 +30,7 @@ class Redact:
 
         checked = Settings(redact=rules, redact_identifiers=identifiers)  # type: ignore[arg-type]
         self._policy = PrivacyPolicy(checked, lambda error: None)
+        self._masking = Masking(is_on=checked.masks_credentials)
         self._calls, self._ids = CallReader(events, sid_key), (sid_key, "turn_id")
 
     def __call__(self, logger: object, method: str, event_dict: EventDict) -> EventDict:
@@ -40,8 +42,9 @@ class Redact:
         keys = orjson.loads(to_json(event_dict))
         if not is_event:
             text = self._policy.value(keys.pop("event", None))
-            return {"event": text, **self._policy.value(keys), **ids}
+            return {**self._masking.value({"event": text, **self._policy.value(keys)}), **ids}
         event = self._calls.read(method, keys)
         before = keys_of(event)
         self._policy.apply(event)
+        self._masking.apply(event)
         return {**write_back(event, before, keys), "event": event.name, **ids}

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import orjson
@@ -41,11 +40,6 @@ TAGS = "sselog.tags"
 ERASED = "sselog.erased"
 REQUEST_PARTS = "sselog.request_parts"
 
-MAX_TAGS = 64  # of a turn
-MAX_TAG_LENGTH = 256
-# Keys of a user message, and of structlog's context, that have another meaning.
-_NO_TAGS = frozenset({"event", "level", "message", "source", "sse", "timestamp", "turn_id"})
-
 CUT_MARKER = re.compile(r"…\[sselog cut (\d{1,20}) bytes\]")
 HIDDEN_MARKER = re.compile(r"\[sselog hid (\d{1,20}) bytes\]")
 
@@ -70,22 +64,6 @@ def random_id(length: int) -> str:
 
 def flow_id(sid: str, turn_id: str) -> str:
     return f"{sid}__turn_{turn_id}"
-
-
-def tags_in(keys: Mapping[Any, Any]) -> dict[str, str]:
-    """Those of some keys whose values are short text, numbers or booleans, as text."""
-    tags = {}
-    for key, value in keys.items():
-        if isinstance(value, str | int | float) and type(key) is str and key not in _NO_TAGS:
-            text = tag_text(value)
-            if 0 < len(text) <= MAX_TAG_LENGTH >= len(key) and not HIDDEN_MARKER.fullmatch(text):
-                tags[key] = text
-    return tags
-
-
-def tag_text(value: object) -> str:
-    """Tags compare as text, so that 42 and "42" are one user."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def line_of(data: str) -> str:

@@ -17,7 +17,8 @@ from sselog.textfiles import read_text
 from sselog.units import parse_duration, parse_size
 
 STDOUT = Path("-")
-BUILT_IN_RULES = ("secrets", "emails", "phones", "cards")
+CREDENTIALS = "credentials"
+BUILT_IN_RULES = (CREDENTIALS, "secrets", "emails", "phones", "cards")
 RATE_NAMES = (
     "input", "output", "cache_read", "cache_write", "cache_write_1h", "input_audio", "output_audio",
     "input_image", "output_image", "web_search", "request",
@@ -115,9 +116,19 @@ def _list_of(check: Check, *, commas: bool = True) -> Check:
 
 
 def _rules(value: object) -> object:
+    """Every list includes the credentials' rule. Only "off" is without it."""
+    if value in (False, "off", "none", "false", "0"):
+        return _Off()
+    if isinstance(value, _Off):
+        return value
     if value in (True, "all", "true", "on", "1"):
         value = BUILT_IN_RULES
-    return () if value in (False, "off", "none", "false", "0") else _list_of(_rule)(value)
+    rules = _list_of(_rule)(value)
+    return rules if CREDENTIALS in rules else (CREDENTIALS, *rules)
+
+
+class _Off(tuple[()]):
+    """No rules, in a form that stays so when the settings are checked again."""
 
 
 def checked_prices(value: object) -> dict[str, dict[str, float]]:
@@ -189,7 +200,7 @@ class Settings:
     retention_bytes: int | None = _setting(None, _or_off(parse_size))
 
     content: Literal["full", "none"] = _setting("full", _one_of("full", "none"))
-    redact: tuple[RedactionRule, ...] = _setting((), _rules)
+    redact: tuple[RedactionRule, ...] = _setting((CREDENTIALS,), _rules)
     redact_patterns: tuple[re.Pattern[str], ...] = _setting((), _list_of(_pattern, commas=False))
     redact_identifiers: tuple[str, ...] = _setting((), _list_of(_text), secret=True)
     tag_keys: tuple[str, ...] = _setting((), _list_of(_text))
@@ -206,8 +217,17 @@ class Settings:
             object.__setattr__(self, name, _checked(name, getattr(self, name), name))
 
     @property
+    def masks_credentials(self) -> bool:
+        return CREDENTIALS in self.redact
+
+    @property
+    def wider_rules(self) -> tuple[RedactionRule, ...]:
+        """Those that hold a text back until it is whole, which masking credentials does not."""
+        return (*(rule for rule in self.redact if rule != CREDENTIALS), *self.redact_patterns)
+
+    @property
     def hides_text(self) -> bool:
-        rules = self.redact or self.redact_patterns or self.redact_identifiers
+        rules = self.wider_rules or self.redact_identifiers
         return bool(rules) or self.content == "none"
 
     @classmethod
@@ -276,7 +296,7 @@ def _checked(name: str, value: object, origin: str) -> Any:
 
 def _anchored(value: Any, folder: Path) -> Any:
     """Paths are made absolute at once, because the host may change directory later."""
-    if isinstance(value, tuple):
+    if type(value) is tuple:
         return tuple(_anchored(item, folder) for item in value)
     if not isinstance(value, Path) or value == STDOUT:
         return value

@@ -56,7 +56,7 @@ def test_damaged_text_is_refused_as_a_whole_one_is(small_pieces):
 def test_a_fingerprint_ignores_a_receipt_that_lies_across_two_pieces(small_pieces):
     for padding in range(45):
         body = {"a": "x" * padding + "[sselog:m0123456789abcdefghjkm]"}
-        canonical = '{"body":{"a":"%s[sselog:]"},"endpoint":"POST /ask"}' % ("x" * padding)  # noqa: UP031
+        canonical = '{"body":{"a":"%s[sselog:]"},"endpoint":"POST /ask"}' % ("x" * padding)
         assert fingerprint("POST", "/ask", body) == blake3(canonical.encode()).hexdigest()
 
 

@@ -67,7 +67,7 @@ def _settings_with(rules: list[str]) -> Any:
 
     settings = replace(Settings.load(), content="full")
     if not settings.hides_text:
-        note("redaction is off in these settings, so the built-in rules are tested")
+        note("these settings mask credentials at most, so all the built-in rules are tested")
         settings = replace(settings, redact=BUILT_IN_RULES)
     sys.path.insert(0, "")
     try:

@@ -1,16 +1,19 @@
 """Masks texts and parsed JSON, with the credentials that the program is known to have."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from math import inf
 from typing import Any
 
 import orjson
 
 from sselog.credentials.names import looks_generated
-from sselog.credentials.search import find, without
+from sselog.credentials.search import Credential, find, without
+from sselog.large_json import is_large
 
 _MOST_KNOWN = 16
 _SHORTEST_KNOWN = 12
 _MOST_REMEMBERED = 2**15
+_LONGEST_PLAIN_MEMBER = 2**12
 _LEVELS_SPLIT = 3  # a request, or its wrapper, has a list of messages
 
 
@@ -19,7 +22,7 @@ class Masker:
 
     def __init__(self) -> None:
         self.known: tuple[str, ...] = ()
-        self._clean: set[int] = set()
+        self._found: dict[int, Sequence[Credential]] = {}  # by the hash of a text
 
     def learn(self, credentials: Iterable[str]) -> None:
         """From now on these are masked wherever they stand, until 16 newer ones have come.
@@ -29,44 +32,55 @@ class Masker:
         for credential in credentials:
             is_new = credential not in self.known
             if is_new and len(credential) >= _SHORTEST_KNOWN and looks_generated(credential[:128]):
+                if len(self.known) < _MOST_KNOWN:  # beyond that, each user brings a key
+                    self._found = {}
                 self.known = (credential, *self.known[: _MOST_KNOWN - 1])
 
     def text(self, text: str) -> str:
-        """Plain text or JSON."""
+        """Mask plain text or JSON."""
         return without(text, find(text, self.known))
 
-    def value(self, value: Any, depth: int = 0) -> Any:
-        """A parsed JSON value, which is not changed. A request's history is searched only once."""
+    def value(self, value: Any) -> Any:
+        """Return a masked copy of parsed JSON. A request's history is searched only once."""
+        return self._value(value, inf if is_large(value) else _LEVELS_SPLIT)
+
+    def _value(self, value: Any, levels: float) -> Any:
+        """Go `levels` deep, and read what lies deeper as JSON. orjson must get nothing large."""
         if isinstance(value, str):
-            return self.text(value)
-        if depth < _LEVELS_SPLIT and _is_list_of_objects(value):
-            return [self._whole(item) for item in value]
-        if depth < _LEVELS_SPLIT and isinstance(value, dict):
-            return self._object(value, depth)
-        return self._whole(value)
+            return without(value, self._find_once(value))
+        if levels > 0 and isinstance(value, dict):
+            return self._object(value, levels)
+        if levels == inf and isinstance(value, list):
+            return [self.value(item) for item in value]
+        if levels > 0 and _is_list_of_objects(value):
+            return [self._as_json(item) for item in value]
+        return self._as_json(value)
 
-    def _object(self, members: dict[str, Any], depth: int) -> dict[str, Any]:
+    def _object(self, members: dict[str, Any], levels: float) -> dict[str, Any]:
         """Its plain members are read together, since a key can give its value away."""
-        nested = {key for key, member in members.items() if isinstance(member, dict | list)}
-        plain = self._whole({key: None if key in nested else members[key] for key in members})
-        if len(plain) < len(members):  # two keys have become the same mask
-            return self._whole(members)  # type: ignore[no-any-return]
-        return {
-            masked_key: self.value(members[key], depth + 1) if key in nested else plain[masked_key]
-            for key, masked_key in zip(members, plain, strict=True)
-        }
+        nested = {key for key, member in members.items() if _is_read_apart(member, levels)}
+        plain = self._as_json({key: None if key in nested else members[key] for key in members})
+        masked = {key: self._value(members[key], levels - 1) for key in nested}
+        # A key that is a credential has changed, and two of them may have become one.
+        return plain | {self.text(key): masked[key] for key in masked}  # type: ignore[no-any-return]
 
-    def _whole(self, value: Any) -> Any:
+    def _as_json(self, value: Any) -> Any:
         written = orjson.dumps(value).decode()
-        digest = hash(written)
-        if digest in self._clean:
-            return value
-        if credentials := find(written, self.known):
-            return orjson.loads(without(written, credentials))
-        if len(self._clean) >= _MOST_REMEMBERED:
-            self._clean = set()
-        self._clean.add(digest)
-        return value
+        credentials = self._find_once(written)
+        return orjson.loads(without(written, credentials)) if credentials else value
+
+    def _find_once(self, text: str) -> Sequence[Credential]:
+        digest = hash(text)
+        if (credentials := self._found.get(digest)) is None:
+            if len(self._found) >= _MOST_REMEMBERED:
+                self._found = {}
+            credentials = self._found[digest] = tuple(find(text, self.known))
+        return credentials
+
+
+def _is_read_apart(member: Any, levels: float) -> bool:
+    is_long_text = isinstance(member, str) and len(member) > _LONGEST_PLAIN_MEMBER
+    return isinstance(member, dict | list) or (is_long_text and levels == inf)
 
 
 def _is_list_of_objects(value: Any) -> bool:

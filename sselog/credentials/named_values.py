@@ -119,7 +119,7 @@ def _is_secret(name: str, kind: Name, value: str, written: Written) -> bool:
     if written is Written.IN_QUOTES:
         return True
     if written is Written.AS_A_LINE and _ONE_WORD.fullmatch(value):
-        return not (value in _TYPES or value.isalpha() and _SPEAKS_OF_SECRETS.search(value))
+        return not (value in _TYPES or (value.isalpha() and _SPEAKS_OF_SECRETS.search(value)))
     return _is_more_than_words(value, written)
 
 
@@ -181,8 +181,7 @@ def _is_more_than_words(value: str, written: Written) -> bool:
     return has_digits and (has_letters or written is Written.AS_A_LINE)
 
 
-_BEARER_BRACKET = re.compile(r"[()\[\]{}]")
-_TOKEN = re.compile(r"[ +]([\w+/=~.|:-]*+)", re.ASCII)
+_BEARER_TOKEN = re.compile(r"[ +]([\w+/=~.|:-]*+)", re.ASCII)
 
 
 def _read_bearer_token(before: str, after: str) -> Reading:

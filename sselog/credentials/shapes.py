@@ -95,7 +95,8 @@ def _last_mark_of_a_prefix() -> str:
     }
     endings = "|".join(sorted({prefix[-3:] for prefix in shortest}))  # rules most marks out at once
     whole = "|".join(f"(?<={prefix})" for prefix in sorted(shortest))
-    return f"_(?<={endings})(?:{whole})"
+    last_letters = "".join(sorted({prefix[-2] for prefix in shortest}))
+    return f"_(?<=[{last_letters}]_)(?<={endings})(?:{whole})"
 
 
 _ENDS_IN_AN_AWS_PREFIX = re.compile(rf"{_WORD_START}A[KS]IA\Z")
@@ -160,7 +161,10 @@ def _start_of_undecided_text(after: str, lines: list[Span]) -> int:
 
 
 RULES = (
-    Rule((Cue(_last_mark_of_a_prefix(), "[a-z0-9_]{20}"), Cue("za(?<=aiza)", "[a-z0-9_]{20}")), _read_key),
+    Rule(
+        (Cue(_last_mark_of_a_prefix(), "[a-z0-9_]{20}"), Cue("za(?<=aiza)", "[a-z0-9_]{20}")),
+        _read_key,
+    ),
     Rule((Cue("ia(?<=a[ks]ia)", "[a-z0-9]{16}"),), _read_aws_key),
     Rule((Cue("yj(?<=eyj)", "[a-z0-9_]{8}"),), _read_jwt),
     Rule((Cue("vate key(?: block)?_____"),), _read_private_key),

@@ -1,9 +1,9 @@
 """Masks credentials in texts that come a few characters at a time, over the events of one stream.
 
-Each string of an event continues the text that the same place had in earlier events. The guard keeps
-the end of each such text. An event waits only while it holds a part of a value that may yet turn out
-to be a credential, and later events wait behind it. The mask goes where the credential began, and
-its other parts become empty, so the joined text is what `mask` makes of the whole.
+Each string of an event continues the text that the same place had in earlier events. The guard
+keeps the end of each such text. An event waits only while it holds a part of a value that may yet
+turn out to be a credential, and later events wait behind it. The mask goes where the credential
+began, and its other parts become empty, so the joined text is what `mask` makes of the whole.
 """
 
 import json

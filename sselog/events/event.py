@@ -33,7 +33,7 @@ class Event:
         self.cwd: str | None = None  # where it happened, for a session that it starts
         self.verbatim = stream is not None  # its data is as given, not wrapped around a call's keys
         self.cut = self.drained = False
-        # A user message has these before it is queued.
+        # A user message has both before it is queued. An event that has to wait gets its time.
         self.t: str | None = None
         self.hash: str | None = None
 

@@ -1,4 +1,4 @@
-"""What may be stored. Nothing here is loaded while privacy is off."""
+"""What may be stored under rules that go beyond `credentials`. Only those load this package."""
 
 from sselog.privacy.own_records import allowed_body, allowed_payload
 from sselog.privacy.policy import Parts, PrivacyPolicy

@@ -13,12 +13,13 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, count, groupby, repeat
 from typing import Any, NamedTuple
 
+from sselog.events.deltas import DELTA_KEYS
 from sselog.format import cut_marker, parse_json
 from sselog.privacy.citations import citations_in
 from sselog.privacy.redactor import Redactor, without
 from sselog.privacy.rules import Span
 from sselog.privacy.snapshots import Run, Sent, sent_as, spans_of_beginnings
-from sselog.privacy.structure import DELTA_KEYS, structure_of
+from sselog.privacy.structure import structure_of
 from sselog.protocol.answer import Answer, StreamedToolCall
 from sselog.protocol.dialects import Interpreter
 from sselog.protocol.dialects.base import Piece, json_text

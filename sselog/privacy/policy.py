@@ -9,19 +9,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sselog import format
+from sselog.events.deltas import DELTA_KEYS, SNAPSHOT_KEY, is_delta
 from sselog.events.event import Event
 from sselog.events.values import to_json
 from sselog.interrupts import reraise_interrupt
 from sselog.privacy.held_text import HeldText
 from sselog.privacy.redactor import Redactor
-from sselog.privacy.structure import (
-    DELTA_KEYS,
-    SNAPSHOT_KEY,
-    hidden,
-    is_delta,
-    is_token,
-    structure_of,
-)
+from sselog.privacy.structure import hidden, is_token, structure_of
 from sselog.protocol.dialects.a2a import A2A
 from sselog.settings import Settings
 
@@ -63,8 +57,8 @@ class PrivacyPolicy:
         self._on_error = on_error
         # Twice the cap, so that a text which is not held to its end is cut well before that end.
         self._most_held = 2 * settings.max_event_bytes + 2**16
-        rules = (*settings.redact, *settings.redact_patterns)
-        self._redactor = Redactor(rules, {*settings.redact_identifiers, *identifiers})
+        all_identifiers = {*settings.redact_identifiers, *identifiers}
+        self._redactor = Redactor(settings.wider_rules, all_identifiers)
         # Keys, names and folders repeat in every event.
         self._leaves_alone = functools.lru_cache(1024)(self._redactor.leaves_alone)
         self._folder = functools.lru_cache(64)(self._redactor.text)

@@ -5,8 +5,8 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import Any
 
-from sselog.privacy.rules import Span
 from sselog.credentials.names import LONGEST_NAME, is_secret, is_secret_key, kind_of
+from sselog.privacy.rules import Span
 from sselog.privacy.secret_places import beside_names, in_commands, lower
 
 _NAMING_KEYS = ("name", "key", "header", "field", "label", "selector", "variable")

@@ -8,8 +8,8 @@ from enum import Enum, auto
 from functools import cache, lru_cache
 from itertools import pairwise
 
+from sselog.events.deltas import DELTA_KEYS
 from sselog.privacy.rules import Span
-from sselog.privacy.structure import DELTA_KEYS
 
 _SNAPSHOT_NAME = re.compile(r"snapshot$|so_?far$|^(?:accumulated|cumulative)", re.IGNORECASE)
 _DELTA_NAME = re.compile(r"delta|stdout|stderr|(?:chunk|fragment|token)$", re.IGNORECASE)

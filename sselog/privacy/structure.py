@@ -6,9 +6,9 @@ from typing import Any
 
 import orjson
 
+from sselog.credentials.names import is_secret_key, looks_generated
 from sselog.format import hidden_marker
 from sselog.privacy.rules import emails, secrets
-from sselog.credentials.names import is_secret_key, looks_generated
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES
 
 _TOKEN = re.compile(r"[\w./:@+=-]{0,128}", re.ASCII)
@@ -35,11 +35,6 @@ _OPAQUE_KEYS = frozenset({
 })  # fmt: skip
 _TOKEN_NUMBER = re.compile(r"(?:^|_)(?:id|token|byte|char)$")
 _LARGE_NUMBER = re.compile(r"created|_at$|time|tokens$|Count$|nanos|_[mn]s$|bytes|size|usd_ticks$")
-_DELTA_NAME = re.compile(
-    r"delta|(?:chunk|partial|fragment|snapshot|token|stdout|stderr|stream|text)$", re.IGNORECASE
-)
-SNAPSHOT_KEY = re.compile(r"snapshot$|so_?far$|^(?:partial|accumulated|cumulative)", re.IGNORECASE)
-DELTA_KEYS = frozenset({"chunk", "delta", "fragment", "partial_json", "token"})
 
 
 def hidden(text: str) -> str:
@@ -63,18 +58,6 @@ def _is_made_of_words(token: str) -> bool:
 
 def _is_name(text: str, form: re.Pattern[str] = _TOKEN) -> bool:
     return form.fullmatch(text) is not None and _is_made_of_words(text)
-
-
-def is_delta(name: str, data: Any) -> bool:
-    """Whether a logged event looks like one part of a longer text."""
-    payload = data.get("payload") if isinstance(data, dict) else None
-    may_grow = not name.endswith(("begin", "end", "completed", "aborted", "shutdown_complete"))
-    has_part = isinstance(payload, dict) and any(
-        (key in DELTA_KEYS and key != "token")
-        or (may_grow and isinstance(value, str | dict | list) and SNAPSHOT_KEY.search(key))
-        for key, value in payload.items()
-    )
-    return has_part or _DELTA_NAME.search(name) is not None
 
 
 def structure_of(value: Any, name: str = "", *, from_provider: bool = False) -> Any:

@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from sselog.format import parse_json, tags_in
+from sselog.format import parse_json
 from sselog.large_json import json_pieces
 from sselog.protocol import requests
 from sselog.protocol.answer import StreamedToolCall
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
 from sselog.protocol.http import Request
 from sselog.protocol.left_out import ACCOUNT_ID
+from sselog.tags import tags_in
 
 Clue = int
 

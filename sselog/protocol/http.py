@@ -1,12 +1,13 @@
-"""An HTTP request, without anything in its URL or headers that could be a credential."""
+"""An HTTP request, with whatever could be a credential in its URL or headers set apart."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from math import inf
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 
+from sselog.credentials.names import is_secret_key, looks_generated
 from sselog.large_json import TooHeavyError, read_json, read_outline
 from sselog.protocol.compression import CannotUnpackError, Unpacker, UnpacksTooLargeError
 from sselog.protocol.requests import dialect_of, is_model_call
@@ -36,6 +37,9 @@ _CREDENTIALS = (
     "sig",
     "signature",
     "token",
+)
+_CREDENTIAL_HEADER = re.compile(
+    r"authorization|(?<!idempotency-)(?<!websocket-)key|password|secret|token", re.IGNORECASE
 )
 _STREAM_KEY = re.compile(rb'"stream"\s*:\s*true')
 _URL = re.compile(r"https?://[^\s'\"<>]+")
@@ -81,6 +85,7 @@ class Request:
         self.target = _target(url)  # for digests only
         given = {name.lower(): value for name, value in headers}
         self.headers = {name: value for name, value in given.items() if name in _HEADERS}
+        self.credentials = [*_credentials_in_headers(given), *credentials_in_url(url)]
         self.is_too_large = False
         if content and (encoding := encoding_of(given)):
             try:
@@ -134,6 +139,27 @@ def public_headers(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     if "location" in given:
         given["location"] = _public_url(given["location"])
     return {name: value for name, value in given.items() if _RESPONSE_HEADERS.fullmatch(name)}
+
+
+def _credentials_in_headers(headers: Mapping[str, str]) -> Iterator[str]:
+    for name, value in headers.items():
+        if name == "cookie":
+            cookies = (cookie.partition("=")[2].strip() for cookie in value.split(";"))
+            yield from (cookie for cookie in cookies if looks_generated(cookie[:128]))
+        elif _CREDENTIAL_HEADER.search(name):
+            yield value.rpartition(" ")[2]  # without a scheme such as Bearer
+
+
+def credentials_in_url(url: str) -> Iterator[str]:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return
+    yield unquote(parts.password or parts.username or "")
+    yield from (key.lstrip("/") for key in _KEY_IN_PATH.findall(parts.path))
+    for name, value in parse_qsl(parts.query):
+        if name.lower() in _CREDENTIALS or is_secret_key(name):
+            yield value
 
 
 def without_credentials(text: str) -> str:

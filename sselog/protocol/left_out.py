@@ -1,13 +1,16 @@
 """What is left out of a stored request even with no privacy setting."""
 
 import re
+from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import orjson
 
+from sselog.credentials.names import is_secret_key, looks_generated
 from sselog.format import hidden_marker
 from sselog.protocol.dialects.base import as_object
-from sselog.protocol.http import Request, without_credentials
+from sselog.protocol.http import Request, credentials_in_url, without_credentials
 from sselog.protocol.requests import MESSAGE_KEYS
 
 CREDENTIAL = "[sselog left out a credential]"
@@ -41,6 +44,27 @@ def without_body_credentials(value: Any, depth: int = 0) -> Any:
     if depth < _DEEPEST and isinstance(value, dict):
         return {key: _member(key, member, depth) for key, member in value.items()}
     return value
+
+
+def body_credentials(body: Any) -> Iterator[str]:
+    """Yield the secret values among those that `without_body_credentials` leaves out."""
+    outside = {key: value for key, value in as_object(body).items() if key not in MESSAGE_KEYS}
+    yield from _secrets_left_out(outside, without_body_credentials(outside), "")
+
+
+def _secrets_left_out(sent: Any, kept: Any, name: str) -> Iterator[str]:
+    if sent == kept:
+        return
+    if isinstance(sent, dict):
+        for key, member in sent.items():
+            yield from _secrets_left_out(member, as_object(kept).get(key), key)
+    elif isinstance(sent, list):
+        for item, kept_item in zip_longest(sent, kept if isinstance(kept, list) else ()):
+            yield from _secrets_left_out(item, kept_item, name)
+    elif isinstance(sent, str) and _URL_NAME.search(name[-32:]):
+        yield from credentials_in_url(sent)
+    elif isinstance(sent, str) and (is_secret_key(name) or looks_generated(sent[:128])):
+        yield sent.rpartition(" ")[2]  # without a scheme such as Bearer
 
 
 def leave_out_account_ids(request: Request) -> None:

@@ -74,7 +74,9 @@ class ProxyProcess:
         assert self._process.stdin
         assert self._process.stdout
         self._orders, self._answers = self._process.stdin, self._process.stdout
-        shared = listener.share(self.pid) if sys.platform == "win32" else listener.fileno()
+        shared: int | bytes = listener.fileno()
+        if sys.platform == "win32":
+            shared = listener.share(self.pid)
         job = Job(
             os.getpid(), shared, plan.address, plan.routes, plan.key_routes, log, plan.settings_file
         )

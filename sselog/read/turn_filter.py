@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from sselog.errors import SettingError
-from sselog.format import tag_text
 from sselog.read.pricing.model_names import without_version
 from sselog.read.record import Record
+from sselog.tags import tag_text
 
 Tags = Mapping[str, object] | str | Sequence[str]
 

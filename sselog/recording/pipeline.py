@@ -16,11 +16,13 @@ from structlog.typing import EventDict
 
 from sselog import format
 from sselog.events.calls import CallReader
-from sselog.events.event import Event
+from sselog.events.event import Event, as_id
 from sselog.events.sessions import current_folder, process_sid
 from sselog.events.values import to_json
 from sselog.interrupts import reraise_interrupt
 from sselog.notices import Notices
+from sselog.recording import inherited
+from sselog.recording.host_context import as_the_host_logs_it
 from sselog.recording.observer import Observer
 from sselog.recording.policies import Policies
 from sselog.recording.sequencer import Sequencer
@@ -32,6 +34,7 @@ from sselog.recording.turns.tags import note_tags
 from sselog.settings import Settings
 from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE
 from sselog.sink.writer import Owner, Writer
+from sselog.tags import tags_in
 
 _RECORDS_REMEMBERED = 1024
 _SCALARS = (str, int, float, UUID, Enum)
@@ -94,12 +97,17 @@ class Pipeline(Owner):
 
     def served(self) -> ServedRequest | None:
         """The request that the calling code is serving."""
-        request = serving.get()
+        request = inherited.value_of(serving)
         is_ours = request and request.sessions is self.sequencer.sessions and not request.over
         return request if is_ours else None
 
     def bound_context(self) -> dict[str, Any]:
         context = structlog.contextvars.get_contextvars()
+        submitted = inherited.bound_by_submitter()
+        # A job that has entered another session is no longer its submitter's work.
+        own_sid, submitters = self.calls.sid(), self._submitters_sid()
+        if not (own_sid and submitters and own_sid != submitters):
+            context = submitted | context
         context.pop(self.settings.sid_key, None)
         return context
 
@@ -134,6 +142,8 @@ class Pipeline(Owner):
             self.inbox.put(ENDING, 0, self.sequencer.sessions.end, sid, "ended")
 
     def flush(self, timeout: float | None) -> bool:
+        if not self.closed:
+            self.inbox.mark(self.sequencer.waiting.release_all)
         flushed = self.writer.flush(timeout)
         if flushed and self.dropped and not self.closed:
             self.inbox.put(NOTE, 0, self.sequencer.report_losses)
@@ -157,8 +167,14 @@ class Pipeline(Owner):
         self.live = self.sequencer.sessions.live  # callers may look, but never change it
 
     def _unnamed_sid(self) -> str:
+        if sid := self._submitters_sid():
+            return sid
         request = self.served()
         return request.own_sid if request else process_sid()
+
+    def _submitters_sid(self) -> str:
+        sid = inherited.bound_by_submitter().get(self.settings.sid_key)
+        return "" if sid is None else as_id(sid)
 
     def _log_message(self, message: Event, keys: EventDict) -> str:
         if message.sid == process_sid() and self.has_named_sessions:
@@ -172,7 +188,8 @@ class Pipeline(Owner):
         else:
             size = len(message.data) + len(message.ctx or "")
             self.callers.latest.set(caller := Caller(self.callers, self.served()))
-            own, bound = self._scalars(keys), self._scalars(self.bound_context())
+            own = self._scalars(keys)
+            bound = self._scalars(as_the_host_logs_it(self.bound_context()))
             self.inbox.put(
                 ESSENTIAL, size, self._write_message, message, prompt, caller, own, bound
             )
@@ -198,7 +215,7 @@ class Pipeline(Owner):
         ref = sequencer.sessions.stamp(event, self.inbox.now)
         if name in _ENDINGS and (held := ref.session.held.get(ref.turn)):
             sequencer.write_held(held.ref, held.parts)  # and keeps it, since parts can still follow
-        sequencer.write(event, ref, name == format.SHUTDOWN)
+        sequencer.write_logged(event, ref)
         if ref.session.tags and not ref.turn.tag_keys:
             note_tags(sequencer, ref)
         if name == format.SHUTDOWN:
@@ -211,7 +228,7 @@ class Pipeline(Owner):
         self, message: Event, prompt: LoggedPrompt, caller: Caller, own: bytes, bound: bytes
     ) -> None:
         message.drained = True
-        stored, unstored = (format.tags_in(format.parse_json(keys, {})) for keys in (own, bound))
+        stored, unstored = (tags_in(format.parse_json(keys, {})) for keys in (own, bound))
         caller.catch_up(unstored)
         ref = self.turns.log_message(message, prompt, caller)
         note_tags(self.sequencer, ref, stored=stored, unstored=unstored)

@@ -1,4 +1,4 @@
-"""Makes each event a record: privacy, the size cap, the envelope, and then the sink.
+"""Makes each event a record: privacy, masks, the size cap, the envelope, and then the sink.
 
 Only the inbox's drain calls it, so file order is `data_count` order, and no record carries a hash
 before its user message. A record that finds the sink full still takes its count, which leaves a
@@ -16,12 +16,14 @@ from sselog import format
 from sselog.events.clock import format_time
 from sselog.events.envelope import as_codex, build_record
 from sselog.events.event import Event, wrap
+from sselog.events.masking import Masking
 from sselog.events.sessions import Sessions, SessionState, TurnRef, current_folder, process_sid
 from sselog.events.size_cap import SizeCap
 from sselog.large_json import LARGE, write_json
 from sselog.notices import Notices
 from sselog.recording.losses import Losses
 from sselog.recording.policies import Policies
+from sselog.recording.waiting import Waiting
 from sselog.settings import Settings
 from sselog.sink.parts import Needs
 from sselog.sink.writer import Writer
@@ -55,6 +57,8 @@ class Sequencer:
         self.settings, self.inbox, self.policies = settings, writer.inbox, policies
         self.notices = notices
         self.losses = Losses()
+        self.masking = Masking(is_on=settings.masks_credentials)
+        self.waiting = Waiting(settings, self.masking, self.inbox, self._now_as_text)
         self.streams: dict[str, Callable[[], None]] = {}  # how to end each one that is open
         self.sessions = Sessions(
             settings.session_idle,
@@ -85,6 +89,7 @@ class Sequencer:
         if policy:
             policy.apply(message)
             cwd = policy.folder(cwd)
+        self.masking.apply(message)
         self._cap.apply(message, message.turn_id or _LONGEST_TURN_NUMBER, cwd)
         message.take_hash(format_time(int((now or time.time()) * 1000), self._codex))
 
@@ -98,10 +103,23 @@ class Sequencer:
             cwd = self.place(message.sid).session.cwd
             self.seal(message, self.policies.of(message.sid), cwd, self.inbox.now)
         ref = self.sessions.stamp(message, self.inbox.now)
+        self.waiting.release_log_calls(ref.session, is_complete=False)
         for turn in [turn for turn, held in ref.session.held.items() if not held.named]:
             self.write_held(*ref.session.held.pop(turn)[:2])
         self.write(message, ref, essential=True)
         return ref
+
+    def write_logged(self, event: Event, ref: TurnRef) -> None:
+        """A log call that is no user message."""
+        if self.follows_split_texts(event.sid) and event.name != format.SHUTDOWN:
+            self.waiting.add_log_call(event, ref, self.write)
+        else:
+            self.waiting.release_log_calls(ref.session, is_complete=event.name == format.SHUTDOWN)
+            self.write(event, ref, event.name == format.SHUTDOWN)
+
+    def follows_split_texts(self, sid: str) -> bool:
+        """A privacy policy has no need of that, since it holds each text until it is whole."""
+        return self.masking.is_on and not (self.policies.any and self.policies.of(sid))
 
     def write(
         self,
@@ -117,6 +135,9 @@ class Sequencer:
             if self.policies.any and (policy := self.policies.of(ref.session.sid)):
                 cwd = self._apply(policy, event, ref, parts)
             if event.hash is None:
+                # A start comes masked, and the ids of its request's parts look like keys.
+                if event.name != format.STREAM_START:
+                    self.masking.apply(event)
                 self._cap.apply(event, ref.turn.id, cwd)
             if (self._sink.has_room() and not self.losses.pending) or self._admits(ref, essential):
                 if needs:
@@ -160,12 +181,14 @@ class Sequencer:
             self._report_losses_of(next(iter(self.losses.pending)))
 
     def keep_house(self) -> None:
+        self.waiting.release_overdue()
         self.sessions.end_idle(self.inbox.now)
         self.report_losses()
 
     def wind_up(self, reason: str) -> None:
         for end in list(self.streams.values()):
             end()
+        self.waiting.release_all()
         for session in list(self.sessions.live.values()):
             self._write_session_end(session, reason)
         if reason != "exit":  # a late thread or exit hook still needs its turn and hash
@@ -198,9 +221,11 @@ class Sequencer:
     def _write_oldest_held(self, session: SessionState) -> None:
         self.write_held(*session.held.pop(next(iter(session.held)))[:2])
 
+    def _now_as_text(self) -> str:
+        return format_time(int(self.inbox.now * 1000), self._codex)
+
     def _put(self, event: Event, ref: TurnRef, cwd: str | None) -> None:
-        t = event.t or format_time(int(self.inbox.now * 1000), self._codex)
-        record = build_record(event, t, ref, self._ver, cwd)
+        record = build_record(event, event.t or self._now_as_text(), ref, self._ver, cwd)
         record = as_codex(record) if self._codex else record
         if len(event.data) > LARGE:
             self._sink.put(write_json(record) + b"\n")
@@ -226,6 +251,7 @@ class Sequencer:
     def _write_session_end(self, session: SessionState, reason: str) -> None:
         if not session.ended:
             session.ended = True
+            self.waiting.release_log_calls(session, is_complete=False)
             while session.held:
                 self._write_oldest_held(session)
             self.write_own(format.SESSION_END, {"reason": reason}, session.current)

@@ -13,12 +13,13 @@ from sselog.events.calls import LOUD_LEVELS
 from sselog.events.event import as_id
 from sselog.events.sessions import new_id
 from sselog.events.values import to_json, to_text
-from sselog.format import MAX_TAG_LENGTH, USER_MESSAGE, parse_json, tag_text
+from sselog.format import USER_MESSAGE, parse_json
 from sselog.notices import Notices
 from sselog.recording import binding, chain
 from sselog.recording.iterators import Item, RecordedAsyncIterator, RecordedIterator, record_items
 from sselog.recording.pipeline import Pipeline
 from sselog.sink.inbox import NOTE
+from sselog.tags import MAX_TAG_LENGTH, is_credential, tag_text
 
 Tag = Callable[[str, str, int | None], str]
 
@@ -150,4 +151,7 @@ def _as_tags(given: object, notices: Notices) -> dict[str, str]:
     tags = {key: tag_text(value) for key, value in values.items() if value is not None}
     if too_long := [key for key, text in tags.items() if max(len(key), len(text)) > MAX_TAG_LENGTH]:
         notices.once("tags", f"a tag of over {MAX_TAG_LENGTH} characters was left out")
-    return {key: text for key, text in tags.items() if key not in too_long}
+    tags = {key: text for key, text in tags.items() if key not in too_long}
+    if secret := [key for key, text in tags.items() if is_credential(key, text)]:
+        notices.once("secret tag", "a tag was left out, because it looks like a credential")
+    return {key: text for key, text in tags.items() if key not in secret}

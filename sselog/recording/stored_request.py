@@ -5,7 +5,9 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from sselog import format
+from sselog.credentials import MASK, is_secret_key
 from sselog.events.event import Event, wrap
+from sselog.events.masking import Masking
 from sselog.events.sessions import TurnRef
 from sselog.events.size_cap import roughly_fitted
 from sselog.large_json import LARGE, is_large, weight_of, with_strings_cut, write_json
@@ -40,13 +42,17 @@ def write_start(
     `task` is a sub-agent's, where it is known apart from all that its agent puts around it.
     """
     policy, keep = sequencer.policies.of(ref.session.sid), sequencer.settings.requests
-    payload = facts | _describe(request, keep, policy)
+    masking = sequencer.masking
+    payload = facts | _describe(request, keep)
     if task and keep == "new":
         payload["messages"] = [{"role": "user", "content": task}]
     if policy:
         from sselog.privacy import allowed_payload
 
         payload = allowed_payload(policy, format.STREAM_START, payload)
+    payload = masking.value(payload | {"context": _context_to_store(payload["context"], masking)})
+    if request and (policy is None or policy.keeps_text):
+        payload |= _digests_of(request, policy, masking)
     cap = sequencer.settings.max_event_bytes
     payload = roughly_fitted(payload, cap)
 
@@ -62,7 +68,7 @@ def write_start(
             sequencer.notices.sparingly("too large", _TOO_LARGE)
         return
     try:
-        body = _allowed_body(request, keep, policy, sequencer.stored_parts)
+        body = masking.value(_allowed_body(request, keep, policy, sequencer.stored_parts))
         _refuse_if_too_deep(body)
         if is_large(body):
             body = with_strings_cut(body, max(cap, LARGE))
@@ -141,7 +147,7 @@ def _judged_anew(policy: "PrivacyPolicy", body: Any, earlier: Any, stored: Conta
     return swapped(rest, settled) if isinstance(rest, dict) else rest
 
 
-def _describe(request: Request | None, keep: str, policy: "PrivacyPolicy | None") -> dict[str, Any]:
+def _describe(request: Request | None, keep: str) -> dict[str, Any]:
     """The keys of `sselog.stream_start` that sum it up. `keep` is the setting `requests`."""
     payload: dict[str, Any] = dict.fromkeys(
         ("method", "url", "model", "headers", "messages", "fingerprint", "parts")
@@ -160,19 +166,31 @@ def _describe(request: Request | None, keep: str, policy: "PrivacyPolicy | None"
     elif keep == "full":
         params = without_body_credentials(requests.params_of(request.body))
         payload |= {"messages": messages, "params": params}
-    if request.is_whole and (policy is None or policy.keeps_text):
-        path, body = request.target, request.body
-        if policy:
-            path, body = policy.value(path), policy.value(body, recurs=True)
-        try:
-            payload |= {
-                "fingerprint": fingerprint(request.method, path, body),
-                "parts": parts_of(path, body),
-            }
-        except (TypeError, RecursionError):  # nested too deep to write; the stream matters more
-            pass
-    elif request.content and (policy is None or policy.keeps_text):
-        payload["fingerprint"] = fingerprint_of_bytes(
-            request.method, request.target, request.content
-        )
     return payload
+
+
+def _digests_of(
+    request: Request, policy: "PrivacyPolicy | None", masking: Masking
+) -> dict[str, Any]:
+    """They are taken over what may be stored, so that nobody can test a guess against them."""
+    method, path, body = request.method, request.target, request.body
+    if not request.is_whole:
+        content = request.content
+        return {"fingerprint": fingerprint_of_bytes(method, path, content)} if content else {}
+    if policy:
+        path, body = policy.value(path), policy.value(body, recurs=True)
+    body = masking.value(body)
+    try:
+        return {"fingerprint": fingerprint(method, path, body), "parts": parts_of(path, body)}
+    except (TypeError, RecursionError):  # nested too deep to write; the stream matters more
+        return {}
+
+
+def _context_to_store(context: Any, masking: Masking) -> Any:
+    """Nobody has logged these keys, so their names alone are reason enough."""
+    if not (masking.is_on and isinstance(context, dict)):
+        return context
+    return {
+        key: MASK if is_secret_key(key) else _context_to_store(value, masking)
+        for key, value in context.items()
+    }

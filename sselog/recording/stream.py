@@ -10,6 +10,7 @@ from sselog.events.values import to_json, to_text
 from sselog.interrupts import reraise_interrupt
 from sselog.protocol.http import RawRequest, without_credentials
 from sselog.protocol.summary import Ending
+from sselog.recording.host_context import as_the_host_logs_it
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.stream_recorder import Origin, Reason, StreamRecorder
 from sselog.recording.turns.caller import Caller
@@ -17,8 +18,8 @@ from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE, Kind
 
 _SLICE = 2**16  # so that the writer can write, and others get turns, within one large chunk
 _NO_SESSION = (
-    "a call to a model named no session, so it went to the process's own. A thread pool does not "
-    "inherit `with rec.session(sid)`: enter it in the job, or use `contextvars.copy_context().run`."
+    "a call to a model named no session, so it went to the process's own. A new thread does not "
+    "inherit `with rec.session(sid)`: enter it there, or use `contextvars.copy_context().run`."
 )
 
 
@@ -35,14 +36,14 @@ class StreamHandle:
         )
         self._pipeline, self._inbox, self._take = pipeline, pipeline.inbox, self.recorder.take
         self._context = pipeline.bound_context()
+        self._frozen_context: bytes | None = None
         self._gap_at = -1
         if origin != "server":  # a served request pins its own turn
             self._inbox.put(NOTE, 0, self.recorder.pin, earlier and earlier.recorder)
 
     def start(self, request: RawRequest | None = None, reason: Reason = Reason.IS_A_STREAM) -> None:
         """It may be called again. The first start whose `reason` the drain confirms counts."""
-        context = dict(self._context)
-        turn_id = None if (given := context.pop("turn_id", None)) is None else as_id(given)
+        turn_id = None if (given := self._context.get("turn_id")) is None else as_id(given)
         cwd = self._pipeline.folder_for(self.recorder.sid)
         kind: Kind = ESSENTIAL
         if request and self._inbox.is_full and reason is not Reason.WAS_NOT_DELIVERED:
@@ -54,7 +55,7 @@ class StreamHandle:
         if not self.open:
             listeners = (observer.call_begins() for observer in self._pipeline.observers)
             self.recorder.listeners = [listener for listener in listeners if listener]
-        self.open, facts = True, (to_json(context), turn_id, cwd, request, reason)
+        self.open, facts = True, (self._stored_context(), turn_id, cwd, request, reason)
         self.open = self._inbox.put(kind, size, self.recorder.begin, *facts)
         if self.open and request and request.dialect and self.recorder.origin == "client":
             self._pipeline.callers.latest.set(self._caller)
@@ -92,6 +93,12 @@ class StreamHandle:
         if self.open and not self.recorder.ended:
             self._inbox.put(ENDING, 0, self.recorder.end, ending, cause, at or monotonic())
         self.open = False
+
+    def _stored_context(self) -> bytes:
+        if self._frozen_context is None:
+            context = {key: value for key, value in self._context.items() if key != "turn_id"}
+            self._frozen_context = to_json(as_the_host_logs_it(context))
+        return self._frozen_context
 
     def _warn_of_no_session(self) -> None:
         if self.recorder.open:  # it has turned out to be a call to a model

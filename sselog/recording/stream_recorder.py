@@ -8,6 +8,7 @@ from blake3 import blake3
 
 from sselog import format
 from sselog.events.event import Event, public_name, wrap
+from sselog.events.masking import SplitTexts
 from sselog.events.sessions import TurnRef, new_id
 from sselog.events.size_cap import roughly_fitted
 from sselog.format import RESPONSE, USER_MESSAGE, digested, line_of, parse_json
@@ -15,7 +16,7 @@ from sselog.protocol.body import BodyReader
 from sselog.protocol.compression import CannotUnpackError
 from sselog.protocol.dialects import event_name
 from sselog.protocol.dialects.embeddings import without_vectors
-from sselog.protocol.echoes import Echoes
+from sselog.protocol.echoes import Echoes, ProxiedEchoes
 from sselog.protocol.evidence import evidence_of, tags_of
 from sselog.protocol.hints import AgentHints, HintReader
 from sselog.protocol.http import MAX_RECORDED, RawRequest, Request, public_headers
@@ -31,6 +32,7 @@ from sselog.recording.turns.caller import Caller
 from sselog.recording.turns.conversations import Conversation
 from sselog.recording.turns.rules import TurnRules
 from sselog.recording.turns.tags import note_tags
+from sselog.tags import tags_in
 
 if TYPE_CHECKING:
     from sselog.privacy import Parts, PrivacyPolicy
@@ -90,7 +92,7 @@ class StreamRecorder:
     ) -> None:
         if self.open or self.ended:
             return
-        tags = format.tags_in(bound := parse_json(context))
+        tags = tags_in(bound := parse_json(context))
         self._caller.catch_up(tags)
         request = raw and Request(*raw, limit=MAX_RECORDED)
         if request and not reason.holds_for(request):
@@ -103,8 +105,12 @@ class StreamRecorder:
         if follows:
             self.sid, self._pinned = follows.sid, follows.ref
         told = None
-        if raw and request and self.read_hints:
-            told, self._echoes = self.read_hints(request), Echoes(raw, request)
+        if raw and request:
+            self._echoes = ProxiedEchoes(raw, request) if self.read_hints else Echoes(request)
+            if self.origin == "client":  # a served request has its user's, who are many
+                sequencer.masking.masker.learn(self._echoes.credentials)
+        if request and self.read_hints:
+            told = self.read_hints(request)
             if told and reason is Reason.WAS_NOT_DELIVERED:  # it is no call, whatever its headers
                 told = AgentHints(is_side=True)
             cwd = told.folder if told and told.folder else cwd
@@ -117,6 +123,7 @@ class StreamRecorder:
         self._body = BodyReader(summary, sequencer.settings.max_event_bytes)
         self._digest, self._digested_at = blake3(), 0
         self._undigested: list[str] = []
+        self._texts = SplitTexts(sequencer.masking, self._write_event)
         self.open, sequencer.streams[self._id] = True, lambda: self.end("left", None, monotonic())
         self._facts = facts = {
             "direction": "served" if follows else "received",
@@ -179,14 +186,16 @@ class StreamRecorder:
         self._follow()
         if ending == "left" and self._timeout and self._timeout[0] == summary.bytes:
             ending, cause, at = self._timeout[1]
+        sequencer.waiting.release(self._texts, is_complete=ending == "eof")
         if partial := self._body.take_partial():
             summary.add_partial(partial)
             self._write_own(format.PARTIAL, {"text": partial})
         self._write_body(ending, at)
         payload = summary.payload(ending, cause, at, self._update_digest().hexdigest())
         for key in ("error", "error_body"):
-            if self._echoes and payload.get(key):
-                payload[key] = self._echoes.out_of_error(payload[key])
+            if error := payload.get(key):  # the listeners get it too
+                error = self._echoes.out_of_error(error) if self._echoes else error
+                payload[key] = sequencer.masking.text(error)
         self._write_held_text()
         payload |= prices_to_store(payload, sequencer.settings.prices)
         self._write_own(format.STREAM_END, payload | {"headers": self._headers})
@@ -237,26 +246,44 @@ class StreamRecorder:
         try:
             if self._follows:
                 self._follow()
-            if self._echoes:
-                text = self._echoes.out_of_answer(text)
             name, data, wire, _ = parse_block(text)
             if data is None:
                 self._summary.add_control(text)
-                self._write_own(format.CONTROL, {"text": text}, essential=False)
+                self._pass_on(Event(format.CONTROL, text, self.sid, self._id), None)
                 return
+            if self._echoes:
+                is_error = name == "error"
+                data = self._echoes.out_of_error(data) if is_error else data
+                data = self._echoes.out_of_answer(data)
             parsed = parse_json(data, data)
             name = name or event_name(name, parsed)
             self._summary.add(name, parsed, arrived)
             event = Event(public_name(name), data, self.sid, self._id, wire)
             if name == USER_MESSAGE and self.origin != "client":
+                self._sequencer.waiting.release(self._texts, is_complete=True)
                 self._write_held_text()
                 self._ref = self._turns.stream_message(event, self._ref, self._follows)
-            elif not self._sequencer.write(event, self._ref, False, self._parts_under):
-                return
-            self._note_stored(event)
+                self._note_stored(event)
+            else:
+                self._pass_on(event, parsed)
         except BaseException as error:  # the chunk's other blocks are still good
             self._sequencer.notices.fault(error)
             self.lose()
+
+    def _pass_on(self, event: Event, parsed: Any) -> None:
+        sequencer = self._sequencer
+        if sequencer.follows_split_texts(self.sid):
+            sequencer.waiting.add(self._texts, event, self._ref, parsed)
+        else:  # the session may have been given a policy just now
+            sequencer.waiting.release(self._texts, is_complete=False)
+            self._write_event(event, self._ref)
+
+    def _write_event(self, event: Event, ref: TurnRef) -> None:
+        if event.name == format.CONTROL:
+            payload = {"text": event.data}
+            self._sequencer.write_own(event.name, payload, ref, self._id, essential=False)
+        elif self._sequencer.write(event, ref, False, self._parts_under):
+            self._note_stored(event)
 
     def _write_body(self, ending: Ending, arrived: float) -> None:
         try:
@@ -295,8 +322,8 @@ class StreamRecorder:
         self._digested_at = self._summary.bytes
         return self._digest.update(text.encode())
 
-    def _write_own(self, name: str, payload: dict[str, Any], *, essential: bool = True) -> None:
-        self._sequencer.write_own(name, payload, self._ref, self._id, essential=essential)
+    def _write_own(self, name: str, payload: dict[str, Any]) -> None:
+        self._sequencer.write_own(name, payload, self._ref, self._id)
 
     def _parts_under(self, policy: "PrivacyPolicy") -> "Parts":
         self._parts = self._parts or policy.new_parts()

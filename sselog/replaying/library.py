@@ -4,16 +4,18 @@ import math
 import os.path
 import threading
 from collections import defaultdict, deque
+from copy import copy
 from itertools import pairwise
 from typing import Any
 
+from sselog.credentials import Masker
 from sselog.errors import DivergenceError, SettingError, SselogError
 from sselog.large_json import json_pieces
 from sselog.protocol import requests
 from sselog.protocol.dialects.base import Json, as_count, as_object, as_objects, as_text
 from sselog.protocol.fingerprint import fingerprint, fingerprint_of_bytes, parts_of
 from sselog.protocol.http import EVENT_STREAM, MAX_RECORDED, Request
-from sselog.protocol.left_out import without_body_credentials
+from sselog.protocol.left_out import body_credentials, without_body_credentials
 from sselog.protocol.markers import without_ids
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
@@ -55,7 +57,8 @@ class Library:
                 earlier.is_retried = (as_count(later.request.get("attempt")) or 1) > 1
         self._endpoints = {_endpoint_of(_sent(each)) for each in self._recordings}
         self._too_large = {each.fingerprint for each in self._recordings if each.is_too_large}
-        self._lock = threading.Lock()
+        self._fingerprints = {each.fingerprint for each in self._recordings}
+        self._masker, self._lock = Masker(), threading.Lock()
 
     @property
     def unused(self) -> list[str]:
@@ -75,6 +78,9 @@ class Library:
     def take(self, request: Request) -> Recording:
         try:
             key = fingerprint(request.method, request.target, request.body)
+            if key not in self._fingerprints:  # by default it was taken with the masks
+                request = self._masked(request)
+                key = fingerprint(request.method, request.target, request.body)
         except (TypeError, RecursionError):
             raise self.diverge(
                 f"no recording for {request.path}: its body is nested too deep"
@@ -100,6 +106,12 @@ class Library:
     def diverge(self, message: str) -> DivergenceError:
         self.divergences.append(error := DivergenceError(message))
         return error
+
+    def _masked(self, request: Request) -> Request:
+        self._masker.learn([*request.credentials, *body_credentials(request.body)])
+        masked = copy(request)
+        masked.body = self._masker.value(request.body)
+        return masked
 
     def _explain(self, request: Request, key: str, streamed: bool) -> str:
         opening = f"no recording for {request.method} {request.path}"

@@ -3,9 +3,11 @@
 import sys
 import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from sselog.errors import SettingError
+from sselog.recording import inherited
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.tap import Tap
 from sselog.taps import aiohttp_clients, httpx_clients, imports, registry, requests_clients
@@ -45,10 +47,12 @@ def tap_unclaimed(choose: Callable[[], Pipeline]) -> None:
 
 
 def _patch(pipeline: Pipeline) -> Patches:
-    return Patches(
+    patches = Patches(
         lambda library: _ADAPTERS[library.__name__].targets(library),
         lambda fault: pipeline.notices.once(fault, f"{fault}; its calls are not recorded"),
     )
+    patches.add((ThreadPoolExecutor, "submit", inherited.passing_on))
+    return patches
 
 
 def _register(pipeline: Pipeline, lists: list[list[Pipeline]]) -> Tap:

@@ -51,6 +51,9 @@ class Patches:
         self._applied: list[Patch] = []
         imports.listen(self._apply)
 
+    def add(self, target: Target) -> None:
+        self._applied.append(Patch.apply(*target))
+
     def release(self) -> None:
         imports.listeners.remove(self._apply)
         while self._applied:
@@ -59,7 +62,7 @@ class Patches:
     def _apply(self, library: Any) -> None:
         try:
             for target in self._targets(library):
-                self._applied.append(Patch.apply(*target))
+                self.add(target)
         except Exception as error:  # an unknown version, or another module of that name
             reraise_interrupt(error)
             self._on_fault(f"cannot patch {library.__name__}: {error}")

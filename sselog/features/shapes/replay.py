@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import count, cycle, islice
 from typing import Any, NamedTuple
 
+from sselog.credentials.names import is_secret_key
 from sselog.features.shapes.people import PEOPLE, Person
 from sselog.features.shapes.shape import MAX_DEPTH
 from sselog.privacy import PrivacyPolicy
-from sselog.credentials.names import is_secret_key
 from sselog.protocol.vocabulary import ALL_ENUM_VALUES, PROVIDER_KEYS
 from sselog.settings import Settings
 

@@ -8,6 +8,7 @@ import re
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.read.record import Record
+from sselog.tags import MAX_TAGS, tags_in
 
 _RENAMED = re.compile(r"\*\d+")
 
@@ -15,14 +16,14 @@ _RENAMED = re.compile(r"\*\d+")
 def note_tags(tags: dict[str, str], record: Record, payload: Json) -> None:
     """For a turn's prompt, a `sselog.stream_start` or a `sselog.tags`, with its payload."""
     if record.event == fmt.TAGS:
-        tags |= fmt.tags_in(as_object(payload.get("tags")))
+        tags |= tags_in(as_object(payload.get("tags")))
     elif not may_move(record, payload):
         add_missing(tags, tags_shown(record, payload))
 
 
 def add_missing(tags: dict[str, str], more: dict[str, str]) -> None:
     for key, value in more.items():
-        if len(tags) < fmt.MAX_TAGS:
+        if len(tags) < MAX_TAGS:
             tags.setdefault(key, value)
 
 
@@ -35,7 +36,7 @@ def may_move(record: Record, payload: Json) -> bool:
 def tags_shown(record: Record, payload: Json) -> dict[str, str]:
     """Those of a prompt or a `sselog.stream_start`."""
     is_start = record.event == fmt.STREAM_START
-    tags = fmt.tags_in(_of_start(payload) if is_start else _of_prompt(record, payload))
+    tags = tags_in(_of_start(payload) if is_start else _of_prompt(record, payload))
     return tags and {
         key: value
         for key, value in tags.items()
@@ -51,7 +52,7 @@ def _of_start(payload: Json) -> Json:
         return context
     params = as_object(payload["params"])
     sent = {"user": params.get("user")} | as_object(params.get("metadata"))
-    return sent | fmt.tags_in(context)
+    return sent | tags_in(context)
 
 
 def _of_prompt(record: Record, payload: Json) -> Json:

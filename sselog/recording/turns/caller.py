@@ -10,7 +10,7 @@ from sselog.events.event import as_id
 from sselog.events.sessions import SessionState, TurnRef, process_sid
 from sselog.interrupts import reraise_interrupt
 from sselog.protocol.evidence import Clue
-from sselog.recording import binding
+from sselog.recording import binding, inherited
 from sselog.recording.served import ServedRequest
 from sselog.recording.turns.conversations import Agent, Conversation
 
@@ -22,7 +22,7 @@ class AgentBlock:
         self._variable, self._name = variable, as_id(name)
 
     def __enter__(self) -> Self:
-        binding.bind(self, self._variable, Role(self._name, self._variable.get()))
+        binding.bind(self, self._variable, Role(self._name, inherited.value_of(self._variable)))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -90,10 +90,10 @@ class Caller:
     is_someone_else: bool  # its tags contradict those that `recent` had
 
     def __init__(self, callers: "Callers", served: ServedRequest | None) -> None:
-        self.served, self.role, self.worker = served, callers.role.get(), _worker()
+        self.served, self.role, self.worker = served, inherited.value_of(callers.role), _worker()
         self.trail, self.span = Trail(), _active_span()
         self.tags: dict[str, str] = {}
-        earlier = callers.latest.get()
+        earlier = inherited.value_of(callers.latest)
         # A server can run a request in a copy of the context of the one before it.
         self._earlier = earlier if earlier and earlier.served is served else None
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from sselog import format
 from sselog.events.sessions import TurnRef
 from sselog.recording.sequencer import Sequencer
+from sselog.tags import MAX_TAGS
 
 
 def note_tags(
@@ -23,7 +24,7 @@ def note_tags(
     fresh = {}
     for source in (ref.session.tags, stored, unstored):
         for key, value in (source or {}).items():
-            if key not in turn.tag_keys and len(turn.tag_keys) < format.MAX_TAGS:
+            if key not in turn.tag_keys and len(turn.tag_keys) < MAX_TAGS:
                 turn.tag_keys = (*turn.tag_keys, key)
                 if key in sequencer.settings.tag_keys if hides_all else source is not stored:
                     fresh[key] = value

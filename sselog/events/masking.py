@@ -1,0 +1,83 @@
+"""Masks the credentials in events: in each by itself, and in texts that go on over several."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+from sselog.credentials import Masker, SplitGuard, mask
+from sselog.events.deltas import is_delta
+from sselog.events.event import Event
+from sselog.events.values import to_json
+from sselog.format import parse_json
+from sselog.large_json import read_json
+
+Place = TypeVar("Place")
+
+# Names and the other lines of a block repeat in most events.
+_mask_short = lru_cache(512)(mask)
+_LONGEST_REMEMBERED = 256
+
+
+class Masking:
+    """The rule `credentials`, or with `is_on` false, nothing at all."""
+
+    def __init__(self, *, is_on: bool) -> None:
+        self.is_on, self.masker = is_on, Masker()
+
+    def apply(self, event: Event) -> None:
+        if not self.is_on:
+            return
+        event.data = self.masker.text(event.data)
+        event.name = _mask_short(event.name)
+        if event.ctx:
+            event.ctx = self.masker.text(event.ctx)
+        if event.wire:
+            is_short = len(event.wire) <= _LONGEST_REMEMBERED
+            event.wire = _mask_short(event.wire) if is_short else self.masker.text(event.wire)
+
+    def text(self, text: str) -> str:
+        return self.masker.text(text) if self.is_on else text
+
+    def value(self, value: Any) -> Any:
+        """Return a masked copy of parsed JSON."""
+        if not self.is_on:
+            return value
+        try:
+            return self.masker.value(value)
+        except (TypeError, RecursionError):  # too deep to be stored whole in any case
+            return parse_json(self.masker.text(to_json(value).decode()))
+
+
+class SplitTexts(Generic[Place]):
+    """One stream's events, or one turn's log calls. Each goes on to `write`, in order.
+
+    An event waits here while it holds a part of what may turn out to be a credential.
+    """
+
+    def __init__(self, masking: Masking, write: Callable[[Event, Place], object]) -> None:
+        self._guard: SplitGuard[tuple[Event, Place]] = SplitGuard(masking.masker)
+        self._write = write
+
+    @property
+    def first_waiting(self) -> Event | None:
+        first = self._guard.first_waiting
+        return first[0] if first else None
+
+    def add(self, event: Event, place: Place, parsed: Any) -> None:
+        """`parsed` is its data as JSON or else as text, or None if it continues no text."""
+        self._pass_on(self._guard.add((event, place), event.name, event.data, parsed))
+
+    def release(self, *, is_complete: bool) -> None:
+        """Write all that wait. Unless the texts are complete, a doubtful beginning is masked."""
+        self._pass_on(self._guard.release(is_complete=is_complete))
+
+    def _pass_on(self, decided: list[tuple[tuple[Event, Place], str]]) -> None:
+        for (event, place), data in decided:
+            event.data = data
+            self._write(event, place)
+
+
+def part_in(logged: Event) -> Any:
+    """Return a log call's parsed data if it may be one part of a longer text, and else None."""
+    data = read_json(logged.data, logged.data)
+    return data if logged.verbatim or is_delta(logged.name, data) else None
