@@ -12,7 +12,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 from sselog.privacy.redactor import Redactor
-from sselog.settings import BUILT_IN_RULES
+from sselog.privacy.rules import BUILT_IN
 
 
 def cost(work, megabytes, times=5):
@@ -48,7 +48,7 @@ def main():
         ("code", code, 1000), ("prose", prose, 1000), ("short texts", prose[:200_000], 40),
         ("an image", image, len(image)),
     ):  # fmt: skip
-        body, redactor = {"messages": messages(text, size)}, Redactor(BUILT_IN_RULES)
+        body, redactor = {"messages": messages(text, size)}, Redactor(BUILT_IN)
         for method in (redactor.value, redactor.history):
             print(name, method.__name__, cost(lambda: method(body), len(text) / 1e6))  # noqa: B023
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -103,7 +104,7 @@ def parse_json(text: str | bytes | bytearray, default: Any = None) -> Any:
         return default
 
 
-def message_of(data: Any) -> str:
+def message_of(data: Any, write: Callable[[Any], bytes] = orjson.dumps) -> str:
     """The text that a user message's hash is taken over, from its parsed data."""
     if not isinstance(data, dict):
         return ""
@@ -113,8 +114,8 @@ def message_of(data: Any) -> str:
     if isinstance(message, str):
         return message
     try:
-        return orjson.dumps(message).decode()
-    except orjson.JSONEncodeError:  # deeper than orjson writes
+        return write(message).decode()
+    except TypeError:  # deeper than orjson writes
         return json.dumps(message, ensure_ascii=False, separators=(",", ":"))
 
 

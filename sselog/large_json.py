@@ -216,6 +216,8 @@ class _Reader:
             start = self._at
             if several := self._take(_MEMBERS, end=start + _PIECE):
                 members = _parsed(opening + several[:-1] + _CLOSING[opening])
+                if not members:
+                    raise ValueError("expected a member before the comma")
                 self._count(members)
                 yield members, len(several)
                 continue

@@ -43,7 +43,7 @@ def test_a_named_file_is_read_as_saved_with_paths_relative_to_it(tmp_path, monke
         ({"session_idle": float("nan")}, "session_idle: expected a duration"),
         ({"passthrough": "maybe"}, "passthrough: expected true or false"),
         ({"redact_patterns": "("}, "redact_patterns: not a regular expression"),
-        ({"redact": "email"}, "redact: expected secrets, emails"),
+        ({"redact": "email"}, "redact: expected credentials, secrets"),
         ({"path": ""}, "path: expected a file's path"),
     ],
 )

@@ -25,10 +25,13 @@ def command(
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="Erase the turns with this tag. Repeats."),
     ] = None,
+    secrets: Annotated[
+        bool, typer.Option("--secrets", help="Mask the stored credentials, and list them.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
-    """Delete old records, or erase a session or a user's turns. Safe while agents write."""
+    """Delete old records, erase a user, or mask credentials. Safe while agents write."""
     import json
 
     from sselog.notices import say
@@ -42,10 +45,11 @@ def command(
     size = _parsed("--max-size", max_size, parse_size)
     if tag and sid is not None:
         raise SettingError("give either --sid or --tag")
-    if age is None and size is None and sid is None and not tag:
+    if age is None and size is None and sid is None and not (tag or secrets):
         age, size = settings.retention_age, settings.retention_bytes
         if age is None and size is None:
-            raise SettingError("no retention is set; give --older-than, --max-size, --sid or --tag")
+            options = "--older-than, --max-size, --sid, --tag or --secrets"
+            raise SettingError(f"no retention is set; give {options}")
     pruner = Pruner(find_stores(log or None), settings.max_event_bytes, dry_run=dry_run)
     steps: list[Iterator[Change]] = []
     if tag:
@@ -54,6 +58,8 @@ def command(
         steps.append(pruner.erase_session(sid))
     if age is not None or size is not None:
         steps.append(pruner.retain(age, size))
+    if secrets:
+        steps.append(pruner.mask_secrets())
     changes: list[Change] = []
     try:
         for change in chain(*steps):  # printed afterwards, so that `| head` cannot stop the work
@@ -62,7 +68,9 @@ def command(
         for change in changes:
             print(json.dumps({**change, "dry_run": dry_run}) if as_json else _text(change, dry_run))
     if not changes:
-        say("nothing to prune")
+        say("found no credential" if secrets else "nothing to prune")
+    elif any("kind" in change for change in changes):
+        say("replace these credentials: copies of the log may still have them")
 
 
 def _text(change: dict[str, Any], dry_run: bool) -> str:
@@ -70,6 +78,13 @@ def _text(change: dict[str, Any], dry_run: bool) -> str:
     from sselog.units import counted, format_size
 
     file = one_line(change["file"], 1000)
+    if "kind" in change:
+        place = f"{change['event']} of session {change['sid']}, turn {change['turn_id']}"
+        times = counted(change["copies"], "time")
+        return one_line(f"{change['t'][:10]}  {change['kind']}: {times}, first in {place}", 1000)
+    if "masked" in change:
+        verb = "would mask" if dry_run else "masked"
+        return f"{verb} {counted(change['masked'], 'record')} in {file}"
     if "records" in change:
         verb = "would erase" if dry_run else "erased"
         return f"{verb} {counted(change['records'], 'record')} from {file}"

@@ -1,6 +1,6 @@
 """Masks texts and parsed JSON, with the credentials that the program is known to have."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import inf
 from typing import Any
 
@@ -20,7 +20,8 @@ _LEVELS_SPLIT = 3  # a request, or its wrapper, has a list of messages
 class Masker:
     """Any thread may use it. A race can only make it forget something that it has learnt."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_masked: Callable[[str, str], None] = lambda kind, value: None) -> None:
+        self.on_masked = on_masked
         self.known: tuple[str, ...] = ()
         self._found: dict[int, Sequence[Credential]] = {}  # by the hash of a text
 
@@ -38,7 +39,7 @@ class Masker:
 
     def text(self, text: str) -> str:
         """Mask plain text or JSON."""
-        return without(text, find(text, self.known))
+        return self._without(text, find(text, self.known))
 
     def value(self, value: Any) -> Any:
         """Return a masked copy of parsed JSON. A request's history is searched only once."""
@@ -47,7 +48,7 @@ class Masker:
     def _value(self, value: Any, levels: float) -> Any:
         """Go `levels` deep, and read what lies deeper as JSON. orjson must get nothing large."""
         if isinstance(value, str):
-            return without(value, self._find_once(value))
+            return self._without(value, self._find_once(value))
         if levels > 0 and isinstance(value, dict):
             return self._object(value, levels)
         if levels == inf and isinstance(value, list):
@@ -67,7 +68,12 @@ class Masker:
     def _as_json(self, value: Any) -> Any:
         written = orjson.dumps(value).decode()
         credentials = self._find_once(written)
-        return orjson.loads(without(written, credentials)) if credentials else value
+        return orjson.loads(self._without(written, credentials)) if credentials else value
+
+    def _without(self, text: str, credentials: Sequence[Credential]) -> str:
+        for start, end, kind in credentials:
+            self.on_masked(kind, text[start:end])
+        return without(text, credentials)
 
     def _find_once(self, text: str) -> Sequence[Credential]:
         digest = hash(text)

@@ -160,11 +160,12 @@ def _start_of_undecided_text(after: str, lines: list[Span]) -> int:
     return start if end == len(after) else end
 
 
+# grep puts a colour code after what it has matched.
+_A_KEY_FOLLOWS = r"[a-z0-9_]{20}|[a-z0-9_]*+(?:\x1b|\\++u001b)"
+_PREFIX_CUES = (Cue(_last_mark_of_a_prefix(), _A_KEY_FOLLOWS), Cue("za(?<=aiza)", _A_KEY_FOLLOWS))
+
 RULES = (
-    Rule(
-        (Cue(_last_mark_of_a_prefix(), "[a-z0-9_]{20}"), Cue("za(?<=aiza)", "[a-z0-9_]{20}")),
-        _read_key,
-    ),
+    Rule(_PREFIX_CUES, _read_key),
     Rule((Cue("ia(?<=a[ks]ia)", "[a-z0-9]{16}"),), _read_aws_key),
     Rule((Cue("yj(?<=eyj)", "[a-z0-9_]{8}"),), _read_jwt),
     Rule((Cue("vate key(?: block)?_____"),), _read_private_key),

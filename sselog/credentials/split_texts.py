@@ -14,8 +14,14 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from sselog.credentials.masker import Masker
-from sselog.credentials.rule import MASK, Span
-from sselog.credentials.search import LONGEST_CUE_WORD, LOOK_BACK, has_a_cue_word, search
+from sselog.credentials.rule import MASK
+from sselog.credentials.search import (
+    LONGEST_CUE_WORD,
+    LOOK_BACK,
+    Credential,
+    has_a_cue_word,
+    search,
+)
 
 Item = TypeVar("Item")
 Path = tuple[str | int, ...]
@@ -65,15 +71,17 @@ class _Part:
 class _Text:
     """The end of one text so far. Places count from the start of the whole text."""
 
-    def __init__(self) -> None:
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
         self.tail, self.tail_start = "", 0
         self.undecided: deque[_Part] = deque()
-        self.secrets: list[Span] = []
+        self.secrets: list[Credential] = []
         self.open_from = 0  # the text before this is decided
         self._masked_up_to = -1
         self._searched_until = 0  # only the text soon after a cue is searched
 
-    def add(self, event: _Waiting[Any], path: Path, part: str, known: Sequence[str]) -> None:
+    def add(self, event: _Waiting[Any], path: Path, part: str) -> None:
+        known = self._masker.known
         length_before = self.tail_start + len(self.tail)
         # Some programs send all of the text so far each time.
         is_snapshot = length_before >= _SHORTEST_SNAPSHOT and part.startswith(
@@ -95,7 +103,9 @@ class _Text:
     def _search(self, known: Sequence[str]) -> None:
         found, unfinished = search(self.tail, known, may_go_on=True)
         offset, length = self.tail_start, len(self.tail)
-        self.secrets = [(offset + each.start, offset + each.end) for each in found]
+        self.secrets = [
+            Credential(offset + start, offset + end, kind) for start, end, kind in found
+        ]
         open_from = [each.start for each in unfinished] + _beginnings_of(known, self.tail)
         self.open_from = offset + min(open_from, default=length)
         self.decide()
@@ -129,19 +139,23 @@ class _Text:
         end = self.tail_start + len(self.tail)
         beginning = self.tail[max(0, self.open_from - self.tail_start) :]
         if not (is_complete or _READS_AS_WORDS.fullmatch(beginning)):
-            decided = [span for span in self.secrets if span[1] <= self.open_from]
-            self.secrets = [*decided, (end - len(beginning.lstrip()), end)]
+            decided = [each for each in self.secrets if each.end <= self.open_from]
+            cut_short = Credential(end - len(beginning.lstrip()), end, "beginning of a credential")
+            self.secrets = [*decided, cut_short]
         self.open_from = end
         self.decide()
 
     def _masked(self, part: _Part) -> str:
         pieces, kept_from = [], 0
-        for start, end in self.secrets:
+        for start, end, kind in self.secrets:
             if end <= part.start or start >= part.start + len(part.text):
                 continue
             pieces.append(part.text[kept_from : max(0, start - part.start)])
             has_its_mask = start < self._masked_up_to and not part.is_snapshot
             pieces.append("" if has_its_mask else MASK)
+            if not has_its_mask:
+                value = self.tail[start - self.tail_start : end - self.tail_start]
+                self._masker.on_masked(kind, value)
             kept_from, self._masked_up_to = end - part.start, end
         return "".join([*pieces, part.text[kept_from:]])
 
@@ -203,7 +217,7 @@ class SplitGuard(Generic[Item]):
             for at, item in enumerate(value):
                 self._add_parts(event, item, (*path, at), place)
         elif isinstance(value, str):
-            self._text_at(place).add(event, path, value, self._masker.known)
+            self._text_at(place).add(event, path, value)
         elif isinstance(value, dict) and len(path) < _DEEPEST:
             for key in _PLACE_KEYS.intersection(value):
                 place = (place, str(value[key]))
@@ -212,7 +226,7 @@ class SplitGuard(Generic[Item]):
                     self._add_parts(event, member, (*path, key), (place, key))
 
     def _text_at(self, place: Hashable) -> _Text:
-        text = self._texts.pop(place, None) or _Text()
+        text = self._texts.pop(place, None) or _Text(self._masker)
         self._texts[place] = text  # the one that was used longest ago comes first
         if len(self._texts) > _MOST_TEXTS:
             self._texts.pop(next(iter(self._texts))).settle(is_complete=False)

@@ -7,7 +7,7 @@ from blake3 import blake3
 
 from sselog.events.values import to_json, to_text
 from sselog.format import RESERVED_PREFIX, message_of, user_msg_hash
-from sselog.large_json import read_json
+from sselog.large_json import read_json, write_json
 
 _MAX_NAME = 256
 
@@ -39,7 +39,7 @@ class Event:
 
     @property
     def message(self) -> str:
-        return message_of(read_json(self.data))
+        return message_of(read_json(self.data), write_json)
 
     def take_hash(self, t: str) -> None:
         """For a user message, once its data is what will be stored."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
-from sselog.credentials import Masker, SplitGuard, mask
+from sselog.credentials import MASK, Masker, SplitGuard, is_secret_key, mask
 from sselog.events.deltas import is_delta
 from sselog.events.event import Event
 from sselog.events.values import to_json
@@ -21,8 +21,8 @@ _LONGEST_REMEMBERED = 256
 class Masking:
     """The rule `credentials`, or with `is_on` false, nothing at all."""
 
-    def __init__(self, *, is_on: bool) -> None:
-        self.is_on, self.masker = is_on, Masker()
+    def __init__(self, *, is_on: bool, masker: Masker | None = None) -> None:
+        self.is_on, self.masker = is_on, masker or Masker()
 
     def apply(self, event: Event) -> None:
         if not self.is_on:
@@ -46,6 +46,17 @@ class Masking:
             return self.masker.value(value)
         except (TypeError, RecursionError):  # too deep to be stored whole in any case
             return parse_json(self.masker.text(to_json(value).decode()))
+
+    def by_name(self, keys: Any) -> Any:
+        """Mask whatever is under a secret's name. It is for keys that nobody chose to log."""
+        if not (self.is_on and isinstance(keys, dict)):
+            return keys
+        masked = {key: self.by_name(value) for key, value in keys.items()}
+        for key, value in keys.items():
+            if is_secret_key(key) and value != MASK:
+                self.masker.on_masked(f"value of {key}", str(value))
+                masked[key] = MASK
+        return masked
 
 
 class SplitTexts(Generic[Place]):

@@ -3,14 +3,17 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from sselog.errors import SselogError
 from sselog.notices import say
 from sselog.pruning.by_tag import TagErasure
 from sselog.pruning.logs import StoredLog
+from sselog.pruning.secrets import Found, SecretsEdit, SecretsPlan
 from sselog.pruning.sessions import sessions_in
 from sselog.pruning.stores import Store
+from sselog.read.record import utc_text
 from sselog.read.turn_filter import TurnFilter
 from sselog.sink import rewrite
 from sselog.sink.erase import Erasure, ReplacementFor, ShouldErase
@@ -52,6 +55,18 @@ class Pruner:
                     yield from self._erase(store, about, plan.should_erase, plan.replacement_for)
         if not has_matched:
             raise SselogError(f"no turn in {self._where} matches {wanted}")
+
+    def mask_secrets(self) -> Iterator[Change]:
+        """Yield each credential, without its value, and then each file that had some."""
+        for store in self._stores:
+            with _holding(store):
+                sessions_in(store)  # it refuses files that cannot be rewritten
+                with store.reading() as logs:
+                    plan = SecretsPlan(logs)
+                yield from (_describe(found, store) for found in plan.found.values())
+                for path, edit in store.rewrite(partial(SecretsEdit, plan), self._dry_run):
+                    if edit.masked:
+                        yield {"file": str(path), "masked": edit.masked}
 
     def retain(self, max_age: float | None, max_bytes: int | None) -> Iterator[Change]:
         """An export is there to outlast its log, so this leaves exports alone."""
@@ -106,6 +121,19 @@ def _holding(store: Store) -> Iterator[None]:
             yield
     except OSError as error:
         raise SselogError(f"cannot prune {store.path}: {error.strerror or error}") from error
+
+
+def _describe(found: Found, store: Store) -> Change:
+    record = found.record
+    return {
+        "file": str(found.file if isinstance(store, StoredLog) else store.path),
+        "kind": found.kind,
+        "t": utc_text(record.time),
+        "sid": record.sid,
+        "turn_id": record.turn_id,
+        "event": record.event,
+        "copies": found.copies,
+    }
 
 
 def _is_of_session(sid: str) -> Callable[[dict[str, Any]], bool]:

@@ -5,7 +5,6 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from sselog import format
-from sselog.credentials import MASK, is_secret_key
 from sselog.events.event import Event, wrap
 from sselog.events.masking import Masking
 from sselog.events.sessions import TurnRef
@@ -50,7 +49,7 @@ def write_start(
         from sselog.privacy import allowed_payload
 
         payload = allowed_payload(policy, format.STREAM_START, payload)
-    payload = masking.value(payload | {"context": _context_to_store(payload["context"], masking)})
+    payload = masking.value(payload | {"context": masking.by_name(payload["context"])})
     if request and (policy is None or policy.keeps_text):
         payload |= _digests_of(request, policy, masking)
     cap = sequencer.settings.max_event_bytes
@@ -184,13 +183,3 @@ def _digests_of(
         return {"fingerprint": fingerprint(method, path, body), "parts": parts_of(path, body)}
     except (TypeError, RecursionError):  # nested too deep to write; the stream matters more
         return {}
-
-
-def _context_to_store(context: Any, masking: Masking) -> Any:
-    """Nobody has logged these keys, so their names alone are reason enough."""
-    if not (masking.is_on and isinstance(context, dict)):
-        return context
-    return {
-        key: MASK if is_secret_key(key) else _context_to_store(value, masking)
-        for key, value in context.items()
-    }

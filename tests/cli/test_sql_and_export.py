@@ -144,7 +144,7 @@ def test_an_export_waits_for_another_and_completes_one_that_was_killed(log, tmp_
         import os, sys
         from sselog.cli import main
         sys.addaudithook(
-            lambda name, given: name == "os.rename" and "events" in str(given[1])[-60:]
+            lambda name, given: name == "os.rename" and "/events/day=" in str(given[1])
             and os.kill(os.getpid(), 9)
         )
         main()

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from sselog.privacy import remembered
 from sselog.privacy.redactor import Redactor
-from sselog.settings import BUILT_IN_RULES
+from sselog.privacy.rules import BUILT_IN
 
 WORDS = [
     "a@example.org", "4111111111111111", "--password", "mysql", "-phunter22", "X-Api-Key", "Zoë",
@@ -27,7 +27,7 @@ VALUES = st.recursive(
     max_leaves=12,
 )
 REDACTORS = [
-    Redactor(BUILT_IN_RULES),
+    Redactor(BUILT_IN),
     Redactor(["emails", re.compile(r"T-\d+")], ["Zoë"]),
     Redactor(["secrets", str.upper]),
 ]
@@ -68,7 +68,7 @@ def test_what_it_remembers_is_small_and_has_no_secret(monkeypatch):
 
 def test_two_threads_share_a_redactor_while_it_forgets(monkeypatch):
     monkeypatch.setattr(remembered, "_GENERATION_BYTES", 20_000)
-    redactor = Redactor(BUILT_IN_RULES)
+    redactor = Redactor(BUILT_IN)
     bodies = [{"messages": [f"{at} a@example.org" for at in range(n)]} for n in range(100)]
     with ThreadPoolExecutor(2) as threads:
         assert list(threads.map(redactor.history, bodies)) == list(map(redactor.value, bodies))

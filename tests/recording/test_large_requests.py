@@ -10,8 +10,8 @@ import pytest
 
 import sselog
 from sselog.errors import DivergenceError, NotStoredError
-from tests.support import payload, python_command, records, run_python, wait_until
-from tests.support.servers import chat_answer, chat_chunk
+from support import payload, python_command, records, run_python, wait_until
+from support.servers import chat_answer, chat_chunk
 
 MIB = 2**20
 PATH = "/v1/chat/completions"
@@ -91,7 +91,7 @@ def test_one_long_text_is_cut_and_still_replays_with_another_user(log_path, serv
     server.reply(*chat_answer("ok"))
     done = send_from_a_host(log_path, server, json.dumps(one_text(30)).encode())
     assert done.stdout.split() == ["0", "0"]
-    with pytest.warns(match="cut"):
+    with pytest.warns(match="bytes to max_event_bytes"):
         stored = sselog.request(the_recorded_call(log_path), log_path)
     kept, _, marker = stored["messages"][0]["content"].partition("…")
     assert marker == f"[sselog cut {30 * MIB - len(kept)} bytes]"

@@ -197,7 +197,7 @@ def test_a_divergence_quotes_the_stored_request_and_no_credential(log_path, serv
     with sselog.replay(log_path, sid="second"):
         assert re.fullmatch(r'system: recorded ….*09:14\.", now ….*09:15\."', divergence(minute=15))
         assert re.fullmatch(r'messages: recorded .*"Hi".*, now .*"Ho".*', divergence(word="Ho"))
-        assert divergence(token="SECRET-2") == "tools: a credential"
+        assert divergence(token="short") == "tools: a credential"
         log_path.unlink()
         assert divergence(minute=15) == "system"
         assert divergence(word="Ho").startswith("messages, before the newest")

@@ -6,6 +6,7 @@ import enum
 import gc
 import json
 import re
+import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -594,15 +595,39 @@ def test_long_logged_prompts_that_differ_only_at_the_end_get_their_own_calls(rec
     ]
 
 
-def test_a_pool_that_loses_the_session_is_warned_of_once(rec, http, capsys):
-    with rec.session("s"), ThreadPoolExecutor() as pool:
-        pool.submit(contextvars.copy_context().run, send, http, *Chat().say("a").ask()).result()
+def test_a_thread_that_loses_the_session_is_warned_of_once(rec, http, capsys):
+    with rec.session("s"):
+        for _ in range(2):
+            thread = threading.Thread(target=send, args=(http, *Chat().say("b").ask()))
+            thread.start()
+            thread.join()
+    assert rec.flush()
+    assert capsys.readouterr().err.count("named no session") == 1
+
+
+def test_a_pools_job_is_its_submitters_work_and_keeps_its_own_context(rec, http, capsys):
+    def job(text):
+        send(http, *Chat().say(text).ask())
+        structlog.get_logger().info("turn.note", about=text)
+        return structlog.contextvars.get_contextvars()
+
+    with ThreadPoolExecutor(1) as pool, ThreadPoolExecutor(1) as outer:
+        for user in ("ann", "bob"):
+            with rec.session(user), structlog.contextvars.bound_contextvars(user_id=user):
+                assert pool.submit(job, f"{user} asks").result() == {}
+                outer.submit(lambda: pool.submit(job, "Nested").result()).result()
         assert rec.flush()
         assert capsys.readouterr().err == ""
-        for _ in range(2):
-            pool.submit(send, http, *Chat().say("b").ask()).result()
+        pool.submit(job, "Nobody asks").result()
     assert rec.flush()
-    assert capsys.readouterr().err.count("thread pool") == 1
+    turns = sselog.turns(rec.settings.path)
+    assert [(turn.sid, turn.prompt, turn.tags) for turn in turns[:4]] == [
+        (user, prompt, {"user_id": user})
+        for user in ("ann", "bob")
+        for prompt in (f"{user} asks", "Nested")
+    ]
+    assert (turns[4].prompt, turns[4].tags) == ("Nobody asks", {})
+    assert [each["sid"] for each in written(rec, "turn.note")[:4]] == ["ann", "ann", "bob", "bob"]
 
 
 def stored_tags(rec):

@@ -33,7 +33,7 @@ _LOCAL_SERVER = re.compile(r"\w+://[^/]*:(11434|1234)(/|$)")  # Ollama and LM St
 # A runtime, a tag, a size, a quantisation or a derivative: weights that anyone can run.
 _OPEN_WEIGHTS = re.compile(
     r"ollama|vllm|lm_?studio|:(?!\d+$)|(?<![a-z\d.])[\dx.]*\db(?![a-z])|(?<![a-z])i?q\d"
-    r"|gguf|gptq|awq|mlx|[bf][fp]\d|\dbit|distill|gpt-oss|gemma"
+    r"|gguf|gptq|awq|mlx|[bf][fp]\d|\dbit|distill|gpt-oss|gemma|deepseek-r1"
 )
 _NEVER_LOCAL = re.compile(r"claude|gemini|gpt|grok|^o\d")
 _MAKERS_OF_OTHER_NAMES = ("openai", "perplexity", "cohere")  # as `text-embedding-3-small`

@@ -1,0 +1,53 @@
+"""Invented credentials. They are put together here, so that no scanner takes them for real."""
+
+import base64
+import random
+import string
+from urllib.parse import quote
+
+_CHANCE = random.Random(22)
+
+
+def noise(length, alphabet=string.ascii_letters + string.digits):
+    return "".join(_CHANCE.choices(alphabet, k=length))
+
+
+_KEY_LINES = [base64.b64encode(_CHANCE.randbytes(48)).decode() for _ in range(3)]
+_DASHES = "-" * 5
+
+# Each is a text with {} where its secret goes, and that secret.
+FORMS = {
+    "openai": ("the key sk-proj-{} was refused", noise(56)),
+    "anthropic": ("sk-ant-{}", "api03-" + noise(80)),
+    "github": ("git push with ghp_{}.", noise(36)),
+    "google": ("(AIza{})", noise(35)),
+    "aws": ("id AKIA{} ", noise(16, string.ascii_uppercase + "234567")),
+    "jwt": ("sent eyJ{} twice", f"{noise(30)}.eyJ{noise(40)}.{noise(43)}"),
+    "url": ("postgres://app:{}@db.internal/shop", noise(14)),
+    "query": ("GET https://shop.example/v1?page=2&access_token={}&x=1", noise(30)),
+    "encoded": (quote("https://app:", safe="") + "{}" + quote("@db/shop", safe=""), noise(14)),
+    "env": ("DEBUG=1\nDB_PASSWORD={}\nPORT=5432", "plum-Otter-4471"),
+    "json": ('{{"client_secret": "{}", "id": 7}}', noise(24)),
+    "yaml": ("db:\n  password: {}\n  port: 1", noise(12)),
+    "header": ("> Authorization: Bearer {}\n> Accept: */*", noise(40)),
+    "colour": ("\x1b[1;31msk-proj-\x1b[0m{}\n", noise(48)),
+    "private key": (
+        f"{_DASHES}BEGIN PRIVATE KEY{_DASHES}\n{{}}\n{_DASHES}END PRIVATE KEY{_DASHES}",
+        "\n".join(_KEY_LINES),
+    ),
+}
+TEXTS = {name: text.format(secret) for name, (text, secret) in FORMS.items()}
+ALL_OF_THEM = "\n".join(TEXTS.values())
+
+
+def leaked(text):
+    """The forms of which eight characters in a row are in the text."""
+    return [
+        name
+        for name, (_, secret) in FORMS.items()
+        if any(secret[at : at + 8] in text for at in range(len(secret) - 7))
+    ]
+
+
+def in_parts(text, size):
+    return [text[at : at + size] for at in range(0, len(text), size)]
