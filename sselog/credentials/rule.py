@@ -26,10 +26,12 @@ class Cue(NamedTuple):
 
     `word` starts with a literal, the rarer the better, since `re` then skips the rest of the text
     quickly. It ends before the secret begins. `followed_by` spares the rule most false alarms.
+    `look_back` belongs to the word, but is slow and so is tried last.
     """
 
     word: str
     followed_by: str = ""
+    look_back: str = ""
 
 
 class Rule(NamedTuple):

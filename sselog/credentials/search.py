@@ -11,11 +11,12 @@ from sselog.credentials.rule import MASK, Reading, Rule
 
 RULES = (*shapes.RULES, *urls.RULES, *named_values.RULES)
 _CUES = [
-    (re.compile(f"{cue.word}(?={cue.followed_by})".encode()), rule)
+    (re.compile(f"{cue.word}(?={cue.followed_by}){cue.look_back}".encode()), rule)
     for rule in RULES
     for cue in rule.cues
 ]
-_ANY_CUE_WORD = re.compile("|".join(cue.word for rule in RULES for cue in rule.cues).encode())
+_CUE_WORDS = [cue.word + cue.look_back for rule in RULES for cue in rule.cues]
+_ANY_CUE_WORD = re.compile("|".join(_CUE_WORDS).encode())
 LONGEST_CUE_WORD = 24
 _FOLDED = bytes.maketrans(
     f"{string.ascii_uppercase}-.".encode(), f"{string.ascii_lowercase}__".encode()

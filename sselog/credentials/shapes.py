@@ -86,8 +86,8 @@ def _is_random(body: str) -> bool:
     return looks_generated(body[:128]) or _UNBROKEN_RUN.search(body) is not None
 
 
-def _last_mark_of_a_prefix() -> str:
-    """A pattern that finds a mark and looks back from it, which is quicker than 60 searches."""
+def _after_a_prefix() -> str:
+    """A pattern that looks back from a prefix's last mark, which is quicker than 60 searches."""
     shortest = {
         re.sub("[-.]", "_", prefix.lower())
         for prefix in KEY_PREFIXES
@@ -95,8 +95,7 @@ def _last_mark_of_a_prefix() -> str:
     }
     endings = "|".join(sorted({prefix[-3:] for prefix in shortest}))  # rules most marks out at once
     whole = "|".join(f"(?<={prefix})" for prefix in sorted(shortest))
-    last_letters = "".join(sorted({prefix[-2] for prefix in shortest}))
-    return f"_(?<=[{last_letters}]_)(?<={endings})(?:{whole})"
+    return f"(?<={endings})(?:{whole})"
 
 
 _ENDS_IN_AN_AWS_PREFIX = re.compile(rf"{_WORD_START}A[KS]IA\Z")
@@ -160,9 +159,11 @@ def _start_of_undecided_text(after: str, lines: list[Span]) -> int:
     return start if end == len(after) else end
 
 
-# grep puts a colour code after what it has matched.
-_A_KEY_FOLLOWS = r"[a-z0-9_]{20}|[a-z0-9_]*+(?:\x1b|\\++u001b)"
-_PREFIX_CUES = (Cue(_last_mark_of_a_prefix(), _A_KEY_FOLLOWS), Cue("za(?<=aiza)", _A_KEY_FOLLOWS))
+_A_KEY_FOLLOWS = r"[a-z0-9_\\\x1b\[;]{20}"  # grep puts a colour code after what it has matched
+_PREFIX_CUES = (
+    Cue("_(?<=[a-z0-9]_)", _A_KEY_FOLLOWS, _after_a_prefix()),
+    Cue("za(?<=aiza)", _A_KEY_FOLLOWS),
+)
 
 RULES = (
     Rule(_PREFIX_CUES, _read_key),

@@ -4,7 +4,9 @@ import gzip
 import json
 import shutil
 from collections import Counter
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx2
 import pyarrow.parquet
@@ -14,10 +16,58 @@ import sselog
 from support.cli import command_line
 from support.servers import chat_answer, closed_port
 
-STORED = Path(__file__).parent / "logs" / "240e359"
+
+class Release(NamedTuple):
+    """A release's logs, and what differs from one writing of them to the next."""
+
+    commit: str
+    minute: str
+    pid: int
+    first_hash: str
+    first_stream: str
+    timings: tuple
+    receipt: str
+
+    def __truediv__(self, name):
+        return Path(__file__).parent / "logs" / self.commit / name
+
+    @property
+    def all_logs(self):
+        return [word for name in LOGS for word in ("--log", self / name)]
+
+    def minutes_later(self, minutes):
+        return (datetime.fromisoformat(self.minute) + timedelta(minutes=minutes)).isoformat()
+
+
+RELEASES = [
+    Release(
+        "240e359",
+        "2026-12-25T09:17Z",
+        14706,
+        "b1aace0fb6c3b89c270f6a91195bc50cb37cf9b9285899893c2a5dd2fceed8fc",
+        "s4px7qd9cbtm",
+        (4.5, 7.9, 3.3, 17.6),
+        "m06b2e34acpfu6jztyfpfs",
+    ),
+    Release(
+        "6b54379",
+        "2026-12-30T05:40Z",
+        25223,
+        "611f397ffa28a4e7f2d913710ff99c2a89b377cb44caa17e60f7a677b1b94002",
+        "spd2u9im83sc",
+        (3.3, 6.4, 3.1, 15.7),
+        "m06b349960gg6kdyjj6kxy",
+    ),
+]
+
+
+@pytest.fixture(params=RELEASES, ids=lambda release: release.commit)
+def stored(request):
+    return request.param
+
+
 RECORD_COUNTS = {"plain": 73, "codex": 73, "redacted": 82, "text-free": 73, "rotated": 73}
 LOGS = list(RECORD_COUNTS)  # each is also the `ver` of its records
-ALL_LOGS = [word for name in LOGS for word in ("--log", STORED / name)]
 
 TURN_KEYS = ("sid", "turn_id", "model", "outcome", "retries", "input_tokens", "output_tokens")
 TURNS = [
@@ -56,7 +106,6 @@ PROMPTS_AND_ANSWERS = dict.fromkeys(LOGS, SAID) | {
     "redacted": [SAID[0], ("Tell [redacted:identifier]", "Mailed [redacted:email]."), *SAID[2:]],
     "text-free": [(f"[sselog hid {size} bytes]", "") for size in (24, 17, 13, 10, 7, 9, 9, 13)],
 }
-RECEIPT = "m06b2e34acpfu6jztyfpfs"
 
 # The readers report damage as a warning.
 pytestmark = pytest.mark.filterwarnings("error:sselog:UserWarning")
@@ -72,27 +121,27 @@ def pick(rows, *keys):
     return [tuple(row[key] for key in keys) for row in rows]
 
 
-def stored_lines(name):
-    folder = STORED / name
+def stored_lines(stored, name):
+    folder = stored / name
     rotated = [gzip.decompress(path.read_bytes()) for path in sorted(folder.glob("*.gz"))]
     return b"".join([*rotated, (folder / "sse_lines.jsonl").read_bytes()]).splitlines()
 
 
 @pytest.mark.parametrize("name", LOGS)
-def test_read_gives_every_record(name):
-    found = list(sselog.read(STORED / name / "sse_lines.jsonl"))
+def test_read_gives_every_record(stored, name):
+    found = list(sselog.read(stored / name / "sse_lines.jsonl"))
     assert len(found) == RECORD_COUNTS[name]
-    assert [record.raw for record in found] == stored_lines(name)
+    assert [record.raw for record in found] == stored_lines(stored, name)
     for record in found:
-        stored = json.loads(record.raw)
-        metadata = stored.pop("metadata")
-        stored |= json.loads(metadata) if name == "codex" else metadata
-        assert {key: getattr(record, key) for key in stored} == stored
+        keys = json.loads(record.raw)
+        metadata = keys.pop("metadata")
+        keys |= json.loads(metadata) if name == "codex" else metadata
+        assert {key: getattr(record, key) for key in keys} == keys
     assert {(record.ver, record.cwd) for record in found} == {(name, "/home/dev/app")}
 
 
-def test_a_record_as_a_dict():
-    (record,) = sselog.read(STORED / "plain", event="progress")
+def test_a_record_as_a_dict(stored):
+    (record,) = sselog.read(stored / "plain", event="progress")
     expected = {
         "event": "progress",
         "sid": "by-hand",
@@ -100,7 +149,7 @@ def test_a_record_as_a_dict():
         "flow_id": "by-hand__turn_2",
         "data_count": 2,
         "stream": None,
-        "pid": 14706,
+        "pid": stored.pid,
         "cwd": "/home/dev/app",
         "ver": "plain",
         "wire": None,
@@ -111,8 +160,8 @@ def test_a_record_as_a_dict():
 
 
 @pytest.mark.parametrize("name", LOGS)
-def test_turns_and_their_streams(name):
-    turns = sselog.turns(STORED / name)
+def test_turns_and_their_streams(stored, name):
+    turns = sselog.turns(stored / name)
     assert pick([turn.as_dict() for turn in turns], *TURN_KEYS) == TURNS
     assert [turn.prompt for turn in turns] == [prompt for prompt, _ in PROMPTS_AND_ANSWERS[name]]
     streams = [stream for turn in turns for stream in turn.streams]
@@ -120,38 +169,39 @@ def test_turns_and_their_streams(name):
     assert (turns[3].reasoning_tokens, turns[4].cache_read_tokens) == (2, 10)
 
 
-def test_times_and_hashes():
-    turn = sselog.turns(STORED / "plain")[0]
-    assert turn.time.isoformat().startswith("2026-12-25T09:17:32.2")
-    assert turn.user_msg_hash == "b1aace0fb6c3b89c270f6a91195bc50cb37cf9b9285899893c2a5dd2fceed8fc"
+def test_times_and_hashes(stored):
+    turn = sselog.turns(stored / "plain")[0]
+    assert turn.time.isoformat().startswith(stored.minute[:-1])
+    assert turn.user_msg_hash == stored.first_hash
     stream = turn.streams[0]
     timings = (stream.first_event_ms, stream.first_token_ms, stream.max_gap_ms, stream.duration_ms)
-    assert timings == (4.5, 7.9, 3.3, 17.6)
-    assert (stream.id, stream.url) == ("s4px7qd9cbtm", "http://127.0.0.1:8808/v1/chat/completions")
+    assert timings == stored.timings
+    assert (stream.id, stream.url) == (
+        stored.first_stream,
+        "http://127.0.0.1:8808/v1/chat/completions",
+    )
 
 
-@pytest.mark.parametrize(
-    ("filters", "chosen"),
-    [
+def test_filters(stored):
+    before, after = stored.minutes_later(-1), stored.minutes_later(2)
+    for filters, chosen in [
         ({"sid": "poetry"}, TURNS[2:6]),
-        ({"hash": "b1aace"}, TURNS[:1]),
+        ({"hash": stored.first_hash[:6]}, TURNS[:1]),
         ({"event": "turn.exec.*"}, TURNS[7:]),
         ({"grep": "HEADER IS"}, TURNS[:1]),
-        ({"since": "2026-12-25T09:17Z", "until": "2026-12-25T09:18Z"}, TURNS),
-        ({"since": "2026-12-25T09:18Z"}, []),
-        ({"until": "2026-12-25T09:16Z"}, []),
-        ({"pid": 14706, "cwd": "/home/dev"}, TURNS),
+        ({"since": stored.minute, "until": after}, TURNS),
+        ({"since": after}, []),
+        ({"until": before}, []),
+        ({"pid": stored.pid, "cwd": "/home/dev"}, TURNS),
         ({"pid": 1}, []),
         ({"cwd": "/srv"}, []),
-    ],
-)
-def test_filters(filters, chosen):
-    turns = sselog.turns(STORED / "plain", **filters)
-    assert pick([turn.as_dict() for turn in turns], *TURN_KEYS) == chosen
+    ]:
+        turns = sselog.turns(stored / "plain", **filters)
+        assert pick([turn.as_dict() for turn in turns], *TURN_KEYS) == chosen, filters
 
 
-def test_show():
-    shown = output_of("show", *ALL_LOGS, "--cwd", "/home/dev/app")
+def test_show(stored):
+    shown = output_of("show", *stored.all_logs, "--cwd", "/home/dev/app")
     for name in LOGS:
         turns = [turn for turn in shown if turn["ver"] == name]
         assert pick(turns, *TURN_KEYS) == TURNS
@@ -168,17 +218,19 @@ def test_show():
             assert results == ["café.h: not found", "3 passed"]
 
 
-def test_verify():
-    found = output_of("verify", *ALL_LOGS)
+def test_verify(stored):
+    found = output_of("verify", *stored.all_logs)
     assert pick(found, "kind", "findings", "records", "hashes") == [("summary", 0, 374, 40)]
 
 
-def test_receipts():
-    found = output_of("receipts", "--log", STORED / "plain")
-    assert pick(found, "id", "level", "via", "length") == [(RECEIPT, "observed", "request", 18)]
+def test_receipts(stored):
+    found = output_of("receipts", "--log", stored / "plain")
+    assert pick(found, "id", "level", "via", "length") == [
+        (stored.receipt, "observed", "request", 18)
+    ]
 
 
-def test_sql():
+def test_sql(stored):
     query = """
         select ver, * exclude ver
         from (select ver, count(*) as events from events group by ver)
@@ -186,13 +238,15 @@ def test_sql():
               from turns group by ver) using (ver)
         cross join (select count(*) as refusals from streams where status = 429)
     """
-    rows = pick(output_of("sql", *ALL_LOGS, query), "ver", "events", "turns", "tokens", "refusals")
+    rows = pick(
+        output_of("sql", *stored.all_logs, query), "ver", "events", "turns", "tokens", "refusals"
+    )
     assert sorted(rows) == sorted((name, count, 8, 39, 5) for name, count in RECORD_COUNTS.items())
 
 
 @pytest.mark.parametrize("name", LOGS)
-def test_report(name, tmp_path):
-    done = command_line("report", "--log", STORED / name, "-o", tmp_path / "page.html")
+def test_report(stored, name, tmp_path):
+    done = command_line("report", "--log", stored / name, "-o", tmp_path / "page.html")
     assert done.code == 0, done.stderr
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     texts = [text for pair in PROMPTS_AND_ANSWERS[name] for text in pair]
@@ -200,7 +254,7 @@ def test_report(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["plain", "rotated"])
-def test_replay_matches_the_stored_fingerprints(name):
+def test_replay_matches_the_stored_fingerprints(stored, name):
     def said(text):
         return [{"role": "user", "content": text}]
 
@@ -208,7 +262,7 @@ def test_replay_matches_the_stored_fingerprints(name):
         return client.post(path, json=body | {"stream": True})
 
     chat, question = "/v1/chat/completions", said("Why does the build fail?")
-    result = f"café.h: not found\n[sselog:{RECEIPT}]"
+    result = f"café.h: not found\n[sselog:{stored.receipt}]"
     after_the_tool = [
         *question,
         {"role": "assistant", "content": None},
@@ -217,7 +271,7 @@ def test_replay_matches_the_stored_fingerprints(name):
     contents = [{"role": "user", "parts": [{"text": "Explain it"}]}]
     with (
         closed_port() as url,
-        sselog.replay(STORED / name) as replay,
+        sselog.replay(stored / name) as replay,
         httpx2.Client(base_url=url) as client,
     ):
         replies = [
@@ -238,16 +292,16 @@ def test_replay_matches_the_stored_fingerprints(name):
     assert replies[4].content.startswith(b"event: message_start\ndata: {")
 
 
-def test_shapes_replay(monkeypatch):
-    done = command_line("shapes", "replay", STORED / "shapes.jsonl")
+def test_shapes_replay(stored, monkeypatch):
+    done = command_line("shapes", "replay", stored / "shapes.jsonl")
     assert (done.code, done.stdout) == (0, "")
     assert "7 shapes" in done.stderr
 
     monkeypatch.setenv("SSELOG_REDACT", "secrets")  # so that addresses are left in every shape
-    done = command_line("shapes", "replay", STORED / "shapes.jsonl")
+    done = command_line("shapes", "replay", stored / "shapes.jsonl")
     assert done.code == 1
     digests = [
-        json.loads(line)["digest"] for line in (STORED / "shapes.jsonl").read_bytes().splitlines()
+        json.loads(line)["digest"] for line in (stored / "shapes.jsonl").read_bytes().splitlines()
     ]
     assert [digest for digest in digests if digest[:8] not in done.stdout] == []
 
@@ -258,18 +312,18 @@ def exported(folder, table):
 
 
 @pytest.mark.parametrize(("table", "count"), [("events", 73), ("streams", 9), ("turns", 8)])
-def test_the_tables_keep_the_exported_columns_and_values(table, count):
-    (path,) = (STORED / "export" / table).glob("*/*.parquet")
-    stored = pyarrow.parquet.ParquetFile(path).read()
-    today = sselog.to_arrow(STORED / "plain", table).select(stored.column_names)
-    assert stored.num_rows == count
-    assert today.schema.types == stored.schema.types
-    assert today.to_pylist() == stored.to_pylist()
+def test_the_tables_keep_the_exported_columns_and_values(stored, table, count):
+    (path,) = (stored / "export" / table).glob("*/*.parquet")
+    then = pyarrow.parquet.ParquetFile(path).read()
+    today = sselog.to_arrow(stored / "plain", table).select(then.column_names)
+    assert then.num_rows == count
+    assert today.schema.types == then.schema.types
+    assert today.to_pylist() == then.to_pylist()
 
 
-def test_a_stored_log_and_its_export_can_be_continued(tmp_path):
-    log = shutil.copytree(STORED / "plain", tmp_path / "log") / "sse_lines.jsonl"
-    export = shutil.copytree(STORED / "export", tmp_path / "export")
+def test_a_stored_log_and_its_export_can_be_continued(stored, tmp_path):
+    log = shutil.copytree(stored / "plain", tmp_path / "log") / "sse_lines.jsonl"
+    export = shutil.copytree(stored / "export", tmp_path / "export")
     with sselog.Recorder(log, ver="today") as rec:
         rec.session("chat-42").user_message("Still there?")
     added = len(log.read_bytes().splitlines()) - 73
