@@ -35,7 +35,8 @@ WORDS = PROSE.split()
 ARGUMENTS = '{"command":"pytest -q"}'
 HEADERS = {"accept": "*/*", "user-agent": "sample/1", "content-type": "application/json"}
 LATER_KEYS = {
-    "streamed", "continues", "purpose", "agent", "request", "response_id", "service_tier",
+    "streamed", "continues", "purpose", "agent", "placed_by", "evidence", "request",
+    "response_id", "service_tier",
     "first_text_ms",
 }  # fmt: skip
 
@@ -129,7 +130,9 @@ class _Agent:
         split = Split(body, (), messages)
         return {
             "direction": "received", "streamed": True, "attempt": 1,
-            "continues": self.first_stream, "purpose": "main", "agent": None, "context": {},
+            "continues": self.first_stream, "purpose": "main", "agent": None,
+            "placed_by": "logged", "evidence": {"task": 1, "prompt": 2, "instructions": 3},
+            "context": {},
             "method": "POST", "url": f"http://127.0.0.1:8000{path}", "model": self.model,
             "headers": HEADERS, "messages": messages,
             "fingerprint": fingerprint("POST", path, body), "parts": parts_of(path, body),

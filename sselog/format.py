@@ -25,6 +25,12 @@ TASK_COMPLETE = "turn.task_complete"  # Codex's own names for the same two
 TASK_ABORTED = "turn.turn_aborted"
 TURN_ENDINGS = (TURN_COMPLETED, TURN_ABORTED, TASK_COMPLETE, TASK_ABORTED)
 SHUTDOWN = "turn.shutdown_complete"
+FEEDBACK = "turn.feedback"
+
+# A call's purpose.
+MAIN, SUB_AGENT, SIDE = "main", "sub-agent", "side"
+# What put a call in its turn, from the surest to the weakest.
+PLACED_BY = ("logged", "agent", "request", "history", "prompt", "guess")
 
 RESERVED_PREFIX = "sselog."
 SESSION_START = "sselog.session_start"
@@ -38,12 +44,14 @@ DROPPED = "sselog.dropped"
 TEXT = "sselog.text"
 RECEIPT = "sselog.receipt"
 TAGS = "sselog.tags"
+REQUEST_FAILED = "sselog.request_failed"
 ERASED = "sselog.erased"
 REQUEST_PARTS = "sselog.request_parts"
 
 CUT_MARKER = re.compile(r"…\[sselog cut (\d{1,20}) bytes\]")
 HIDDEN_MARKER = re.compile(r"\[sselog hid (\d{1,20}) bytes\]")
 
+_TURN_REF = re.compile(r"(.+)__turn_(.+)__(r[a-z0-9]{11})", re.DOTALL)
 _ID_ALPHABET = b"abcdefghijkmnpqrstuvwxyz23456789" * 8
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -65,6 +73,17 @@ def random_id(length: int) -> str:
 
 def flow_id(sid: str, turn_id: str) -> str:
     return f"{sid}__turn_{turn_id}"
+
+
+def turn_ref(sid: str, run: str, turn_id: str) -> str:
+    """Name a turn among those of all processes. Each run of a session counts from 1."""
+    return f"{flow_id(sid, turn_id)}__{run}"
+
+
+def parse_turn_ref(text: object) -> tuple[str, str, str] | None:
+    """Return the `sid`, `run` and `turn_id` in what `turn_ref` has made."""
+    match = _TURN_REF.fullmatch(text) if isinstance(text, str) and len(text) < 600 else None
+    return (match[1], match[3], match[2]) if match else None
 
 
 def line_of(data: str) -> str:

@@ -16,14 +16,16 @@ from sselog.events.calls import LOUD_LEVELS
 from sselog.events.event import as_id
 from sselog.features.drift.status_file import StatusFile
 from sselog.features.receipts import Receipts
+from sselog.format import FEEDBACK
 from sselog.notices import Notices
+from sselog.recording.feedback import feedback_keys
 from sselog.recording.iterators import Item, RecordedAsyncIterator, RecordedIterator, record_items
 from sselog.recording.observer import Observer
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.session import Session
 from sselog.recording.setup_checks import SetupChecks
 from sselog.recording.tap import Tap
-from sselog.recording.turns.caller import AgentBlock
+from sselog.recording.turns.caller import Block
 from sselog.settings import Settings, resolve
 
 _FORMATTER_KEYS = ("_record", "_from_structlog")  # which `ProcessorFormatter` documents
@@ -108,9 +110,28 @@ class Recorder:
         self._setup.check()
         return Session(self._pipeline, self, self._receipts.tag, sid, cwd, identifiers, tags)
 
-    def agent(self, name: str) -> AgentBlock:
+    def agent(self, name: str) -> Block:
         """A context manager. The model calls inside it are a sub-agent's, in its parent's turn."""
-        return AgentBlock(self._pipeline.callers.role, name)
+        return Block(self._pipeline.callers.agent, name)
+
+    def side(self, name: str) -> Block:
+        """A context manager. The model calls inside it are side work, and never the answer."""
+        return Block(self._pipeline.callers.side, name)
+
+    def feedback(
+        self, turn: str, *, score: float | None = None, comment: str | None = None
+    ) -> bool:
+        """Rates the turn that `session.turn_ref` named, from any process and at any time.
+
+        A client may have sent the arguments. So bad ones give a warning and False, and never raise.
+        """
+        try:
+            keys = feedback_keys(turn, score, comment)
+        except ValueError as error:
+            self._pipeline.notices.sparingly("feedback", f"feedback was left out, because {error}")
+            return False
+        self._pipeline.log("info", {"event": FEEDBACK, **keys})
+        return True
 
     @overload
     def stream(self, chunks: Iterable[Item]) -> RecordedIterator[Item]: ...

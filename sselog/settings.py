@@ -19,6 +19,7 @@ from sselog.units import parse_duration, parse_size
 STDOUT = Path("-")
 CREDENTIALS = "credentials"
 BUILT_IN_RULES = (CREDENTIALS, "secrets", "emails", "phones", "cards")
+USUAL_TURN_KEYS = ("request_id", "correlation_id")
 RATE_NAMES = (
     "input", "output", "cache_read", "cache_write", "cache_write_1h", "input_audio", "output_audio",
     "input_image", "output_image", "web_search", "request",
@@ -115,6 +116,10 @@ def _list_of(check: Check, *, commas: bool = True) -> Check:
     return checked
 
 
+def _turn_keys(value: object) -> object:
+    return () if value in (False, "off", "none") else _list_of(_name)(value)
+
+
 def _rules(value: object) -> object:
     """Every list includes the credentials' rule. Only "off" is without it."""
     if value in (False, "off", "none", "false", "0"):
@@ -177,6 +182,7 @@ class Settings:
     ver: str = _setting("unknown", _text)
     events: tuple[str, ...] = _setting(("turn.",), _list_of(_text))
     sid_key: str = _setting("sid", _name)
+    turn_key: tuple[str, ...] = _setting(USUAL_TURN_KEYS, _turn_keys)
     passthrough: bool = _setting(False, _flag)
     log_calls: bool = _setting(False, _flag)
     envelope: Literal["sselog", "codex"] = _setting("sselog", _one_of("sselog", "codex"))
@@ -215,6 +221,10 @@ class Settings:
     def __post_init__(self) -> None:
         for name in _CHECKS:
             object.__setattr__(self, name, _checked(name, getattr(self, name), name))
+
+    @property
+    def names_its_turn_key(self) -> bool:
+        return self.turn_key != USUAL_TURN_KEYS
 
     @property
     def masks_credentials(self) -> bool:

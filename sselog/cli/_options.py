@@ -20,7 +20,7 @@ from sselog.cli.render.terminal import PROGRESS, note, one_line
 from sselog.errors import SselogError
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
-from sselog.read.turns.chosen import prepare
+from sselog.read.turns.membership import prepare
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 
@@ -36,6 +36,8 @@ _FILTERS = {
     "tag": (list[str], "KEY=VALUE", "Turns with this tag, such as user_id=42. Repeats."),
     "outcome": (list[str], "NAME", "Turns that ended so: error, length, incomplete… Repeats."),
     "model": (list[str], "GLOB", "Turns that called this model, of any date. Repeats."),
+    "failed": (list[str], "WHAT", "Turns in which a call, a tool or an agent failed. Repeats."),
+    "score": (str, "TEST", "Turns whose feedback has such a score: 1, '<0.5', '>=4'."),
 }
 _LOG_HELP = "A file, folder, glob or - for stdin. Repeats. A file brings its rotated siblings."
 

@@ -25,7 +25,7 @@ def command(
         str | None,
         typer.Argument(
             metavar="[ID]",
-            help="A hash, a session, SESSION__turn_N or SESSION#N; by default the last turn.",
+            help="A hash, session, turn_ref, SESSION__turn_N or SESSION#N. Default: the last turn.",
         ),
     ] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,

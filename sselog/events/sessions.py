@@ -36,12 +36,13 @@ def current_folder() -> str | None:
 class TurnCounter:
     """A turn's id, and how many records it has had."""
 
-    __slots__ = ("count", "flow_id", "id", "tag_keys")
+    __slots__ = ("count", "facts", "flow_id", "id", "tag_keys")
 
     def __init__(self, sid: str, turn_id: str) -> None:
         self.id = turn_id
         self.flow_id = flow_id(sid, turn_id)
         self.count = 0
+        self.facts: tuple[int, ...] = ()  # digests of what its calls have asked
         self.tag_keys: tuple[str, ...] = ()
 
 

@@ -24,6 +24,8 @@ def allowed_payload(policy: PrivacyPolicy, name: str, payload: Payload) -> Paylo
             return payload | _end(policy, payload)
         case format.TAGS:
             return {"tags": policy.redacted(payload["tags"])}
+        case format.REQUEST_FAILED:
+            return {"error": _error(policy, payload["error"])}
         case format.CONTROL:
             return {"text": policy.wire(payload["text"], "")}
         case format.PARTIAL:
@@ -65,8 +67,7 @@ def _end(policy: PrivacyPolicy, payload: Payload) -> Payload:
     usage = structure_of(payload["raw_usage"], from_provider=True)
     allowed["raw_usage"] = policy.clean_words(usage)
     if error := payload["error"]:
-        kind = match[0] if (match := _ERROR_KIND.match(error)) else ""
-        allowed["error"] = kind + policy.value(error[len(kind) :])
+        allowed["error"] = _error(policy, error)
     if headers := payload["headers"]:
         allowed["headers"] = {name: _header(policy, name, value) for name, value in headers.items()}
     if choices := payload.get("unfinished_choices"):
@@ -74,6 +75,12 @@ def _end(policy: PrivacyPolicy, payload: Payload) -> Payload:
     if "error_body" in payload:
         allowed["error_body"] = policy.value(payload["error_body"])
     return allowed
+
+
+def _error(policy: PrivacyPolicy, error: str) -> str:
+    """Its kind stays, such as "HTTP 429" or the name of an exception."""
+    kind = match[0] if (match := _ERROR_KIND.match(error)) else ""
+    return f"{kind}{policy.value(error[len(kind) :])}"
 
 
 def _header(policy: PrivacyPolicy, name: str, value: str) -> Any:

@@ -52,6 +52,7 @@ class Answer:
         self._said: dict[str, list[Piece]] = {"text": [], "reasoning": [], "refusal": []}
         self._withdrawn: set[int] = set()
         self._calls: dict[str, StreamedToolCall] = {}
+        self._texts_before: dict[str, int] = {}  # for each call, how many pieces of text had come
 
     def add(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
@@ -63,6 +64,7 @@ class Answer:
                 self._said[piece.kind].append(piece)
             elif piece.kind != "withdrawn":
                 self._calls.setdefault(piece.call, StreamedToolCall()).add(piece)
+                self._texts_before.setdefault(piece.call, len(self._said["text"]))
             elif piece.block:
                 self._withdrawn.add(piece.block)
             else:
@@ -89,8 +91,23 @@ class Answer:
     def provider_calls(self) -> list[StreamedToolCall]:
         return [call for call in self._calls.values() if call.by_provider]
 
+    def texts_and_provider_calls(self) -> list[str | StreamedToolCall]:
+        """Return its text, parted wherever the provider ran a tool of its own in between."""
+        found: list[str | StreamedToolCall] = []
+        start = 0
+        for key, call in self._calls.items():
+            if call.by_provider:
+                end = max(start, self._texts_before[key])
+                found += [self._join(self._said["text"][start:end]), call]
+                start = end
+        found.append(self._join(self._said["text"][start:]))
+        return [each for each in found if each]
+
     def _joined(self, kind: str) -> str:
-        in_order = sorted(self._said[kind], key=attrgetter("block"))
+        return self._join(self._said[kind])
+
+    def _join(self, pieces: list[Piece]) -> str:
+        in_order = sorted(pieces, key=attrgetter("block"))
         return "".join(each.text for each in in_order if each.block not in self._withdrawn)
 
 

@@ -1,6 +1,7 @@
 """What a request and an answer say about the conversation that they are part of.
 
-A clue is the hash of one fact, so that remembering it takes no room and keeps no text.
+Most facts are kept as digests, so that remembering one takes no room and keeps no text. A digest
+is Python's `hash`, and means nothing outside its process.
 """
 
 import re
@@ -11,85 +12,142 @@ from sselog.format import parse_json
 from sselog.large_json import json_pieces
 from sselog.protocol import requests
 from sselog.protocol.answer import StreamedToolCall
-from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
+from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text, json_text
 from sselog.protocol.http import Request
 from sselog.protocol.left_out import ACCOUNT_ID
+from sselog.protocol.requests import Prompt
 from sselog.tags import tags_in
 
-Clue = int
+Digest = int
 
 _FOLLOWS = ("previous_response_id", "previous_interaction_id", "continuationToken")
 _ID_IN_PATH = re.compile(r"/(?:responses|interactions)/([^/]+)$")
 _INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 _ARGUMENTS = ("arguments", "args", "input")
-_SHORTEST_UNIQUE_ID = 8  # some servers number each answer's tool calls from 0
-_QUOTED = 80  # characters that are kept of a text, to tell whether another quotes it
-_LATEST = 32  # of a long tool loop's messages, and of the texts in one call's arguments
+_SHORTEST_UNIQUE_ID = 8  # Some servers number each answer's tool calls from 0.
+_QUOTED = 80  # This many characters are kept of a text, to tell whether another quotes it.
+_LATEST = 32  # This many count of a long tool loop's messages, and of one call's arguments.
+_ASKS_FOR_A_TITLE = re.compile(
+    r"\b(?:write|generate|create|give|suggest|make|produce)\b[^.\n]{0,40}\btitle\b|\Atitle\b"
+    r"|\b(?:title|name) (?:for |of )?(?:this|the) (?:chat|conversation)",
+    re.IGNORECASE,
+)
 
 
 class Evidence(NamedTuple):
-    """Of one request."""
+    """The facts of one request that the rules for turns go by."""
 
     prompt: str | None  # the user's latest text
-    is_new: bool  # the model has not answered it yet
+    is_new: bool  # the model has not answered that text yet
     is_first: bool  # nor anything before it
+    prompt_before: str | None  # the user's text before a new prompt
     is_embedding: bool
+    embedded_text: str | None  # if it is an embedding of one text
+    has_instructions: bool
     has_tools: bool
     forces_a_tool: bool  # which is mostly a way to get an answer in JSON, and is never run
+    asks_for_json: bool
+    asks_for_a_title: bool
     streamed: bool
     attempt: int | None  # as the SDK counts it
-    body: Clue  # equal for equal JSON
-    history: Clue  # the messages up to the prompt
-    history_before: Clue | None  # and up to the prompt before it
-    prompt_before: Clue  # that one's text, which is the same in any provider's form
-    instructions: Clue  # the system prompt
-    setup: Clue  # that, the model and its tools
-    sender: Clue  # whom it says that it is for
-    follows: list[Clue]  # ids that only one earlier answer can have had
-    tool_ids: list[Clue]  # of the tool calls since the prompt
-    tool_calls: list[Clue]  # their names and arguments
+    model: str | None
+    body: Digest  # equal for equal JSON
+    history: Digest  # the messages up to the prompt
+    history_before: Digest | None  # the messages up to the prompt before it
+    instructions: Digest  # the system prompt's text, which is the same in any provider's form
+    setup: Digest  # that, the model and its tools
+    sender: Digest  # whom it says that it is for
+    follows: list[Digest]  # ids that only one earlier answer can have had
+    tool_ids: list[Digest]  # of the tool calls since the prompt
+    tool_calls: list[Digest]  # their names and arguments
 
     @property
-    def may_be_a_side_call(self) -> bool:
+    def is_plain(self) -> bool:
+        """Whether it neither streams nor offers tools, as is usual for side work."""
         return not (self.streamed or self.has_tools)
 
 
 def evidence_of(request: Request, *, streamed: bool) -> Evidence:
     body = requests.unwrapped(request.body)
-    messages = [] if request.dialect == requests.EMBEDDINGS else requests.messages_of(body)
-    prompt = requests.latest_prompt(messages)
+    is_embedding = request.dialect == requests.EMBEDDINGS
+    messages = [] if is_embedding else requests.messages_of(body)
+    prompt = requests.latest_prompt(messages) or _stored_prompt(body, messages)
     until = prompt.position + 1 if prompt else 0
     before = requests.latest_prompt(messages[: until - 1]) if prompt and prompt.is_new else None
     since = messages[until:][-_LATEST:]
     # A new prompt can come beside a tool's result.
     answered = [*requests.new_messages(messages[:until]), *since]
     tool_ids = [each.call_id for each in requests.tool_results(answered) if each.call_id]
-    in_path = _ID_IN_PATH.search(request.path)
-    follows = [as_text(body.get(key)) for key in _FOLLOWS] + [in_path[1] if in_path else ""]
+    earlier_answers = _answers_named_by(request.path, body)
     named = [*tool_ids, *(as_text(message.get("id")) for message in since)]
-    unique = [*filter(None, follows), *(n for n in named[::-1] if len(n) >= _SHORTEST_UNIQUE_ID)]
-    system = [each for each in messages[:4] if each.get("role") in ("system", "developer")]
-    instructions = clue("instructions", system, *map(body.get, _INSTRUCTIONS))
+    unique_ids = [each for each in reversed(named) if len(each) >= _SHORTEST_UNIQUE_ID]
+    instructions = instructions_of(body, messages)
+    forces_a_tool = _forces_a_tool(body)
     return Evidence(
         prompt=prompt and prompt.text,
         is_new=bool(prompt and prompt.is_new and not body.get("continuationToken")),
-        is_first=not any(follows) and len(requests.new_messages(messages)) == len(messages),
-        is_embedding=request.dialect == requests.EMBEDDINGS,
+        is_first=not earlier_answers and len(requests.new_messages(messages)) == len(messages),
+        prompt_before=before and before.text,
+        is_embedding=is_embedding,
+        embedded_text=_only_text_in(body.get("input")) if is_embedding else None,
+        has_instructions=bool(instructions),
         has_tools=bool(body.get("tools")),
-        forces_a_tool=_forces_a_tool(body),
+        forces_a_tool=forces_a_tool,
+        asks_for_json=forces_a_tool or _names_a_json_format(body),
+        asks_for_a_title=asks_for_a_title(instructions, prompt.text if prompt else ""),
         streamed=streamed,
         attempt=request.attempt,
-        body=clue("body", request.method, request.target, request.body),
-        history=clue("history", messages[:until]),
-        history_before=clue("history", messages[: before.position + 1]) if before else None,
-        prompt_before=clue("before", before and before.text.strip()),
-        instructions=instructions,
-        setup=clue("setup", request.path, instructions, body.get("model"), body.get("tools")),
-        sender=clue("sender", body.get("user"), body.get("metadata")),
-        follows=ids_as_clues(unique[:_LATEST]),
-        tool_ids=ids_as_clues(tool_ids),
-        tool_calls=[clue("call", *call) for call in _calls_in(since, depth=6)],
+        model=requests.model_of(request.path, request.body),
+        body=digest("body", request.method, request.target, request.body),
+        history=digest("history", messages[:until]),
+        history_before=digest("history", messages[: before.position + 1]) if before else None,
+        instructions=digest("instructions", instructions),
+        setup=digest("setup", request.path, instructions, body.get("model"), body.get("tools")),
+        sender=digest("sender", body.get("user"), body.get("metadata")),
+        follows=digests_of_ids([*earlier_answers, *unique_ids][:_LATEST]),
+        tool_ids=digests_of_ids(tool_ids),
+        tool_calls=[digest("call", *call) for call in _calls_in(since, depth=6)],
     )
+
+
+def instructions_of(body: Json, messages: list[Json]) -> str:
+    """Return the text of the system prompt, wherever the dialect has it."""
+    found = [body.get(key) for key in _INSTRUCTIONS]
+    found += [m.get("content") for m in messages[:4] if m.get("role") in ("system", "developer")]
+    texts = (requests.text_of(as_object(each).get("parts", each)) for each in found)
+    return "\n".join(filter(None, texts))
+
+
+def asks_for_a_title(*texts: str) -> bool:
+    """Whether one of a request's texts opens by asking for the title of a chat."""
+    return any(_ASKS_FOR_A_TITLE.search(text, 0, 100) for text in texts)
+
+
+def _stored_prompt(body: Json, messages: list[Json]) -> Prompt | None:
+    """Describe a prompt that the provider keeps, if the request has nothing else to say."""
+    stored = as_object(body.get("prompt"))
+    if messages or not stored.get("id"):
+        return None
+    variables = json_text(stored["variables"]) if stored.get("variables") else ""
+    return Prompt(f"[stored prompt {stored['id']}] {variables}".strip(), 0, is_new=True)
+
+
+def _answers_named_by(path: str, body: Json) -> list[str]:
+    names = [as_text(body.get(key)) for key in _FOLLOWS]
+    return list(filter(None, [*names, *_ID_IN_PATH.findall(path)]))
+
+
+def _only_text_in(given: Any) -> str | None:
+    is_a_list_of_one = isinstance(given, list) and len(given) == 1
+    return as_text(given[0] if is_a_list_of_one else given) or None
+
+
+def _names_a_json_format(body: Json) -> bool:
+    formats = [body.get("response_format"), body.get("output_format")]
+    formats += [as_object(body.get(key)).get("format") for key in ("text", "output_config")]
+    kinds = [as_object(each).get("type") for each in formats]
+    kinds.append(as_object(body.get("generationConfig")).get("responseMimeType"))
+    return any("json" in as_text(kind) for kind in kinds)
 
 
 def tags_of(request: Request) -> dict[str, str]:
@@ -98,14 +156,14 @@ def tags_of(request: Request) -> dict[str, str]:
     return tags_in({key: value for key, value in given.items() if value != ACCOUNT_ID})
 
 
-def clue(*facts: Any) -> Clue:
+def digest(*facts: Any) -> Digest:
     try:
         return hash(tuple(map(hash, json_pieces(facts, sort_keys=True))))
     except TypeError:  # nested too deep to write
         return hash(facts[0])
 
 
-def text_clue(text: str) -> Clue:
+def text_digest(text: str) -> Digest:
     return hash(text.strip())
 
 
@@ -124,12 +182,12 @@ def quotes(text: str, start: str) -> bool:
     return False
 
 
-def ids_as_clues(ids: Iterable[str | None]) -> list[Clue]:
+def digests_of_ids(ids: Iterable[str | None]) -> list[Digest]:
     return [hash(("id", each)) for each in ids if each]
 
 
-def call_clue(call: StreamedToolCall) -> Clue:
-    return clue("call", call.name, call.arguments)
+def call_digest(call: StreamedToolCall) -> Digest:
+    return digest("call", call.name, call.arguments)
 
 
 def texts_given_in(call: StreamedToolCall) -> list[str]:

@@ -48,6 +48,13 @@ _MODELS_ITEMS = ("reasoning", "item_reference", "model_output", "thought", "mcp_
 _MOST_FILE_MESSAGES = 16  # after one round of tools
 # The result that a framework makes up for an answer in JSON. A person's next prompt follows it.
 _RUN_ENDED = re.compile(r'(\{"\w+": ?")?(Final result processed\.|Returning structured response:)')
+# OpenAI's formats have no flag for a tool that failed. Frameworks and Codex use these words.
+_TOOL_FAILED = re.compile(
+    r'\A(?:Error:|An error occurred while running the tool|\{"error": ?["{])'
+    r"|^(?:Exit code:|Process exited with code) -?[1-9]",
+    re.MULTILINE,
+)
+_TOOL_FAILED_ENDINGS = ("Fix the errors and try again.", "Please fix your mistakes.")
 _TOOLS_FILE = "<pyai:tool_result"  # pydantic-ai puts it last, even after that prompt
 
 
@@ -55,6 +62,7 @@ class ToolResult(NamedTuple):
     call_id: str | None
     name: str | None
     text: str
+    is_error: bool = False
 
 
 class Prompt(NamedTuple):
@@ -188,7 +196,7 @@ def latest_prompt(messages: list[Json]) -> Prompt | None:
         is_users = "parts" in message or message.get("type") == "user_input"
         role = message.get("role", "user" if is_users else None)
         if role == "user" and not _is_from_a_tool(messages, position):
-            text = _text_of(message.get("content", message.get("parts")))
+            text = text_of(message.get("content", message.get("parts")))
             return Prompt(text or ATTACHMENT, position, position >= first_new)
     return None
 
@@ -201,7 +209,7 @@ def has_attachment(message: Json) -> bool:
 def _is_from_a_tool(messages: list[Json], position: int) -> bool:
     """Where a result can only be text, a tool's screenshot follows it as a user's message."""
     message = messages[position]
-    text = _text_of(message.get("content", message.get("parts")))
+    text = text_of(message.get("content", message.get("parts")))
     if has_attachment(message):
         latest = messages[max(position - _MOST_FILE_MESSAGES, 0) : position + 1]
         results = tool_results(new_messages(latest))
@@ -232,18 +240,28 @@ def tool_results(messages: list[Json]) -> list[ToolResult]:
             if reply:
                 found.append(_result(reply.get("id"), reply.get("name"), reply.get("response")))
             elif part.get("type") == "function_result":
-                found.append(_result(part.get("call_id"), part.get("name"), part.get("result")))
+                result = _result(part.get("call_id"), part.get("name"), part.get("result"))
+                found.append(_flagged(result, part))
             elif part.get("type") == "tool_result":
-                found.append(_result(part.get("tool_use_id"), None, part.get("content")))
+                result = _result(part.get("tool_use_id"), None, part.get("content"))
+                found.append(_flagged(result, part))
     return found
 
 
 def _result(call_id: Any, name: Any, content: Any) -> ToolResult:
-    text = _text_of(content) or (json_text(content) if content else "")
-    return ToolResult(as_text(call_id) or None, as_text(name) or None, text)
+    text = text_of(content) or (json_text(content) if content else "")
+    is_error = bool(as_object(content).get("error") or _TOOL_FAILED.search(text[:200]))
+    is_error |= text.endswith(_TOOL_FAILED_ENDINGS)
+    return ToolResult(as_text(call_id) or None, as_text(name) or None, text, is_error)
 
 
-def _text_of(content: Any) -> str:
+def _flagged(result: ToolResult, part: Json) -> ToolResult:
+    """Where the dialect has a flag for it, that counts above the text."""
+    flag = part.get("is_error")
+    return result._replace(is_error=flag) if isinstance(flag, bool) else result
+
+
+def text_of(content: Any) -> str:
     texts = [as_text(part.get("text")) for part in as_objects(content)]
     return as_text(content) or "\n".join(filter(None, texts))
 

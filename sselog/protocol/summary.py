@@ -32,6 +32,7 @@ class StreamSummary:
         self.events = self.bytes = 0
         self.cut = False
         self.streamed = True
+        self.text_is_json = False  # as far as its first piece shows
         self.began = self.last_event = began
         self._first_event: float | None = None
         self._first_token: float | None = None
@@ -135,6 +136,8 @@ class StreamSummary:
         keys: dict[str, Any] = {}
         if self._is_rejected and not self.events:
             keys["error_body"] = self._error_body_text()
+        if self.text_is_json:
+            keys["text_is_json"] = True
         if choices := self.interpreter.dialect.unfinished_choices:
             keys["unfinished_choices"] = dict(choices)
         return keys
@@ -147,6 +150,8 @@ class StreamSummary:
             self._first_token = arrived
         if self._first_text is None and any(piece.kind in ("text", "refusal") for piece in pieces):
             self._first_text = arrived
+            text = "".join(piece.text for piece in pieces if piece.kind == "text")
+            self.text_is_json = text.lstrip().startswith(("{", "```json"))
             self.interpreter.dialect.wants_content = False
 
     def _raw_usage(self) -> dict[str, Any] | None:

@@ -23,10 +23,10 @@ from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.record import Record, parse_line
 from sselog.read.turn_filter import TurnFilter
-from sselog.read.turns.build import BuiltTurn
-from sselog.read.turns.chosen import Stamp, TurnIndex, stamp_of
 from sselog.read.turns.locate import Locator
+from sselog.read.turns.membership import Stamp, TurnIndex, stamp_of
 from sselog.read.turns.model import Turn, stream_ids
+from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.select import select
 from sselog.read.turns.tags import may_move, tags_shown
 
@@ -82,6 +82,8 @@ class TagErasure:
             return None
         place = self._index.place_of(record)
         goes = self._should_erase(record)
+        if place is None and self._index.rated_by(record):  # Feedback leaves no gap.
+            return None
         if place is None and not goes and stamp_of(record) not in self._survey.stamps:
             return None
         place_goes = id(place) in self._going if place else _run_of(record) in self._whole_runs
@@ -129,7 +131,8 @@ class TagErasure:
         run_goes = _run_of(record) in self._whole_runs
         if record.event in _OF_A_RUN:
             return run_goes
-        owner = self._stream_owners.get(record.stream or "") or self._index.place_of(record)
+        owner = self._stream_owners.get(record.stream or "") or self._index.rated_by(record)
+        owner = owner or self._index.place_of(record)
         if owner is not None:
             return id(owner) in self._going or record.stream in self.strays
         if stamp_of(record) not in self._survey.stamps:

@@ -25,9 +25,9 @@ from sselog.read.filters import Filters
 from sselog.read.record import parse_line, utc_text
 from sselog.read.tables import columns
 from sselog.read.tables.destination import Destination
-from sselog.read.tables.earlier import completed_groups
+from sselog.read.tables.older_exports import completed_groups
 from sselog.read.tables.parts import Part, PartFile
-from sselog.read.tables.said import said_pieces
+from sselog.read.tables.text_tables import said_pieces
 from sselog.read.turns.select import read_turns, select
 from sselog.read.turns.transcript import TranscriptBuilder
 from sselog.sink.locking import locked

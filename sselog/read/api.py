@@ -23,9 +23,9 @@ from sselog.read.record import Record
 from sselog.read.requests.find import find_call
 from sselog.read.requests.rebuild import rebuild
 from sselog.read.tail import POLL_SECONDS, Follower
-from sselog.read.turns.chosen import prepare
 from sselog.read.turns.ids import resolve
 from sselog.read.turns.matching import matching_records
+from sselog.read.turns.membership import prepare
 from sselog.read.turns.model import Stream, Turn
 from sselog.read.turns.select import select_turns
 

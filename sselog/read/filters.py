@@ -26,11 +26,13 @@ class FilterKeywords(TypedDict, total=False):
     tag: Tags | None
     outcome: str | Sequence[str] | None
     model: str | Sequence[str] | None
+    failed: str | Sequence[str] | None
+    score: str | float | None
 
 
 @dataclass(frozen=True)
 class Filters:
-    """Checked filters. They compare ids exactly: `chosen.prepare` completes shortened ones."""
+    """Checked filters. They compare ids exactly: `membership.prepare` completes shortened ones."""
 
     sid: str | None = None
     hash: str | None = None
@@ -65,7 +67,7 @@ class Filters:
             pid=None if pid is None else int(str(pid)),
             cwd=None if cwd is None else _folder(str(cwd)),
             grep=given.get("grep"),
-            turn=TurnFilter.of(given.get("tag"), given.get("outcome"), given.get("model")),
+            turn=TurnFilter.of(*map(given.get, ("tag", "outcome", "model", "failed", "score"))),
         )
 
     def admits_time(self, time: datetime) -> bool:

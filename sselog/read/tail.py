@@ -14,10 +14,10 @@ from sselog.read.files.follow import Watch
 from sselog.read.files.scan import LogFile, Logs, by_time, files_of, parsed_lines
 from sselog.read.filters import Filters
 from sselog.read.record import Record
-from sselog.read.turns.build import is_bookkeeping
-from sselog.read.turns.chosen import LiveTurns, with_turns
-from sselog.read.turns.content import Prompts
+from sselog.read.turns.draft import is_bookkeeping
 from sselog.read.turns.matching import RecordFilter, prefilter_for
+from sselog.read.turns.membership import LiveTurns, with_turns
+from sselog.read.turns.prompts import Prompts
 from sselog.read.turns.select import Selection, select, turns_at_work
 
 POLL_SECONDS = 0.05
@@ -40,7 +40,7 @@ def last_turn(logs: Logs) -> Selection:
         if events or len(records) < count:
             break
         count *= 8
-    prompts = [record for record in events if Prompts().is_prompt(record)]
+    prompts = [record for record in events if Prompts().add(record)]
     found = select(logs, Filters(), {record.sid for record in prompts[-1:] + events[-1:]})
     return found._replace(turns=found.turns[-1:])
 
@@ -62,9 +62,9 @@ class Follower:
 
     def __init__(self, logs: Logs, filters: Filters, last: int | None) -> None:
         self._watches: dict[Path, Watch] = {}
-        if (wanted := filters.turn) and wanted.outcomes:
+        if (wanted := filters.turn) and wanted.needs_a_finished_turn:
             raise SettingError(
-                "cannot follow by outcome, which a turn has only when it is over; "
+                "cannot follow by outcome, failure or score, which come when a turn is over; "
                 "follow the event sselog.stream_end instead"
             )
         self._logs, self._matching = logs, RecordFilter(replace(filters, turn=None))

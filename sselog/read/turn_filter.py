@@ -1,10 +1,12 @@
-"""The filters that ask about a whole turn: its tags, its outcome and its models."""
+"""The filters that ask about a whole turn: its tags, outcome, models, failures and score."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any
+from operator import eq, ge, gt, le, lt, ne
+from typing import Any, NamedTuple
 
 from sselog.errors import SettingError
 from sselog.read.pricing.model_names import without_version
@@ -18,6 +20,30 @@ _OUTCOMES = (
     "unknown",
 )  # fmt: skip
 _INCOMPLETE = "incomplete"
+# Each kind of failure, with the column that counts it.
+FAILURES = {"call": "failed_calls", "tool": "failed_tools", "agent": "failed_agents"}
+_OPERATORS = {"<": lt, "<=": le, ">": gt, ">=": ge, "=": eq, "==": eq, "!=": ne}
+_COMPARISON = re.compile(r"\s*(<=?|>=?|==?|!=)?\s*(-?(?:\d+\.?\d*|\.\d+))\s*")
+
+
+class Comparison(NamedTuple):
+    """A test of a number, such as "<0.5"."""
+
+    sign: str
+    number: float
+
+    @classmethod
+    def of(cls, name: str, given: object) -> "Comparison":
+        match = _COMPARISON.fullmatch(str(given))
+        if match is None:
+            raise SettingError(f"bad {name}: expected a number, as in 1 or '<0.5', got {given!r}")
+        return cls(match[1] or "=", float(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.sign}{self.number:g}"
+
+    def holds_for(self, value: float | None) -> bool:
+        return value is not None and bool(_OPERATORS[self.sign](value, self.number))
 
 
 @dataclass(frozen=True)
@@ -27,11 +53,24 @@ class TurnFilter:
     tags: dict[str, list[str]]
     outcomes: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
-    # Reads the log, and gives the test of whether a record is in such a turn. See `chosen`.
+    failed: tuple[str, ...] = ()  # it needs a failure of one of these kinds
+    score: Comparison | None = None
+    # Reads the log, and gives the test of whether a record is in such a turn. See `membership`.
     find_records: Callable[[], Callable[[Record], bool]] | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, tag: Any = None, outcome: Any = None, model: Any = None) -> "TurnFilter | None":
+    def of(
+        cls,
+        tag: Any = None,
+        outcome: Any = None,
+        model: Any = None,
+        failed: Any = None,
+        score: Any = None,
+    ) -> "TurnFilter | None":
+        failures = _texts("failed", failed)
+        if unknown := set(failures) - FAILURES.keys():
+            raise SettingError(f"bad failed: expected {', '.join(FAILURES)}, got {min(unknown)!r}")
+        wanted_score = None if score is None else Comparison.of("score", score)
         outcomes, models = _texts("outcome", outcome), _texts("model", model)
         for each in outcomes:
             if each not in (known := (*_OUTCOMES, _INCOMPLETE)):
@@ -41,12 +80,19 @@ class TurnFilter:
             if not (isinstance(key, str) and key) or isinstance(value, _NO_VALUES) or value == "":
                 raise SettingError(f"bad tag: expected a key and a value, got {key!r}={value!r}")
             tags.setdefault(key, []).append(tag_text(getattr(value, "value", value)))
-        return cls(tags, outcomes, models) if tags or outcomes or models else None
+        wanted = cls(tags, outcomes, models, failures, wanted_score)
+        return None if wanted == cls({}) else wanted
+
+    @property
+    def needs_a_finished_turn(self) -> bool:
+        return bool(self.outcomes or self.failed or self.score)
 
     def __str__(self) -> str:
         """As on the command line."""
         given = [f"--tag {key}={value}" for key, values in self.tags.items() for value in values]
         given += [f"--outcome {each}" for each in self.outcomes]
+        given += [f"--failed {each}" for each in self.failed]
+        given += [f"--score '{self.score}'"] if self.score else []
         return " ".join(given + [f"--model {each}" for each in self.models])
 
     def admits_tags(self, tags: Mapping[str, str]) -> bool:

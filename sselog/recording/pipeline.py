@@ -22,14 +22,17 @@ from sselog.events.values import to_json
 from sselog.interrupts import reraise_interrupt
 from sselog.notices import Notices
 from sselog.recording import inherited
+from sselog.recording.feedback import place_apart
 from sselog.recording.host_context import as_the_host_logs_it
 from sselog.recording.observer import Observer
 from sselog.recording.policies import Policies
 from sselog.recording.sequencer import Sequencer
 from sselog.recording.served import ServedRequest, serving
 from sselog.recording.tap import Tap
+from sselog.recording.turns import web_requests
 from sselog.recording.turns.caller import Caller, Callers
-from sselog.recording.turns.rules import LoggedPrompt, TurnRules
+from sselog.recording.turns.messages import LoggedPrompt, write_logged_message
+from sselog.recording.turns.placing import Placer, turn_of_task
 from sselog.recording.turns.tags import note_tags
 from sselog.settings import Settings
 from sselog.sink.inbox import ENDING, ESSENTIAL, EVENT, NOTE
@@ -37,6 +40,7 @@ from sselog.sink.writer import Owner, Writer
 from sselog.tags import tags_in
 
 _RECORDS_REMEMBERED = 1024
+_LONGEST_WAIT_FOR_THE_DRAIN = 1.0
 _SCALARS = (str, int, float, UUID, Enum)
 _ENDINGS = frozenset({*format.TURN_ENDINGS, format.SHUTDOWN})
 
@@ -47,7 +51,7 @@ class Pipeline(Owner):
     def __init__(self, settings: Settings, notices: Notices, config_hash: str) -> None:
         self.settings, self.notices = settings, notices
         self.calls = CallReader(settings.events, settings.sid_key)
-        self.callers = Callers()
+        self.callers = Callers(settings)
         self.observers: list[Observer] = []
         self.taps: dict[Tap, Callable[[], None]] = {}
         self.closed = self.has_named_sessions = False
@@ -137,6 +141,18 @@ class Pipeline(Owner):
     def tag_session(self, sid: str, tags: dict[str, str]) -> None:
         self.inbox.put(NOTE, 0, self._tag_session, sid, tags, self.folder_for(sid))
 
+    def turn_ref(self, sid: str) -> str | None:
+        """Name the calling code's turn in a session. Only the drain knows it, so this waits."""
+        found: list[str] = []
+        caller = Caller(self.callers, self.served(), self.bound_context())
+        if not self.closed:
+            self.inbox.put(NOTE, 0, self._find_turn, sid, self.folder_for(sid), caller, found)
+            self.writer.catch_up(_LONGEST_WAIT_FOR_THE_DRAIN)
+        return found[0] if found else None
+
+    def note_failed_request(self, request: ServedRequest, error: str) -> None:
+        self.inbox.put(ENDING, 0, self._write_failed_request, request, error)
+
     def end_session(self, sid: str) -> None:
         if not self.closed:
             self.inbox.put(ENDING, 0, self.sequencer.sessions.end, sid, "ended")
@@ -162,7 +178,7 @@ class Pipeline(Owner):
     def after_fork(self) -> None:
         self.inbox, policies = self.writer.inbox, self._policies.twin()
         self.sequencer = Sequencer(self.settings, self.writer, policies, self.notices, self._start)
-        self.turns = TurnRules(self.sequencer)
+        self.turns = Placer(self.sequencer)
         self.inbox.keeps_context = any(map(callable, self.settings.redact))  # a rule may read it
         self.live = self.sequencer.sessions.live  # callers may look, but never change it
 
@@ -187,9 +203,10 @@ class Pipeline(Owner):
             self.inbox.put(ESSENTIAL, 0, self._lose_event, message, "queue_full")
         else:
             size = len(message.data) + len(message.ctx or "")
-            self.callers.latest.set(caller := Caller(self.callers, self.served()))
-            own = self._scalars(keys)
-            bound = self._scalars(as_the_host_logs_it(self.bound_context()))
+            context = self.bound_context()
+            caller = Caller(self.callers, self.served(), context)
+            self.callers.latest.set(caller)
+            own, bound = self._scalars(keys), self._scalars(as_the_host_logs_it(context))
             self.inbox.put(
                 ESSENTIAL, size, self._write_message, message, prompt, caller, own, bound
             )
@@ -212,6 +229,9 @@ class Pipeline(Owner):
     def _write_event(self, event: Event) -> None:
         sequencer, name = self.sequencer, event.name
         event.drained = True
+        if name == format.FEEDBACK and (apart := place_apart(event)):
+            sequencer.write(event, apart)
+            return
         ref = sequencer.sessions.stamp(event, self.inbox.now)
         if name in _ENDINGS and (held := ref.session.held.get(ref.turn)):
             sequencer.write_held(held.ref, held.parts)  # and keeps it, since parts can still follow
@@ -230,7 +250,9 @@ class Pipeline(Owner):
         message.drained = True
         stored, unstored = (tags_in(format.parse_json(keys, {})) for keys in (own, bound))
         caller.catch_up(unstored)
-        ref = self.turns.log_message(message, prompt, caller)
+        ref = write_logged_message(
+            self.sequencer, self.turns.conversations, message, prompt, caller
+        )
         note_tags(self.sequencer, ref, stored=stored, unstored=unstored)
 
     def _lose_event(self, event: Event, reason: str) -> None:
@@ -239,6 +261,23 @@ class Pipeline(Owner):
             event.drained = True
             ref = self.sequencer.sessions.stamp(event, self.inbox.now)
             self.sequencer.losses.add(ref, reason, event.hash, queued=False)
+
+    def _find_turn(self, sid: str, cwd: str | None, caller: Caller, found: list[str]) -> None:
+        ref = self.sequencer.place(sid, None, cwd)
+        caller.catch_up({})
+        caller.arrive_in(ref.session)
+        if own := turn_of_task(caller):
+            ref = own
+        elif caller.request_key:  # The request's calls are still to come, and will find this turn.
+            ref = ref.session.reserve_turn()
+            web_requests.note_turn(caller, ref)
+        elif caller.own.conversation and caller.memory.is_shared:
+            ref = caller.own.conversation.ref
+        found.append(format.turn_ref(sid, ref.session.run, ref.turn.id))
+
+    def _write_failed_request(self, request: ServedRequest, error: str) -> None:
+        if ref := request.working_in:
+            self.sequencer.write_own(format.REQUEST_FAILED, {"error": error}, ref)
 
     def _tag_session(self, sid: str, tags: dict[str, str], cwd: str | None) -> None:
         self.sequencer.place(sid, None, cwd).session.tags |= tags

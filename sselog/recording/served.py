@@ -26,6 +26,7 @@ class ServedRequest:
 
         self.sid = self.own_sid
         self.ref: TurnRef | None = None
+        self.working_in: TurnRef | None = None  # the turn of its last prompt or call
         self.started = self.has_prompt = False
         self.inferred: int | None = None  # the prompt that was taken from a request's body
         self.echoes = False  # the stream repeats its prompts, and so says itself when they count
@@ -63,11 +64,17 @@ class ServedRequest:
         logged_one = self.has_prompt and (self.inferred is None or self._is_named)
         if ref.session.sid != self.sid and (logged_one or (self.started and self._is_named)):
             return
+        if self.has_prompt:
+            self.inferred = None
         self.has_prompt = True
         self._unechoed.append((identity, ref))
         if not self.echoes:
             self._is_named |= ref.session.sid != self.sid
             self.sid, self.ref = ref.session.sid, ref
+
+    def note_inferred_prompt(self, identity: int, ref: TurnRef) -> None:
+        self.inferred = identity
+        self.note_prompt(identity, ref)
 
     def take_echo(self, identity: int) -> TurnRef | None:
         """The producer may be several prompts ahead of what has been sent."""

@@ -86,6 +86,15 @@ class Session:
         context = {self._pipeline.settings.sid_key: self.sid}
         return unfiltered(None, [self._route], context)  # type: ignore[call-arg]
 
+    @property
+    def turn_ref(self) -> str | None:
+        """The current turn's id as one string, for `Recorder.feedback` and for every command.
+
+        It waits for the recorder's thread to catch up. If that takes over a second, it is None.
+        """
+        self._apply()
+        return self._pipeline.turn_ref(self.sid)
+
     def user_message(self, text: Any, /, **keys: Any) -> str:
         """Records a prompt, and returns the hash that its turn's records carry."""
         return self._record(USER_MESSAGE, {"message": text, **keys})

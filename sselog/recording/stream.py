@@ -30,12 +30,12 @@ class StreamHandle:
         self, pipeline: Pipeline, origin: Origin, sid: str, earlier: "StreamHandle | None" = None
     ) -> None:
         self.open = False
-        self._caller = Caller(pipeline.callers, pipeline.served())
+        self._context = pipeline.bound_context()
+        self._caller = Caller(pipeline.callers, pipeline.served(), self._context)
         self.recorder = StreamRecorder(
             pipeline.sequencer, pipeline.turns, origin, sid, self._caller
         )
         self._pipeline, self._inbox, self._take = pipeline, pipeline.inbox, self.recorder.take
-        self._context = pipeline.bound_context()
         self._frozen_context: bytes | None = None
         self._gap_at = -1
         if origin != "server":  # a served request pins its own turn

@@ -30,7 +30,8 @@ from sselog.recording.sequencer import Sequencer
 from sselog.recording.stored_request import write_start
 from sselog.recording.turns.caller import Caller
 from sselog.recording.turns.conversations import Conversation
-from sselog.recording.turns.rules import TurnRules
+from sselog.recording.turns.messages import write_streamed_message
+from sselog.recording.turns.placing import Placed, Placer
 from sselog.recording.turns.tags import note_tags
 from sselog.tags import tags_in
 
@@ -61,7 +62,7 @@ class StreamRecorder:
     """Made at the moment of the request. Every public method is a step for the inbox."""
 
     def __init__(
-        self, sequencer: Sequencer, turns: TurnRules, origin: Origin, sid: str, caller: Caller
+        self, sequencer: Sequencer, turns: Placer, origin: Origin, sid: str, caller: Caller
     ) -> None:
         self.sid, self.origin = sid, origin
         self.open = self.ended = False
@@ -104,18 +105,19 @@ class StreamRecorder:
         summary.expects_dialect = bool(request and request.dialect)
         if follows:
             self.sid, self._pinned = follows.sid, follows.ref
-        told = None
+        hints = None
         if raw and request:
             self._echoes = ProxiedEchoes(raw, request) if self.read_hints else Echoes(request)
             if self.origin == "client":  # a served request has its user's, who are many
                 sequencer.masking.masker.learn(self._echoes.credentials)
         if request and self.read_hints:
-            told = self.read_hints(request)
-            if told and reason is Reason.WAS_NOT_DELIVERED:  # it is no call, whatever its headers
-                told = AgentHints(is_side=True)
-            cwd = told.folder if told and told.folder else cwd
+            hints = self.read_hints(request)
+            if hints and reason is Reason.WAS_NOT_DELIVERED:  # it is no call, whatever its headers
+                hints = AgentHints(is_side=True)
+            cwd = hints.folder if hints and hints.folder else cwd
             leave_out_account_ids(request)
-        conversation = self._place(request, told, self._first_turn(turn_id, cwd), turn_id)
+        placed = self._place(request, hints, self._first_turn(turn_id, cwd), turn_id)
+        conversation = placed.conversation
         self._id, self._ref = new_id("s"), conversation.ref
         continues, conversation.id = conversation.id, conversation.id or self._id
         if follows:
@@ -132,10 +134,12 @@ class StreamRecorder:
             "continues": continues,
             "purpose": None if follows else conversation.purpose,
             "agent": conversation.agent and conversation.agent._asdict(),
+            "placed_by": placed.placed_by,
+            "evidence": placed.evidence,
             "context": bound,
             **({"traceparent": self._caller.span} if self._caller.span else {}),
         }
-        task = told.prompt if told and conversation.agent and not continues else None
+        task = hints.prompt if hints and conversation.agent and not continues else None
         write_start(sequencer, request, facts, self._ref, self._id, task)
         sent = tags_of(request) if request and request.is_model_call else None
         note_tags(sequencer, self._ref, stored=tags, unstored=sent)
@@ -209,20 +213,19 @@ class StreamRecorder:
                 listener(FinishedCall(self._id, self._ref, self._facts, payload))
 
     def _place(
-        self, request: Request | None, told: AgentHints | None, ref: TurnRef, turn_id: str | None
-    ) -> Conversation:
-        follows, turns = self._follows, self._turns
+        self, request: Request | None, hints: AgentHints | None, ref: TurnRef, turn_id: str | None
+    ) -> Placed:
+        follows, is_named = self._follows, turn_id is not None
         if follows and (follows.has_prompt or request is None):
-            return Conversation(ref, None)
+            return Placed(Conversation.about(None, ref))
         if request is None:
-            return turns.place_other(ref, turn_id, self._caller)
+            return self._turns.place_other(self._caller, ref, names_its_turn=is_named)
         evidence = evidence_of(request, streamed=self._summary.streamed)
-        self._sent = evidence.body
-        if told:
-            self._conversation = turns.place_told(evidence, told, ref, self._caller)
-        else:
-            self._conversation = turns.place_call(evidence, ref, turn_id, self._caller)
-        return self._conversation
+        if follows and evidence.prompt is None:
+            return Placed(Conversation.about(None, ref))
+        placed = self._turns.place_call(evidence, hints, self._caller, ref, names_its_turn=is_named)
+        self._conversation, self._sent = placed.conversation, evidence.body
+        return placed
 
     def _note_answer(self) -> None:
         self._noted_calls = len(self._summary.tool_calls)
@@ -262,7 +265,7 @@ class StreamRecorder:
             if name == USER_MESSAGE and self.origin != "client":
                 self._sequencer.waiting.release(self._texts, is_complete=True)
                 self._write_held_text()
-                self._ref = self._turns.stream_message(event, self._ref, self._follows)
+                self._ref = write_streamed_message(self._sequencer, event, self._ref, self._follows)
                 self._note_stored(event)
             else:
                 self._pass_on(event, parsed)

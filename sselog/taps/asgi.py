@@ -8,6 +8,7 @@ from sselog.interrupts import reraise_interrupt
 from sselog.protocol.http import RawRequest
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.served import ServedRequest
+from sselog.recording.stream import ending_of
 from sselog.taps.exchange import Exchange
 
 Scope = MutableMapping[str, Any]
@@ -26,6 +27,7 @@ async def run_recorded(
     exchange = Exchange(pipeline, request.take, served)
     wanted = left = False
     finished: float | None = None
+    status = 0
 
     async def receive_and_note() -> Message:
         nonlocal left
@@ -38,16 +40,17 @@ async def run_recorded(
         return message
 
     def note(message: Message) -> None:
-        nonlocal wanted, finished
+        nonlocal wanted, finished, status
         if message["type"] == "http.response.start":
+            status = message["status"]
             if not isinstance(message.get("headers", []), list | tuple):
                 message["headers"] = list(message["headers"])  # reading would use it up
             if wanted := exchange.response(message["status"], _headers(message)):
                 exchange.comes_undecoded()
             if left:
                 exchange.end("left")
-        elif message["type"] == "http.response.body" and wanted:
-            if body := message.get("body"):
+        elif message["type"] == "http.response.body":
+            if wanted and (body := message.get("body")):
                 exchange.data(bytes(body))
             if not message.get("more_body"):
                 finished = monotonic()
@@ -68,7 +71,13 @@ async def run_recorded(
         await app(scope, receive_and_note, note_and_send)
     except BaseException as error:
         exchange.fail(error, at=finished)
+        ending, cause = ending_of(error)
+        # A stream has an end of its own, and a background task fails after the answer has gone.
+        if ending == "failed" and not wanted and (finished is None or status >= 500):
+            pipeline.note_failed_request(served, cause)
         raise
+    if status >= 500 and not wanted:
+        pipeline.note_failed_request(served, f"HTTP {status}")
     # Only now: `fastapi.sse` sends its last message even if the generator crashed.
     exchange.end("eof" if finished else "broke off", at=finished)
 

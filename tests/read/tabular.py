@@ -16,7 +16,7 @@ from sselog.read.tables.engine import open_engine
 from sselog.read.tables.export import Export
 from sselog.read.tables.query import Database
 from sselog.read.tables.results import json_rows
-from sselog.read.turns.chosen import prepare
+from sselog.read.turns.membership import prepare
 
 
 def frozen(value):

@@ -376,7 +376,7 @@ def test_every_reader_says_what_it_leaves_out():
     assert streams["streamed"] == [True, True, False, *[True] * 5]
     reasons = ["no usage", None, "unknown model", "no usage"]
     assert streams["unpriced_reason"] == [None] * 4 + reasons
-    assert pick(each.as_dict("day") for each in totals(sselog.turns(log), "day")) == [
+    assert pick(each.figures() for each in totals(sselog.turns(log), ["day"])) == [
         (0.0095, "list", 3, "no usage, unknown model", 0.2)
     ]
     table = invoke(f"turns --log {log}")

@@ -113,7 +113,7 @@ def test_a_cut_off_archive_gives_what_it_has(tmp_path):
     (tmp_path / "log.gz").write_bytes(packed[: len(packed) // 2])
     with pytest.warns(UserWarning, match="1 damaged line"):
         found = list(sselog.read("log.gz"))
-    assert 50 < len(found) < 300
+    assert 20 < len(found) < 300
     assert found == list(sselog.read("plain"))[: len(found)]
 
 

@@ -25,7 +25,7 @@ def test_a_command_prints_what_the_page_shows(command, shown):
 
 def test_each_question_has_an_answer():
     commands = re.findall(r"\| `(sselog .*)` \|", PAGE.read_text(encoding="utf-8"))
-    assert [len(run_script(each)[0].splitlines()) for each in commands] == [2, 4, 2, 2]
+    assert [len(run_script(each)[0].splitlines()) for each in commands] == [2, 4, 3, 3, 3]
 
 
 def test_the_program_runs(capsys):

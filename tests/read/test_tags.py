@@ -204,7 +204,7 @@ def test_records_since_a_time_have_the_tags_that_their_turn_got_before_it(log_pa
         ("turns --tag user_id=", "bad tag: expected a key and a value"),
         (
             "turns --by user_id",
-            "bad --by: expected one of session, model, day, ver, cwd, agent, tag",
+            "bad --by: expected one of session, hour, day",
         ),
         ("tail -f --outcome error", "cannot follow by outcome"),
         ("prune --tag user_id=1", "matches --tag user_id=1"),
@@ -335,7 +335,7 @@ def test_p95_is_beside_the_median(log_path):
     for number in range(1, 41):
         session.prompt("Hi")
         session.answer("Hello", first_token_ms=float(number))
-    (total,) = totals(sselog.turns(script.save(log_path)), "day")
+    (total,) = totals(sselog.turns(script.save(log_path)), ["day"])
     assert (total.first_token_ms, total.first_token_p95_ms) == (20.5, 38.0)
 
 

@@ -183,14 +183,14 @@ def say(http, prompt, text, model="gpt-4o", **more):
 @pytest.mark.parametrize(
     ("first", "second", "outcome", "text"),
     [
-        ((QUESTION, "query ", MINI), (WRAPPED, LONG), "complete", f"query \n\n{LONG}"),
-        ((QUESTION, "query ", MINI), (WRAPPED, "Li-"), "truncated", "query \n\nLi-"),
-        ((QUESTION, "query ", MINI), (WRAPPED, ""), "error", "query "),
+        ((QUESTION, "query ", MINI), (WRAPPED, LONG), "complete", LONG),
+        ((QUESTION, "query ", MINI), (WRAPPED, "Li-"), "truncated", "Li-"),
+        ((QUESTION, "query ", MINI), (WRAPPED, ""), "error", ""),
         ((QUESTION, LONG * 2), ("Do step one", LONG), "complete", f"{LONG * 2}\n\n{LONG}"),
         ((QUESTION, LONG), ("Do step one", ""), "error", LONG),
         ((QUESTION, "Draft"), ("Improve it", "Lima"), "complete", "Draft\n\nLima"),
         ((QUESTION, LONG), ("Write a title", "Peru"), "complete", LONG),
-        ((WRAPPED, LONG), (QUESTION, "Title"), "complete", f"{LONG}\n\nTitle"),
+        ((WRAPPED, LONG), (QUESTION, "Title"), "complete", LONG),
         ((QUESTION, "Lima"), ("Write a title", "Capital of Peru", MINI), "complete", "Lima"),
         ((QUESTION, "Li-"), ("Write a title", "Capital of Peru", MINI), "truncated", "Li-"),
         ((QUESTION, LONG), ("Write a title", "", MINI), "complete", LONG),
@@ -198,7 +198,7 @@ def say(http, prompt, text, model="gpt-4o", **more):
         (("Choose a route", ""), (QUESTION, LONG), "complete", LONG),
     ],
 )
-def test_only_an_errand_is_a_side_call(rec, http, first, second, outcome, text):
+def test_the_answer_is_what_the_person_got(rec, http, first, second, outcome, text):
     with rec.session("s") as session:
         session.user_message(QUESTION)
         say(http, *first)
@@ -213,7 +213,7 @@ def test_only_an_errand_is_a_side_call(rec, http, first, second, outcome, text):
         ("full", (QUESTION, "Lima"), {}, "complete"),
         ("full", (QUESTION, LONG), {"seed": 1}, "complete"),
         ("none", (QUESTION, LONG), {}, "complete"),
-        ("full", (QUESTION, "A title"), {"seed": 1}, "error"),
+        ("full", (QUESTION, "Lima"), {"seed": 1}, "complete"),
         ("full", ("Something else", LONG), {}, "error"),
     ],
 )
@@ -245,7 +245,7 @@ def test_a_failure_counts_for_its_own_model_and_agent(rec, http):
         with rec.agent("checker"):
             say(http, "Check it", "", MINI)
     turn, _ = the_turn(rec)
-    found = [(e.key, e.failed_calls) for by in ("model", "agent") for e in totals([turn], by)]
+    found = [(*e.key, e.failed_calls) for by in ("model", "agent") for e in totals([turn], [by])]
     assert found == [("gpt-4o", 0), (MINI, 1), (None, 0), ("checker", 1)]
 
 

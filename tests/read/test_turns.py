@@ -26,6 +26,9 @@ def pick(turns, *names):
 
 def test_the_stored_conversation_reads_like_one_that_is_recorded_now(log_path, tmp_path):
     fresh = transcripts(record_conversation(tmp_path / "fresh.jsonl"))
+    for stream in (stream for each in fresh for stream in each.turn.streams):
+        assert stream.placed_by == "logged"
+        stream.placed_by = None  # which the stored one is too old to have
     assert fresh == transcripts(conversation().save(log_path))
 
 
@@ -45,7 +48,8 @@ def test_the_codex_envelope_gives_the_same_transcripts(agent, tmp_path):
     own = transcripts(write(tmp_path / "own", found))
     codex = transcripts(write(tmp_path / "codex", map(as_codex, found)))
     assert len(own) == 4
-    assert [each.as_dict() for each in codex] == [each.as_dict() | {"run": None} for each in own]
+    lacking = {"run": None, "turn_ref": None}
+    assert [each.as_dict() for each in codex] == [each.as_dict() | lacking for each in own]
 
 
 def test_a_codex_style_log_gives_its_known_answers():
@@ -78,7 +82,8 @@ def test_recorded_provider_streams_give_their_expected_answers(envelope, log_pat
     for file, transcript in zip(files, found, strict=True):
         expected = expected_of(file)
         calls = [(call["name"], call["arguments"]) for call in expected["tool_calls"]]
-        assert (transcript.turn.prompt, transcript.joined("text")) == (file.name, expected["text"])
+        text = "".join(step.text for step in transcript.steps if step.kind == "text")
+        assert (transcript.turn.prompt, text) == (file.name, expected["text"])
         assert pick(transcript.tool_calls, "name", "arguments") == calls
 
 
@@ -257,9 +262,9 @@ def test_totals_give_each_model_its_share(agent):
     session.answer(chunk("2") | {"model": "home-made"}, tokens=(7, 1))
     turns = sselog.turns(agent.log)
     assert turns[0].cost is None
-    assert pick(totals(turns, "model"), "key", "input_tokens", "cost", "unpriced") == [
-        ("gpt-4o", 1000, 0.0035, 0),
-        ("home-made", 7, None, 1),
+    assert pick(totals(turns, ["model"]), "key", "input_tokens", "cost", "unpriced") == [
+        (("gpt-4o",), 1000, 0.0035, 0),
+        (("home-made",), 7, None, 1),
     ]
 
 

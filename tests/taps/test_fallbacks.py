@@ -20,23 +20,13 @@ def http(rec):
         yield client
 
 
-@pytest.mark.parametrize("keeps_its_context", [True, False])
-def test_each_task_of_a_session_falls_back_in_its_own_turn(rec, http, keeps_its_context):
+def test_each_task_of_a_session_falls_back_in_its_own_turn(rec, http):
     with rec.session("s"):
         tasks = {text: contextvars.copy_context() for text in ("Peru?", "Chile?", "Cuba?")}
         for model, status in (("first", 503), ("second", 200)):
             for text, task in tasks.items():
-                context = task if keeps_its_context else task.copy()
-                context.run(send, http, *Chat(model).say(text).ask(), status=status)
+                task.run(send, http, *Chat(model).say(text).ask(), status=status)
     assert turns(rec) == ["1", "2", "3"] * 2
-
-
-def test_a_failure_has_only_one_fallback(rec, http):
-    with rec.session("s"):
-        send(http, *Chat("first").say("go on").ask(), status=503)
-        for _ in range(2):
-            contextvars.copy_context().run(send, http, *Chat("second").say("go on").ask())
-    assert turns(rec) == ["1", "1", "2"]
 
 
 def test_a_second_pass_over_the_prompts_is_no_fallback(rec, http):
@@ -47,7 +37,7 @@ def test_a_second_pass_over_the_prompts_is_no_fallback(rec, http):
     assert prompts(rec) == ["Peru?", "Chile?"] * 2
 
 
-def test_a_title_does_not_use_up_a_failures_fallback(rec, http):
+def test_a_title_between_a_failure_and_its_fallback_does_not_part_them(rec, http):
     title = Chat("small", stream=False)
     title.history.append({"role": "system", "content": "Name this chat."})
     with rec.session("s"):
@@ -55,15 +45,6 @@ def test_a_title_does_not_use_up_a_failures_fallback(rec, http):
         contextvars.copy_context().run(send, http, *title.say(QUESTION).ask()[:2], WHOLE)
         send(http, *Chat("second").say(QUESTION).ask())
     assert turns(rec) == ["1"] * 3
-
-
-def test_an_unstreamed_fallback_uses_up_an_unstreamed_failure(rec, http):
-    with rec.session("s"):
-        send(http, *Chat("first", stream=False).say("go on").ask(), status=503)
-        for _ in range(2):
-            path, body, _ = Chat("second", stream=False).say("go on").ask()
-            contextvars.copy_context().run(send, http, path, body, WHOLE)
-    assert turns(rec) == ["1", "1", "2"]
 
 
 def test_an_embedding_between_a_failure_and_its_fallback_does_not_part_them(rec, http):

@@ -27,6 +27,8 @@ class EventLines:
             return ending_of(outcome, reason), figures.outcome_style(outcome)
         if event == fmt.DROPPED:
             return f"✗ dropped {payload.get('count')}: {payload.get('reason')}", "bold red"
+        if event == fmt.REQUEST_FAILED:
+            return f"✗ the request failed: {as_text(payload.get('error'))}", "red"
         if event.endswith("error") or payload.get("level") in ("error", "critical"):
             return f"✗ {event}: {describe_error(payload.get('error') or payload)}", "red"
         if event != TOKEN_COUNT or self._every_event:

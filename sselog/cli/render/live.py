@@ -19,17 +19,19 @@ from sselog.read.pricing.cost import Cost, sum_of
 from sselog.read.record import Record
 from sselog.read.requests.labels import label_of_turn
 from sselog.read.turns.branches import DEEPEST
-from sselog.read.turns.build import is_bookkeeping
-from sselog.read.turns.content import Addition, Prompts, instructions_in, prompt_of
+from sselog.read.turns.content import Addition, instructions_in
+from sselog.read.turns.draft import is_bookkeeping
 from sselog.read.turns.endings import note_on, reason_of
 from sselog.read.turns.locate import Location, Recent, TurnKey
 from sselog.read.turns.logged import is_speech
 from sselog.read.turns.model import ANSWERED, SIDE
+from sselog.read.turns.prompts import Prompt
 from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.transcript import choice_step
 
 _REMEMBERED = 5000
 _UNREAD = "The content was not read: unknown dialect."
+_ALWAYS_SHOWN = (fmt.DROPPED, fmt.PARTIAL, fmt.REQUEST_FAILED)
 _STYLES = {"text": "", "reasoning": "dim italic", "refusal": "yellow"}
 
 
@@ -60,7 +62,6 @@ class _Voice:
 @dataclass
 class _Turn:
     track: Track  # of its log calls
-    prompts: Prompts = field(default_factory=Prompts)
     has_received_text: bool = False  # then what it logs and serves only repeats that
     voices: dict[str | None, _Voice] = field(default_factory=dict)
     shown: set[tuple[str, str]] = field(default_factory=set)  # tool calls and results, by id
@@ -84,10 +85,13 @@ class LiveView:
         """The first call brings the past, where no text is worth waiting with."""
         previous = None
         for batch in self._ahead.batches(records):
-            for record, location, added in batch:
+            for record, location, added, prompt in batch:
                 if not self._is_live and location[0] != previous:
                     self._tracks.finish()
-                self._show(record, location, added)
+                if prompt:
+                    self._show_prompt(self._turn(location[0], record), record, prompt)
+                else:
+                    self._show(record, location, added)
                 previous = location[0]
             self._tracks.catch_up()
         self._tracks.catch_up()
@@ -104,9 +108,6 @@ class LiveView:
         if not (self._every_event or added.pieces) and self._is_silent(record, added):
             return
         turn = self._turn(key, record)
-        if turn.prompts.is_prompt(record):
-            self._show_prompt(turn, record)
-            return
         voice = self._voice(turn, record, location)
         if voice.is_repeat is None and voice.draft and added.response_id:
             is_echo = stream in self._ahead.echoed_turns
@@ -139,7 +140,7 @@ class LiveView:
         event = record.event
         if event == fmt.STREAM_START:  # it would open a turn before its prompt
             return record.payload.get("direction") == "served"
-        if event in (fmt.DROPPED, fmt.PARTIAL) or (event == fmt.RESPONSE and added.is_unread):
+        if event in _ALWAYS_SHOWN or (event == fmt.RESPONSE and added.is_unread):
             return False
         return added.in_dialect or is_speech(event) or is_bookkeeping(event) or event == "ping"
 
@@ -163,14 +164,14 @@ class LiveView:
         voice.time = record.time
         return voice
 
-    def _show_prompt(self, turn: _Turn, record: Record) -> None:
-        message, track = prompt_of(record), turn.track
+    def _show_prompt(self, turn: _Turn, record: Record, prompt: Prompt) -> None:
+        message, track = prompt.text, turn.track
         track.label = label_of_turn(record)  # a call may have come ahead of it
         turn.shown.add((">", message))
-        if is_replaced := self._ahead.provisional.get(record.user_msg_hash):
+        if prompt.is_replaced and prompt.is_provisional:
             self._tracks.add_line(track, record.time, f"side call: {message}", "dim", whole=False)
         else:  # while following, it is too early to tell whose it is
-            doubt = " (from the request)" * (self._is_live and is_replaced is not None)
+            doubt = " (from the request)" * (self._is_live and prompt.is_provisional)
             self._tracks.add_line(track, record.time, f"> {message}{doubt}", "bold", whole=True)
 
     def _show_pieces(

@@ -6,10 +6,11 @@ from itertools import count, islice
 from sselog import format as fmt
 from sselog.read.record import Record
 from sselog.read.requests.labels import Labels
-from sselog.read.turns.content import Addition, Content, prompt_and_keys
+from sselog.read.turns.content import Addition, Content
 from sselog.read.turns.locate import Location, Locator, Recent, TurnKey
+from sselog.read.turns.prompts import Prompt, Prompts
 
-Placed = tuple[Record, Location, Addition]
+Placed = tuple[Record, Location, Addition, Prompt | None]
 
 _BATCH = _REMEMBERED = 5000
 
@@ -20,7 +21,7 @@ class Lookahead:
     def __init__(self) -> None:
         self.labels = Labels()
         self.served: Recent[str, None] = Recent(_REMEMBERED)  # streams
-        self.provisional: dict[str | None, bool] = {}
+        self._prompts: Recent[TurnKey, Prompts] = Recent(_REMEMBERED)
         # By the stream of a generator, the later turn that its own tapped request opened.
         self.echoed_turns: Recent[str, TurnKey] = Recent(_REMEMBERED)
         self._locator, self._content, self._numbers = Locator(), Content(), count()
@@ -31,7 +32,6 @@ class Lookahead:
         """Each in the order in which it is to be shown."""
         placed = map(self._placed, records)
         while batch := list(islice(placed, _BATCH)):
-            self.provisional = _provisional_prompts(batch)
             yield self._untangled(batch)
 
     def _placed(self, record: Record) -> Placed:
@@ -45,7 +45,9 @@ class Lookahead:
                 self._awaiting_id[stream] = next(self._numbers), bool(start.get("method"))
         elif added.response_id and stream and stream in self._awaiting_id:
             self._note_answer(turn, stream, added.response_id)
-        return record, location, added
+        if turn not in self._prompts:
+            self._prompts[turn] = Prompts()
+        return record, location, added, self._prompts[turn].add(record)
 
     def _note_answer(self, turn: TurnKey, stream: str, response_id: str) -> None:
         number, is_tapped = self._awaiting_id.pop(stream)
@@ -60,31 +62,8 @@ class Lookahead:
         """Each turn's records together, and among them each received stream's."""
         first: dict[object, int] = {}
         order = []
-        for at, (record, (turn, stream), _) in enumerate(batch):
+        for at, (record, (turn, stream), *_) in enumerate(batch):
             gathered = stream and stream not in self.served and record.event != fmt.USER_MESSAGE
             within = first.setdefault((turn, stream), at) if gathered else at
             order.append((first.setdefault(turn, at), within, at))
         return [batch[at] for _, _, at in sorted(order)]
-
-
-def _provisional_prompts(batch: Iterable[Placed]) -> dict[str | None, bool]:
-    """The hashes of prompts that were taken from unstreamed requests, which side calls also make.
-
-    Each says whether another prompt has taken its turn since.
-    """
-    found: dict[str | None, bool] = {}
-    latest: dict[TurnKey, str | None] = {}
-    awaiting_call: set[str | None] = set()
-    for record, (turn, stream), _ in batch:
-        digest = record.user_msg_hash
-        if record.event == fmt.USER_MESSAGE and stream is None:
-            if turn in latest and latest[turn] in found:
-                found[latest[turn]] = True
-            latest[turn] = digest
-            if prompt_and_keys(record)[1].get("source") == "request":
-                awaiting_call.add(digest)
-        elif record.event == fmt.STREAM_START and digest in awaiting_call:
-            awaiting_call.remove(digest)
-            if record.payload.get("streamed") is False:
-                found[digest] = False
-    return found

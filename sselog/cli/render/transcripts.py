@@ -7,7 +7,7 @@ from sselog.cli.render.flow import Flow
 from sselog.cli.render.terminal import Screen, one_line, safe
 from sselog.read.turns.branches import Branch
 from sselog.read.turns.endings import failure_of
-from sselog.read.turns.model import COMPLETE, Turn, cost_in, number_of
+from sselog.read.turns.model import COMPLETE, Feedback, Turn, cost_in, number_of
 from sselog.read.turns.transcript import Step, ToolCall, Transcript
 from sselog.units import counted
 
@@ -42,6 +42,8 @@ def print_plain(screen: Screen, transcripts: list[Transcript]) -> None:
         Flow(screen, "", 0).add_items(_closing(transcript), figures.outcome_style(turn.outcome))
         if times := _times(transcript):
             Flow(screen, "", 0).add_items(times, "dim")
+        for feedback in turn.feedback:
+            Flow(screen, "", 0).add_items(_about_feedback(feedback), "magenta")
 
 
 def _print_step(screen: Screen, step: Step) -> None:
@@ -60,7 +62,10 @@ def _print_step(screen: Screen, step: Step) -> None:
         call = f"{step.call.name} {_arguments(step.call)}{_runner(step)}"
         _print_block(screen, rails, "→ ", call, "cyan")
         if step.call.result is not None:
-            _print_block(screen, rails, "← ", step.call.result, "dim")
+            style = "red" if step.call.is_error else "dim"
+            _print_block(
+                screen, rails, "✗ " if step.call.is_error else "← ", step.call.result, style
+            )
     else:
         lead, style = _LOOKS[step.kind]
         _print_block(screen, rails, lead, _text(step), "dim" if step.retried else style)
@@ -77,7 +82,8 @@ def print_markdown(screen: Screen, transcripts: list[Transcript]) -> None:
             first, *rest = _markdown_of(step)
             blocks.append((depth, depth - (step.kind in ("agent", "side")), first))
             blocks += [(depth, depth, block) for block in rest]
-        closing = filter(None, (_closing(transcript), _times(transcript)))
+        feedback = map(_about_feedback, transcript.turn.feedback)
+        closing = filter(None, (_closing(transcript), _times(transcript), *feedback))
         blocks += [(0, 0, _contained(" · ".join(items))) for items in closing]
     for number, (depth, above, block) in enumerate(blocks):
         if number:
@@ -93,7 +99,8 @@ def _markdown_of(step: Step) -> list[str]:
         return [" · ".join([title, *map(_contained, _about(step.branch)[1:])]), *said]
     if step.call:
         title = f"**Tool call** {_code(step.call.name)}{_runner(step)}"
-        result = [] if step.call.result is None else ["**Result**", _fenced(step.call.result)]
+        heading = "**Result** (failed)" if step.call.is_error else "**Result**"
+        result = [] if step.call.result is None else [heading, _fenced(step.call.result)]
         return [title, _fenced(_arguments(step.call)), *result]
     text = _contained(step.text)
     title = _TITLES.get(step.kind, step.kind.capitalize())
@@ -103,6 +110,8 @@ def _markdown_of(step: Step) -> list[str]:
 
 def _heading(turn: Turn) -> list[str]:
     ids = [f"session {turn.sid}", f"turn {number_of(turn)}", (turn.user_msg_hash or "")[:12]]
+    if turn.placed_by == "guess":
+        ids.append("sselog guessed which calls belong to this turn")
     return [figures.local_time(turn.time), *filter(None, map(one_line, ids))]
 
 
@@ -111,15 +120,22 @@ def _closing(transcript: Transcript) -> list[str]:
     told = any(step.kind == "failure" for step in transcript.steps)
     items = [turn.outcome, "" if told else turn.error or ""]
     items += figures.closing_figures(turn, (turn.input_tokens, turn.output_tokens))
-    if any(step.branch for step in transcript.steps):  # else loading prices would slow `show`
-        cost = cost_in(turn)  # calls without usage have been mentioned
-        items += figures.cost_figures(cost) if cost.lacks_a_price else [figures.dollars(turn.cost)]
-    items += [counted(turn.failed_calls, "failed call")] * (
-        turn.failed_calls > (turn.outcome != COMPLETE)
-    )
+    cost = cost_in(turn)  # Calls without usage have been mentioned.
+    items += figures.cost_figures(cost) if cost.lacks_a_price else [figures.dollars(turn.cost)]
+    if turn.failed_calls > (turn.outcome != COMPLETE):
+        items.append(counted(turn.failed_calls, "failed call"))
+    if turn.failed_tools:
+        items.append(counted(turn.failed_tools, "failed tool"))
+    if turn.failed_agents:
+        items.append(counted(turn.failed_agents, "failed sub-agent"))
     items += [f"retried {turn.retries}×"] * bool(turn.retries)
     items += [f"{counted(turn.dropped, 'record')} dropped"] * bool(turn.dropped)
     return [one_line(item) for item in items if item]
+
+
+def _about_feedback(feedback: Feedback) -> list[str]:
+    score = "" if feedback.score is None else f"score {feedback.score:g}"
+    return [one_line(item, 1000) for item in ("feedback", score, feedback.comment) if item]
 
 
 def _times(transcript: Transcript) -> list[str]:
@@ -134,7 +150,7 @@ def _times(transcript: Transcript) -> list[str]:
 def _about(branch: Branch) -> list[str]:
     own = branch.as_dict()
     items = [
-        "side call" if branch.name is None else f"agent {branch.name}",
+        f"agent {branch.name}" if branch.name else f"side call {branch.side_name or ''}".strip(),
         own["model"] or "",
         failure_of(own["outcome"], own["error"]) * (own["outcome"] != COMPLETE),
         counted(own["calls"], "call") * (own["calls"] > 1),

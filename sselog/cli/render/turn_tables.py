@@ -1,21 +1,33 @@
 """The tables of `sselog turns`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from sselog.cli.render import figures
 from sselog.cli.render.table import Column, print_table
 from sselog.cli.render.terminal import Screen, note, one_line
+from sselog.protocol.dialects.base import Json
 from sselog.read.pricing.cost import Cost, left_out_note
 from sselog.read.turns.model import Turn, number_of
+from sselog.read.turns.tools import ToolTotal
 from sselog.read.turns.totals import Total
+from sselog.units import format_size
 
 # By the figure's key: its title, its form, and how soon it gives way where room is short.
 _Figures = dict[str, tuple[str, Callable[[Any], str], int]]
 
+
+def _unless_nought(number: int | None) -> str:
+    return figures.count(number or None)
+
+
+def _score(score: float | None) -> str:
+    return "" if score is None else f"{score:.3g}"
+
+
 _TROUBLE: _Figures = {
-    "failed_calls": ("failed", lambda number: figures.count(number or None), 6),
-    "retries": ("retries", lambda number: figures.count(number or None), 3),
+    "failed_calls": ("failed", _unless_nought, 6),
+    "retries": ("retries", _unless_nought, 3),
 }
 _SIZES: _Figures = {
     "max_gap_ms": ("stall", figures.duration, 8),
@@ -24,20 +36,37 @@ _SIZES: _Figures = {
     "cache_share": ("cached", figures.percent, 4),
     "output_tokens": ("out", figures.count, 1),
     "cost": ("cost", figures.dollars, 1),
+    "score": ("score", _score, 2),
 }
 _OF_A_TURN: _Figures = {
     **_TROUBLE,
+    "failed_tools": ("failed tools", _unless_nought, 3),
+    "failed_agents": ("failed agents", _unless_nought, 3),
     "first_token_ms": ("first", figures.duration, 1),
     "wait_ms": ("wait", figures.duration, 7),
     **_SIZES,
 }
 _OF_A_TOTAL: _Figures = {
+    "turns": ("turns", figures.count, 0),
+    "incomplete": ("incomplete", figures.count, 0),
     **_TROUBLE,
     "first_token_ms": ("median first", figures.duration, 1),
-    "first_token_p95_ms": ("p95 first", figures.duration, 2),
+    "first_token_p95_ms": ("p95 first", figures.duration, 4),
     "wait_ms": ("median wait", figures.duration, 6),
     "wait_p95_ms": ("p95 wait", figures.duration, 7),
-    **_SIZES,
+    **{key: _SIZES[key] for key in ("max_gap_ms", "duration_ms", "input_tokens", "cache_share")},
+    "cache_read_tokens": ("cache read", _unless_nought, 2),
+    "cache_write_tokens": ("cache write", _unless_nought, 2),
+    **{key: _SIZES[key] for key in ("output_tokens", "cost", "score")},
+}
+_OF_TOOLS: _Figures = {
+    "calls": ("calls", figures.count, 0),
+    "errors": ("errors", figures.count, 0),
+    "turns": ("turns", figures.count, 3),
+    "median_ms": ("median", figures.duration, 1),
+    "p95_ms": ("p95", figures.duration, 1),
+    "duration_ms": ("took", figures.duration, 2),
+    "result_bytes": ("results", format_size, 1),
 }
 
 
@@ -63,23 +92,29 @@ def print_turns(screen: Screen, turns: list[Turn], sorted_by: Sequence[str] = ()
     _print(screen, columns)
 
 
+def totals_as_json(totals: Sequence[Total | ToolTotal], by: Sequence[str]) -> Iterator[Json]:
+    names = ["sid" if name == "session" else name for name in by]
+    return (dict(zip(names, total.key, strict=True)) | total.figures() for total in totals)
+
+
 def print_totals(
-    screen: Screen, totals: list[Total], by: str, sorted_by: Sequence[str], *, as_json: bool
+    screen: Screen,
+    groups: Sequence[Total | ToolTotal],
+    overall: Total | ToolTotal,
+    by: Sequence[str],
+    sorted_by: Sequence[str],
 ) -> None:
-    if as_json:
-        name = "sid" if by == "session" else by
-        screen.print_json(total.as_dict(name) for total in totals)
-        return
-    keys = [total.key or "" for total in totals]
-    short = figures.short_sids(keys) if by == "session" else {}
-    title, nameless = one_line(by.removeprefix("tag:"), 32), "(main)" if by == "agent" else "-"
-    columns = [
-        Column(title, [short.get(key, key) or nameless for key in keys], most=64, elastic=True),
-        Column("turns", [figures.count(total.turns) for total in totals], right=True),
-        Column("incomplete", [figures.count(each.incomplete) for each in totals], right=True),
-        *_figure_columns(totals, _OF_A_TOTAL, sorted_by),
-    ]
-    _print(screen, columns)
+    """The last row is the total of all groups, also of those that `-n` leaves out."""
+    columns = []
+    for at, name in enumerate(by):
+        keys = [total.key[at] or "" for total in groups]
+        short = figures.short_sids(keys) if name == "session" else {}
+        nameless = "(main)" if name == "agent" else "-"
+        cells = [*(short.get(key, key) or nameless for key in keys), " " if at else "total"]
+        title = one_line(name.removeprefix("tag:"), 32)
+        columns.append(Column(title, cells, most=64, elastic=True))
+    shown = _OF_TOOLS if isinstance(overall, ToolTotal) else _OF_A_TOTAL
+    _print(screen, columns + _figure_columns([*groups, overall], shown, sorted_by))
 
 
 def note_unpriced(costs: Iterable[Cost]) -> None:
@@ -88,7 +123,7 @@ def note_unpriced(costs: Iterable[Cost]) -> None:
 
 
 def _figure_columns(
-    rows: Sequence[Turn | Total], shown: _Figures, sorted_by: Sequence[str]
+    rows: Sequence[Turn | Total | ToolTotal], shown: _Figures, sorted_by: Sequence[str]
 ) -> list[Column]:
     return [
         Column(

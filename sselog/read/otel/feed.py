@@ -21,9 +21,10 @@ from sselog.read.otel.span import Trace
 from sselog.read.otel.traces import TraceBuilder
 from sselog.read.record import Record
 from sselog.read.tail import Follower
-from sselog.read.turns.build import BuiltTurn, is_bookkeeping
+from sselog.read.turns.draft import is_bookkeeping
 from sselog.read.turns.locate import Recent
 from sselog.read.turns.model import ANSWERED, UNFINISHED
+from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.select import read_turns, select
 
 _AFTER_AN_ANSWER = timedelta(seconds=10)  # a title or a summary may follow

@@ -16,17 +16,16 @@ from sselog.protocol.dialects.base import Json, as_objects, as_text
 from sselog.protocol.requests import new_messages, tool_results
 from sselog.read.otel import attributes, messages
 from sselog.read.otel.attributes import INPUT, OPERATION, OUTPUT, PROVIDER
-from sselog.read.otel.clock import Times, ToolClock, after, end_of
 from sselog.read.otel.span import HostSpan, Span, Trace, stable_id
 from sselog.read.record import Record
 from sselog.read.turns.branches import Branch
-from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.calls import Call
 from sselog.read.turns.endings import FAILURES, reason_of
 from sselog.read.turns.model import Charge, Stream, charge_of, is_from_a_model
-from sselog.read.turns.outcomes import has_failed
 from sselog.read.turns.phases import LoggedTimes
+from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import StreamDraft
+from sselog.read.turns.tool_clock import Times, ToolClock, after, end_of
 from sselog.read.turns.transcript import Step, ToolCall, TranscriptBuilder
 
 _TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})")
@@ -145,7 +144,7 @@ class TraceBuilder:
         key = ("agent", branch.streams[0].id or number)
         span = self._span(key, branch.name, (start, start), about)
         span.attributes["sselog.outcome"] = deciding.outcome
-        if has_failed(deciding):
+        if deciding._is_failed_call:
             self._fail(span, deciding.outcome, reason_of(deciding))
         return span
 
@@ -178,7 +177,7 @@ class TraceBuilder:
         span = self._span(("call", first.id or number), model, times, about, texts)
         span.is_client = True
         span.events = [("sselog.retry", end_of(e), attributes.of_attempt(e.row)) for e in call[:-1]]
-        if has_failed(last):
+        if last._is_failed_call:
             self._fail(span, _kind_of_failure(last), reason_of(last))
         return span
 

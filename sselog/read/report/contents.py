@@ -15,9 +15,9 @@ from sselog.read.record import Record, utc_text
 from sselog.read.report.requests import Requests
 from sselog.read.report.steps import cost_figures, steps_json
 from sselog.read.report.texts import known, label, script_json
-from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.model import Turn, cost_in, number_of
 from sselog.read.turns.phases import STALL_MS, PhaseBuilder
+from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.select import read_turns, select
 from sselog.read.turns.transcript import TranscriptBuilder
 from sselog.units import counted, format_size

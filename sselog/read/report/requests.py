@@ -22,8 +22,8 @@ from sselog.read.report.texts import fields, known, label, script_json
 from sselog.read.requests.diff import Items, Traits, compare
 from sselog.read.requests.find import SentCall
 from sselog.read.requests.rebuild import Builder, is_stored, rebuild
-from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.model import MAIN, is_from_a_model
+from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import StreamDraft
 
 _MOST_CHANGES = 20

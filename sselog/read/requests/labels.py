@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from sselog import format as fmt
 from sselog.read.record import Record
-from sselog.read.turns.build import is_bookkeeping
+from sselog.read.turns.draft import is_bookkeeping
 from sselog.read.turns.locate import Location, Recent, TurnKey
 
 _REMEMBERED = 20_000  # turns

@@ -58,7 +58,7 @@ def _load(logs: Logs, table: str, filters: Filters) -> "pyarrow.Table":
 
     from sselog.read.tables.columns import ALL_SCHEMAS, TEXT_SCHEMAS, streams_table, turns_table
     from sselog.read.tables.events import events_table
-    from sselog.read.tables.said import said_pieces
+    from sselog.read.tables.text_tables import said_pieces
     from sselog.read.turns.select import select, select_turns, transcripts
 
     if not isinstance(table, str) or table not in ALL_SCHEMAS:

@@ -19,7 +19,7 @@ _TURN_IDS = {"sid": TEXT, "run": TEXT, "turn_id": TEXT, "user_msg_hash": TEXT, "
 _TIMING = dict.fromkeys(("first_token_ms", "max_gap_ms", "duration_ms"), REAL)
 _TOKENS = dict.fromkeys(TOKEN_KEYS, INTEGER)
 
-# New columns go last. `earlier` adds them to the files of earlier releases.
+# New columns go last. `older_exports` adds them to the files of earlier releases.
 EVENTS = pa.schema({
     "event": TEXT, "t": TIME, "sid": TEXT, "run": TEXT, "turn_id": TEXT, "flow_id": TEXT,
     "data_count": INTEGER, "stream": TEXT, "user_msg_hash": TEXT, "pid": INTEGER, "cwd": TEXT,
@@ -31,14 +31,15 @@ STREAMS = pa.schema({
     "stop_reason": TEXT, "events": INTEGER, "bytes": INTEGER, "truncated": pa.bool_(),
     "first_event_ms": REAL, **_TIMING, **_TOKENS, "cost": REAL, "cost_source": TEXT,
     "unpriced_reason": TEXT, "cache_share": REAL, "streamed": pa.bool_(), "purpose": TEXT,
-    "agent": TEXT,
+    "agent": TEXT, "placed_by": TEXT,
 })  # fmt: skip
 TURNS = pa.schema({
     "t": TIME, **_TURN_IDS, "cwd": TEXT, "ver": TEXT, "prompt": TEXT, "model": TEXT,
     "outcome": TEXT, "error": TEXT, "stop_reason": TEXT, "retries": INTEGER, "dropped": INTEGER,
     **_TIMING, **_TOKENS, "cost": REAL, "streams": INTEGER, "cost_source": TEXT,
     "unpriced_calls": INTEGER, "unpriced_reason": TEXT, "cache_share": REAL,
-    "failed_calls": INTEGER, "wait_ms": REAL, "tags": TAGS,
+    "failed_calls": INTEGER, "wait_ms": REAL, "tags": TAGS, "placed_by": TEXT, "score": REAL,
+    "failed_tools": INTEGER, "failed_agents": INTEGER, "turn_ref": TEXT,
 })  # fmt: skip
 SCHEMAS = {"events": EVENTS, "streams": STREAMS, "turns": TURNS}
 ANSWERS = pa.schema({
@@ -47,7 +48,7 @@ ANSWERS = pa.schema({
 })  # fmt: skip
 TOOL_CALLS = pa.schema({
     "t": TIME, **_TURN_IDS, "number": INTEGER, "agent": TEXT, "call_id": TEXT, "name": TEXT,
-    "arguments": TEXT, "result": TEXT, "tags": TAGS,
+    "arguments": TEXT, "result": TEXT, "tags": TAGS, "is_error": pa.bool_(),
 })  # fmt: skip
 TEXT_SCHEMAS = {"answers": ANSWERS, "tool_calls": TOOL_CALLS}
 ALL_SCHEMAS = SCHEMAS | TEXT_SCHEMAS

@@ -33,13 +33,14 @@ from sselog.read.tables.columns import (
     turns_table,
 )
 from sselog.read.tables.destination import Destination
-from sselog.read.tables.earlier import completed_groups, completed_view, missing_columns
 from sselog.read.tables.engine import Engine
 from sselog.read.tables.events import event_pieces
+from sselog.read.tables.older_exports import completed_groups, completed_view, missing_columns
 from sselog.read.tables.parts import Part, PartFile, row_count, write_parts
 from sselog.read.tables.records import records_for_turns
-from sselog.read.tables.said import said_pieces
-from sselog.read.turns.build import BuiltTurn, TurnBuilder
+from sselog.read.tables.text_tables import said_pieces
+from sselog.read.turns.build import TurnBuilder
+from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.select import read_turns_in
 from sselog.read.turns.transcript import TranscriptBuilder
 

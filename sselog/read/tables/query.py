@@ -19,7 +19,7 @@ from sselog.read.tables.columns import ALL_SCHEMAS, TEXT_SCHEMAS, streams_table,
 from sselog.read.tables.engine import Engine
 from sselog.read.tables.events import event_pieces
 from sselog.read.tables.parts import write_parts
-from sselog.read.tables.said import said_pieces
+from sselog.read.tables.text_tables import said_pieces
 from sselog.read.turns.select import Selection, read_turns, select
 from sselog.read.turns.transcript import TranscriptBuilder
 

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from sselog import format as fmt
 from sselog.read.record import Record, utc_text
 from sselog.read.tables.columns import EVENTS
-from sselog.read.tables.earlier import completed_group
 from sselog.read.tables.engine import Engine, rows_of
+from sselog.read.tables.older_exports import completed_group
 
 # Which rows, in what order. The data stays out of it: DuckDB cannot sort very long strings in
 # little memory. Older events can have been exported later, so where a session's next file has an

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from sselog.protocol.dialects.base import Json
 from sselog.read.pricing.cost import Cost
-from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.calls import Call
 from sselog.read.turns.metering import charges_of
 from sselog.read.turns.model import SIDE, Stream, Turn, cost_in, token_sums
 from sselog.read.turns.outcomes import answering_calls, deciding_stream
+from sselog.read.turns.row import BuiltTurn
 
 DEEPEST = 12  # sub-agents below that are shown at this depth
 
@@ -22,6 +22,7 @@ class Branch:
     name: str | None
     parent: "Branch | None"
     tool_call: str | None  # the id of the one that started it
+    side_name: str | None = None  # from `rec.side`
     calls: list[Call] = field(default_factory=list)
     streams: list[Stream] = field(default_factory=list)
 
@@ -69,9 +70,11 @@ def branches_of(turn: BuiltTurn) -> dict[str, Branch]:
                 parent = branches.get(agent.parent)
                 parent = parent.parent if parent and parent.depth == DEEPEST else parent
                 branches[key] = Branch(turn.row, agent.name, parent, agent.tool_call or None)
-        elif first.row.purpose == SIDE:  # all embeddings by one model go together
-            key = (SIDE, first.request.model if first.declared == SIDE else first.conversation)
-            branches.setdefault(key, Branch(turn.row, None, None, None))
+        elif first.row.purpose == SIDE:  # All embeddings by one model go together.
+            side_name = first.question.side_name if first.question else None
+            together = (side_name, first.request.model) if first.declared == SIDE else None
+            key = (SIDE, together or first.conversation)
+            branches.setdefault(key, Branch(turn.row, None, None, None, side_name))
         else:
             continue
         branch = found[name] = branches[key]

@@ -1,19 +1,33 @@
-"""Groups a turn's streams into calls: one request to a model, with its retries.
+"""Groups a turn's streams into calls, and finds the calls that stand in for failed ones.
 
-A stream retries an earlier one that sent the same request and failed, whatever came between them.
-Where the log has no fingerprints, only a retry whose `attempt` says so is known, and the model has
-to stand for the request.
+This is the one place where retries and fallbacks are judged.
+
+- A *retry* sends the same request as an earlier stream that failed, whatever came between them.
+  Where the log has no fingerprints, only a retry whose `attempt` says so is known.
+- A *fallback* asks the same as a failed call in another way, mostly of another model.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sselog.read.turns.model import ANSWERED, Stream
+from sselog.read.turns.model import ANSWERED, MAIN, SIDE, Stream
 from sselog.read.turns.streams import UNKNOWN_REQUEST, RequestKey, StreamDraft
 
 Call = list[StreamDraft]  # its attempts, in order
 
 _MOST_CANDIDATES = 64
+
+
+def is_failure(row: Stream) -> bool:
+    if row.outcome == "abandoned":  # An answer that had begun may have been left on purpose.
+        return not row.events or (bool(row.dialect) and row.first_token_ms is None)
+    return row.outcome in ("error", "truncated")
+
+
+def has_failed(call: Call) -> bool:
+    """Whether it gave no answer in the end."""
+    last = call[-1].ending.row
+    return last.outcome == "refused" or is_failure(last)
 
 
 def calls_of(oldest_first: Sequence[StreamDraft]) -> list[Call]:
@@ -22,21 +36,30 @@ def calls_of(oldest_first: Sequence[StreamDraft]) -> list[Call]:
     retry_of: dict[StreamDraft, StreamDraft] = {}
     # An SDK numbers its own retries, so they are certain and choose first. A request that the
     # program sends again is a first attempt.
-    for by_sdk in (True, False):
-        unanswered: defaultdict[RequestKey, list[StreamDraft]] = defaultdict(list)
-        last_sent: dict[object, RequestKey] = {}
-        for stream in oldest_first:
-            if (stream.row.attempt > 1) == by_sdk:
-                same, unknown = unanswered[stream.request], unanswered[UNKNOWN_REQUEST]
-                if by_sdk and not same:  # on a new WebSocket, Codex spells out the history
-                    same = unanswered[last_sent.get(stream.conversation, stream.request)]
-                if earlier := _take(same, stream) or _take(unknown, stream):
-                    retry_of[earlier] = stream
-            last_sent[stream.conversation] = stream.request
-            if stream.ending.row.outcome not in ANSWERED and stream not in retry_of:
-                unanswered[stream.request].append(stream)
+    _find_retries(oldest_first, retry_of, by_sdk=True)
+    _find_retries(oldest_first, retry_of, by_sdk=False)
+    for stream in retry_of:
+        stream.row._is_retried = True
     retries = set(retry_of.values())
     return [list(_attempts(first, retry_of)) for first in oldest_first if first not in retries]
+
+
+def _find_retries(
+    streams: Sequence[StreamDraft], retry_of: dict[StreamDraft, StreamDraft], *, by_sdk: bool
+) -> None:
+    unanswered: defaultdict[RequestKey, list[StreamDraft]] = defaultdict(list)
+    last_sent: dict[object, RequestKey] = {}
+    for stream in streams:
+        if (stream.row.attempt > 1) == by_sdk:
+            same = unanswered[stream.request]
+            if by_sdk and not same:  # On a new WebSocket, Codex spells out the history.
+                same = unanswered[last_sent.get(stream.conversation, stream.request)]
+            earlier = _take(same, stream) or _take(unanswered[UNKNOWN_REQUEST], stream)
+            if earlier:
+                retry_of[earlier] = stream
+        last_sent[stream.conversation] = stream.request
+        if stream.ending.row.outcome not in ANSWERED and stream not in retry_of:
+            unanswered[stream.request].append(stream)
 
 
 def _attempts(
@@ -48,10 +71,10 @@ def _attempts(
 
 
 def _take(unanswered: list[StreamDraft], stream: StreamDraft) -> StreamDraft | None:
-    """The latest of these that the stream can be a retry of."""
+    """Remove and return the latest of these that the stream can be a retry of."""
     latest = {at: unanswered[at] for at in range(len(unanswered))[-_MOST_CANDIDATES:]}
-    if (attempt := stream.row.attempt) > 1:
-        lower = [at for at, each in latest.items() if each.row.attempt < attempt]
+    if stream.row.attempt > 1:
+        lower = [at for at, each in latest.items() if each.row.attempt < stream.row.attempt]
         # The SDK's word counts even where the log shows no failure, as when an end is lost.
         fitting = [at for at in lower if _had_failed(latest[at], stream)] or lower
     else:
@@ -61,13 +84,54 @@ def _take(unanswered: list[StreamDraft], stream: StreamDraft) -> StreamDraft | N
 
 
 def _had_failed(earlier: StreamDraft, stream: StreamDraft) -> bool:
-    """By the time that the stream began."""
+    """Whether it had failed by the time that the stream began."""
     if earlier.error_at is not None and earlier.error_at < (stream.start_at or 0):
-        return True  # though its response may have been closed later
+        return True  # Its response may have been closed later.
     return earlier.streams_begun <= stream.number and is_failure(earlier.row)
 
 
-def is_failure(row: Stream) -> bool:
-    if row.outcome == "abandoned":  # an answer that had begun may have been left on purpose
-        return not row.events or (bool(row.dialect) and row.first_token_ms is None)
-    return row.outcome in ("error", "truncated")
+def find_fallbacks(calls: list[Call]) -> None:
+    """Give the last attempt of each failed call its `fallback`, if it had one."""
+    for at, call in enumerate(calls):
+        if has_failed(call):
+            following = calls[at + 1 : at + 1 + _MOST_CANDIDATES]
+            stand_ins = (later[0] for later in following if _stands_in_for(call, later))
+            call[-1].fallback = next(stand_ins, None)
+
+
+def _stands_in_for(failed: Call, later: Call) -> bool:
+    first, last = later[0], failed[-1]
+    began_afterwards = first.number >= last.streams_begun
+    is_other_work = first.agent != last.agent or (first.declared == SIDE) != (last.declared == SIDE)
+    if is_other_work or not began_afterwards:
+        return False
+    asked, asked_again = last.question, first.question
+    if asked is None or asked_again is None:  # Of streams that were handed over, little is known.
+        return first.row.model != last.row.model and not later[-1].is_brief
+    if first.conversation == last.conversation:
+        return True
+    if asked.whole_label is not None and asked.whole_label == asked_again.whole_label:
+        return True
+    both_send_the_prompt = first.declared == last.declared == MAIN
+    has_same_prompt = asked.prompt_label and asked.prompt_label == asked_again.prompt_label
+    if not (has_same_prompt or both_send_the_prompt):
+        return False
+    if asked.instructions_label and asked.instructions_label == asked_again.instructions_label:
+        return True
+    # Under other instructions, the same prompt can also be sent for a title or a check.
+    answered_with_tools = asked_again.has_tools and later[-1].has_text
+    return answered_with_tools or not (later[-1].is_brief or asked_again.asks_for_a_title)
+
+
+def superseded(calls: list[Call]) -> set[StreamDraft]:
+    """Return the streams whose answers nobody got: those retried, replaced or asked for again."""
+    found = {attempt for call in calls for attempt in call[:-1]}
+    latest: dict[object, StreamDraft] = {}
+    for call in calls:
+        first, last = call[0], call[-1]
+        if last.fallback:
+            found.add(last)
+        if first.question and first.question.asks_again and first.conversation in latest:
+            found.add(latest[first.conversation])
+        latest[first.conversation] = last
+    return found

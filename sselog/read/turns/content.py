@@ -96,40 +96,6 @@ def is_hidden(value: Any) -> bool:
     return type(value) is str and value[:1] == "[" and bool(_ONLY_MARKERS.fullmatch(value))
 
 
-class Prompts:
-    """Tells one turn's prompts from the user messages that a stream echoed or a client received.
-
-    No record carries a hash before its message, so a prompt brings a hash that is new.
-    """
-
-    def __init__(self) -> None:
-        self._hashes: set[str | None] = set()
-        self._has_one = False
-
-    def is_prompt(self, record: Record) -> bool:
-        """Call it once for each of the turn's records, in order."""
-        digest, found = record.user_msg_hash, False
-        if record.event == fmt.USER_MESSAGE:
-            is_logged = record.stream is None and (record.run or not digest or not self._has_one)
-            knows_earlier = self._hashes or not record.data_count
-            found = bool(is_logged or (digest and digest not in self._hashes and knows_earlier))
-            self._has_one |= found
-        self._hashes.add(digest)
-        return found
-
-
-def prompt_and_keys(record: Record) -> tuple[str, Json]:
-    """A user message's text, also if it was logged as bare text with `sse=`, and its payload."""
-    if isinstance(data := record.data, str):
-        return data, {}
-    keys = as_object(data)
-    return fmt.message_of(data), as_object(keys.get("payload")) or keys
-
-
-def prompt_of(record: Record) -> str:
-    return prompt_and_keys(record)[0]
-
-
 def instructions_in(messages: list[Json]) -> list[str]:
     """What the user's side says beside tools' results, in a request that brings some."""
     if not tool_results(new := new_messages(messages)):

@@ -136,6 +136,14 @@ class LoggedEvents:
         return self._calls[key], found
 
 
+def is_failed_tool(event: str, payload: Json) -> bool:
+    """Whether it is the end of a tool, and says that the tool failed."""
+    if not (is_of_a_tool(event) and event.endswith(("end", "result"))):
+        return False
+    says_so = payload.get("error") or payload.get("is_error") or payload.get("success") is False
+    return bool(says_so or payload.get("exit_code"))
+
+
 def _first_text(payload: Json, *keys: str) -> str:
     return next(filter(None, (as_text(payload.get(key)) for key in keys)), "")
 

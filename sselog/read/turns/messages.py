@@ -10,8 +10,9 @@ from sselog.protocol.answer import Answer
 from sselog.protocol.dialects.base import Json, as_objects
 from sselog.protocol.requests import ToolResult, latest_prompt, tool_results
 from sselog.read.record import Record
-from sselog.read.turns.build import BuiltTurn
-from sselog.read.turns.content import Content, Prompts, instructions_in, prompt_of
+from sselog.read.turns.content import Content, instructions_in
+from sselog.read.turns.prompts import Prompts
+from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import StreamDraft
 
 
@@ -31,7 +32,7 @@ class Messages:
 
     def __init__(self, turn: BuiltTurn, *, served: bool) -> None:
         self._turn, self._content, self._prompts = turn, Content(), Prompts()
-        self._served, self._prompts_seen = served, 0
+        self._served = served
         self._all: dict[object, Message] = {}
         self._by_stream: defaultdict[str | None, list[Message]] = defaultdict(list)
         self._prompt_texts: set[str] = set()
@@ -50,11 +51,8 @@ class Messages:
         return {name: data for name, data in self._unread.items() if name not in self._read}
 
     def add(self, record: Record, stream: str | None) -> None:
-        if self._prompts.is_prompt(record):
-            if self._prompts_seen not in self._turn.side_prompts:
-                self._all[len(self._all)] = Message(prompt=(text := prompt_of(record)))
-                self._prompt_texts.add(text)
-            self._prompts_seen += 1
+        if prompt := self._prompts.add(record):
+            self._add_prompt(prompt.text)
             return
         draft = self._turn.streams[stream] if stream else None
         is_served = bool(draft and draft.row.direction == "served")
@@ -85,6 +83,13 @@ class Messages:
             message.answer.add(added.pieces)
             if is_start and draft:
                 self._add_request(message, draft, as_objects(record.payload.get("messages")))
+
+    def _add_prompt(self, stored: str) -> None:
+        number, shown = len(self._prompts.all) - 1, self._turn.prompts
+        text = shown[number] if number < len(shown) else stored  # The log may have grown.
+        if text is not None:
+            self._all[len(self._all)] = Message(prompt=text)
+            self._prompt_texts.add(text)
 
     def _is_news(self, record: Record, draft: StreamDraft) -> bool:
         """For the streams that share an answer. A resumed one reads as a single stream."""

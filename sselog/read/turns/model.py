@@ -5,8 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from sselog.format import MAIN as MAIN
+from sselog.format import SIDE as SIDE
+from sselog.format import SUB_AGENT as SUB_AGENT
+from sselog.format import turn_ref
 from sselog.protocol.dialects.base import Json, Usage
 from sselog.read.pricing.charges import Billing, ReadersPrices
 from sselog.read.pricing.charges import Charge as Charge
@@ -16,7 +20,6 @@ from sselog.read.record import utc_text
 COMPLETE = "complete"
 ANSWERED = (COMPLETE, "length", "refused", "unknown")
 UNFINISHED = "unfinished"
-MAIN, SUB_AGENT, SIDE = "main", "sub-agent", "side"
 TOKEN_KEYS = tuple(Usage.__annotations__)
 
 N = TypeVar("N", int, float)
@@ -50,6 +53,9 @@ class Stream:
     streamed: bool = True
     purpose: str | None = None  # of a call to a model: "main", "sub-agent" or "side"
     agent: str | None = None  # the name of the sub-agent that made it
+    placed_by: str | None = None  # the rule that put it in its turn
+    _requested_model: str | None = field(default=None, repr=False)
+    _is_retried: bool = field(default=False, repr=False)  # another attempt followed it
     _is_counted: bool = field(default=True, repr=False)  # else another stream has its usage
     _is_failed_call: bool = field(default=False, repr=False)  # the last attempt of one
     # The id of a stream in an earlier turn's records, which handed over this one's answer.
@@ -85,6 +91,14 @@ class Stream:
         return cost_of(charge, self._own.prices) if charge else Cost()
 
 
+class Feedback(NamedTuple):
+    """What somebody said about a turn."""
+
+    time: datetime
+    score: float | None
+    comment: str | None
+
+
 @dataclass(kw_only=True)
 class Turn:
     """A prompt and all that followed from it. What the log does not tell is None."""
@@ -115,10 +129,27 @@ class Turn:
     failed_calls: int = 0
     wait_ms: float | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    placed_by: str | None = None  # the weakest rule that put a call in it
+    failed_tools: int = 0
+    failed_agents: int = 0
+    feedback: list[Feedback] = field(default_factory=list, repr=False)
     streams: list[Stream] = field(repr=False)
     charges: list[Charge] = field(repr=False)
+    # Only its run's first record has it, and that may not have been read.
+    _host: str | None = field(default=None, repr=False, compare=False)
     _place: int | None = field(default=None, repr=False)  # in a session whose turns' ids repeat
     _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
+
+    @property
+    def turn_ref(self) -> str | None:
+        """Its id as one string, as `Session.turn_ref` gave it."""
+        return turn_ref(self.sid, self.run, self.turn_id) if self.run else None
+
+    @property
+    def score(self) -> float | None:
+        """The latest that its feedback gave."""
+        scores = [each.score for each in self.feedback if each.score is not None]
+        return scores[-1] if scores else None
 
     @property
     def cost(self) -> float | None:
@@ -157,9 +188,9 @@ class Turn:
         return {"t": utc_text(self.time), **plain, "streams": len(self.streams), **derived}
 
 
-_NOT_PLAIN = ("time", "streams", "charges", "_place", "_own")
+_NOT_PLAIN = ("time", "streams", "charges", "feedback", "_host", "_place", "_own")
 _PLAIN_FIELDS = [*(f.name for f in fields(Turn) if f.name not in _NOT_PLAIN), "cost"]
-_DERIVED = ("cost_source", "unpriced_calls", "unpriced_reason", "cache_share")
+_DERIVED = ("cost_source", "unpriced_calls", "unpriced_reason", "cache_share", "score", "turn_ref")
 
 
 def charge_of(stream: Stream) -> Charge | None:

@@ -1,79 +1,118 @@
-"""Which of a turn's calls speak for it, and which of those decides its outcome."""
+"""What the person got: which calls speak for a turn, how it ended, and how long they waited."""
+
+from datetime import datetime
+from typing import NamedTuple
 
 from sselog.read.turns.agent_reports import AgentReports
-from sselog.read.turns.calls import Call, is_failure
-from sselog.read.turns.model import COMPLETE, MAIN, SIDE, SUB_AGENT, UNFINISHED, Stream
-from sselog.read.turns.streams import StreamDraft
+from sselog.read.turns.calls import Call
+from sselog.read.turns.model import (
+    COMPLETE,
+    MAIN,
+    SIDE,
+    SUB_AGENT,
+    UNFINISHED,
+    Stream,
+    known_max,
+    ms_between,
+)
 
-# An outcome that is not here is as bad as an error.
-_BADNESS = {
-    COMPLETE: 0, "unknown": 1, "length": 2, "abandoned": 3, "refused": 4, "truncated": 5,
-    UNFINISHED: 7,
-}  # fmt: skip
-_AS_AN_ERROR = 6
-# From the answer, by purpose. Streams that are no model's go by whether they were served.
-_DISTANCES = {MAIN: 0, SUB_AGENT: 1, True: 2, False: 3, SIDE: 4}
-_MOST_FALLBACKS = 64
+# From the best to the worst.
+_OUTCOMES = (
+    COMPLETE, "unknown", "length", "abandoned", "aborted", "refused", "truncated", "error",
+    UNFINISHED,
+)  # fmt: skip
+# From the nearest to the person's answer to the furthest. The two in the middle are no model's.
+_NEARNESS = (MAIN, SUB_AGENT, "served", "received", SIDE)
 
 
-def turn_outcome(
-    deciding: Stream | None, streams: list[Stream], logged: AgentReports, streamed: AgentReports
-) -> tuple[str, str | None]:
-    """With its error. The agent's word counts first, then its calls, then what it served."""
-    failed = deciding if deciding and deciding.outcome != COMPLETE else None
-    if deciding and not failed:
-        running = [e for e in streams if e.purpose == SUB_AGENT and e.outcome == UNFINISHED]
-        served = [stream for stream in streams if stream.direction == "served"]
-        failed = next((e for e in running + served[-1:] if e.outcome != COMPLETE), None)
-    outcome = failed.outcome if failed else COMPLETE if deciding else UNFINISHED
-    outcome = logged.ending or streamed.ending or outcome
-    error = (failed.error if failed else None) or logged.error or streamed.error
-    return outcome, None if outcome == COMPLETE else error
+class Reports(NamedTuple):
+    """The program's own `turn.*` events, by where they were."""
+
+    logged: AgentReports
+    streamed: AgentReports
 
 
 def answering_calls(calls: list[Call]) -> list[Call]:
-    """The main calls, or the nearest thing to them that the turn has."""
+    """Return the main calls, or the nearest thing to them that the turn has."""
 
     def distance(call: Call) -> int:
         row = call[-1].row
-        return _DISTANCES[row.purpose or row.direction == "served"]
+        direction = "served" if row.direction == "served" else "received"
+        return _NEARNESS.index(row.purpose or direction)
 
-    if len(calls) < 2:
-        return calls
-    least = min(map(distance, calls))
-    return [call for call in calls if distance(call) == least]
+    nearest = min(map(distance, calls), default=0)
+    return [call for call in calls if distance(call) == nearest]
 
 
 def deciding_stream(answering: list[Call]) -> Stream | None:
-    """The last attempt of the worst call. Among streams that are no model's, just the last."""
-    ends = [call[-1].ending for call in answering]
-    if all(each.row.outcome == COMPLETE for each in ends):
-        return ends[-1].row if ends else None
-    last = ends[-1]
-    rows = [
-        each.row
-        for each in ends[:-1]
-        if each.row.outcome == UNFINISHED or (each.row.purpose and not _fell_back(each, ends))
+    """Return the last attempt of the worst call that had no fallback. The latest wins a tie.
+
+    Among streams that are no model's, an earlier one counts only while it is still running.
+    """
+    if not answering:
+        return None
+    *earlier, last = (call[-1] for call in answering)
+    rows = [last.ending.row]
+    for stream in reversed(earlier):
+        row = stream.ending.row
+        if row.outcome == UNFINISHED or (row.purpose and not stream.fallback):
+            rows.append(row)
+    return max(rows, key=_badness)
+
+
+def _badness(row: Stream) -> int:
+    return _OUTCOMES.index(row.outcome if row.outcome in _OUTCOMES else "error")
+
+
+def turn_outcome(
+    deciding: Stream | None, streams: list[Stream], reports: Reports, crash: str | None
+) -> tuple[str, str | None]:
+    """Return it with its error. `crash` is how the web request failed, if it did.
+
+    The program's word counts first, then its calls, and then what it served.
+    """
+    failed = _what_went_wrong(deciding, streams)
+    by_its_calls = (failed or deciding).outcome if deciding else UNFINISHED
+    outcome = reports.logged.ending or reports.streamed.ending or by_its_calls
+    if crash and (outcome == COMPLETE or deciding is None):
+        return "error", crash
+    if outcome == COMPLETE:
+        return outcome, None
+    return outcome, (failed and failed.error) or reports.logged.error or reports.streamed.error
+
+
+def _what_went_wrong(deciding: Stream | None, streams: list[Stream]) -> Stream | None:
+    if deciding is None or deciding.outcome != COMPLETE:
+        return deciding
+    running = [each for each in streams if (each.purpose, each.outcome) == (SUB_AGENT, UNFINISHED)]
+    served = [each for each in streams if each.direction == "served"]
+    return next((each for each in running + served[-1:] if each.outcome != COMPLETE), None)
+
+
+def first_token_and_stall(
+    start: datetime, attempts: list[Stream], reports: Reports
+) -> tuple[float | None, float | None]:
+    """Take them from the answering streams, or else from the program's own events."""
+    firsts = [each for each in attempts if each.first_token_ms is not None]
+    if all(each.purpose in (None, SIDE) for each in firsts):
+        for report in reports:
+            if report.first_token:
+                return ms_between(start, report.first_token), report.max_gap_ms
+    stall = known_max(each.max_gap_ms for each in attempts)
+    return firsts[0].first_token_ms if firsts else None, stall
+
+
+def wait_of(start: datetime, answering: list[Call], reports: Reports) -> float | None:
+    """Return the time to the answer's first text. A conversation's answer is its last call."""
+    last_calls = {call[-1].conversation: call[-1] for call in answering}.values()
+    answers = [each if each.first_text_ms is not None else each.ending for each in last_calls]
+    waits = [
+        (each.row.time - start).total_seconds() * 1000 + each.first_text_ms
+        for each in answers
+        if each.first_text_ms is not None
     ]
-    return max([last.row, *rows[::-1]], key=lambda row: _BADNESS.get(row.outcome, _AS_AN_ERROR))
-
-
-def _fell_back(failed: StreamDraft, ends: list[StreamDraft]) -> bool:
-    """Whether the same was asked again afterwards, of another model or in another form."""
-    later = (each for each in ends[-_MOST_FALLBACKS:] if each.number >= failed.streams_begun)
-    return is_failure(failed.row) and any(_asks_again(each, failed) for each in later)
-
-
-def _asks_again(later: StreamDraft, failed: StreamDraft) -> bool:
-    if failed.question is not None and later.question == failed.question:
-        return True
-    # A title can be asked for with the same prompt, under other instructions, or as a tool call.
-    could_be_a_title = later.is_brief and not (later.has_tools and later.has_text)
-    is_an_answer = later.row.outcome == COMPLETE and not could_be_a_title
-    same_prompt = failed.may_answer_prompt and later.may_answer_prompt
-    is_known = not (failed.is_unexplained and later.request.model == failed.request.model)
-    return is_an_answer and same_prompt and is_known
-
-
-def has_failed(row: Stream) -> bool:
-    return row.outcome == "refused" or is_failure(row)
+    said_at = reports.logged.first_text or reports.streamed.first_text
+    a_main_call_spoke = bool(waits) and answers[0].row.purpose == MAIN
+    if said_at and not a_main_call_spoke:
+        return ms_between(start, said_at)
+    return round(max(0.0, min(waits)), 3) if waits else None

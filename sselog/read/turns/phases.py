@@ -14,9 +14,9 @@ from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_objects
 from sselog.protocol.requests import new_messages, tool_results
 from sselog.read.record import Record
-from sselog.read.turns.build import BuiltTurn
 from sselog.read.turns.logged import LoggedEvents, is_speech
 from sselog.read.turns.model import COMPLETE, MAIN, SIDE, Stream, Turn, ms_between
+from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.transcript import Transcript, TranscriptBuilder
 
 STALL_MS = 1000

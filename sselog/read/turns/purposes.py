@@ -1,104 +1,200 @@
-"""Decides which of a turn's calls are its main ones, and which only work on the side.
+"""Decides which of a turn's calls gave the person's answer, and which only worked on the side.
 
-The writer names sub-agents and embeddings. The other calls form conversations, which are ranked.
-One that ran inside another's tool call loses. Then one that streamed wins, then one that sends
-the turn's own prompt, and then one that offers tools. Those of the best rank are main.
-
-The last two tests cannot tell a title after the answer from the answer after a rewritten query.
-To hide an answer or its failure is the worse mistake, so one that loses only by them is main too,
-unless it looks like an errand.
+This is the one place where that is judged. The writer names sub-agents, embeddings and `rec.side`.
+The other calls form conversations, each with its fallbacks. Then `SIGNS_OF_SIDE_WORK` are tried in
+order. Each sets aside the conversations that show it, unless that would leave none. What is left is
+main.
 """
 
-from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
 
-from sselog.read.turns.calls import Call, is_failure
+from sselog.protocol.evidence import asks_for_a_title
+from sselog.read.turns.calls import Call, has_failed
 from sselog.read.turns.model import COMPLETE, MAIN, SIDE, SUB_AGENT
-from sselog.read.turns.streams import StreamDraft
+from sselog.read.turns.streams import Question, StreamDraft
 
 _MOST_CANDIDATES = 64
+_LONGEST_TITLE = 60  # tokens
 
 
-class _Rank(NamedTuple):
-    is_outer: bool
-    streamed: bool
-    sends_prompt: bool
-    has_tools: bool
+@dataclass(eq=False)
+class Conversation:
+    """Calls that go on from each other, or stand in for each other."""
+
+    calls: list[Call] = field(default_factory=list)
+    carries_prompt: bool = False  # it sends the person's words, alone or with others around them
+
+    @property
+    def first(self) -> StreamDraft:
+        return self.calls[0][0]
+
+    @property
+    def last(self) -> StreamDraft:
+        return self.calls[-1][-1]
+
+    @property
+    def question(self) -> Question:
+        return self.first.question or Question()
+
+    @property
+    def streamed(self) -> bool:
+        return any(call[0].row.streamed for call in self.calls)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.last.ending.row.outcome == COMPLETE
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether it finished, and said no more than a verdict, a route or a search query."""
+        return self.is_complete and self.last.is_brief
+
+    @property
+    def is_json(self) -> bool:
+        return self.question.asks_for_json or self.last.text_is_json
+
+
+Conversations = list[Conversation]
+
+
+def ran_inside_a_tool(conversations: Conversations) -> Conversations:
+    """It began and ended between two steps of another's tool loop."""
+    found, busy_until = [], -1
+    for each in conversations:
+        if each.last.number < busy_until and each.first.declared != MAIN:
+            found.append(each)
+        if any(call[-1].row.outcome == COMPLETE for call in each.calls[:-1]):
+            busy_until = max(busy_until, each.last.number)
+    return found
+
+
+def wrote_a_title(conversations: Conversations) -> Conversations:
+    """It asked for a title, and got nothing longer."""
+    titles = [each for each in conversations if each.question.asks_for_a_title]
+    return [each for each in titles if each.last.length <= _LONGEST_TITLE]
+
+
+def did_not_stream(conversations: Conversations) -> Conversations:
+    """A program that streams anything streams what the person reads."""
+    return [each for each in conversations if not each.streamed]
+
+
+def failed_before_the_answer(conversations: Conversations) -> Conversations:
+    """It failed, and the program went on and got an answer, as after a check that may fail."""
+    answers = [each for each in conversations if each.is_complete][-_MOST_CANDIDATES:]
+
+    def was_passed_over(failed: Conversation) -> bool:
+        later = [each for each in answers if each.first.number >= failed.last.streams_begun]
+        at_length = [each for each in later if not each.is_brief]
+        if failed.carries_prompt:
+            return any(each.carries_prompt for each in at_length)
+        return bool(at_length) or any(each.carries_prompt for each in later)
+
+    return [each for each in conversations if has_failed(each.calls[-1]) and was_passed_over(each)]
+
+
+def answered_in_json(conversations: Conversations) -> Conversations:
+    """It gave JSON, where another gave the person prose: afterwards, or at some length."""
+    prose = [each for each in conversations if not each.is_json]
+    if any(each.is_complete and not each.is_brief for each in prose):
+        return [each for each in conversations if each.is_json]
+    last_prose = max((each.first.number for each in prose), default=-1)
+    return [each for each in conversations if each.is_json and each.first.number < last_prose]
+
+
+def was_brief(conversations: Conversations) -> Conversations:
+    """It was brief, where another said more or failed. Of brief ones, the last step counts."""
+    brief = [each for each in conversations if each.is_brief]
+    if len(brief) < len(conversations):
+        return brief
+    answer = max(brief, key=lambda each: (each.question.has_tools, each.first.number))
+    return [each for each in brief if _step_of(each) != _step_of(answer)]
+
+
+def had_a_lesser_model(conversations: Conversations) -> Conversations:
+    """Another model than that of the longest answer said less, or failed after that answer."""
+    longest = max(conversations, key=lambda each: each.last.length)
+    others = [e for e in conversations if e.first.request.model != longest.first.request.model]
+    if not longest.is_complete:
+        return []
+    return [e for e in others if e.is_complete or e.first.number > longest.last.number]
+
+
+def _step_of(conversation: Conversation) -> object:
+    return conversation.first.request.model, conversation.question.instructions_label
+
+
+SIGNS_OF_SIDE_WORK: tuple[Callable[[Conversations], Conversations], ...] = (
+    ran_inside_a_tool,
+    wrote_a_title,
+    did_not_stream,
+    failed_before_the_answer,
+    answered_in_json,
+    was_brief,
+    had_a_lesser_model,
+)
 
 
 def assign_purposes(calls: list[Call], prompt: str | None) -> None:
-    """Gives each attempt of these calls to models its `purpose` and its `conversation`."""
-    if len(calls) == 1 and not (calls[0][0].agent or calls[0][0].declared == SIDE):
-        _assign(calls[0], MAIN)
-        return
-    open_calls = []
+    """Give each attempt of these calls to models its `purpose` and its `conversation`."""
+    undecided = []
     for call in calls:
-        if call[0].declared == SIDE or call[0].agent:
-            _assign(call, SIDE if call[0].declared == SIDE else SUB_AGENT)
+        if call[0].declared == SIDE:
+            _assign([call], SIDE)
+        elif call[0].agent:
+            _assign([call], SUB_AGENT)
         else:
-            open_calls.append(call)
-    if not (conversations := _conversations(open_calls)):
-        return
-    ranks, busy_until = [], -1
-    for streams in conversations:
-        sends_prompt = streams[0].sends(prompt)
-        for stream in streams:
-            stream.may_answer_prompt = sends_prompt or streams[0].is_unexplained
-        is_outer = sends_prompt or streams[-1].number > busy_until
-        streamed = any(stream.row.streamed for stream in streams)
-        has_tools = any(stream.has_tools for stream in streams)
-        ranks.append(_Rank(is_outer, streamed, sends_prompt, has_tools))
-        busy_until = max(busy_until, _last_return_from_a_tool(streams))
-    best = max(ranks)
-    winners = (each for each, rank in zip(conversations, ranks, strict=True) if rank == best)
-    leader = max((each[-1] for each in winners), key=lambda last: last.length)
-    never_began = is_failure(leader.ending.row) and not leader.length
-    for streams, rank in zip(conversations, ranks, strict=True):
-        stands_in = never_began and rank.sends_prompt and streams[0].number > leader.number
-        is_close = stands_in or (rank.is_outer, rank.streamed) == (best.is_outer, best.streamed)
-        is_main = rank == best or (is_close and not _is_an_errand(streams[-1], leader))
-        _assign(streams, MAIN if is_main or streams[0].is_unexplained else SIDE)
+            undecided.append(call)
+    conversations = _conversations_of(undecided)
+    main = _without_side_work(conversations, prompt) if len(conversations) > 1 else None
+    for each in conversations:
+        # Nothing can be said against a stream whose request is unknown, or a coding agent's word.
+        is_beyond_doubt = each.first.question is None or each.first.row.placed_by == "agent"
+        _assign(each.calls, MAIN if is_beyond_doubt or main is None or each in main else SIDE)
 
 
-def _is_an_errand(last: StreamDraft, leader: StreamDraft) -> bool:
-    """By the last streams of its conversation, and of the best one."""
-    same_model = last.request.model == leader.request.model
-    follows_on = same_model and last.number > leader.number
-    if last.ending.row.outcome != COMPLETE:  # so its length says little
-        return last.asks_for_a_title or not (
-            follows_on or leader.is_brief or last.length > leader.length
-        )
-    if last.is_brief:
-        return not (follows_on and leader.is_brief and leader.ending.row.outcome == COMPLETE)
-    return not same_model and last.length <= leader.length
+def _without_side_work(conversations: Conversations, prompt: str | None) -> set[Conversation]:
+    for each in conversations:
+        has_the_words = prompt is not None and prompt.strip() in (each.question.prompt or "")
+        each.carries_prompt = has_the_words or each.first.declared == MAIN
+    person_wants_a_title = asks_for_a_title(prompt or "")
+    for sign in SIGNS_OF_SIDE_WORK:
+        if sign is wrote_a_title and person_wants_a_title:
+            continue
+        side = set(sign(conversations))
+        conversations = [each for each in conversations if each not in side] or conversations
+    return set(conversations)
 
 
-def _assign(streams: list[StreamDraft], purpose: str) -> None:
-    for stream in streams:
-        stream.row.purpose, stream.conversation = purpose, streams[0].conversation
+def _assign(calls: list[Call], purpose: str) -> None:
+    conversation = calls[0][0].conversation
+    for call in calls:
+        for stream in call:
+            stream.row.purpose, stream.conversation = purpose, conversation
 
 
-def _last_return_from_a_tool(streams: list[StreamDraft]) -> int:
-    went_on = any(stream.row.outcome == COMPLETE for stream in streams[:-1])
-    return streams[-1].number if went_on else -1
-
-
-def _conversations(calls: list[Call]) -> list[list[StreamDraft]]:
-    """The writer begins a new one at each new user text, also if that comes with tools' results."""
-    found: defaultdict[object, list[StreamDraft]] = defaultdict(list)
-    joined: dict[object, object] = {}
+def _conversations_of(calls: list[Call]) -> Conversations:
+    found: Conversations = []
+    by_id: dict[object, Conversation] = {}
     for call in calls:
         first = call[0]
-        if first.brings_results and found and first.conversation not in found:
+        conversation = by_id.get(first.conversation)
+        if conversation is None and found and first.question and first.question.brings_results:
+            # The writer begins a new one at each new user text, also beside tools' results.
             latest = islice(reversed(found), _MOST_CANDIDATES)
-            joined[first.conversation] = max(latest, key=lambda key: _fit(found[key][-1], first))
-        key = joined.get(first.conversation, first.conversation)
-        found[key] += call
-        joined |= {retry.conversation: key for retry in call[1:]}
-    return list(found.values())
+            conversation = max(latest, key=lambda each: _fit(each.last, first))
+        if conversation is None:
+            conversation = Conversation()
+            found.append(conversation)
+        conversation.calls.append(call)
+        for stream in filter(None, (*call, call[-1].fallback)):
+            by_id[stream.conversation] = conversation
+    return found
 
 
 def _fit(earlier: StreamDraft, later: StreamDraft) -> tuple[bool, bool, bool]:
-    called = "tool" in (earlier.row.stop_reason or "")
-    return called, earlier.has_tools, earlier.request.model == later.request.model
+    called_a_tool = "tool" in (earlier.row.stop_reason or "")
+    has_tools = earlier.question is not None and earlier.question.has_tools
+    return called_a_tool, has_tools, earlier.request.model == later.request.model

@@ -13,17 +13,19 @@ from itertools import chain
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from sselog.errors import UnknownIdError
-from sselog.format import STREAM_END
+from sselog.format import FEEDBACK, STREAM_END, parse_turn_ref
 from sselog.read.files.prefilter import Growing, Prefilter, WithoutDeltas, flow_needle, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.record import Record, is_delta
-from sselog.read.turn_filter import TurnFilter
-from sselog.read.turns.build import BuiltTurn, TurnBuilder, is_bookkeeping
+from sselog.read.turn_filter import FAILURES, TurnFilter
+from sselog.read.turns.build import TurnBuilder
+from sselog.read.turns.draft import is_bookkeeping
 from sselog.read.turns.ids import HASH_DIGITS, find_id
 from sselog.read.turns.locate import Locator, TurnKey
 from sselog.read.turns.matching import RecordFilter
 from sselog.read.turns.model import Turn
+from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.transcript import Transcript, TranscriptBuilder
 
 T_co = TypeVar("T_co", covariant=True)
@@ -65,6 +67,8 @@ def admits(wanted: TurnFilter, turn: Turn) -> bool:
         wanted.admits_tags(turn.tags)
         and wanted.admits_outcome(turn.outcome)
         and wanted.admits_models(models_of(turn))
+        and (not wanted.failed or any(getattr(turn, FAILURES[kind]) for kind in wanted.failed))
+        and (wanted.score is None or wanted.score.holds_for(turn.score))
     )
 
 
@@ -86,6 +90,9 @@ def select_turns(logs: Logs, filters: Filters) -> list[Turn]:
 
 def select_by_id(logs: Logs, filters: Filters, given: str) -> Selection:
     """The turns of a hash, a session or a flow, whose id may be shortened."""
+    if named := parse_turn_ref(given):
+        found = select(logs, replace(filters, sid=filters.sid or named[0]))
+        return found._replace(turns=[each for each in found.turns if each.key == named])
     may_be_a_whole_hash = len(given) == HASH_DIGITS and filters.hash in (None, given)
     if may_be_a_whole_hash and (found := select(logs, replace(filters, hash=given))).turns:
         return found
@@ -201,7 +208,9 @@ def _of_turn(records: Iterable[Record], first: Record, streams: Set[str]) -> lis
     """Those of its turn, of its hash and of these streams. Empty if they are too many to keep."""
     kept, room = [], _KEPT_BYTES
     for record in records:
-        in_turn = record.flow_id == first.flow_id and record.run == first.run
+        in_turn = record.flow_id == first.flow_id and (
+            record.run == first.run or record.event == FEEDBACK
+        )
         if in_turn or record.user_msg_hash == first.user_msg_hash or record.stream in streams:
             if (room := room - len(record.raw)) < 0:
                 return []

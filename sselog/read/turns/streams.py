@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, cast
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, Usage, as_count, as_object, as_objects, as_text
+from sselog.protocol.evidence import asks_for_a_title, instructions_of
 from sselog.protocol.fingerprint import parts_of
 from sselog.protocol.requests import latest_prompt, new_messages, tool_results
 from sselog.protocol.summary import StreamSummary, revised
 from sselog.read.pricing.charges import Billing, ReadersPrices
 from sselog.read.record import Record
 from sselog.read.turns.locate import TurnKey
-from sselog.read.turns.model import ANSWERED, MAIN, TOKEN_KEYS, UNFINISHED, Stream
+from sselog.read.turns.model import ANSWERED, TOKEN_KEYS, UNFINISHED, Stream
 
 
 class RequestKey(NamedTuple):
@@ -24,12 +25,53 @@ class RequestKey(NamedTuple):
     fingerprint: str
 
 
+class Question(NamedTuple):
+    """What a call asked, as far as its purpose depends on it. None is unknown."""
+
+    prompt: str | None = None  # the user's text, if it is new and the log has it
+    prompt_label: object = None  # equal for equal prompts
+    instructions_label: object = None
+    whole_label: int | None = None  # equal for requests that differ only in their model
+    has_tools: bool = False
+    brings_results: bool = False
+    asks_for_json: bool = False
+    asks_for_a_title: bool = False
+    asks_again: bool = False  # the program did not accept the answer before
+    side_name: str | None = None  # from `rec.side`
+
+
 UNKNOWN_REQUEST = RequestKey(None, None, "")
 _NO_COUNTS = dict.fromkeys(TOKEN_KEYS)
 _NO_TOOLS = (None, parts_of("", {"tools": []})["tools"])
 _BRIEF_TOKENS = 20  # room for a title, a route or a search query
-_TITLE = re.compile(r"\btitle\b", re.IGNORECASE)
 _ID_IN_URL = re.compile(r"/(?:responses|interactions)/([^/?]+)(?:\?|$)")
+
+
+def question_in(start: Json) -> Question:
+    """Read it from the writer's evidence. An older log has only the messages to go by."""
+    messages, parts = as_objects(start.get("messages")), as_object(start.get("parts"))
+    latest = latest_prompt(messages)
+    prompt = latest.text if latest and not fmt.HIDDEN_MARKER.fullmatch(latest.text) else None
+    evidence = as_object(start.get("evidence"))
+    if "evidence" not in start:
+        instructions = instructions_of(as_object(start.get("params")), messages)
+        evidence = {
+            "prompt": prompt and prompt.strip(),
+            "instructions": instructions or None,
+            "asks_for_title": asks_for_a_title(instructions, prompt or ""),
+        }
+    return Question(
+        prompt=prompt,
+        prompt_label=evidence.get("prompt"),
+        instructions_label=evidence.get("instructions"),
+        whole_label=hash(repr(parts | {"model": None})) if parts else None,
+        has_tools=parts.get("tools") not in _NO_TOOLS,
+        brings_results=bool(tool_results(new_messages(messages))),
+        asks_for_json=evidence.get("asks_for_json") is True,
+        asks_for_a_title=evidence.get("asks_for_title") is True,
+        asks_again=evidence.get("asks_again") is True,
+        side_name=as_text(evidence.get("side")) or None,
+    )
 
 
 class Agent(NamedTuple):
@@ -58,15 +100,13 @@ class StreamDraft:
     agent: Agent | None = None
     declared: str | None = None  # the purpose that the writer gave it
     first_text_ms: float | None = None  # where it has no text, or the log is older: any token
-    has_tools = has_text = brings_results = asks_for_a_title = False
-    is_unexplained = True  # nothing is known of what it asked
+    question: Question | None = None  # None if the program handed the stream over
+    has_text = text_is_json = False
     tags: dict[str, str] | None = None  # of one that can move: they are for its last turn
-    may_answer_prompt = True  # else its conversation is known to have begun with another
     original: "StreamDraft | None" = None  # the stream whose answer it has too
     resumes = False  # it goes on where that one stopped
     resumed_by: "StreamDraft | None" = None
-    _prompt: int | None = None  # the hash of the one that it sent, if the writer did not judge
-    question: int | None = None  # equal for requests that differ only in their model
+    fallback: "StreamDraft | None" = None  # the call that was made in its place after it failed
 
     def __init__(
         self, record: Record, turn: TurnKey, number: int = 0, prices: ReadersPrices | None = None
@@ -100,9 +140,6 @@ class StreamDraft:
     @property
     def is_brief(self) -> bool:
         return self.length <= _BRIEF_TOKENS
-
-    def sends(self, prompt: str | None) -> bool:
-        return self.declared == MAIN or self._prompt == hash((prompt or "").strip())
 
     def add(self, record: Record, turn: TurnKey, start: Json | None = None) -> None:
         """`start` is the payload of a `sselog.stream_start`, if that is parsed already."""
@@ -138,6 +175,8 @@ class StreamDraft:
         row, self.started = self.row, True
         model = as_text(payload.get("model")) or None
         row.time, row.model = time, row.model or model
+        row._requested_model, row.placed_by = model, as_text(payload.get("placed_by")) or None
+        self.declared = as_text(payload.get("purpose")) or None
         row.direction = as_text(payload.get("direction")) or None
         row.url = as_text(payload.get("url")) or None
         row.attempt = as_count(payload.get("attempt")) or 1
@@ -152,19 +191,8 @@ class StreamDraft:
         self.method = as_text(payload.get("method")) or "POST"
         if self.method == "GET" and (named := _ID_IN_URL.search(url)):
             self.response_id = named[1]
-        if parts := as_object(payload.get("parts")):
-            self.has_tools = parts.get("tools") not in _NO_TOOLS
-            self.question = hash(repr(parts | {"model": None}))
-        self.declared = as_text(payload.get("purpose")) or None
-        self.is_unexplained = "purpose" not in payload
-        if continues := as_text(payload.get("continues")):
-            self.conversation = continues
-        elif not self.declared and (messages := as_objects(payload.get("messages"))):
-            self.brings_results = bool(tool_results(new_messages(messages)))
-            prompt = latest_prompt(messages)
-            self.asks_for_a_title = bool(prompt and _TITLE.search(prompt.text, 0, 100))
-            if self.is_unexplained and prompt:  # an older log
-                self._prompt, self.is_unexplained = hash(prompt.text.strip()), False
+        self.question = question_in(payload)
+        self.conversation = as_text(payload.get("continues")) or self.conversation
 
     def _add_event(self, record: Record) -> None:
         if self._summary is None:
@@ -202,6 +230,7 @@ class StreamDraft:
         row.first_token_ms = _milliseconds(get("first_token_ms"))
         to_text = _milliseconds(get("first_text_ms"))
         self.has_text = to_text is not None or "first_text_ms" not in summary  # or an older log
+        self.text_is_json = get("text_is_json") is True
         self.first_text_ms = row.first_token_ms if to_text is None else to_text
         row.max_gap_ms = _milliseconds(get("max_gap_ms"))
         row.duration_ms = _milliseconds(get("duration_ms"))

@@ -6,14 +6,16 @@ from functools import cached_property
 from typing import Any, Literal
 
 from sselog.protocol.answer import Answer, StreamedToolCall
-from sselog.protocol.dialects.base import Json
+from sselog.protocol.dialects.base import Json, as_text
 from sselog.protocol.requests import ToolResult
-from sselog.read.record import Record
+from sselog.read.record import Record, utc_text
 from sselog.read.turns.branches import Branch, branches_of
-from sselog.read.turns.build import BuiltTurn
+from sselog.read.turns.calls import superseded
 from sselog.read.turns.endings import failure_of, note_on, reason_of
+from sselog.read.turns.logged import is_failed_tool, is_of_a_tool
 from sselog.read.turns.messages import Message, Messages
 from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream, Turn, is_from_a_model
+from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import StreamDraft
 from sselog.units import counted
 
@@ -27,6 +29,7 @@ class ToolCall:
     arguments: Any  # None if they were cut off
     arguments_raw: str
     result: str | None
+    is_error: bool = False
 
 
 @dataclass
@@ -77,10 +80,16 @@ class Transcript:
             by_branch[step.branch].append(step)
         whole = self.turn.as_dict() | Transcript(self.turn, by_branch[None])._said(None)
         whole |= {"side_calls": [], "time_ms": self.time_ms}
+        whole["feedback"] = [
+            {"t": utc_text(each.time), "score": each.score, "comment": each.comment}
+            for each in self.turn.feedback
+        ]
         nodes: dict[Branch | None, Json] = {None: whole}
         for branch, steps in by_branch.items():
             if branch and branch.name is None:
-                whole["side_calls"].append(branch.as_dict() | {"text": steps[0].text})
+                whole["side_calls"].append(
+                    branch.as_dict() | {"name": branch.side_name, "text": steps[0].text}
+                )
             elif branch:
                 own = Transcript(self.turn, steps)
                 prompt = next((step.text for step in own._of("prompt", branch)), None)
@@ -115,9 +124,12 @@ class TranscriptBuilder:
     def __init__(self, turn: BuiltTurn, *, served: bool = False) -> None:
         self.messages = Messages(turn, served=served)
         self._turn, self._served = turn, served
+        self._logged_as_failed: set[str] = set()  # ids of tool calls
 
     def add(self, record: Record, stream: str | None) -> None:
         self.messages.add(record, stream)
+        if is_of_a_tool(record.event) and is_failed_tool(record.event, record.payload):
+            self._logged_as_failed.add(as_text(record.payload.get("call_id")))
 
     @cached_property
     def branches(self) -> dict[str, Branch]:
@@ -128,7 +140,7 @@ class TranscriptBuilder:
         groups: dict[Branch | None, dict[int, Message]] = {None: {}}
         for at, message in enumerate(self.messages):
             groups.setdefault(self.branches.get(message.stream or ""), {})[at] = message
-        retried = {attempt for call in self._turn.calls for attempt in call[:-1]}
+        retried = superseded(self._turn.calls)
         said = {branch: self._steps_of(each, retried) for branch, each in groups.items()}
         # A log call does not say which agent made it, but its tool call's id does.
         theirs = {s.call.id for branch in said if branch for _, s in said[branch] if s.call}
@@ -139,6 +151,8 @@ class TranscriptBuilder:
             if step.stream or not (step.call and step.call.id in theirs)
         ]
         steps = _as_a_tree(said, {branch: min(at, default=0) for branch, at in groups.items()})
+        for call in (step.call for step in steps if step.call):
+            call.is_error |= call.id in self._logged_as_failed
         has_answer = any(step.kind == "text" for _, step in said[None])
         if unread := self._count_unread(has_answer=has_answer):
             note = f"The content of {counted(unread, 'stream')} was not read: unknown dialect."
@@ -251,7 +265,7 @@ class _ToolCalls:
                 call = next((each for each in waiting if each.name == result.name), None)
             if call is not None:
                 self._waiting.pop(id(call), None)
-                call.result = result.text
+                call.result, call.is_error = result.text, result.is_error
 
 
 def _rank(stream: Stream | None) -> int:
@@ -267,13 +281,18 @@ def _as_sent(events: list[str] | None) -> list[Step]:
 def _steps(answer: Answer) -> list[Step]:
     steps = [
         Step("reasoning", answer.reasoning),
-        *(Step("provider_call", call=_tool_call(call)) for call in answer.provider_calls),
-        Step("text", answer.text),
+        *map(_text_or_provider_call, answer.texts_and_provider_calls()),
         Step("refusal", answer.refusal),
         *(Step("tool_call", call=_tool_call(call)) for call in answer.tool_calls),
         *(choice_step(index, answer.choices[index]) for index in sorted(answer.choices)),
     ]
     return [step for step in steps if step.text or step.call]
+
+
+def _text_or_provider_call(said: str | StreamedToolCall) -> Step:
+    if isinstance(said, str):
+        return Step("text", said)
+    return Step("provider_call", call=_tool_call(said))
 
 
 def choice_step(index: int, answer: Answer) -> Step:

@@ -1,1 +1,14 @@
-"""Ties each call to its turn, its agent and its tags."""
+"""Puts each call in a turn. Start with the two tables, in `rules` and in `guesses`.
+
+    caller          what the calling code's context says, noted on the host's thread
+    incoming        one call as the rules see it, and what a rule answers
+    rules           the rules that are certain, in their order
+    guesses         the guesses, in their order
+    placing         asks those two, carries out the answer, and remembers the call
+    messages        places the prompts that a program logs or streams
+    logged, coding_agents, web_requests, history, sub_agents
+                    one kind of evidence each
+    conversations   the memory of earlier calls
+
+Everything but `caller` runs in the drain, so nothing here has a lock.
+"""

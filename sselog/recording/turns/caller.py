@@ -1,28 +1,33 @@
-"""What the calling code's context says about a call: who makes it, and after which other."""
+"""What the calling code's context says about a call: who makes it, and after which other.
+
+A `Caller` is made on the host's thread. Everything else about it happens in the drain.
+"""
 
 import sys
 import threading
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from sselog.events.event import as_id
 from sselog.events.sessions import SessionState, TurnRef, process_sid
 from sselog.interrupts import reraise_interrupt
-from sselog.protocol.evidence import Clue
+from sselog.protocol.evidence import Digest
 from sselog.recording import binding, inherited
 from sselog.recording.served import ServedRequest
 from sselog.recording.turns.conversations import Agent, Conversation
+from sselog.settings import Settings
 
 
-class AgentBlock:
-    """From `Recorder.agent`. The model calls that are made inside it are one sub-agent's."""
+class Block:
+    """From `Recorder.agent` or `Recorder.side`. It names the model calls that are made inside."""
 
-    def __init__(self, variable: ContextVar["Role | None"], name: object) -> None:
+    def __init__(self, variable: ContextVar["OpenBlock | None"], name: object) -> None:
         self._variable, self._name = variable, as_id(name)
 
     def __enter__(self) -> Self:
-        binding.bind(self, self._variable, Role(self._name, inherited.value_of(self._variable)))
+        outer = inherited.value_of(self._variable)
+        binding.bind(self, self._variable, OpenBlock(self._name, outer))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -35,116 +40,151 @@ class AgentBlock:
         self.__exit__()
 
 
-class Role:
-    """One entry into an `AgentBlock`."""
+@dataclass(eq=False)
+class OpenBlock:
+    """One entry into a `Block`."""
 
-    def __init__(self, name: str, outer: "Role | None") -> None:
-        self.name, self.outer = name, outer
-        self.agent: Agent | None = None  # from its first call on; only the drain sets it
+    name: str
+    outer: "OpenBlock | None"
+    agent: Agent | None = None  # The drain sets it at the first call in an agent's block.
 
 
-class Ahead(NamedTuple):
-    """A turn that a call has opened, perhaps ahead of the prompt that caused it."""
+class ProvisionalTurn(NamedTuple):
+    """A turn that a call has opened, perhaps ahead of the prompt that caused that call."""
 
     ref: TurnRef
     at: float
-    text: str = ""  # of the call's own prompt
-    instructions: Clue = 0
-    is_agents: bool = False
-    is_an_aside: bool = False  # it is unstreamed, where prompts have been streamed
+    text: str | None = None  # the start of the call's own prompt; None if it is only reserved
+    instructions: Digest = 0
+    is_a_sub_agents: bool = False
+    follows_a_stream: bool = False
 
 
 @dataclass(slots=True)
-class Trail:
-    """What a task, a thread or a session did last. Only the drain reads and fills it."""
+class Recent:
+    """What a task or a session did last."""
 
-    last: Conversation | None = None
-    asked_at: float = 0.0  # when it last sent a turn's own prompt
-    logged: Conversation | None = None
-    ahead: Ahead | None = None
-    reserved: Ahead | None = None  # by an embedding
+    conversation: Conversation | None = None  # of its last call, or of its last logged prompt
+    logged_prompt: Conversation | None = None
+    provisional: ProvisionalTurn | None = None
+    reserved: ProvisionalTurn | None = None
+    early_side_work: frozenset[str] = frozenset()  # the blocks that came ahead of a prompt
     tags: dict[str, str] | None = None
 
 
+@dataclass
 class SessionMemory:
     """What a session remembers of its prompts and calls."""
 
-    def __init__(self, sid: str) -> None:
-        self.is_shared = sid == process_sid()  # by everyone who names no session
-        self.logs_prompts = False
-        self.logged: Conversation | None = None  # the latest prompt
-        self.unechoed: Clue | None = None
-        self.trail = Trail()
+    is_shared: bool  # by everyone who names no session
+    logs_prompts: bool = False
+    logged_prompt: Conversation | None = None  # the latest
+    unechoed_prompt: Digest | None = None  # a stream may still repeat it
+    recent: Recent = field(default_factory=Recent)
 
     @classmethod
     def of(cls, session: SessionState) -> "SessionMemory":
-        return session.notes.get(cls) or session.notes.setdefault(cls, cls(session.sid))  # type: ignore[no-any-return]
+        if cls not in session.notes:
+            session.notes[cls] = cls(is_shared=session.sid == process_sid())
+        memory: SessionMemory = session.notes[cls]
+        return memory
+
+
+class Callers:
+    """One recorder's context variables. A task inherits them from the code that started it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.latest: ContextVar[Caller | None] = ContextVar("sselog_caller", default=None)
+        self.agent: ContextVar[OpenBlock | None] = ContextVar("sselog_agent", default=None)
+        self.side: ContextVar[OpenBlock | None] = ContextVar("sselog_side", default=None)
 
 
 class Caller:
-    """Made on the host's thread, at the moment of a request or a prompt. The drain uses it."""
+    """The code that makes one request, or logs one prompt."""
 
-    # From `arrive_in` on.
+    # `arrive_in` sets these.
     session: SessionState
-    recent: Trail  # the session's, or in the process's own session the caller's
+    memory: SessionMemory
+    recent: Recent  # the session's, but in the shared session the caller's own
     is_someone_else: bool  # its tags contradict those that `recent` had
 
-    def __init__(self, callers: "Callers", served: ServedRequest | None) -> None:
-        self.served, self.role, self.worker = served, inherited.value_of(callers.role), _worker()
-        self.trail, self.span = Trail(), _active_span()
+    def __init__(
+        self, callers: Callers, served: ServedRequest | None, bound: dict[str, Any]
+    ) -> None:
+        self.served, self.task, self.span = served, _running_task(), _active_span()
+        self.agent_block = inherited.value_of(callers.agent)
+        self.side_block = inherited.value_of(callers.side)
+        self.request_key = _request_key(callers.settings, served, bound)
+        self.request_may_be_a_chat = not callers.settings.names_its_turn_key
+        self.own = Recent()  # what this task did last, or the one that started it
         self.tags: dict[str, str] = {}
         earlier = inherited.value_of(callers.latest)
         # A server can run a request in a copy of the context of the one before it.
         self._earlier = earlier if earlier and earlier.served is served else None
 
     def catch_up(self, tags: dict[str, str]) -> None:
-        """The calls before this one have been placed by now."""
+        """Take over what the task's last caller knew. That one has been placed by now."""
         self.tags = tags
         if self._earlier:
-            self.trail, self._earlier = replace(self._earlier.trail), None
+            self.own, self._earlier = replace(self._earlier.own), None
 
     def arrive_in(self, session: SessionState) -> None:
-        if self.trail.last and self.trail.last.ref.session is not session:
-            self.trail = Trail()
-        memory = SessionMemory.of(session)
-        self.session, self.recent = session, self.trail if memory.is_shared else memory.trail
-        self.is_someone_else = memory.is_shared and self.contradicts(self.trail.tags)
+        last = self.own.conversation
+        if last and last.ref.session is not session:
+            self.own = Recent()
+        self.session, self.memory = session, SessionMemory.of(session)
+        self.recent = self.own if self.memory.is_shared else self.memory.recent
+        self.is_someone_else = self.memory.is_shared and self.contradicts(self.own.tags)
 
     def contradicts(self, tags: dict[str, str] | None) -> bool:
         return any(self.tags.get(key, tag) != tag for key, tag in (tags or {}).items())
 
+    def is_in_another_request_than(self, conversation: Conversation) -> bool:
+        keys = (self.request_key, conversation.request_key)
+        return None not in keys and keys[0] != keys[1]
+
     def near(self) -> list[Conversation]:
-        """The caller's last conversation, and those that it works for."""
-        return [*self.trail.last.lineage()] if self.trail.last else []
+        """Return the task's last conversation, and those that it works for."""
+        return [*self.own.conversation.lineage()] if self.own.conversation else []
 
     def note(self, conversation: Conversation) -> None:
-        self.trail.last = self.recent.last = conversation
-        self.trail.tags = self.tags
+        self.own.conversation = self.recent.conversation = conversation
+        self.own.tags = self.tags
+        if self.served:
+            self.served.working_in = conversation.ref
 
 
-class Callers:
-    """One recorder's context variables. A task inherits them from the code that started it."""
+def _request_key(
+    settings: Settings, served: ServedRequest | None, bound: dict[str, Any]
+) -> str | None:
+    """Return what tells this web request from others. Keys that the user has named come first."""
+    if bound.get("turn_id") is not None:
+        return f"turn_id={as_id(bound['turn_id'])}"
+    if not settings.turn_key:
+        return None
+    keys = [f"{key}={as_id(bound[key])}" for key in settings.turn_key if bound.get(key) is not None]
+    if served and not (keys and settings.names_its_turn_key):
+        return served.id
+    return keys[0] if keys else None
 
-    def __init__(self) -> None:
-        self.latest: ContextVar[Caller | None] = ContextVar("sselog_caller", default=None)
-        self.role: ContextVar[Role | None] = ContextVar("sselog_agent", default=None)
 
-
-def _worker() -> int:
-    """The running task, else the thread."""
+def _running_task() -> int:
+    """Return a number for the running task, or else for the thread."""
     asyncio: Any = sys.modules.get("asyncio")
     task = asyncio and asyncio._get_running_loop() and asyncio.current_task()
     return hash((id(task), task.get_name())) if task else threading.get_ident()
 
 
 def _active_span() -> str | None:
-    """The host's OpenTelemetry span, as a W3C `traceparent`."""
-    if (trace := sys.modules.get("opentelemetry.trace")) is None:
+    """Return the host's OpenTelemetry span, as a W3C `traceparent`."""
+    trace = sys.modules.get("opentelemetry.trace")
+    if trace is None:
         return None
     try:
         span = trace.get_current_span().get_span_context()
         if span.is_valid:
             return f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"
-    except Exception as error:  # it may be half imported
+    except Exception as error:  # It may be half imported.
         reraise_interrupt(error)
     return None

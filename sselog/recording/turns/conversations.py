@@ -1,4 +1,4 @@
-"""The conversations that are in progress, and their index.
+"""The conversations that are in progress, and the facts by which they are found again.
 
 Memory is bounded: past `MOST` conversations, the least recently used one is forgotten. Those that
 wait for an answer or a tool go last, up to `MOST_WAITING` of them.
@@ -6,16 +6,17 @@ wait for an answer or a tool go last, up to `MOST_WAITING` of them.
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
 from sselog.events.sessions import SessionState, TurnRef, new_id
-from sselog.protocol.evidence import Clue, start_of, text_clue
+from sselog.protocol.evidence import Digest, start_of, text_digest
 
 MOST, MOST_WAITING = 16_000, 12_000
 DEEPEST = 8  # conversations that work for one another
 _OPEN_FOR = 3600.0  # a tool call that is only a way to answer in JSON never gets a result
-_MOST_OLD_CLUES = 64
+_MOST_OLD_FACTS = 64
 _MOST_CANDIDATES = 32
 
 
@@ -39,54 +40,63 @@ class OpenTool:
 
     def __init__(self, call_id: str | None, name: str, texts: list[str]) -> None:
         self.id, self.name, self.is_taken = call_id, name, False
-        self.given = tuple(map(text_clue, texts))
+        self.given = tuple(map(text_digest, texts))
         self.starts = tuple(map(start_of, texts[:4]))
 
 
+@dataclass(slots=True, eq=False)
 class Conversation:
-    """A prompt, and the calls that go on from it within its turn."""
+    """A prompt, and the calls that go on from it within its turn, such as a tool loop."""
 
-    __slots__ = (
-        "agent", "attempt", "body", "cause", "chooses_tools", "clues", "has_tool_ids", "history",
-        "id", "instructions", "is_told", "open_tools", "prompt", "purpose", "ref", "served",
-        "start", "streamed", "tags", "used", "was_replaced", "worker",
-    )  # fmt: skip
+    ref: TurnRef
+    prompt: Digest | None
+    start: str  # of the prompt's text
+    id: str | None = None  # that of its first stream
+    purpose: str | None = None
+    agent: Agent | None = None
+    works_for: "Conversation | None" = None
+    facts: dict[Digest, bool] = field(default_factory=dict)  # True if it can be found by one
+    open_tools: tuple[OpenTool, ...] = ()
+    has_tool_ids: bool = False
+    streamed: bool = False  # any of its calls
+    is_a_coding_agents: bool = False
+    tags: dict[str, str] | None = None  # those that were bound, if the prompt was logged
 
-    def __init__(self, ref: TurnRef, prompt: str | None) -> None:
-        self.ref = ref
-        self.prompt = None if prompt is None else text_clue(prompt)
-        self.start = start_of(prompt or "")
-        self.id: str | None = None  # that of its first stream
-        self.tags: dict[str, str] | None = None  # those that were bound, if the prompt was logged
-        self.purpose: str | None = None
-        self.agent: Agent | None = None
-        self.cause: Conversation | None = None  # the one that it works for
-        self.clues: dict[Clue, bool] = {}  # True for those that it can be found by
-        self.open_tools: tuple[OpenTool, ...] = ()
-        self.has_tool_ids = self.chooses_tools = self.is_told = self.streamed = False
-        # Of its latest call.
-        self.body = self.history = self.instructions = self.attempt = self.worker = 0
-        self.served: str | None = None
-        self.used = 0.0
-        self.was_replaced = False  # it failed, and another model was asked
+    # The rest is about its latest call.
+    body: Digest = 0
+    history: Digest = 0
+    instructions: Digest = 0
+    setup: Digest = 0
+    sender: Digest = 0
+    prompt_before: Digest | None = None
+    chooses_tools: bool = False
+    answered_in_json: bool = False
+    attempt: int = 0
+    task: int = 0
+    request_key: str | None = None
+    used: float = 0.0
+
+    @classmethod
+    def about(cls, prompt: str | None, ref: TurnRef) -> "Conversation":
+        return cls(ref, None if prompt is None else text_digest(prompt), start_of(prompt or ""))
 
     @property
     def root(self) -> "Conversation":
-        """That of the turn's own prompt."""
-        return self.cause.root if self.cause else self
+        """The conversation that all the others in its lineage work for."""
+        return self.works_for.root if self.works_for else self
 
     def lineage(self) -> Iterator["Conversation"]:
-        """Itself, what it works for, and so on up to the root."""
+        """Yield itself, what it works for, and so on up to the root."""
         each: Conversation | None = self
         while each:
             yield each
-            each = each.cause
+            each = each.works_for
 
     def is_in_a_tool(self, now: float) -> bool:
         return bool(self.open_tools) and now - self.used <= _OPEN_FOR
 
-    def has_any(self, clues: Iterable[Clue]) -> bool:
-        return not self.clues.keys().isdisjoint(clues)
+    def has_any(self, facts: Iterable[Digest]) -> bool:
+        return not self.facts.keys().isdisjoint(facts)
 
 
 def best_of(
@@ -100,42 +110,46 @@ def best_of(
 
 
 class Index:
-    """One session's conversations, by their clues."""
+    """One session's conversations, by their facts."""
 
     def __init__(self) -> None:
         self.members: set[Conversation] = set()
-        # Most clues are of one conversation, and a table for each would triple the memory.
-        self._only: dict[Clue, Conversation] = {}
-        self._shared: dict[Clue, dict[Conversation, None]] = {}
+        # Most facts are of one conversation, and a table for each would triple the memory.
+        self._only: dict[Digest, Conversation] = {}
+        self._shared: dict[Digest, dict[Conversation, None]] = {}
 
-    def with_clue(self, clue: Clue, near: Iterable[Conversation] = ()) -> list[Conversation]:
-        """Where very many have it: those that have had it longest, and any of `near`."""
-        if clue in self._only:
-            return [self._only[clue]]
-        shared = self._shared.get(clue, {})
+    def with_fact(self, fact: Digest, near: Iterable[Conversation] = ()) -> list[Conversation]:
+        """Return those that have it. Of very many, only the first few and any of `near`."""
+        if fact in self._only:
+            return [self._only[fact]]
+        shared = self._shared.get(fact, {})
         return [*islice(shared, _MOST_CANDIDATES), *(each for each in near if each in shared)]
 
-    def note(self, conversation: Conversation, clues: list[Clue], *, findable: bool) -> None:
-        self.forget(conversation, clues)
+    def note(self, conversation: Conversation, facts: list[Digest], *, findable: bool) -> None:
+        self.forget(conversation, facts)
         findable = findable and conversation in self.members  # else nothing would remove them
-        for clue in clues:
-            conversation.clues[clue] = findable
-            if findable and clue in self._only:
-                self._shared[clue] = {self._only.pop(clue): None}
-            if findable and clue in self._shared:
-                self._shared[clue][conversation] = None
-            elif findable:
-                self._only[clue] = conversation
+        for fact in facts:
+            conversation.facts[fact] = findable
+            if findable:
+                self._add(fact, conversation)
+
+    def _add(self, fact: Digest, conversation: Conversation) -> None:
+        if fact in self._only:
+            self._shared[fact] = {self._only.pop(fact): None}
+        if fact in self._shared:
+            self._shared[fact][conversation] = None
+        else:
+            self._only[fact] = conversation
 
     def forget_oldest(self, conversation: Conversation) -> None:
-        self.forget(conversation, list(conversation.clues)[:-_MOST_OLD_CLUES])
+        self.forget(conversation, list(conversation.facts)[:-_MOST_OLD_FACTS])
 
-    def forget(self, conversation: Conversation, clues: Iterable[Clue]) -> None:
-        for clue in clues:
-            if conversation.clues.pop(clue, False) and not self._only.pop(clue, None):
-                del self._shared[clue][conversation]
-                if not self._shared[clue]:
-                    del self._shared[clue]
+    def forget(self, conversation: Conversation, facts: Iterable[Digest]) -> None:
+        for fact in facts:
+            if conversation.facts.pop(fact, False) and not self._only.pop(fact, None):
+                del self._shared[fact][conversation]
+                if not self._shared[fact]:
+                    del self._shared[fact]
 
 
 class Conversations:
@@ -153,7 +167,7 @@ class Conversations:
         return index
 
     def keep(self, conversation: Conversation, *, waiting: bool) -> Index:
-        """Counts as a use. Returns where to note its clues."""
+        """Remember it as just used, and return the index in which to note its facts."""
         index = self.index_of(conversation.ref.session)
         if conversation.ref.session.is_over:
             return index
@@ -172,7 +186,7 @@ class Conversations:
 
     def _forget(self, conversation: Conversation) -> None:
         index = self.index_of(conversation.ref.session)
-        index.forget(conversation, list(conversation.clues))
+        index.forget(conversation, list(conversation.facts))
         index.members.discard(conversation)
         self._unlist(conversation)
 

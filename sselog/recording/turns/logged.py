@@ -1,65 +1,100 @@
-"""In a session that logs its prompts: which of them a new conversation is for."""
+"""In a session that logs its prompts, every call is for one of them. This says for which."""
 
-from sselog.events.sessions import TurnRef
-from sselog.protocol.evidence import Clue, Evidence, quotes, text_clue
-from sselog.recording.turns.caller import Caller, SessionMemory
+from sselog.protocol.evidence import Digest, quotes
+from sselog.recording.turns.caller import Caller
 from sselog.recording.turns.conversations import Conversation, Index
+from sselog.recording.turns.incoming import IncomingCall, Join, OpenEmpty, Placement, Reserve
+from sselog.recording.turns.web_requests import known_request
+
+_HAS_A_SUCCESSOR = hash("the task that logged it has logged another")
 
 
-def note_prompt(index: Index, logged: Conversation, caller: Caller) -> None:
-    trail = caller.trail
-    if trail.logged and trail.logged.worker == caller.worker:
-        index.note(trail.logged, [_FOLLOWED], findable=False)
-    index.note(logged, [_unsent(logged.prompt)], findable=True)
-    logged.worker, logged.tags, trail.logged = caller.worker, caller.tags, logged
+def turn_of_logged_prompt(call: IncomingCall) -> Placement | None:
+    """Choose among the session's logged prompts, by the surest sign that the call has."""
+    caller = call.caller
+    if not caller.memory.logs_prompts:
+        return None
+    if call.earlier:
+        # A prompt that was logged just now, such as "yes" to a question, takes the loop over.
+        return Join((just_logged(caller) or call.earlier).ref)
+    if sent := unsent_prompt_in(call):
+        return Join.for_work_on(sent)
+    if web_request := known_request(caller):
+        return Join(web_request.ref)
+    if call.asked_by:
+        return Join.for_work_on(call.asked_by.conversation)
+    prompt = _likeliest_prompt(call)
+    if prompt is None:
+        return Join(call.asked_in)
+    if _is_for_a_prompt_to_come(call, prompt):
+        return OpenEmpty() if caller.request_key else Reserve()
+    return Join.for_work_on(prompt)
 
 
 def just_logged(caller: Caller) -> Conversation | None:
-    """The prompt that the calling code has logged, if it has made no call since."""
-    trail = caller.trail
-    return trail.logged if trail.logged is trail.last and not caller.is_someone_else else None
+    """Return the prompt that the calling code has logged, if it has made no call since."""
+    own = caller.own
+    is_latest = own.logged_prompt is own.conversation
+    return own.logged_prompt if is_latest and not caller.is_someone_else else None
 
 
-def first_sent_by(index: Index, request: Evidence, caller: Caller) -> Conversation | None:
-    """The logged prompt that this request sends, and that no call has been made for yet."""
-    if request.prompt is None:
+def unsent_prompt_in(call: IncomingCall) -> Conversation | None:
+    """Return the logged prompt that this request sends, if no call has been made for it yet."""
+    if call.prompt is None:
         return None
-    own, clue = caller.trail.logged, _unsent(text_clue(request.prompt))
-    if own and own.has_any([clue]):
+    own, unsent = call.caller.own.logged_prompt, _unsent(call.prompt)
+    if own and unsent in own.facts:
         return own
-    is_shared = SessionMemory.of(caller.session).is_shared  # several people's can wait there
-    return next(iter(index.with_clue(clue)), None) if is_shared else None
+    if not call.caller.memory.is_shared:  # Only there can several people's prompts be waiting.
+        return None
+    waiting = call.index.with_fact(unsent)
+    return next((e for e in waiting if not call.caller.is_in_another_request_than(e)), None)
 
 
-def served_by(request: Evidence, caller: Caller, ref: TurnRef) -> Conversation | None:
-    """The caller's own prompt where that is sure, else that of the turn it was made in."""
-    memory, own = SessionMemory.of(ref.session), caller.trail.logged
-    current = memory.logged if memory.logged and memory.logged.ref.turn is ref.turn else None
+def _likeliest_prompt(call: IncomingCall) -> Conversation | None:
+    """Choose between the one that the caller's task logged, and the session's latest."""
+    caller = call.caller
+    own, latest = caller.own.logged_prompt, caller.memory.logged_prompt
+    if latest and latest.ref.turn is not call.asked_in.turn:
+        latest = None
     if own is None:
-        return current
+        return latest
     # A task that serves one prompt after another has inherited only the first.
-    is_stale = own.has_any([_FOLLOWED]) or not memory.is_shared
-    for each in (current, own) if is_stale else (own, current):
-        if each and request.prompt and quotes(request.prompt, each.start):
-            return each
-    is_at_work = memory.is_shared and caller.role
-    return current if is_stale and not is_at_work else own
+    own_is_stale = _HAS_A_SUCCESSOR in own.facts or not caller.memory.is_shared
+    for prompt in (latest, own) if own_is_stale else (own, latest):
+        if prompt and _is_quoted(prompt, call):
+            return prompt
+    is_a_running_sub_agent = caller.memory.is_shared and caller.agent_block
+    return latest if own_is_stale and not is_a_running_sub_agent else own
 
 
-def is_anothers(logged: Conversation, request: Evidence, caller: Caller) -> bool:
-    """Whether a call is for a prompt still to be logged, as a check of the next person's is."""
-    is_shared = SessionMemory.of(caller.session).is_shared
-    is_about_it = request.prompt and quotes(request.prompt, logged.start)
-    is_ahead = is_shared and request.may_be_a_side_call and not (is_about_it or caller.role)
-    return is_ahead and caller.contradicts(logged.tags)
+def _is_for_a_prompt_to_come(call: IncomingCall, last: Conversation) -> bool:
+    """Whether it is a check of the next message, which the program has not logged yet."""
+    caller = call.caller
+    if _is_quoted(last, call) or caller.agent_block:
+        return False
+    if caller.is_in_another_request_than(last):
+        # In a named session, one request can take a message and the next one answer it.
+        return caller.memory.is_shared or _unsent(last.prompt) not in last.facts
+    return caller.memory.is_shared and call.request.is_plain and caller.contradicts(last.tags)
 
 
-def note_call(index: Index, logged: Conversation) -> None:
-    index.forget(logged, [_unsent(logged.prompt)])
+def _is_quoted(prompt: Conversation, call: IncomingCall) -> bool:
+    return quotes(call.request.prompt or "", prompt.start)
 
 
-_FOLLOWED = hash("the task that logged it has logged another")
+def note_prompt(index: Index, prompt: Conversation, caller: Caller) -> None:
+    before = caller.own.logged_prompt
+    if before and before.task == caller.task:
+        index.note(before, [_HAS_A_SUCCESSOR], findable=False)
+    index.note(prompt, [_unsent(prompt.prompt)], findable=True)
+    prompt.task, prompt.tags, prompt.request_key = caller.task, caller.tags, caller.request_key
+    caller.own.logged_prompt = caller.memory.logged_prompt = prompt
 
 
-def _unsent(prompt: Clue | None) -> Clue:
+def note_call_for(index: Index, prompt: Conversation) -> None:
+    index.forget(prompt, [_unsent(prompt.prompt)])
+
+
+def _unsent(prompt: Digest | None) -> Digest:
     return hash(("unsent", prompt))

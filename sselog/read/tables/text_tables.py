@@ -35,6 +35,7 @@ def _tool_calls(transcript: Transcript) -> Iterator[dict[str, Any]]:
                 "name": call.name,
                 "arguments": call.arguments_raw,
                 "result": call.result,
+                "is_error": call.is_error,
             }
 
 

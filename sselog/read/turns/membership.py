@@ -19,10 +19,10 @@ from sselog.read.filters import Filters
 from sselog.read.record import Record
 from sselog.read.turn_filter import TurnFilter
 from sselog.read.turns.agent_reports import AgentReports, RunningTotal
-from sselog.read.turns.content import Prompts
 from sselog.read.turns.ids import resolve
 from sselog.read.turns.locate import Recent
 from sselog.read.turns.model import Turn, stream_ids
+from sselog.read.turns.prompts import Prompts
 from sselog.read.turns.select import admits, models_of, turns_at_work
 from sselog.read.turns.tags import add_missing, may_move, note_tags, tags_shown
 
@@ -67,13 +67,26 @@ class TurnIndex:
         self.turns = turns
         self._by_stream = {name: turn for turn in turns for name in stream_ids(turn)}
         self._by_stamp: defaultdict[Stamp, list[tuple[datetime, Turn]]] = defaultdict(list)
+        self._by_name = {turn.turn_ref: turn for turn in turns}
+        self._by_name |= {turn.user_msg_hash: turn for turn in turns if turn.prompt is not None}
         for turn in turns:
             for stamp in _stamps_of(turn):
                 self._by_stamp[stamp].append((turn.time, turn))
 
     def owner_of(self, record: Record) -> Turn | None:
         """All of a stream belongs to the turn that it ends in."""
-        return self._by_stream.get(record.stream or "") or self.place_of(record)
+        return (
+            self._by_stream.get(record.stream or "")
+            or self.rated_by(record)
+            or self.place_of(record)
+        )
+
+    def rated_by(self, record: Record) -> Turn | None:
+        """Return the turn that a record names, if it is feedback."""
+        if record.event != fmt.FEEDBACK:
+            return None
+        names = (as_text(record.payload.get(key)) for key in ("turn", "user_msg_hash"))
+        return next(filter(None, map(self._by_name.get, names)), None)
 
     def place_of(self, record: Record) -> Turn | None:
         """The turn that it is stamped with."""
@@ -144,7 +157,7 @@ class LiveTurns:
             self._hold(stamp, earlier)
         if event == fmt.TAGS:
             note_tags(turn.tags, record, record.payload)
-        elif turn.prompts.is_prompt(record) or event == fmt.STREAM_START:
+        elif turn.prompts.add(record) or event == fmt.STREAM_START:
             add_missing(turn.tags, tags_shown(record, record.payload))
         elif event.startswith("turn."):
             turn.reports = turn.reports or AgentReports(self._run_of(stamp))

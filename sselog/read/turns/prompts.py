@@ -1,0 +1,119 @@
+"""Which of a turn's user messages are prompts, and what the person's own words were.
+
+`turns`, `show` and `tail` all ask here.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from sselog import format as fmt
+from sselog.protocol.dialects.base import Json, as_object
+from sselog.read.record import Record
+
+_MOST_TEXTS, _MOST_LINES = 16, 200
+_SHORTEST_LINE = 2
+# What a template puts around the words that it is given: "Question: ...", tags or quotes.
+_WRAPPED = re.compile(r'(?:(?P<label>[^:]{1,80}): +)?(?:<\w+>|")?(?P<words>.*?)(?:</\w+>|")?')
+_LABEL_OF_A_QUESTION = re.compile(r"question|user|message|query|input", re.IGNORECASE)
+
+
+@dataclass
+class Prompt:
+    """A user message that opened a turn, or took one over."""
+
+    text: str
+    hash: str | None
+    time: datetime
+    is_from_a_request: bool
+    is_provisional: bool = False  # its call did not stream, so it may be a check's or a router's
+    is_replaced: bool = False  # a later prompt has taken the turn over
+
+
+class Prompts:
+    """One turn's prompts, without the user messages that a stream echoed or a client received.
+
+    No record carries a hash before its message, so a prompt brings a hash that is new.
+    """
+
+    def __init__(self) -> None:
+        self.all: list[Prompt] = []
+        self._hashes: set[str | None] = set()
+        self._awaits_its_call = False
+
+    def add(self, record: Record, start: Json | None = None) -> Prompt | None:
+        """Take each of the turn's records, in order. Return the prompt if the record is one.
+
+        `start` is the payload of a `sselog.stream_start`, if that is parsed already.
+        """
+        is_prompt = record.event == fmt.USER_MESSAGE and self._is_new(record)
+        self._hashes.add(record.user_msg_hash)
+        if record.event == fmt.STREAM_START and self._awaits_its_call:
+            self.all[-1].is_provisional = (start or record.payload).get("streamed") is False
+            self._awaits_its_call = False
+        if not is_prompt:
+            return None
+        text, keys = prompt_and_keys(record)
+        prompt = Prompt(text, record.user_msg_hash, record.time, keys.get("source") == "request")
+        if self.all and self.all[-1].is_from_a_request:
+            before = self.all[-1]
+            was_logged_late = before.text == text and not prompt.is_from_a_request
+            before.is_replaced = before.is_provisional or was_logged_late
+        self.all.append(prompt)
+        self._awaits_its_call = prompt.is_from_a_request
+        return prompt
+
+    def _is_new(self, record: Record) -> bool:
+        digest = record.user_msg_hash
+        # In a Codex-style log, a stream's events cannot be told from log calls.
+        if record.stream is None and (record.run or not digest or not self.all):
+            return True
+        has_seen_the_turn_so_far = bool(self._hashes) or not record.data_count
+        return bool(digest) and digest not in self._hashes and has_seen_the_turn_so_far
+
+
+def prompt_and_keys(record: Record) -> tuple[str, Json]:
+    """Return a user message's text, also if it was logged as bare text, and its payload."""
+    data = record.data
+    if isinstance(data, str):
+        return data, {}
+    keys = as_object(data)
+    return fmt.message_of(data), as_object(keys.get("payload")) or keys
+
+
+def persons_words(texts: list[str]) -> str | None:
+    """Return what the prompts of one web request's calls have in common, if anything.
+
+    Each step of a backend puts the person's words into a template of its own. So they are the text
+    that one call sends alone and another quotes, or else the lines that most calls share.
+    """
+    texts = list(dict.fromkeys(text.strip() for text in texts if text.strip()))[:_MOST_TEXTS]
+    sent_alone = [text for text in texts if _count(text, texts) > 1]
+    shared_lines = [words for text in sorted(texts, key=len) for words in _fields_in(text, texts)]
+    # Of those that equally many calls have, the first wins.
+    return max([*sent_alone, *shared_lines], key=lambda words: _count(words, texts), default=None)
+
+
+def _count(words: str, texts: list[str]) -> int:
+    return sum(words in text for text in texts)
+
+
+def _fields_in(text: str, texts: list[str]) -> list[str]:
+    """Return each run of its lines that another text has too. A labelled question comes first."""
+    others = [other for other in texts if other != text]
+    lines = text.split("\n")[-_MOST_LINES:]
+    labelled: list[str] = []
+    plain: list[str] = []
+    at = 0
+    while at < len(lines):
+        line = _WRAPPED.fullmatch(lines[at].strip())
+        at += 1
+        words = line["words"] if line else ""
+        is_a_heading = words.endswith(":") or len(words) < _SHORTEST_LINE
+        if line is None or is_a_heading or not _count(words, others):
+            continue
+        while at < len(lines) and lines[at] and _count(f"{words}\n{lines[at]}", others):
+            words, at = f"{words}\n{lines[at]}", at + 1
+        is_a_question = _LABEL_OF_A_QUESTION.search(line["label"] or "")
+        (labelled if is_a_question else plain).append(words)
+    return labelled + plain

@@ -1,0 +1,322 @@
+"""Asks the rules where a call goes, carries out their answer, and remembers the call."""
+
+from math import inf
+from typing import Any, NamedTuple
+
+from sselog.events.event import Event, wrap
+from sselog.events.sessions import TurnRef
+from sselog.format import MAIN, SIDE, SUB_AGENT, USER_MESSAGE
+from sselog.protocol.evidence import Digest, Evidence, text_digest
+from sselog.protocol.hints import AgentHints, SubAgent
+from sselog.protocol.summary import StreamSummary
+from sselog.recording.sequencer import Sequencer
+from sselog.recording.turns import coding_agents, history, logged, sub_agents, web_requests
+from sselog.recording.turns.caller import Caller, ProvisionalTurn
+from sselog.recording.turns.conversations import DEEPEST, Agent, Conversation, Conversations
+from sselog.recording.turns.guesses import still_waiting
+from sselog.recording.turns.incoming import IncomingCall, Join, Open, OpenEmpty, Placement, Reserve
+from sselog.recording.turns.rules import RULES
+
+TEXT_KEPT = 4096  # of a prompt whose turn a later one may take over
+_MOST_NUMBERED = 64
+
+
+class Placed(NamedTuple):
+    """A stream's conversation, and what `sselog.stream_start` says of how it got there."""
+
+    conversation: Conversation
+    placed_by: str | None = None
+    evidence: dict[str, Any] | None = None
+
+
+class Placer:
+    """Places one process's calls."""
+
+    def __init__(self, sequencer: Sequencer) -> None:
+        self._sequencer, self.conversations = sequencer, Conversations()
+
+    def place_call(
+        self,
+        request: Evidence,
+        hints: AgentHints | None,
+        caller: Caller,
+        asked_in: TurnRef,
+        *,
+        names_its_turn: bool,
+    ) -> Placed:
+        caller.arrive_in(asked_in.session)
+        if hints:
+            request = request._replace(
+                prompt=hints.prompt, is_new=True, is_first=True, attempt=None
+            )
+        index, now = self.conversations.index_of(asked_in.session), self._sequencer.inbox.now
+        call = IncomingCall(request, hints, caller, asked_in, names_its_turn, index, now)
+        _look_up_links(call)
+        placed_by, placement = _ask_the_rules(call)
+        ref = self._carry_out(placement, call)
+
+        is_a_re_ask = False
+        if call.earlier and call.earlier.ref.turn is ref.turn:
+            conversation = call.earlier
+            conversation.ref = ref
+        else:
+            conversation = self._begin_conversation(call, placement, ref)
+            is_a_re_ask = _link_a_reply(call, conversation)
+        retried = call.earlier if call.is_retry else None
+        conversation.attempt = request.attempt or (retried.attempt + 1 if retried else 1)
+        self._remember(call, conversation, placement)
+        return Placed(
+            conversation, placed_by, _evidence_for_readers(call, ref, asks_again=is_a_re_ask)
+        )
+
+    def place_other(self, caller: Caller, asked_in: TurnRef, *, names_its_turn: bool) -> Placed:
+        """Place a stream whose request is not known, such as one from `rec.stream`."""
+        caller.arrive_in(asked_in.session)
+        ref = asked_in if names_its_turn else turn_of_task(caller) or asked_in
+        other = Conversation.about(None, ref)
+        if caller.side_block:
+            other.purpose = SIDE
+        elif caller.agent_block:
+            other.purpose, other.agent = SUB_AGENT, sub_agents.agent_for(caller.agent_block, None)
+        return Placed(other)
+
+    def note_answer(self, conversation: Conversation, summary: StreamSummary) -> None:
+        """Remember an answer's ids and tool calls, by which later requests find their turn."""
+        tools = summary.tool_calls
+        is_waiting = bool(tools) or not summary.interpreter.dialect.ended
+        index = self.conversations.keep(conversation, waiting=is_waiting)
+        conversation.used = self._sequencer.inbox.now
+        history.note_answer(index, conversation, summary)
+        sub_agents.note_tools(index, conversation, tools, keeps_text=self._keeps_text(conversation))
+
+    def note_failure(self, conversation: Conversation, body: Digest) -> None:
+        """Remember that a request failed, so that sending it again counts as a retry."""
+        history.note_failure(
+            self.conversations.keep(conversation, waiting=True), conversation, body
+        )
+
+    def _carry_out(self, placement: Placement, call: IncomingCall) -> TurnRef:
+        match placement:
+            case Join(ref):
+                return ref
+            case Open():
+                return self._write_prompt(placement, call)
+            case Reserve():
+                return _reserve_turn(call)
+            case OpenEmpty() if call.caller.request_key:
+                return call.caller.session.reserve_turn()
+            case OpenEmpty():
+                return call.caller.session.open_turn(None, None)
+
+    def _write_prompt(self, placement: Open, call: IncomingCall) -> TurnRef:
+        caller, session, recent = call.caller, call.caller.session, call.caller.recent
+        prompt, ref = placement.words or call.request.prompt or "", placement.ref
+        if ref is None and caller.request_key is None:
+            reserved = still_waiting(recent.reserved, caller, call.now)
+            ref = reserved and reserved.ref
+        if call.hints and call.hints.folder:
+            session.cwd = call.hints.folder
+        current, provisional = session.current, recent.provisional
+        if provisional and (provisional.ref, provisional.text) == (ref, prompt):  # It is written.
+            ref = session.open_turn(provisional.ref.turn.id, provisional.ref.hash)
+        else:
+            data = wrap(USER_MESSAGE, {"message": prompt, "source": "request"})
+            message = Event(USER_MESSAGE, data, session.sid)
+            message.turn_id = ref.turn.id if ref else None
+            ref = self._sequencer.write_message(message)
+        caller.memory.unechoed_prompt = text_digest(prompt)
+        recent.provisional, recent.reserved = _as_provisional(call, ref), None
+        if recent.provisional and recent.provisional.follows_a_stream:
+            session.current = current  # The program's own events are still about the streamed turn.
+        return ref
+
+    def _begin_conversation(
+        self, call: IncomingCall, placement: Placement, ref: TurnRef
+    ) -> Conversation:
+        conversation = Conversation.about(call.request.prompt, ref)
+        conversation.is_a_coding_agents = call.hints is not None
+        if call.earlier:  # The program has moved the loop to another turn.
+            conversation.purpose, conversation.agent = call.earlier.purpose, call.earlier.agent
+            return conversation
+        if isinstance(placement, Join):
+            conversation.works_for = placement.works_for or _work_in_hand(call.caller, ref)
+        if call.asked_by and call.asked_by.conversation.ref.turn is not ref.turn:
+            call.asked_by = None
+        if call.asked_by:
+            sub_agents.note_taken(call.index, call.asked_by)
+            conversation.works_for = call.asked_by.conversation
+        conversation.agent = None if call.is_side_work else self._agent_of(call, conversation)
+        conversation.purpose = _purpose_of(call, conversation, placement)
+        return conversation
+
+    def _agent_of(self, call: IncomingCall, conversation: Conversation) -> Agent | None:
+        if call.hints is None:
+            return sub_agents.agent_for(call.caller.agent_block, call.asked_by)
+        agent, tool = call.hints.agent, call.asked_by and call.asked_by.call
+        if agent is None:
+            return None
+        name = agent.name if self._keeps_text(conversation) else None
+        name = name or (tool.name if tool else "sub-agent")
+        return Agent(agent.id, name, agent.parent, tool.id if tool else None)
+
+    def _remember(self, call: IncomingCall, conversation: Conversation, placed: Placement) -> None:
+        caller, index = call.caller, self.conversations.keep(conversation, waiting=True)
+        if call.earlier and not call.is_retry:  # Its tools' results have come.
+            sub_agents.note_tools(index, call.earlier, [], keeps_text=False)
+        history.note_request(index, conversation, call)
+        web_requests.note_call(call, conversation)
+        if call.hints:
+            coding_agents.note_request(index, conversation, call.hints)
+        if call.request.prompt is not None and conversation.works_for:
+            logged.note_call_for(index, conversation.root)
+        if call.hints or not isinstance(placed, Reserve):  # else the turn has not really begun
+            caller.note(conversation)
+        served = caller.served
+        if served and call.request.prompt is not None and not served.has_prompt:
+            gave_the_prompt = isinstance(placed, Open) or call.earlier
+            if gave_the_prompt and not caller.memory.logs_prompts:
+                served.note_inferred_prompt(text_digest(call.request.prompt), conversation.ref)
+
+    def _keeps_text(self, conversation: Conversation) -> bool:
+        policy = self._sequencer.policies.of(conversation.ref.session.sid)
+        return policy is None or policy.keeps_text
+
+
+def turn_of_task(caller: Caller) -> TurnRef | None:
+    """Return the turn that the calling code is in, where that may not be its session's current."""
+    if web_request := web_requests.known_request(caller):
+        return web_request.ref
+    last = caller.own.conversation
+    if last and caller.memory.is_shared and last.root.prompt is not None:
+        return None if caller.memory.logs_prompts else last.ref
+    return None
+
+
+def _look_up_links(call: IncomingCall) -> None:
+    hints, caller = call.hints, call.caller
+    if hints and not hints.is_side:
+        call.earlier = coding_agents.continued_by(call.index, hints)
+        call.is_retry = call.earlier is not None and history.has_failed(call.earlier)
+        if hints.agent and not call.earlier:
+            parent_id = hints.agent.parent
+            parent = coding_agents.latest_of(call.index, SubAgent(parent_id) if parent_id else None)
+            call.asked_by = sub_agents.tool_that_asked(call, [*parent.lineage()] if parent else [])
+        return
+    has_new_prompt = logged.just_logged(caller) is not None
+    if not has_new_prompt or (call.request.attempt or 1) > 1:
+        call.earlier = history.retried_by(call)
+    call.is_retry = call.earlier is not None
+    if call.is_retry or hints:
+        return
+    continued = history.continued_by(call)
+    # A sub-agent's further instructions are no person's prompts.
+    instructs_a_sub_agent = continued and continued.agent and not has_new_prompt
+    if continued and (not call.request.is_new or instructs_a_sub_agent):
+        call.earlier = continued
+        return
+    call.follows_on = continued
+    if continued:
+        sub_agents.note_tools(call.index, continued, [], keeps_text=False)
+    if not (call.is_side_work or logged.unsent_prompt_in(call)):
+        call.asked_by = sub_agents.tool_that_asked(call, caller.near())
+
+
+def _ask_the_rules(call: IncomingCall) -> tuple[str, Placement]:
+    answers = ((rule.placed_by, rule.place(call)) for rule in RULES)
+    return next((placed_by, placement) for placed_by, placement in answers if placement)
+
+
+def _reserve_turn(call: IncomingCall) -> TurnRef:
+    caller, recent = call.caller, call.caller.recent
+    if caller.side_block:
+        recent.early_side_work |= {caller.side_block.name}
+    provisional = still_waiting(recent.provisional, caller, call.now)
+    if provisional and provisional.follows_a_stream:
+        return provisional.ref
+    reserved = still_waiting(recent.reserved, caller, call.now)
+    ref = reserved.ref if reserved else caller.session.reserve_turn()
+    # At a coding agent's prompt, the person may take any time to write.
+    recent.reserved = ProvisionalTurn(ref, inf if call.hints else call.now)
+    caller.own.tags = caller.tags
+    return ref
+
+
+def _as_provisional(call: IncomingCall, ref: TurnRef) -> ProvisionalTurn | None:
+    """Describe a new turn whose call may turn out to have come ahead of the real prompt."""
+    recent, is_a_sub_agents = call.caller.recent, call.caller.agent_block is not None
+    if call.caller.request_key or not (call.request.is_plain or is_a_sub_agents):
+        return None
+    last_streamed = recent.conversation and recent.conversation.root.streamed
+    last_followed_one = recent.provisional and recent.provisional.follows_a_stream
+    return ProvisionalTurn(
+        ref,
+        call.now,
+        text=(call.request.prompt or "")[:TEXT_KEPT],
+        instructions=call.request.instructions,
+        is_a_sub_agents=is_a_sub_agents,
+        follows_a_stream=bool(last_streamed or last_followed_one) and not is_a_sub_agents,
+    )
+
+
+def _work_in_hand(caller: Caller, ref: TurnRef) -> Conversation | None:
+    """Return the nearest conversation with an open tool, or else the one that began the turn.
+
+    A call stays in an open tool's reach, but a row of such calls makes no long chain.
+    """
+    lasts = (caller.own.conversation, caller.recent.conversation)
+    last = next((each for each in lasts if each and each.ref.turn is ref.turn), None)
+    if last is None:
+        return None
+    return next((each for each in [*last.lineage()][-DEEPEST:] if each.open_tools), last.root)
+
+
+def _purpose_of(call: IncomingCall, conversation: Conversation, placed: Placement) -> str | None:
+    """Return None where only the whole turn can tell."""
+    if call.is_side_work:
+        return SIDE
+    if conversation.agent:
+        return SUB_AGENT
+    if call.hints:
+        return MAIN
+    # The first call of a web request is often a check.
+    if call.prompt is None or (call.caller.request_key and not call.caller.memory.logs_prompts):
+        return None
+    sends_the_prompt = conversation.works_for and conversation.root.prompt == call.prompt
+    return MAIN if isinstance(placed, Open) or sends_the_prompt else None
+
+
+def _link_a_reply(call: IncomingCall, conversation: Conversation) -> bool:
+    """Join a message that the program adds to an answer with it. Return whether it is a re-ask."""
+    last = call.follows_on or call.caller.recent.conversation
+    if last is None or last.ref.turn is not conversation.ref.turn:
+        return False
+    replies_to_it = call.follows_on or last.history == call.request.history_before
+    is_the_same_work = last.agent is conversation.agent and last.setup == call.request.setup
+    if not (replies_to_it and is_the_same_work) or call.request.asks_for_a_title:
+        return False
+    conversation.id = last.id
+    return web_requests.asks_again(call, last)
+
+
+def _evidence_for_readers(call: IncomingCall, ref: TurnRef, *, asks_again: bool) -> dict[str, Any]:
+    """Return what a reader needs to judge the call's purpose, even in a log without text."""
+    request, caller = call.request, call.caller
+    evidence: dict[str, Any] = {"task": _number_in(ref, caller.task)}
+    if call.prompt is not None:
+        evidence["prompt"] = _number_in(ref, call.prompt)
+        evidence["instructions"] = _number_in(ref, request.instructions)
+    evidence |= {
+        "asks_for_json": request.asks_for_json,
+        "asks_for_title": request.asks_for_a_title,
+        "asks_again": asks_again,
+        "side": caller.side_block and caller.side_block.name,
+    }
+    return {key: value for key, value in evidence.items() if value}
+
+
+def _number_in(ref: TurnRef, fact: int) -> int | None:
+    """Number a turn's facts as they come. That shows which are equal, and gives nothing away."""
+    turn = ref.turn
+    if fact not in turn.facts and len(turn.facts) < _MOST_NUMBERED:
+        turn.facts = (*turn.facts, fact)
+    return turn.facts.index(fact) + 1 if fact in turn.facts else None
