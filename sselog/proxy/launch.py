@@ -7,7 +7,7 @@ from sselog import notices
 from sselog.errors import SettingError, SselogError
 from sselog.proxy import agents
 from sselog.proxy.agents import any_program
-from sselog.proxy.launch_child import Child, hold_signals
+from sselog.proxy.launch_child import Child, hold_signals, new_mark
 from sselog.proxy.launch_plan import Plan
 from sselog.proxy.launch_proxy import ProxyProcess, Report
 from sselog.proxy.listener import listen
@@ -28,13 +28,14 @@ class Ran(NamedTuple):
 def run(command: list[str], upstreams: list[str], log: Path | None) -> Ran:
     """Return as soon as the program has ended. Once it runs, signals are for it alone."""
     path = _checked_log(log, command[0])
+    mark = new_mark()
     with listen() as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         plan = plan_for(command, address, parse_upstreams(upstreams))
-        proxy = ProxyProcess(listener, plan, path)
+        proxy = ProxyProcess(listener, plan, path, mark)
     hold_signals()
     try:
-        child = Child(plan.command, plan.environment | proxied.announcement(address, path))
+        child = Child(plan.command, plan.environment | proxied.announcement(address, path), mark)
     except OSError as error:
         raise SselogError(f"cannot run {command[0]}: {error.strerror}") from None
     try:

@@ -5,11 +5,22 @@ that were sent to us alone, stop when it stops, and end as it ended.
 """
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 from typing import NoReturn
+
+
+def new_mark() -> int:
+    """Return a number by which the proxy can tell all of a program's descendants on Linux.
+
+    It becomes the program's limit on file locks, which Linux no longer enforces. A daemon may
+    leave its parent and its session, clear its variables and close its files, but it keeps that.
+    """
+    return 2**30 + secrets.randbelow(2**30)
+
 
 if sys.platform == "win32":
     import shutil
@@ -18,7 +29,7 @@ if sys.platform == "win32":
         signal.signal(signal.SIGINT, lambda *_: None)
 
     class Child:
-        def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+        def __init__(self, command: list[str], environment: dict[str, str], mark: int) -> None:
             program = shutil.which(command[0]) or command[0]
             process = subprocess.Popen([program, *command[1:]], env=environment)
             self.wait, self.terminate = process.wait, process.terminate
@@ -31,7 +42,7 @@ else:
     import resource
 
     _PR_SET_PDEATHSIG = 1
-    _PR_SET_CHILD_SUBREAPER = 36
+    _RLIMIT_LOCKS = 10
     _KEYS = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
     _HELD = _KEYS | {
         signal.SIGALRM, signal.SIGCHLD, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1,
@@ -44,14 +55,15 @@ else:
         signal.pthread_sigmask(signal.SIG_BLOCK, _HELD)
 
     class Child:
-        def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+        def __init__(self, command: list[str], environment: dict[str, str], mark: int) -> None:
             prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
-            if prctl:  # Its orphans become our children, so the proxy can tell what it has left.
-                prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
 
             def prepare() -> None:
                 if prctl:  # A SIGKILL is meant for the program, and cannot be passed on.
                     prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+                    _, hard = resource.getrlimit(_RLIMIT_LOCKS)
+                    with suppress(ValueError):  # An administrator has set a lower limit.
+                        resource.setrlimit(_RLIMIT_LOCKS, (mark, hard))
                 signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
             self._process = subprocess.Popen(
@@ -82,12 +94,8 @@ else:
 
         def _change(self) -> int | None:
             """Its wait status, if it has ended, stopped or been woken since the last look."""
-            while True:  # The orphans that we have adopted are reaped on the way.
-                pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
-                if pid == self._pid:
-                    return status
-                if pid == 0:
-                    return None
+            pid, status = os.waitpid(self._pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            return status if pid else None
 
         def _next_signal(self) -> tuple[int, bool]:
             """And whether the program has had it too."""

@@ -42,7 +42,7 @@ _FLUSH_SECONDS = 5
 
 
 class Job(NamedTuple):
-    launcher: int  # its pid
+    mark: int  # which the program's descendants have
     listener: int | bytes  # the socket's descriptor, or on Windows what stands for it
     address: str
     routes: dict[str, str]
@@ -60,7 +60,7 @@ class Report(NamedTuple):
 class ProxyProcess:
     """The launcher's side. Connections wait at the listener until the process is serving."""
 
-    def __init__(self, listener: socket.socket, plan: Plan, log: Path) -> None:
+    def __init__(self, listener: socket.socket, plan: Plan, log: Path, mark: int) -> None:
         with ExitStack() as stack:
             inherited = [listener.fileno()]
             if plan.settings_file:
@@ -77,9 +77,7 @@ class ProxyProcess:
         shared: int | bytes = listener.fileno()
         if sys.platform == "win32":
             shared = listener.share(self.pid)
-        job = Job(
-            os.getpid(), shared, plan.address, plan.routes, plan.key_routes, log, plan.settings_file
-        )
+        job = Job(mark, shared, plan.address, plan.routes, plan.key_routes, log, plan.settings_file)
         _send(job, self._orders)
 
     def wait_until_serving(self) -> None:
@@ -145,9 +143,8 @@ def _serve(job: Job, said: dict[str, None]) -> Report:
         _send(None, sys.stdout.buffer)
         from sselog.proxy.leftovers import Leftovers
 
-        leftovers = Leftovers(job.address, job.settings_file)
+        leftovers = Leftovers(job.address, job.mark, job.settings_file)
         sys.stdin.buffer.read()
-        leftovers.add_children_of(job.launcher)
 
         def is_needed() -> bool:
             if stop_signals:

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -13,55 +13,59 @@ from sselog.proxy.claude_settings import SettingsFile
 class Leftovers:
     """No one sign finds them all, so a process counts if it has any of these three.
 
-    - It descends from the program. Only Linux tells this of one whose parent has ended.
-    - Its variables or arguments hold the proxy's address, or the settings file that names it.
-    - Claude Code lists it as a background session with that settings file.
+    - It descends from the program, and so has its mark. Only Linux has such a mark.
+    - It began after the proxy, and was told to use it by a variable or an option.
+    - Claude Code lists it as a background session with the proxy's settings file.
     """
 
-    def __init__(self, address: str, settings_file: SettingsFile | None) -> None:
-        signs = [re.escape(address) + r"(?!\d)"]
-        if settings_file:
-            signs.append(re.escape(settings_file.path.name))
-        self._sign = re.compile("|".join(signs))
-        self._settings_file = settings_file
-        self._running: set[psutil.Process] = set()
-
-    def add_children_of(self, launcher: int) -> None:
-        """Take note of the orphans that the launcher has adopted, before it ends."""
-        with suppress(psutil.Error):
-            self._keep(psutil.Process(launcher).children(recursive=True))
+    def __init__(self, address: str, mark: int, settings_file: SettingsFile | None) -> None:
+        self._address = re.compile(re.escape(address) + r"(?!\d)")
+        self._mark, self._settings_file = mark, settings_file
+        self._running: list[psutil.Process] = []
 
     def any_is_running(self) -> bool:
         """Look at the known ones, and search all processes only when those have ended."""
-        self._running = set(filter(_is_alive, self._running))
-        if not self._running:
-            self._keep(filter(self._knows_the_proxy, psutil.process_iter()))
-            self._keep(self._background_sessions())
+        self._running = list(filter(_is_alive, self._running)) or self._search()
         return bool(self._running)
 
     def name_one(self) -> str:
         """Name one of them for the user, as in "node (pid 412)"."""
-        for process in sorted(self._running, key=lambda each: each.pid):
+        for process in self._running:
             with suppress(psutil.Error):
                 return f"{process.name()} (pid {process.pid})"
         return ""
 
-    def _keep(self, processes: Iterable[psutil.Process]) -> None:
-        self._running |= {each for each in processes if each.pid != os.getpid() and _is_alive(each)}
-
-    def _knows_the_proxy(self, process: psutil.Process) -> bool:
-        texts: list[str] = []
-        with suppress(psutil.Error, OSError):  # It has ended, or hides its variables.
-            texts += process.cmdline()
-            texts += process.environ().values()
-        return self._sign.search("\n".join(texts)) is not None
-
-    def _background_sessions(self) -> list[psutil.Process]:
+    def _search(self) -> list[psutil.Process]:
+        began = psutil.Process().create_time()
+        sessions = self._settings_file.background_pids() if self._settings_file else []
         found = []
-        for pid in self._settings_file.background_pids() if self._settings_file else []:
-            with suppress(psutil.Error):
-                found.append(psutil.Process(pid))
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):  # It has ended, or is another user's.
+                process = psutil.Process(pid)
+                if pid == os.getpid() or not _is_alive(process):
+                    continue
+                is_known = pid in sessions or _has_mark(pid, self._mark)
+                # An older process can only mean an earlier proxy that had the same port.
+                if is_known or (process.create_time() >= began and self._was_told(process)):
+                    found.append(process)
         return found
+
+    def _was_told(self, process: psutil.Process) -> bool:
+        variables, arguments = process.environ().values(), " ".join(process.cmdline())
+        if self._address.search(" ".join([*variables, arguments])):
+            return True
+        if self._settings_file is None:
+            return False
+        # An editor or a pager that has the file open does not count.
+        return "--settings" in arguments and self._settings_file.path.name in arguments
+
+
+def _has_mark(pid: int, mark: int) -> bool:
+    """See `launch_child.new_mark`. Unlike `prlimit`, this file also tells of a `sudo`."""
+    try:
+        return f" {mark} " in Path(f"/proc/{pid}/limits").read_text()
+    except OSError:
+        return False
 
 
 def _is_alive(process: psutil.Process) -> bool:
