@@ -24,11 +24,11 @@ from sselog.sink.locking import lock, open_private
 class SettingsFile(NamedTuple):
     path: Path
     lock_fd: int  # The proxy's process inherits it.
-    roster: Path  # Claude Code's own list of its background sessions.
+    home: Path  # Claude Code's own folder
 
     def restore(self) -> None:
         """Put the user's own settings in the place of those that name the proxy."""
-        _restore(self.path)
+        _restore(self.path, self.home)
 
     def background_pids(self) -> list[int]:
         """Return the processes of the background sessions that were started with this file.
@@ -37,20 +37,21 @@ class SettingsFile(NamedTuple):
         through a socket. So nothing about such a process shows that it uses the proxy.
         """
         try:
-            workers = as_object(as_object(json.loads(self.roster.read_bytes())).get("workers"))
+            roster = as_object(json.loads((self.home / "daemon/roster.json").read_bytes()))
         except (OSError, ValueError):
             return []
+        workers = as_object(roster.get("workers"))
         ours = [each for each in workers.values() if self.path.name in json.dumps(each)]
         pids = [as_object(each).get("pid") for each in ours]
         return [pid for pid in pids if isinstance(pid, int) and pid > 0]
 
 
 def write(
-    folder: Path, redirected: Json, own: Json, own_file: Path | None, roster: Path
+    folder: Path, redirected: Json, own: Json, own_file: Path | None, home: Path
 ) -> SettingsFile:
     """Write the `redirected` settings. `own` are the user's, and `own_file` is where they were."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _restore_abandoned(folder)
+    _restore_abandoned(folder, home)
     path = folder / f"{secrets.token_hex(6)}.json"
     with open_private(path.with_suffix(".lock")) as lock_file:
         lock_fd = os.dup(lock(lock_file, 0))
@@ -60,7 +61,7 @@ def write(
         path.with_suffix(".own").symlink_to(own_file.resolve())
     else:
         _write_private(path.with_suffix(".own"), own)
-    return SettingsFile(path, lock_fd, roster)
+    return SettingsFile(path, lock_fd, home)
 
 
 def users_own(file: Path, folder: Path) -> Path:
@@ -79,15 +80,30 @@ def _write_private(path: Path, settings: Json) -> None:
         file.write(json.dumps(settings).encode())
 
 
-def _restore(path: Path) -> None:
+def _restore(path: Path, home: Path) -> None:
+    own = path.with_suffix(".own")
     with suppress(OSError):  # It was done before, or the user has removed the folder.
-        path.with_suffix(".own").replace(path)
+        # A copy may hold a key. Claude Code, too, keeps one only for a background session.
+        if not own.is_symlink() and not _has_background_session(path, home):
+            with own.open("r+b") as file:
+                file.write(b"{}")
+                file.truncate()
+        own.replace(path)
         path.with_suffix(".lock").unlink()
 
 
-def _restore_abandoned(folder: Path) -> None:
+def _has_background_session(path: Path, home: Path) -> bool:
+    """Tell whether one, running or stopped, would be started again with this file."""
+    for state in home.glob("jobs/*/state.json"):
+        with suppress(OSError):
+            if path.name.encode() in state.read_bytes():
+                return True
+    return False
+
+
+def _restore_abandoned(folder: Path, home: Path) -> None:
     for own in folder.glob("*.own"):
         # The lock of a proxy that still runs cannot be had.
         with suppress(OSError), open_private(own.with_suffix(".lock")) as lock_file:
             lock(lock_file, 0)
-            _restore(own.with_suffix(".json"))
+            _restore(own.with_suffix(".json"), home)

@@ -17,6 +17,8 @@ import json, os, sys, time, signal
 def ask(variable, path, **headers):
     from urllib.request import Request, urlopen
     body = {"model": "m", "stream": True, "messages": [{"role": "user", "content": "Hello"}]}
+    if sys.argv[1:2] == ["--settings"]:
+        os.environ.update(json.load(open(sys.argv[2]))["env"])
     return urlopen(Request(os.environ[variable] + path, json.dumps(body).encode(), headers)).read()
 """
 

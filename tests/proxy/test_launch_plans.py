@@ -64,6 +64,10 @@ def test_claudes_local_settings_count_in_a_subfolder(plan, monkeypatch):
     assert plan("claude", files=files).routes["/anthropic"] == GATEWAY
 
 
+def test_claudes_commands_for_background_sessions_are_left_as_they_are(plan):
+    assert plan("claude", "stop", "c7f66c04").command == ["claude", "stop", "c7f66c04"]
+
+
 def test_damaged_settings_are_not_passed_over(plan):
     with pytest.raises(SettingError, match=r"config\.toml"):
         plan("codex", files={"~/.codex/config.toml": "openai_base_url = "})

@@ -32,6 +32,10 @@ from sselog.proxy.launch_plan import (
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+# These start no session here. After a `--settings`, most would be sent to the model as a prompt.
+_SERVICE_COMMANDS = (
+    "attach", "daemon", "kill", "logs", "rc", "remote-control", "respawn", "rm", "stop",
+)  # fmt: skip
 _NETWORK = re.compile(r"(?:https?|no)_proxy|NODE_EXTRA_CA_CERTS", re.IGNORECASE)
 _INJECTED = (
     "<system-reminder>", "<local-command-", "<task-notification>", "<bash-", "<ide_",
@@ -43,7 +47,14 @@ _FOLDER = re.compile(r"^ - Primary working directory: (.{1,4096})$", re.MULTILIN
 
 
 def redirect(plan: Plan) -> None:
-    """Its settings beat the variables, and `--settings` beats both."""
+    """Its settings beat the variables, and `--settings` beats both.
+
+    The variables stay as they are. Its background service inherits them, and would refuse the
+    user's other sessions if its gateway were not theirs.
+    """
+    if plan.command[1:] and plan.command[1] in _SERVICE_COMMANDS:
+        plan.obstacle = "a session is recorded only if it was started under sselog run"
+        return
     home = Path(plan.environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     flags = plan.values_of("--settings")
     folder = platformdirs.user_state_path("sselog", appauthor=False) / "claude"
@@ -67,11 +78,9 @@ def redirect(plan: Plan) -> None:
         _BASE_URL: plan.route("anthropic", variables.get(_BASE_URL) or ANTHROPIC),
         "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
     }
-    plan.environment |= own
     redirected = given | {"env": as_object(given.get("env")) | own}
-    roster = home / "daemon/roster.json"
     try:
-        plan.settings_file = claude_settings.write(folder, redirected, given, given_file, roster)
+        plan.settings_file = claude_settings.write(folder, redirected, given, given_file, home)
     except OSError as error:
         raise SettingError(
             f"cannot write Claude Code's settings in {folder}: {error.strerror}"
