@@ -2,14 +2,18 @@
 
 import json
 import re
+import runpy
 import shutil
 import socket
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 
+import psutil
 from compare import SSELOG, differences, report
-from provider import PROMPTS, Provider, serving
+from provider import PROMPTS, Call, Provider, serving
 from setups import KEY, SETUPS, Setup
 
 import sselog
@@ -26,15 +30,8 @@ def check(name: str, npm: Path, folder: Path) -> list[str]:
         environment = _prepare(name, setup, npm, folder)
         for arguments, prompt in zip((setup.first, setup.later), PROMPTS, strict=True):
             provider.expect(prompt)
-            done = subprocess.run(
-                [*SSELOG, "run", "--log", log, name, *arguments, prompt],
-                cwd=folder / "work",
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                timeout=180,
-            )
+            command = [*SSELOG, "run", "--log", log, name, *arguments, prompt]
+            done = _run(command, folder, environment)
             if done.returncode or not re.search(r"^sselog: 1 turn, .*\n\Z", done.stderr, re.M):
                 return [f"it ended with {done.returncode}: {done.stderr[-1000:]}"]
     sent = requests.read_text()
@@ -47,6 +44,94 @@ def check(name: str, npm: Path, folder: Path) -> list[str]:
         problems.append(f"the sub-agents are {agents}, not {setup.agent}")
     secrets = {KEY, *_ACCOUNT_ID.findall(sent)}
     return problems + [f"the log holds {each}" for each in secrets if each in log.read_text()]
+
+
+def check_background(npm: Path, folder: Path) -> list[str]:
+    """Claude Code's background sessions work, with and without sselog, and the proxy then ends."""
+    shutil.rmtree(folder, ignore_errors=True)
+    log, requests = folder / "log.jsonl", folder / "requests.jsonl"
+    with serving(Provider(lambda body: "Done.", requests)) as provider:
+        provider.expect("")
+        # Its background service refuses a gateway in the variables that is not its own too.
+        trusted = {"projects": {str(folder / "work"): {"hasTrustDialogAccepted": True}}}
+        state = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}
+        setup = SETUPS["claude"]("")._replace(files={".claude.json": json.dumps(state | trusted)})
+        environment = _prepare("claude", setup, npm, folder) | {"ANTHROPIC_BASE_URL": provider.url}
+        recorded = [*SSELOG, "run", "--log", log, "claude"]
+
+        def run(*command: str | Path) -> str:
+            done = _run(list(command), folder, environment)
+            return done.stdout + done.stderr
+
+        def is_asked(prompt: str) -> bool:
+            return _comes_true(lambda: requests.exists() and prompt in requests.read_text())
+
+        try:
+            said = run(*recorded, "--bg", "Recorded prompt")
+            if not (stays := re.search(r"still recording .* --pid (\d+)", said)):
+                return [f"the proxy did not stay: {said}"]
+            proxy = psutil.Process(int(stays[1]))
+            said += run("claude", "--bg", "Plain prompt")
+            lost = [each for each in ("Recorded prompt", "Plain prompt") if not is_asked(each)]
+            for session in re.findall(r"claude stop (\w+)", said):
+                run(*recorded, "stop", session)
+            has_ended = _comes_true(lambda: not proxy.is_running())
+        finally:
+            run("claude", "daemon", "stop", "--any")
+        # The command that it prints at an interactive exit names this file.
+        [settings] = folder.glob("home/.local/state/sselog/claude/*.json")
+        resumed = run("claude", "--settings", settings, "-p", "-c", "Resumed prompt")
+    problems = [f"{each!r} did not reach the model" for each in lost]
+    if not has_ended:
+        problems.append("the proxy did not end")
+    if "Done." not in resumed:
+        problems.append(f"its settings file no longer works: {resumed}")
+    if (prompts := [turn.prompt for turn in sselog.turns(log)]) != ["Recorded prompt"]:
+        problems.append(f"the log's prompts are {prompts}")
+    return problems
+
+
+def check_dotenv(npm: Path, folder: Path) -> list[str]:
+    """With the default settings, the keys in a file that Claude Code reads are not in the log."""
+    shutil.rmtree(folder, ignore_errors=True)
+    log, requests, dotenv = folder / "log.jsonl", folder / "requests.jsonl", folder / "work/.env"
+    keys = runpy.run_path("tests/support/keys.py")  # Its package needs pytest.
+
+    def script(body: str) -> Call | str:
+        return "Read." if '"tool_result"' in body else ("Read", {"file_path": str(dotenv)})
+
+    with serving(Provider(script, requests)) as provider:
+        provider.expect("")
+        environment = _prepare("claude", SETUPS["claude"](provider.url), npm, folder)
+        dotenv.write_text(keys["ALL_OF_THEM"])
+        arguments = ["-p", "Read .env", "--allowedTools", "Read"]
+        _run([*SSELOG, "run", "--log", log, "claude", *arguments], folder, environment)
+    if keys["leaked"](requests.read_text()) != [*keys["FORMS"]]:
+        return ["the model did not get all the keys"]
+    if "DB_PASSWORD" not in log.read_text():
+        return ["the log does not show the file"]
+    return [f"the log holds the {form} secret" for form in keys["leaked"](log.read_text())]
+
+
+def _run(
+    command: list[str | Path], folder: Path, environment: dict[str, str]
+) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        cwd=folder / "work",
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
+
+
+def _comes_true(condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + 90
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return condition()
 
 
 def _prepare(name: str, setup: Setup, npm: Path, folder: Path) -> dict[str, str]:
@@ -66,4 +151,10 @@ if __name__ == "__main__":
         sys.exit("the agents must have no network but loopback: use run.sh")
     npm, folder, *names = sys.argv[1:]
     passed = [report(each, check(each, Path(npm), Path(folder, each))) for each in names or SETUPS]
+    if "claude" in (names or SETUPS):
+        for name, case in (
+            ("claude-background", check_background),
+            ("claude-dotenv", check_dotenv),
+        ):
+            passed.append(report(name, case(Path(npm), Path(folder, name))))
     sys.exit(not all(passed))
