@@ -85,7 +85,7 @@ def right_answers(stored):
         "last_answers": [(prompt, said[prompt]) for prompt in prompts[-3:]],
         "slowest_first_token": sorted(waits, key=lambda wait: -wait[3])[:3],
         "cut_off": [("poetry", "2", "length"), ("poetry", "3", "truncated")],
-        "session_tokens": [("fix-tests", 92, 26), ("poetry", 41, 44)],
+        "session_tokens": [("fix-tests", 92, 26), ("poetry", 154, 49)],
         "tool_calls": [
             ("fix-tests", "run_tests", '{"path": "tests/"}', "1 failed, 41 passed in tests/")
         ],

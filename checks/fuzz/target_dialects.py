@@ -5,7 +5,7 @@ import json
 from mutation import Choices, bent_events, bent_request
 
 from sselog.format import parse_json
-from sselog.protocol import requests
+from sselog.protocol import endpoints, requests
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects import Interpreter
 from sselog.protocol.dialects.embeddings import without_vectors
@@ -56,7 +56,7 @@ def _check_request(body: object) -> None:
         assert isinstance(prompt.text, str)
         assert prompt.is_new == any(message is messages[prompt.position] for message in new)
     assert all(isinstance(result.text, str) for result in requests.tool_results(messages))
-    assert isinstance(requests.model_of("/v1/messages", body), str | None)
+    assert isinstance(endpoints.model_of("/v1/messages", body), str | None)
     for path in ("/v1/chat", "/completions", "/responses", "/interactions", "/embed"):
-        assert isinstance(requests.is_model_call(path, body), bool)
+        assert isinstance(endpoints.is_model_call(path, body), bool)
     assert isinstance(requests.params_of(body), dict)

@@ -5,7 +5,7 @@ reduce (inputs | fromjson? | objects | select(.event | startswith("sselog.stream
     elif .served[$record.stream] then .
     else .sessions[$record.sid] |= {
       sid: $record.sid,
-      input_tokens: (.input_tokens + $payload.usage.input_tokens),
-      output_tokens: (.output_tokens + $payload.usage.output_tokens)
+      input_tokens: (.input_tokens + ($payload.estimated_usage // $payload.usage).input_tokens),
+      output_tokens: (.output_tokens + ($payload.estimated_usage // $payload.usage).output_tokens)
     } end)
 | [.sessions[]] | sort_by(.sid)[]

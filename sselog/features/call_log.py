@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
+from datetime import UTC, datetime
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -14,6 +15,8 @@ import structlog
 
 from sselog.events.calls import CALL_LINE
 from sselog.notices import Notices
+from sselog.read.pricing.charges import Charge, billing_in
+from sselog.read.pricing.cost import cost_of
 from sselog.recording.observer import CallEnded, FinishedCall, Observer
 from sselog.settings import Settings
 from sselog.sink.threads import Worker, sleep, thread_id
@@ -22,6 +25,7 @@ _FIGURES = (
     "model", "outcome", "status", "stop_reason", "streamed", "first_token_ms", "max_gap_ms",
     "duration_ms",
 )  # fmt: skip
+_ANSWERED = ("complete", "length", "refused", "unknown")
 _MOST_WAITING = 10_000
 _LONGEST_WAIT_AT_A_FORK = 1.0
 
@@ -67,17 +71,26 @@ class CallLog(Observer):
             "attempt": start["attempt"],
             "agent": start["agent"] and start["agent"]["name"],
             **{key: end[key] for key in _FIGURES},
-            **(end["usage"] or {}),
+            **(end.get("estimated_usage") or end["usage"] or {}),
         }
         try:
             bound = structlog.contextvars.get_contextvars() | call.ref.session.tags
             bound.pop("self", None)  # which `bind` cannot take
-            with _between_forks():
+            with _between_forks():  # the first cost imports genai-prices, which takes a lock too
+                line |= self._cost_of(call)
                 logger = structlog.get_logger("sselog").bind(**bound | line)
                 (logger.info if end["outcome"] == "complete" else logger.warning)(CALL_LINE)
         except BaseException as error:
             self._notices.fault(error, "a call's line could not be logged")
         _forget_this_thread()
+
+    def _cost_of(self, call: FinishedCall) -> dict[str, Any]:
+        end = call.end
+        billing = billing_in(end, is_final=end["outcome"] in _ANSWERED)
+        usage = billing.estimate or end["usage"]
+        charge = Charge(end["model"], call.url, datetime.now(UTC), usage, billing)
+        cost = cost_of(charge, self._settings.prices)
+        return {"cost": cost.dollars, "cost_source": cost.source}
 
 
 def _forget_this_thread() -> None:

@@ -7,7 +7,7 @@ from sselog import format
 from sselog.privacy.policy import Parts, PrivacyPolicy
 from sselog.privacy.structure import hidden, structure_of
 from sselog.protocol.dialects import event_name, events_of
-from sselog.protocol.requests import dialect_of, endpoint_of
+from sselog.protocol.endpoints import dialect_of, endpoint_of
 
 Payload = dict[str, Any]
 
@@ -85,4 +85,8 @@ def _error(policy: PrivacyPolicy, error: str) -> str:
 
 def _header(policy: PrivacyPolicy, name: str, value: str) -> Any:
     """Of a response. Only a redirect's target can hold more than a provider's ids and figures."""
-    return policy.value(value) if name == "location" else policy.word(value.partition(";")[0])
+    if name == "location":
+        return policy.value(value)
+    if name.endswith("-cache-status"):  # Portkey's can be two words
+        value = value.replace(" ", "-")
+    return policy.word(value.partition(";")[0])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sselog.format import parse_json
 from sselog.large_json import json_pieces
-from sselog.protocol import requests
+from sselog.protocol import endpoints, requests
 from sselog.protocol.answer import StreamedToolCall
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text, json_text
 from sselog.protocol.http import Request
@@ -69,7 +69,7 @@ class Evidence(NamedTuple):
 
 def evidence_of(request: Request, *, streamed: bool) -> Evidence:
     body = requests.unwrapped(request.body)
-    is_embedding = request.dialect == requests.EMBEDDINGS
+    is_embedding = request.dialect == endpoints.EMBEDDINGS
     messages = [] if is_embedding else requests.messages_of(body)
     prompt = requests.latest_prompt(messages) or _stored_prompt(body, messages)
     until = prompt.position + 1 if prompt else 0
@@ -97,7 +97,7 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
         asks_for_a_title=asks_for_a_title(instructions, prompt.text if prompt else ""),
         streamed=streamed,
         attempt=request.attempt,
-        model=requests.model_of(request.path, request.body),
+        model=endpoints.model_of(request.path, request.body),
         body=digest("body", request.method, request.target, request.body),
         history=digest("history", messages[:until]),
         history_before=digest("history", messages[: before.position + 1]) if before else None,

@@ -17,8 +17,8 @@ from typing import Any
 from blake3 import blake3
 
 from sselog.large_json import json_pieces
+from sselog.protocol.endpoints import endpoint_of
 from sselog.protocol.markers import pieces_without_ids
-from sselog.protocol.requests import endpoint_of
 
 _OPERATIONAL = frozenset({
     "extra_headers", "labels", "metadata", "prompt_cache_key", "prompt_cache_retention",

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 from sselog.credentials.names import is_secret_key, looks_generated
 from sselog.large_json import TooHeavyError, read_json, read_outline
 from sselog.protocol.compression import CannotUnpackError, Unpacker, UnpacksTooLargeError
-from sselog.protocol.requests import dialect_of, is_model_call
+from sselog.protocol.endpoints import dialect_of, is_model_call
 
 EVENT_STREAM = "text/event-stream"
 MAX_RECORDED = 32 * 2**20  # of a request's body, as JSON and once it is parsed
@@ -24,6 +24,7 @@ _HEADERS = frozenset({
 _RESPONSE_HEADERS = re.compile(
     r"content-type|location|retry-after(?:-ms)?|(?:x-|apim-|x-amzn-|x-goog-)?request-?id"
     r"|(?:x-|anthropic-)?ratelimit[\w-]{0,48}|anthropic-(?:priority|fast)-[\w-]{1,40}"
+    r"|cf-aig-cache-status|helicone-cache|x-portkey-cache-status|x-litellm-cache-key"
 )
 _LONGEST_HEADER = 2048
 _QUERY_KEYS = frozenset({"alt", "api-version", "beta", "starting_after", "stream"})

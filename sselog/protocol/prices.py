@@ -1,15 +1,13 @@
 """Which of the user's `prices` apply to a call. The writer and the readers choose alike."""
 
-import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
+from sselog.protocol.model_names import names_of
 
 Rates = Mapping[str, float]
 Prices = Mapping[str, Rates]  # by a model's name, or a pattern of names
-
-_DATE = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
 
 
 def rates_of(model: str, prices: Prices) -> Rates | None:
@@ -17,9 +15,7 @@ def rates_of(model: str, prices: Prices) -> Rates | None:
     if not prices:
         return None
     by_name = {name.lower(): rates for name, rates in prices.items()}
-    whole = model.lower()
-    bare = whole.rpartition("/")[2]
-    names = (whole, _DATE.sub("", whole), bare, _DATE.sub("", bare))
+    whole, _, bare, _ = names = names_of(model)
     fitting = [name for name in names if name in by_name] or [
         pattern for pattern in by_name if fnmatchcase(whole, pattern) or fnmatchcase(bare, pattern)
     ]

@@ -1,37 +1,13 @@
-"""What a request to a model says: its dialect, its messages, its prompt and its tool results."""
+"""What a request to a model says: its messages, its prompt and its tool results."""
 
 import re
 from typing import Any, NamedTuple
 
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text, json_text
+from sselog.protocol.endpoints import is_old_cohere
 
-EMBEDDINGS = "embeddings"
-
-_ENDPOINTS = {
-    "/chat/completions": "openai-chat",
-    "/completions": "openai-chat",
-    "/responses": "openai-responses",
-    "/responses/compact": "openai-responses",
-    "/messages": "anthropic-messages",
-    ":streamRawPredict": "anthropic-messages",
-    ":rawPredict": "anthropic-messages",
-    ":streamGenerateContent": "gemini",
-    ":generateContent": "gemini",
-    "/interactions": "gemini-interactions",
-    "/v1/chat": "cohere",
-    "/v2/chat": "cohere",
-    "/embeddings": EMBEDDINGS,
-    "/embed": EMBEDDINGS,
-    ":embedContent": EMBEDDINGS,
-    ":batchEmbedContents": EMBEDDINGS,
-    ":predict": EMBEDDINGS,
-}
-_ENDINGS = tuple(_ENDPOINTS)
-_EMBEDDING_MODEL = re.compile(r"/models/[^/]{0,64}embed")
-_EMBEDDED_KEYS = ("input", "inputs", "texts", "images", "prompt")
 _CONTENT_TYPES = ("text", "image", "audio", "video", "document")
 _OLD_COHERE_ROLES = {"USER": "user", "CHATBOT": "assistant", "SYSTEM": "system", "TOOL": "tool"}
-_MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
 MESSAGE_KEYS = ("messages", "input", "contents")
 ATTACHMENT = "[attachment]"
 _MEDIA_TYPES = (
@@ -71,63 +47,6 @@ class Prompt(NamedTuple):
     is_new: bool  # nothing from the model follows it
 
 
-def dialect_of(path: str) -> str | None:
-    return _ENDPOINTS.get(_ending_of(path))
-
-
-def endpoint_of(path: str) -> str:
-    """The part of a path that says what is asked for, without a gateway's or version's prefix."""
-    path = path.rstrip("/")
-    ending = _ending_of(path)
-    model = _MODEL_IN_PATH.search(path)
-    return (f"/models/{model[1]}" if model else "") + ending if ending else path
-
-
-def _ending_of(path: str) -> str:
-    path = path.rstrip("/")
-    if not path.endswith(_ENDINGS) or path.endswith("/count-tokens:rawPredict"):
-        return ""
-    ending = next(end for end in _ENDINGS if path.endswith(end))
-    return "" if ending == ":predict" and not _EMBEDDING_MODEL.search(path) else ending
-
-
-def model_of(path: str, body: Any) -> str | None:
-    in_path = _MODEL_IN_PATH.search(path)
-    return as_text(as_object(body).get("model")) or (in_path[1] if in_path else None)
-
-
-def is_model_call(path: str, body: Any) -> bool:
-    """Chat services, forms and others use the same words in their paths, so the body decides."""
-    ending, given = _ending_of(path), as_object(body)
-    has_model = bool(as_text(given.get("model")))
-    is_deployed = has_model or "/deployments/" in path  # Azure names the model there
-    has_roles = any("role" in message for message in as_objects(given.get("messages")))
-    match ending:
-        case "/chat/completions":  # a local server needs no model
-            return has_roles or (is_deployed and "messages" in given)
-        case "/completions":
-            is_openais = is_deployed or path.rstrip("/").endswith("/v1/completions")
-            return "prompt" in given and is_openais
-        case "/responses" | "/responses/compact":
-            stored = as_text(as_object(given.get("prompt")).get("id"))
-            goes_on = as_text(given.get("previous_response_id"))
-            asks = not given.keys().isdisjoint(("input", "instructions", "conversation", "prompt"))
-            return (has_model and asks) or stored.startswith("pmpt_") or bool(goes_on)
-        case "/messages" | "/v2/chat":
-            return has_model and has_roles
-        case ":rawPredict" | ":streamRawPredict":  # also of models that are no language models
-            return has_roles
-        case "/v1/chat":
-            return _is_old_cohere(given)
-        case "/interactions":
-            asks = "input" in given or "previous_interaction_id" in given
-            return asks and (has_model or ("/v1" in path and bool(as_text(given.get("agent")))))
-        case "/embeddings" | "/embed":
-            is_named = has_model if ending == "/embed" else is_deployed
-            return is_named and not given.keys().isdisjoint(_EMBEDDED_KEYS)
-    return bool(ending)
-
-
 def unwrapped(body: Any) -> Json:
     """Code Assist puts Gemini's request inside one of its own."""
     return as_object(as_object(body).get("request")) or as_object(body)
@@ -144,7 +63,7 @@ def messages_of(body: Any) -> list[Json]:
             items = [given] if isinstance(given, dict) else as_objects(given)
             is_bare = key == "input" and items and all(map(_is_content, items))
             return [{"role": "user", "content": items}] if is_bare else items
-    if _is_old_cohere(body):
+    if is_old_cohere(body):
         return _old_cohere_messages(body)
     prompt = body.get("prompt")
     prompts = prompt if isinstance(prompt, list) else [prompt]
@@ -153,11 +72,6 @@ def messages_of(body: Any) -> list[Json]:
 
 def _is_content(item: Json) -> bool:
     return item.get("type") in _CONTENT_TYPES and "role" not in item
-
-
-def _is_old_cohere(body: Json) -> bool:
-    has_sign = not body.keys().isdisjoint(("model", "chat_history", "preamble"))
-    return has_sign and isinstance(body.get("message"), str)
 
 
 def _old_cohere_messages(body: Json) -> list[Json]:

@@ -5,10 +5,11 @@ from typing import Any, Literal
 from sselog.format import CUT_MARKER, cut_marker, parse_json
 from sselog.protocol.answer import ClientCalls, StreamedToolCall
 from sselog.protocol.dialects import DIALECTS, Interpreter
-from sselog.protocol.dialects.base import DECLINED, Piece, as_object, as_text, describe_error
+from sselog.protocol.dialects.base import DECLINED, Piece, Usage, as_object, as_text, describe_error
 from sselog.protocol.dialects.gemini import BLOCKED
 from sselog.protocol.dialects.openai_responses import INCOMPLETE
 from sselog.protocol.dialects.stop_reasons import OUTCOMES, UNKNOWN
+from sselog.protocol.estimates import filled_in, output_tokens_of
 from sselog.protocol.sse import parse_block
 
 # How the bytes stopped: the sender finished or broke off, the receiver left, or something failed.
@@ -27,6 +28,7 @@ class StreamSummary:
         self.interpreter = Interpreter()
         self.status: int | None = None
         self.model: str | None = None  # as requested
+        self.input_estimate: int | None = None  # in tokens, from the request
         self.expects_dialect = False
         self.blind_spot: str | None = None  # why sselog itself did not see all of the response
         self.events = self.bytes = 0
@@ -140,10 +142,26 @@ class StreamSummary:
             keys["text_is_json"] = True
         if choices := self.interpreter.dialect.unfinished_choices:
             keys["unfinished_choices"] = dict(choices)
+        if estimate := self._estimate():
+            keys["estimated_usage"] = estimate
         return keys
+
+    def _estimate(self) -> Usage | None:
+        """A provider bills for an answer that it has begun, whether or not it gives the count."""
+        dialect = self.interpreter.dialect
+        was_cut_off = self.events and not (dialect.ended or dialect.error)
+        has_begun = dialect.deltas or was_cut_off
+        if not (dialect.counts_tokens and has_begun) or self._is_rejected:
+            return None
+        written = output_tokens_of(dialect.answer_size, dialect.deltas)
+        has_ended = dialect.ended or dialect.stop_reason is not None
+        return filled_in(self.interpreter.usage, self.input_estimate, written, has_ended=has_ended)
 
     def _take(self, pieces: list[Piece], arrived: float) -> None:
         self._calls.add(pieces)
+        for piece in pieces:
+            if piece.kind != "result":
+                self.interpreter.dialect.measure(piece.text)
         if self._first_token is None and any(
             piece.kind in _TOKENS and not piece.by_provider for piece in pieces
         ):

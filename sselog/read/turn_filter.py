@@ -9,7 +9,7 @@ from operator import eq, ge, gt, le, lt, ne
 from typing import Any, NamedTuple
 
 from sselog.errors import SettingError
-from sselog.read.pricing.model_names import without_version
+from sselog.protocol.model_names import without_version
 from sselog.read.record import Record
 from sselog.tags import tag_text
 

@@ -13,6 +13,7 @@ class FinishedCall(NamedTuple):
 
     stream: str
     ref: TurnRef
+    url: str | None  # without its credentials
     start: dict[str, Any]  # without the request
     end: dict[str, Any]
 

@@ -10,7 +10,7 @@ from sselog.events.masking import Masking
 from sselog.events.sessions import TurnRef
 from sselog.events.size_cap import roughly_fitted
 from sselog.large_json import LARGE, is_large, weight_of, with_strings_cut, write_json
-from sselog.protocol import requests
+from sselog.protocol import endpoints, requests
 from sselog.protocol.fingerprint import fingerprint, fingerprint_of_bytes, parts_of
 from sselog.protocol.http import MAX_RECORDED, Request
 from sselog.protocol.left_out import without_body_credentials, without_embedded_texts
@@ -94,7 +94,7 @@ def _why_omitted(request: Request | None, keep: str, is_served: bool) -> str | N
         return "unseen"
     if keep == "full" or request.is_model_call:
         return None
-    names_a_model = requests.model_of(request.path, request.body)  # at a path that we do not know
+    names_a_model = endpoints.model_of(request.path, request.body)  # at a path that we do not know
     return None if names_a_model and requests.messages_of(request.body) else "no_model"
 
 
@@ -112,7 +112,7 @@ def _allowed_body(
     request: Request, keep: str, policy: "PrivacyPolicy | None", stored: Container[str]
 ) -> Any:
     body = without_body_credentials(request.body)
-    if request.dialect == requests.EMBEDDINGS and keep != "full":
+    if request.dialect == endpoints.EMBEDDINGS and keep != "full":
         body = without_embedded_texts(body)
     if policy is None:
         return body
@@ -156,11 +156,11 @@ def _describe(request: Request | None, keep: str) -> dict[str, Any]:
     payload |= {
         "method": request.method,
         "url": request.url,
-        "model": requests.model_of(request.path, request.body),
+        "model": endpoints.model_of(request.path, request.body),
         "headers": request.headers,
     }
     messages = requests.messages_of(request.body)
-    if keep == "new" and request.dialect != requests.EMBEDDINGS:
+    if keep == "new" and request.dialect != endpoints.EMBEDDINGS:
         payload["messages"] = requests.new_messages(messages)
     elif keep == "full":
         params = without_body_credentials(requests.params_of(request.body))

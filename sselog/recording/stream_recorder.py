@@ -17,12 +17,13 @@ from sselog.protocol.compression import CannotUnpackError
 from sselog.protocol.dialects import event_name
 from sselog.protocol.dialects.embeddings import without_vectors
 from sselog.protocol.echoes import Echoes, ProxiedEchoes
+from sselog.protocol.endpoints import EMBEDDINGS, model_of
+from sselog.protocol.estimates import input_tokens_of
 from sselog.protocol.evidence import evidence_of, tags_of
 from sselog.protocol.hints import AgentHints, HintReader
 from sselog.protocol.http import MAX_RECORDED, RawRequest, Request, public_headers
 from sselog.protocol.left_out import leave_out_account_ids
 from sselog.protocol.prices import prices_to_store
-from sselog.protocol.requests import EMBEDDINGS, model_of
 from sselog.protocol.sse import parse_block
 from sselog.protocol.summary import Ending, StreamSummary
 from sselog.recording.observer import CallEnded, FinishedCall
@@ -103,6 +104,8 @@ class StreamRecorder:
         summary.streamed = reason is Reason.IS_A_STREAM or bool(request and request.asks_to_stream)
         summary.model = model_of(request.path, request.body) if request else None
         summary.expects_dialect = bool(request and request.dialect)
+        if request and request.is_model_call and not follows:
+            summary.input_estimate = input_tokens_of(request.body)
         if follows:
             self.sid, self._pinned = follows.sid, follows.ref
         hints = None
@@ -118,6 +121,7 @@ class StreamRecorder:
             leave_out_account_ids(request)
         placed = self._place(request, hints, self._first_turn(turn_id, cwd), turn_id)
         conversation = placed.conversation
+        self._url = request.url if request else None
         self._id, self._ref = new_id("s"), conversation.ref
         continues, conversation.id = conversation.id, conversation.id or self._id
         if follows:
@@ -202,7 +206,8 @@ class StreamRecorder:
                 payload[key] = sequencer.masking.text(error)
         self._write_held_text()
         payload |= prices_to_store(payload, sequencer.settings.prices)
-        self._write_own(format.STREAM_END, payload | {"headers": self._headers})
+        payload["headers"] = self._headers
+        self._write_own(format.STREAM_END, payload)
         sequencer.sessions.touch(self._ref.session, sequencer.inbox.now)
         if not (self._noted_calls == len(summary.tool_calls) and summary.interpreter.dialect.ended):
             self._note_answer()
@@ -210,7 +215,7 @@ class StreamRecorder:
             self._turns.note_failure(self._conversation, self._sent)
         if not self._follows and (payload["dialect"] or payload["model"]):
             for listener in self.listeners:
-                listener(FinishedCall(self._id, self._ref, self._facts, payload))
+                listener(FinishedCall(self._id, self._ref, self._url, self._facts, payload))
 
     def _place(
         self, request: Request | None, hints: AgentHints | None, ref: TurnRef, turn_id: str | None

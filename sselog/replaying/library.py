@@ -11,7 +11,7 @@ from typing import Any
 from sselog.credentials import Masker
 from sselog.errors import DivergenceError, SettingError, SselogError
 from sselog.large_json import json_pieces
-from sselog.protocol import requests
+from sselog.protocol import endpoints, requests
 from sselog.protocol.dialects.base import Json, as_count, as_object, as_objects, as_text
 from sselog.protocol.fingerprint import fingerprint, fingerprint_of_bytes, parts_of
 from sselog.protocol.http import EVENT_STREAM, MAX_RECORDED, Request
@@ -66,7 +66,7 @@ class Library:
 
     def could_hold(self, request: Request) -> bool:
         """Whether it goes to a model, wants a stream, or goes where a recorded request went."""
-        names_model = not request.is_whole or requests.model_of(request.path, request.body)
+        names_model = not request.is_whole or endpoints.model_of(request.path, request.body)
         return bool(
             request.is_model_call
             or (request.dialect and names_model)
@@ -151,7 +151,7 @@ def _sent(recording: Recording) -> Request:
 
 
 def _endpoint_of(request: Request) -> str:
-    return f"{request.method} {requests.endpoint_of(request.path)}"
+    return f"{request.method} {endpoints.endpoint_of(request.path)}"
 
 
 def _endpoints(request: Request, recording: Recording) -> tuple[str, str]:

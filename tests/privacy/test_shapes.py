@@ -7,7 +7,7 @@ import pytest
 
 import sselog
 from sselog.features.shapes.shape import shape_record
-from sselog.protocol.requests import dialect_of
+from sselog.protocol.endpoints import dialect_of
 from support import python_command, shared, sselog_cli
 from support.cli import command_line
 

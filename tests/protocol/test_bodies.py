@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from sselog.protocol import requests
+from sselog.protocol import endpoints, requests
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects import Interpreter
 from sselog.protocol.dialects.embeddings import without_vectors
@@ -192,7 +192,7 @@ HI = [{"role": "user", "content": "Hi"}]
     ],
 )
 def test_a_model_call_is_known_with_its_prompt(path, body, prompt):
-    assert requests.is_model_call(path, body)
+    assert endpoints.is_model_call(path, body)
     latest = requests.latest_prompt(requests.messages_of(body))
     assert (latest and latest.text) == prompt
 
@@ -215,7 +215,7 @@ def test_a_model_call_is_known_with_its_prompt(path, body, prompt):
     ],
 )
 def test_another_service_is_no_model_call(path, body):
-    assert not requests.is_model_call(path, body)
+    assert not endpoints.is_model_call(path, body)
 
 
 @pytest.mark.parametrize(

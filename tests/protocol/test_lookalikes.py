@@ -7,7 +7,7 @@ import pytest
 
 import sselog
 from protocol.events import a2a, artifact, chat, end_of, printed, shown
-from sselog.protocol.requests import is_model_call
+from sselog.protocol.endpoints import is_model_call
 from sselog.protocol.summary import StreamSummary
 
 STEP, FINISH = {"type": "start-step"}, {"type": "finish", "finishReason": "stop"}

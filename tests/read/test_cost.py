@@ -61,10 +61,10 @@ def priced(**one):
     return stream.cost, stream.cost_source or stream.unpriced_reason
 
 
-def listed(model, context=None, **counts):
+def listed(model, context=None, provider=None, **counts):
     usage = genai_prices.Usage(**counts)
     price = genai_prices.calc_price(
-        usage, model, genai_request_timestamp=NOW, price_context=context
+        usage, model, provider_id=provider, genai_request_timestamp=NOW, price_context=context
     )
     return float(price.total_price)
 

@@ -205,7 +205,7 @@ def test_only_the_main_agent_gives_the_answer(show, agent):
     assert texts(page, ".steps > .step .said") == ["Hi", "Hello"]
     assert texts(page, ".branch summary b") == ["Sub-agent checker", "Side call"]
     assert texts(page, ".branch .said") == ["Is it polite?", "Polite", "A greeting"]
-    assert texts(page, "dialog .facts dd")[-1] == "$0.0070 without 1 call (no usage)"
+    assert texts(page, "dialog .facts dd")[-1] == "$0.0071 with estimated tokens"
 
 
 def test_a_click_opens_the_transcript(show):
@@ -575,7 +575,7 @@ def test_a_narrow_page_keeps_every_column_and_sorts_by_it(visit, width):
     assert texts(page, PROMPTS)[0].startswith("Try again")
     expect(page.locator("#turns td.by-cost").first).to_be_visible()
     page.locator("#turns .sort button").click()
-    assert texts(page, PROMPTS)[0] == "Book it"
+    assert texts(page, PROMPTS)[0] == "Write the file"
     lines = """(node) => {
         const range = new Range();
         range.selectNodeContents(node);
@@ -602,11 +602,11 @@ def test_failures_are_in_words_and_arguments_have_no_escapes(visit):
 
 def test_the_banner_and_the_total_never_count_unpriced_calls_differently(visit):
     page = visit()
-    assert texts(page, "#left-out li") == ["The cost leaves out 2 calls with no usage reported."]
-    assert texts(page, "#totals .quiet")[-1] == "without 2 calls (no usage)"
+    assert texts(page, "#left-out li") == ["The tokens of 2 calls are estimated."]
+    assert texts(page, "#totals .quiet")[-1] == "with estimated tokens"
     search(page, "bob")
     assert texts(page, "#left-out li") == []
-    assert texts(page, "#totals .quiet")[-1] == "without 1 call (no usage)"
+    assert texts(page, "#totals .quiet")[-1] == "with estimated tokens"
 
 
 def test_hidden_turns_are_not_drawn_as_idle_time(visit):

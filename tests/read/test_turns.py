@@ -29,7 +29,10 @@ def test_the_stored_conversation_reads_like_one_that_is_recorded_now(log_path, t
     for stream in (stream for each in fresh for stream in each.turn.streams):
         assert stream.placed_by == "logged"
         stream.placed_by = None  # which the stored one is too old to have
-    assert fresh == transcripts(conversation().save(log_path))
+    stored = transcripts(conversation().save(log_path))
+    assert (fresh[:2], fresh[2].steps) == (stored[:2], stored[2].steps)
+    # The last answer broke off, and its writer made no estimates yet.
+    assert (fresh[2].turn.cost_source, stored[2].turn.cost_source) == ("estimated", None)
 
 
 def test_a_row_sums_up_its_streams_and_counts_retries(log_path):

@@ -42,7 +42,8 @@ def dollars(cost: float | None) -> str:
 
 def cost_figures(cost: Cost) -> list[str]:
     unpriced = f"{counted(len(cost.unpriced), 'call')} unpriced" if cost.unpriced else ""
-    return [each for each in (dollars(cost.dollars), unpriced) if each]
+    estimated = "estimated" if cost.estimated else ""
+    return [each for each in (dollars(cost.dollars), estimated, unpriced) if each]
 
 
 def local_time(time: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
@@ -71,6 +72,8 @@ def closing_figures(of: Stream | Turn, tokens: tuple[int | None, int | None]) ->
     if isinstance(of, Turn) and tokens != (None, None):
         silent = sum(charge.usage is None for charge in of.charges)
         labelled["{} reported no usage"] = counted(silent, "call") if silent else ""
+        guessed = sum(charge.billing.estimate is not None for charge in of.charges)
+        labelled["tokens of {} estimated"] = counted(guessed, "call") if guessed else ""
     return [label.format(value) for label, value in labelled.items() if value]
 
 

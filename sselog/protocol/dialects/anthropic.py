@@ -32,6 +32,7 @@ _BEDROCK_METRICS = {
 
 class AnthropicMessages(Dialect):
     name = "anthropic-messages"
+    counts_tokens = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,6 +53,8 @@ class AnthropicMessages(Dialect):
     def feed(self, event: str, data: Json) -> list[Piece]:
         kind = data.get("type", event)
         if kind == "content_block_delta" and not (self.wants_content or self._calls):
+            delta = as_object(data.get("delta"))
+            self.measure(delta.get("text") or delta.get("thinking"))
             return []
         index = str(data.get("index"))
         match kind:

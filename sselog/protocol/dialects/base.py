@@ -43,6 +43,7 @@ class Dialect:
 
     name: ClassVar[str | None] = None
     ends_with_done: ClassVar[bool] = False
+    counts_tokens: ClassVar[bool] = False  # its answer is a model's own text, billed by the token
 
     def __init__(self) -> None:
         self.model: str | None = None
@@ -59,6 +60,7 @@ class Dialect:
         self.declined = False
         self.unfinished_choices: dict[str, str] = {}  # stop reasons of further choices, by index
         self.billed_tools: dict[str, int] = {}  # that the provider reports outside its usage
+        self.answer_size = self.deltas = 0  # of what the model has written, for an estimate
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
@@ -78,6 +80,12 @@ class Dialect:
     def is_failure(self, data: Json) -> bool:
         """Return whether an event's `error` means that the answer has failed."""
         return True
+
+    def measure(self, text: Any) -> None:
+        """Count a piece of the answer. `feed` calls this for the text that it leaves out."""
+        if text and isinstance(text, str):
+            self.answer_size += size_of(text)
+            self.deltas += 1
 
     def note(self, response: Json) -> None:
         """Takes the facts that most providers give under the same keys."""
@@ -109,6 +117,11 @@ def remember(known: dict[str, T], key: str, value: T) -> None:
     known[key] = value
     if len(known) > _REMEMBERED:
         del known[next(iter(known))]
+
+
+def size_of(text: str) -> int:
+    """Return the length of a text in UTF-8."""
+    return len(text) if text.isascii() else len(text.encode("utf-8", "replace"))
 
 
 def as_object(value: Any) -> Json:

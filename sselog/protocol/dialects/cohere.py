@@ -24,6 +24,7 @@ _USAGE_KEYS = ("billed_units", "tokens", "cached_tokens")
 
 class Cohere(Dialect):
     name = "cohere"
+    counts_tokens = True
 
     @staticmethod
     def recognises(event: str, data: Json) -> bool:
@@ -66,6 +67,8 @@ class Cohere(Dialect):
     def feed(self, event: str, data: Json) -> list[Piece]:
         kind = data.get("type")
         if kind == "content-delta" and not self.wants_content:
+            message = as_object(as_object(data.get("delta")).get("message"))
+            self.measure(as_object(message.get("content")).get("text"))
             return []
         if "event_type" in data:
             return self._old_event(data)

@@ -32,6 +32,7 @@ _MOST_UNREAD = 2**20  # of the events of one call, where only the calls are want
 
 class Gemini(Dialect):
     name = "gemini"
+    counts_tokens = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -101,6 +102,8 @@ class Gemini(Dialect):
                 found += self._part(part)
                 if part.get("text") != "":
                     self.ended = False
+            elif isinstance(part, dict):
+                self.measure(part.get("text"))
         reason = candidate.get("finishReason")
         if reason and as_text(reason) and reason != "FINISH_REASON_UNSPECIFIED":
             self.end(reason, as_text(candidate.get("finishMessage")))

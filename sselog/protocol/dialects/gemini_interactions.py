@@ -29,6 +29,7 @@ _RUNNING = ("", "queued", "in_progress")
 
 class GeminiInteractions(Dialect):
     name = "gemini-interactions"
+    counts_tokens = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -56,6 +57,7 @@ class GeminiInteractions(Dialect):
         if kind in ("step.delta", "content.delta"):
             delta = as_object(data.get("delta"))
             if not self.wants_content and delta.get("type") == "text":
+                self.measure(delta.get("text"))
                 return []
             return self._content(str(index), delta)
         if kind in ("step.start", "content.start"):

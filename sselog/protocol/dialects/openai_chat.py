@@ -33,6 +33,7 @@ _PERPLEXITYS_KEYS = frozenset({"citation_tokens", "num_search_queries", "search_
 
 class OpenAIChat(Dialect):
     name = "openai-chat"
+    counts_tokens = True
     ends_with_done = True
 
     def __init__(self) -> None:
@@ -90,6 +91,8 @@ class OpenAIChat(Dialect):
                 )
             ):
                 found += (content := self._content(index, choice))
+            else:
+                self.measure(_text_in(delta) if isinstance(delta, dict) else choice.get("text"))
             if (reason := choice.get("finish_reason")) and isinstance(reason, str):
                 self._finish(index, _real_reason(reason, choice), choice.get("error"))
             elif content or not self.ended:  # filter reports trail the finish, and add nothing
@@ -158,6 +161,10 @@ class OpenAIChat(Dialect):
             return [piece._replace(choice=index) for piece in found]
         self.declined |= any(piece.kind == "refusal" for piece in found)
         return found
+
+
+def _text_in(delta: Json) -> Any:
+    return delta.get("content") or delta.get("reasoning_content") or delta.get("reasoning")
 
 
 def _real_reason(reason: str, choice: Json) -> str:

@@ -53,6 +53,7 @@ INCOMPLETE = "incomplete: "
 
 class OpenAIResponses(Dialect):
     name = "openai-responses"
+    counts_tokens = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -77,6 +78,7 @@ class OpenAIResponses(Dialect):
     def feed(self, event: str, data: Json) -> list[Piece]:
         kind = as_text(data.get("type")) or event
         if kind in _SPEECH and not self.wants_content:
+            self.measure(data.get("delta"))
             return []
         if kind in _DELTAS:
             return self._content(_DELTAS[kind], data.get("delta"), self._key(data, {}))

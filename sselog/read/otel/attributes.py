@@ -4,7 +4,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from sselog.protocol.dialects.base import Json
-from sselog.protocol.requests import EMBEDDINGS, dialect_of
+from sselog.protocol.endpoints import EMBEDDINGS, dialect_of
 from sselog.read.turns.calls import Call
 from sselog.read.turns.model import Charge, Stream, Turn, cost_in, token_sums
 

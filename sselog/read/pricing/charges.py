@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from math import ceil
+from typing import Any, NamedTuple, cast
 
 from sselog.protocol.dialects.base import (
     Json,
@@ -15,6 +16,7 @@ from sselog.protocol.dialects.base import (
     as_text,
     total,
 )
+from sselog.protocol.endpoints import OTHER
 from sselog.protocol.prices import Prices
 
 Counts = dict[str, int]  # by genai-prices' names of units; a whole includes its parts
@@ -34,11 +36,23 @@ _LITELLMS_HOUR = [
 ]  # fmt: skip
 # Gateways mix these formats, and no field means two things in them, so all are looked for.
 _EXTRACTORS = {
+    "aws": ("default",),
     "anthropic": ("default",),
     "google": ("default",),
     "openai": ("chat", "images", "realtime"),
     "perplexity": ("default", "responses"),
 }
+# What calls that are not billed by the token report. Images have no list price, but a user's.
+_OTHER_UNITS = {
+    "characters": "input_characters",
+    "pages_processed": "input_document_pages",
+    "prompt_audio_seconds": "audio_seconds",
+    "search_units": "rerank_searches",
+    "seconds": "audio_seconds",
+}
+_TOKENLESS_KEYS = frozenset({*_OTHER_UNITS, "images"})
+HALF_DAY_WRITES = "cache_write_12h_tokens"  # a unit that genai-prices does not have
+_CACHE_STATUSES = ("cf-aig-cache-status", "helicone-cache", "x-portkey-cache-status")
 
 
 @dataclass
@@ -59,6 +73,9 @@ class Billing(NamedTuple):
     service_tier: str = ""
     stored_prices: Any = None  # the writer's setting
     is_final: bool = False  # the answer ended, so a count that it lacks is nought
+    estimate: Usage | None = None  # stands in for a usage that is missing or stops short
+    is_free: bool = False  # no model ran for it
+    is_unread: bool = False  # it went to an endpoint that sselog does not know
 
 
 class Charge(NamedTuple):
@@ -80,9 +97,33 @@ class Work(NamedTuple):
     raw_usage: Json
 
 
+def billing_in(end: Json, *, is_final: bool) -> Billing:
+    """Return what the payload of a `sselog.stream_end` says about the bill."""
+    estimate = None
+    if counts := as_object(end.get("estimated_usage")):
+        estimate = cast(Usage, {key: as_count(counts.get(key)) for key in Usage.__annotations__})
+    return Billing(
+        as_object(end.get("raw_usage")),
+        as_text(end.get("service_tier")),
+        end.get("prices"),
+        is_final,
+        estimate,
+        end.get("billed_earlier") is True or _is_a_cache_hit(as_object(end.get("headers"))),
+        end.get("dialect") == OTHER,
+    )
+
+
+def _is_a_cache_hit(headers: Json) -> bool:
+    """A gateway that answers from its own cache repeats the usage of the first answer."""
+    for name in _CACHE_STATUSES:
+        if name in headers:
+            return as_text(headers[name]).upper().endswith("HIT")
+    return "x-litellm-cache-key" in headers
+
+
 def billed_amount(raw: Json) -> float | None:
     """US dollars, as xAI, Perplexity and OpenRouter report them."""
-    if (ticks := as_count(raw.get("cost_in_usd_ticks"))) is not None:
+    if ticks := as_count(raw.get("cost_in_usd_ticks")):  # Azure passes the field on, always as 0
         return ticks / _TICKS_PER_DOLLAR
     if (cost := raw.get("cost")) is None:
         return None
@@ -104,9 +145,11 @@ def _dollars(value: Any) -> float | None:
 def work_of(charge: Charge) -> list[Work]:
     """Empty if too little is known. Each of Anthropic's iterations has its own model and tier."""
     usage: Any = charge.usage
+    raw = charge.billing.raw_usage
+    if not (usage and usage["input_tokens"]) and not _TOKENLESS_KEYS.isdisjoint(raw):
+        return [Work(charge.model, {}, raw)]
     if not usage or usage["input_tokens"] is None:
         return []
-    raw = charge.billing.raw_usage
     searches = as_object(raw.get("server_tool_use")).values()
     if not (any(usage.values()) or any(searches)):  # a gateway's placeholder
         return []
@@ -171,6 +214,8 @@ def _count_at(steps: list[Any], value: Any) -> int | None:
         else:
             items = as_objects(value)
             value = next((x for x in items if step.match.is_match(as_text(x.get(step.field)))), 0)
+    if isinstance(value, float) and 0 < value < 2**53:  # seconds
+        return ceil(value)
     return as_count(value)
 
 
@@ -191,9 +236,14 @@ def detail_paths() -> dict[str, list[tuple[list[Any], str]]]:
     known.append((["server_tool_use", "file_search_requests"], "storage_searches"))
     known.append((["prompt_tokens_details", "image_tokens"], "input_image_tokens"))
     known.append((["completion_tokens_details", "image_tokens"], "output_image_tokens"))
+    known += _OTHER_UNITS.items()
+    for details in ("input_tokens_details", "prompt_tokens_details"):
+        known.append(([details, "cache_write_tokens_details", "ttl_12h_tokens"], HALF_DAY_WRITES))
     for kind in ("audio", "image", "video"):
         of_kind = ArrayMatch("array-match", "modality", ClauseEquals(kind))
         known += [
+            # Gemini's embeddings spell this key without the "s" that its answers have.
+            (["promptTokenDetails", of_kind, "tokenCount"], f"input_{kind}_tokens"),
             (["input_tokens_by_modality", of_kind, "tokens"], f"input_{kind}_tokens"),
             (["output_tokens_by_modality", of_kind, "tokens"], f"output_{kind}_tokens"),
             (["cached_tokens_by_modality", of_kind, "tokens"], f"cache_{kind}_read_tokens"),

@@ -19,7 +19,10 @@ from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 from genai_prices.types import ModelInfo, Provider
 
 from sselog.protocol.dialects.base import as_text
+from sselog.protocol.endpoints import bedrock_model_in
+from sselog.protocol.model_names import as_its_maker_spells_it, without_version
 from sselog.read.pricing.charges import (
+    HALF_DAY_WRITES,
     TOKEN_UNITS,
     Charge,
     Counts,
@@ -27,6 +30,7 @@ from sselog.read.pricing.charges import (
     detail_paths,
     with_details,
 )
+from sselog.read.pricing.regions import factor_for_tokens, time_of_price
 
 _LONGEST_NAME = 300
 _LOCAL_SERVER = re.compile(r"\w+://[^/]*:(11434|1234)(/|$)")  # Ollama and LM Studio
@@ -37,6 +41,7 @@ _OPEN_WEIGHTS = re.compile(
 )
 _NEVER_LOCAL = re.compile(r"claude|gemini|gpt|grok|^o\d")
 _MAKERS_OF_OTHER_NAMES = ("openai", "perplexity", "cohere")  # as `text-embedding-3-small`
+_BEDROCKS_NAME = re.compile(r"(?:[a-z-]{2,6}\.)?(?:amazon|anthropic|cohere|meta|mistral)\.[a-z]")
 
 
 class Tariff:
@@ -49,13 +54,20 @@ class Tariff:
         self._least = price_of(Usage(input_tokens=least_input))
         self._per_request = float(self._least - least_input * self._added_by("input_tokens"))
 
-    def dollars(self, counts: Counts) -> float:
+    def dollars(self, counts: Counts, factor_for_tokens: float) -> float:
         dollars, rates = self._per_request, self._rates
         for unit, count in counts.items():
             if unit not in rates:
-                rates[unit] = float(self._added_by(unit))
-            dollars += count * rates[unit]
+                rates[unit] = float(self._rate_of(unit))
+            dollars += count * rates[unit] * (factor_for_tokens if unit.endswith("_tokens") else 1)
         return dollars
+
+    def _rate_of(self, unit: str) -> Decimal:
+        if unit != HALF_DAY_WRITES:
+            return self._added_by(unit)
+        # OpenAI bills these at twice the input, where it bills for writes at all.
+        for_a_write = self._added_by("cache_write_tokens")
+        return self._added_by("input_tokens") - for_a_write if for_a_write else Decimal(0)
 
     def _added_by(self, unit: str) -> Decimal:
         """Beyond what it costs as a part of its wholes: for a cached token, less than nothing."""
@@ -83,7 +95,7 @@ class Listing:
         self._tariffs: dict[object, Tariff] = {}
 
     def dollars(self, charge: Charge, work: Work) -> float:
-        counts, time = with_details(work), charge.time
+        counts, time = with_details(work), time_of_price(charge, self._model.id)
         context = _context(charge, work)
         if context:
             context = tuple(pair for pair in context if pair in self._conditions)
@@ -91,7 +103,7 @@ class Listing:
         key = (tier, context, *[period.active(time) for period in self._periods])
         if (tariff := self._tariffs.get(key)) is None:
             tariff = self._tariffs[key] = self._tariff(time, dict(context), tier)
-        return tariff.dollars(counts)
+        return tariff.dollars(counts, factor_for_tokens(charge, self._model.id))
 
     def _tariff(self, time: datetime, context: dict[str, str], tier: int) -> Tariff:
         def price_of(usage: Usage) -> Decimal:
@@ -116,7 +128,8 @@ def _context(charge: Charge, work: Work) -> tuple[tuple[str, str], ...]:
 
 @cache
 def _all_units() -> set[str]:
-    return {*TOKEN_UNITS, *(unit for paths in detail_paths().values() for _, unit in paths)}
+    details = {unit for paths in detail_paths().values() for _, unit in paths}
+    return {*TOKEN_UNITS, *details} - {HALF_DAY_WRITES}
 
 
 @cache
@@ -136,6 +149,24 @@ def listing_of(model: str, url: str | None) -> Listing | None:
     """At the provider that the URL names, else the one that the model's name does."""
     if len(model) > _LONGEST_NAME:
         return None
+    # Bedrock's price depends on the profile in the URL, which the answer's model leaves out.
+    profile = bedrock_model_in(url or "")
+    if profile and (listing := _at_bedrock(profile)):
+        return listing
+    usual = as_its_maker_spells_it(model)
+    for name in dict.fromkeys((model, usual, without_version(usual))):
+        if listing := _listing_named(name, url):
+            return listing
+    return None
+
+
+def _at_bedrock(name: str) -> Listing | None:
+    provider = find_provider_by_id(get_snapshot().providers, "aws")
+    model = provider and _find(provider, name)
+    return _listing(provider, model) if provider and model else None
+
+
+def _listing_named(model: str, url: str | None) -> Listing | None:
     if url:
         with suppress(LookupError):
             return _listing(*get_snapshot().find_provider_model(model, None, None, url))
@@ -151,9 +182,13 @@ def _behind_a_gateway(name: str) -> Listing | None:
     named = find_provider_by_id(providers, prefix) if rest else None
     if named and named.model_match is None and (model := _find(named, rest)):
         return _listing(named, model)  # it hosts the models of others, open ones too
-    if _OPEN_WEIGHTS.search(name):
-        return None
     bare = name.rpartition("/")[2]
+    if _BEDROCKS_NAME.match(bare):
+        return _at_bedrock(bare)
+    if bare.startswith("ft:"):  # one of OpenAI's, whose colons are no tag
+        name = bare
+    elif _OPEN_WEIGHTS.search(name):
+        return None
     places = [(named, rest)] if named else []
     for each in (name, bare) if named or _NEVER_LOCAL.search(bare) else (name,):
         places += [(p, each) for p in providers if p.model_match and p.model_match.is_match(each)]

@@ -12,11 +12,12 @@ from sselog import format as fmt
 from sselog.errors import NotStoredError, UnreadableLogError
 from sselog.protocol import request_parts as forms
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
+from sselog.protocol.endpoints import dialect_of
 from sselog.protocol.fingerprint import parts_of
 from sselog.protocol.http import MAX_RECORDED
 from sselog.protocol.left_out import CREDENTIAL
 from sselog.protocol.request_parts import Form, Path
-from sselog.protocol.requests import MESSAGE_KEYS, dialect_of
+from sselog.protocol.requests import MESSAGE_KEYS
 from sselog.read.files.prefilter import Prefilter, event_needle
 from sselog.read.files.scan import Logs
 from sselog.read.requests.find import SentCall

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sselog.read.pricing.model_names import family_of
+from sselog.protocol.model_names import family_of
 from sselog.read.turns.agent_reports import AgentReports
 from sselog.read.turns.calls import Call
 from sselog.read.turns.model import SIDE, Charge, Stream, charge_of, is_from_a_model, token_sums

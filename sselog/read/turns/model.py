@@ -71,7 +71,7 @@ class Stream:
 
     @property
     def cost_source(self) -> str | None:
-        """`billed`, `custom` or `list`."""
+        """`billed`, `custom`, `list` or `estimated`."""
         return self._cost.source
 
     @property
@@ -158,8 +158,9 @@ class Turn:
 
     @property
     def cost_source(self) -> str | None:
-        """The least certain of its calls' sources: `list`, then `custom`, then `billed`."""
-        return None if self._cost.lacks_a_price else self._cost.source
+        """The least certain of its calls' sources: `estimated`, `list`, `custom`, `billed`."""
+        cost = self._cost
+        return None if cost.lacks_a_price and not cost.estimated else cost.source
 
     @property
     def unpriced_calls(self) -> int:
@@ -168,7 +169,7 @@ class Turn:
 
     @property
     def unpriced_reason(self) -> str | None:
-        """`no usage`, `unknown model` or `no genai-prices`, or several with commas between."""
+        """`no usage`, `unknown model`, `unknown endpoint` or `no genai-prices`, or several."""
         return self._cost.reason
 
     @property
@@ -201,9 +202,8 @@ def charge_of(stream: Stream) -> Charge | None:
         never_sent = stream.status is None and _NEVER_SENT.match(stream.error or "")
         if never_sent or (stream.status or 0) >= 300 or not is_from_a_model(stream):
             return None
-    return Charge(
-        stream.model, stream.url, stream.time, stream.usage, stream._billing, stream.agent
-    )
+    usage = stream._billing.estimate or stream.usage
+    return Charge(stream.model, stream.url, stream.time, usage, stream._billing, stream.agent)
 
 
 def cost_in(turn: Turn, charges: list[Charge] | None = None) -> Cost:

@@ -11,7 +11,7 @@ from sselog.protocol.evidence import asks_for_a_title, instructions_of
 from sselog.protocol.fingerprint import parts_of
 from sselog.protocol.requests import latest_prompt, new_messages, tool_results
 from sselog.protocol.summary import StreamSummary, revised
-from sselog.read.pricing.charges import Billing, ReadersPrices
+from sselog.read.pricing.charges import ReadersPrices, billing_in
 from sselog.read.record import Record
 from sselog.read.turns.locate import TurnKey
 from sselog.read.turns.model import ANSWERED, TOKEN_KEYS, UNFINISHED, Stream
@@ -236,8 +236,7 @@ class StreamDraft:
         row.duration_ms = _milliseconds(get("duration_ms"))
         row.usage = usage_in(as_object(get("usage")))
         row.streamed &= get("streamed") is not False
-        raw_usage, tier = as_object(get("raw_usage")), as_text(get("service_tier"))
-        row._billing = Billing(raw_usage, tier, get("prices"), row.outcome in ANSWERED)
+        row._billing = billing_in(summary, is_final=row.outcome in ANSWERED)
 
 
 def usage_in(counts: Json) -> Usage | None:

@@ -8,7 +8,7 @@ const TIME_STEPS = [
   [1, 2, 3, 6, 12].map((n) => n * HOUR),
 ].flat();
 
-const SOURCES = { billed: "as billed", custom: "your prices", list: "list prices" };
+const SOURCES = { billed: "as billed", custom: "your prices", list: "list prices", estimated: "estimated tokens" };
 
 function sourcesOf(turns) {
   const used = new Set(known(turns, "source"));
@@ -19,7 +19,9 @@ function unpricedNote(turns) {
   const tallies = known(turns, "unpriced");
   const reasons = [...new Set(tallies.flatMap(Object.keys))].sort();
   const parts = reasons.map((reason) => `${counted(total(tallies, reason), "call")} (${reason})`);
-  return parts.length ? `without ${parts.join(", ")}` : null;
+  const notes = parts.length ? [`without ${parts.join(", ")}`] : [];
+  if (known(turns, "source").includes("estimated")) notes.push("with estimated tokens");
+  return notes.join("; ") || null;
 }
 
 /** The figures of all the turns that are shown, or of one group of them. */

@@ -62,7 +62,8 @@ const USAGE_COLUMNS = [
   { key: "cost", title: "Cost", cell: costCell },
 ];
 
-function costCell({ cost, note }) {
-  const text = dollars(cost) + (note && cost != null ? "+" : "");
+function costCell({ cost, note, source, unpriced }) {
+  const about = source === "estimated" && cost != null ? "~" : "";
+  const text = about + dollars(cost) + (unpriced && cost != null ? "+" : "");
   return Object.assign(make("span", text), { title: note ?? "" });
 }
