@@ -20,12 +20,13 @@ _ENUM_KEYS = frozenset({
     "service_tier", "serviceTier", "status", "stop_reason", "type",
     "inference_geo", "modality", "search_context_size", "trafficType",
     "blockReason", "currency", "event_type", "kind", "speed", "state", "toolType",
+    "done_reason", "stopReason", "ttl",
 })  # fmt: skip
 _ID_KEYS = frozenset({
     "call_id", "item_id", "messageId", "model", "modelVersion", "responseId", "tool_call_id",
-    "tool_use_id", "toolCallId",
+    "tool_use_id", "toolCallId", "toolUseId",
 })  # fmt: skip
-_TOOL_PARENTS = frozenset({"custom", "function", "functionCall", "functionResponse"})
+_TOOL_PARENTS = frozenset({"custom", "function", "functionCall", "functionResponse", "toolUse"})
 # Under these even keys and numbers are content: a caller's own data, or the tokens themselves.
 _OPAQUE_KEYS = frozenset({
     "args", "arguments", "input", "labels", "logprobs", "logprobsResult", "metadata",

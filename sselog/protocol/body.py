@@ -8,15 +8,18 @@ from typing import Any, Literal
 
 from sselog.large_json import read_json
 from sselog.protocol.compression import CannotUnpackError, Unpacker
+from sselog.protocol.endpoints import OTHER, SPEECH, TRANSCRIPTION
+from sselog.protocol.framings import CannotDecodeError, Framing, framing_of
 from sselog.protocol.http import is_event_stream
 from sselog.protocol.oversize import JsonShortener
 from sselog.protocol.sse import Decoder
 from sselog.protocol.summary import StreamSummary
 
 MAX_WHOLE = 64 * 2**20  # past this, only the start of each long string is kept
+UNREADABLE = (CannotUnpackError, CannotDecodeError)
 _SLICE = 2**16
 
-_Form = Literal["events", "refusal", "whole", "events or whole", "unreadable"]
+_Form = Literal["events", "refusal", "whole", "events or whole", "text", "opaque", "unreadable"]
 
 
 class BodyReader:
@@ -27,18 +30,26 @@ class BodyReader:
         self._form: _Form = "events"
         self._decoder = Decoder(max_block)
         self._unpacker: Unpacker | None = None
+        self._framing: Framing | None = None
         self._whole = bytearray()
         self._shortener: JsonShortener | None = None
 
     def note_response(self, status: int, headers: dict[str, str]) -> None:
-        self._summary.status = status
+        summary, is_json = self._summary, "/json" in headers.get("content-type", "")
+        summary.status, summary.headers = status, headers
         if is_event_stream(headers):
-            self._summary.streamed = True
+            summary.streamed = True
         elif status >= 300:
             self._form = "refusal"
-        elif not self._summary.streamed:
+        elif summary.expected == OTHER or (summary.expected == SPEECH and not is_json):
+            self._form, summary.is_opaque = "opaque", True
+        elif summary.expected == TRANSCRIPTION and not is_json:
+            self._form = "text"
+        elif summary.expected and (framing := framing_of(headers)):
+            self._framing, summary.streamed = framing, True
+        elif not summary.streamed:
             self._form = "whole"
-        elif "/json" in headers.get("content-type", ""):
+        elif is_json:
             self._form = "events or whole"
 
     def note_encoding(self, encoding: str) -> None:
@@ -47,17 +58,18 @@ class BodyReader:
     def note_gap(self, why: str = "the recorder fell behind") -> None:
         self._summary.blind_spot, self._summary.cut = why, True
         self._decoder = Decoder(self._max_block)
-        if self._unpacker:
-            self._form, self._unpacker = "unreadable", None
+        if self._unpacker or self._framing:
+            self._form, self._unpacker, self._framing = "unreadable", None, None
 
     def feed(self, chunk: bytes) -> list[str]:
-        """The SSE blocks that a chunk completes. Raises `CannotUnpackError` at most once."""
-        if self._unpacker:
-            try:
-                chunk = self._unpacker.feed(chunk)
-            except CannotUnpackError as error:
-                self.note_gap(str(error))
-                raise
+        """The SSE blocks that a chunk completes. Raises one of `UNREADABLE` at most once."""
+        try:
+            return self._feed(self._unpacker.feed(chunk) if self._unpacker else chunk)
+        except UNREADABLE as error:
+            self.note_gap(str(error))
+            raise
+
+    def _feed(self, chunk: bytes) -> list[str]:
         if self._form == "events or whole" and (start := chunk.lstrip()[:1]):
             self._summary.streamed = start not in b"{["
             self._form = "events" if self._summary.streamed else "whole"
@@ -66,8 +78,8 @@ class BodyReader:
             return []
         self._summary.bytes += len(chunk)
         if self._form == "events":
-            return self._decoder.feed(chunk)
-        if self._form == "whole":
+            return self._decoder.feed(self._framing.as_sse(chunk) if self._framing else chunk)
+        if self._form in ("whole", "text"):
             self._hold(chunk)
         return []
 
@@ -75,11 +87,17 @@ class BodyReader:
         """At the end: the text of an unterminated last block."""
         partial = self._decoder.close()
         self._summary.cut |= self._decoder.shortened
+        if self._framing and partial:  # it is kept as it came
+            partial = partial.removeprefix("data: ")
+        if self._framing and self._framing.damage:
+            self.note_gap(self._framing.damage)
         return partial
 
     def take_whole(self) -> Any:
         """At the end: a whole body's JSON value, else its text. None if there was none."""
         held, self._whole = self._whole, bytearray()
+        if self._form == "text":  # the same as a transcription in JSON
+            return {"text": held.decode("utf-8-sig", "replace")}
         if (body := read_json(held)) is not None:
             return body
         text = self._shortener.text() if self._shortener else held.decode("utf-8-sig", "replace")

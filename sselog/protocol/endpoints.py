@@ -6,8 +6,13 @@ from urllib.parse import unquote
 
 from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
 
+EMBEDDINGS, RERANK, IMAGES, SPEECH = "embeddings", "rerank", "images", "speech"
+TRANSCRIPTION, OCR, OLLAMA, BEDROCK = "transcription", "ocr", "ollama", "bedrock-converse"
 OTHER = "other"  # the dialect of a call to a provider's endpoint that sselog does not know
-EMBEDDINGS = "embeddings"
+
+# Nobody prompts these. The first kind prepares for a prompt, and speech follows an answer.
+BEFORE_A_PROMPT = (EMBEDDINGS, RERANK, TRANSCRIPTION, OCR)
+WITHOUT_A_PROMPT = (*BEFORE_A_PROMPT, SPEECH, OTHER)
 
 _ENDPOINTS = {
     "/chat/completions": "openai-chat",
@@ -27,21 +32,51 @@ _ENDPOINTS = {
     ":embedContent": EMBEDDINGS,
     ":batchEmbedContents": EMBEDDINGS,
     ":predict": EMBEDDINGS,
+    "/converse": BEDROCK,
+    "/converse-stream": BEDROCK,
+    "/invoke": BEDROCK,
+    "/invoke-with-response-stream": BEDROCK,
+    "/api/chat": OLLAMA,
+    "/api/generate": OLLAMA,
+    "/conversations": "mistral-conversations",
+    "/decisions": "decisions",
+    "/rerank": RERANK,
+    "/images/generations": IMAGES,
+    "/images/edits": IMAGES,
+    "/images/variations": IMAGES,
+    "/audio/speech": SPEECH,
+    "/audio/transcriptions": TRANSCRIPTION,
+    "/audio/translations": TRANSCRIPTION,
+    "/ocr": OCR,
 }
 _ENDINGS = tuple(_ENDPOINTS)
-_EMBEDDING_MODEL = re.compile(r"/models/[^/]{0,64}embed")
+# At Vertex AI and Bedrock one endpoint serves many kinds of model, so the name tells the task.
+_TASKS_BY_NAME = {
+    EMBEDDINGS: re.compile(r"embed"),
+    RERANK: re.compile(r"rerank"),
+    IMAGES: re.compile(r"imagen|titan-image|nova-canvas|stability\.|virtual-try-on"),
+}
+_IN_A_CONVERSATION = re.compile(r"/v1/conversations/[^/]+(?:/restart)?$")
+_ANSWER_BY_ID = re.compile(r"/(?:responses|interactions)/([^/]+)$")
 _EMBEDDED_KEYS = ("input", "inputs", "texts", "images", "prompt")
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
-_BEDROCKS_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)[a-z-]*$")
+_BEDROCKS_PATH = re.compile(
+    r"/model/([^/]+)/(?:converse|invoke)(?:-stream|-with-response-stream)?$"
+)
 
 
 def dialect_of(path: str) -> str | None:
-    return _ENDPOINTS.get(_ending_of(path))
+    ending = _ending_of(path)
+    if ending in (":predict", "/invoke"):
+        return _task_named_in(path) or _ENDPOINTS[ending]
+    return _ENDPOINTS.get(ending)
 
 
 def endpoint_of(path: str) -> str:
     """The part of a path that says what is asked for, without a gateway's or version's prefix."""
     path = path.rstrip("/")
+    if at_bedrock := _BEDROCKS_PATH.search(path):
+        return at_bedrock[0]
     ending = _ending_of(path)
     model = _MODEL_IN_PATH.search(path)
     return (f"/models/{model[1]}" if model else "") + ending if ending else path
@@ -49,15 +84,39 @@ def endpoint_of(path: str) -> str:
 
 def _ending_of(path: str) -> str:
     path = path.rstrip("/")
-    if not path.endswith(_ENDINGS) or path.endswith("/count-tokens:rawPredict"):
-        return ""
+    if not path.endswith(_ENDINGS):
+        return "/conversations" if _IN_A_CONVERSATION.search(path) else ""
     ending = next(end for end in _ENDINGS if path.endswith(end))
-    return "" if ending == ":predict" and not _EMBEDDING_MODEL.search(path) else ending
+    if ending == ":predict":
+        return ending if _task_named_in(path) else ""
+    if _ENDPOINTS[ending] == BEDROCK:
+        return ending if _BEDROCKS_PATH.search(path) else ""
+    return "" if path.endswith("/count-tokens:rawPredict") else ending
+
+
+def _task_named_in(path: str) -> str | None:
+    name = model_of(path, None) or ""
+    return next((task for task, named in _TASKS_BY_NAME.items() if named.search(name)), None)
 
 
 def model_of(path: str, body: Any) -> str | None:
     in_path = _MODEL_IN_PATH.search(path)
-    return as_text(as_object(body).get("model")) or (in_path[1] if in_path else None)
+    named = as_text(as_object(body).get("model"))
+    return named or (in_path[1] if in_path else bedrock_model_in(path))
+
+
+def answer_named_in(path: str) -> str | None:
+    """Return the id of the response that a GET of this path fetches."""
+    named = _ANSWER_BY_ID.search(path)
+    return named[1] if named else None
+
+
+def streams_unasked(path: str, body: Any) -> bool:
+    """Bedrock has endpoints of their own for streams, and Ollama streams unless told not to."""
+    ending = _ending_of(path)
+    if _ENDPOINTS.get(ending) == OLLAMA:
+        return as_object(body).get("stream") is None
+    return ending.endswith("-stream")
 
 
 def is_model_call(path: str, body: Any) -> bool:
@@ -69,6 +128,8 @@ def is_model_call(path: str, body: Any) -> bool:
     match ending:
         case "/chat/completions":  # a local server needs no model
             return has_roles or (is_deployed and "messages" in given)
+        case "/completions" if "agent_id" in given:  # Mistral's
+            return has_roles
         case "/completions":
             is_openais = is_deployed or path.rstrip("/").endswith("/v1/completions")
             return "prompt" in given and is_openais
@@ -77,7 +138,7 @@ def is_model_call(path: str, body: Any) -> bool:
             goes_on = as_text(given.get("previous_response_id"))
             asks = not given.keys().isdisjoint(("input", "instructions", "conversation", "prompt"))
             return (has_model and asks) or stored.startswith("pmpt_") or bool(goes_on)
-        case "/messages" | "/v2/chat":
+        case "/messages" | "/v2/chat" | "/api/chat":
             return has_model and has_roles
         case ":rawPredict" | ":streamRawPredict":  # also of models that are no language models
             return has_roles
@@ -89,6 +150,17 @@ def is_model_call(path: str, body: Any) -> bool:
         case "/embeddings" | "/embed":
             is_named = has_model if ending == "/embed" else is_deployed
             return is_named and not given.keys().isdisjoint(_EMBEDDED_KEYS)
+        case "/api/generate":
+            return has_model and bool(given.get("prompt"))
+        case "/conversations":
+            is_named = has_model or "agent_id" in given or bool(_IN_A_CONVERSATION.search(path))
+            return is_named and "inputs" in given
+        case "/decisions":
+            return has_model and "questions" in given
+        case "/rerank":
+            return "query" in given and "documents" in given
+        case "/ocr":
+            return has_model and "document" in given
     return bool(ending)
 
 

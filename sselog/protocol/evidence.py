@@ -21,7 +21,7 @@ from sselog.tags import tags_in
 Digest = int
 
 _FOLLOWS = ("previous_response_id", "previous_interaction_id", "continuationToken")
-_ID_IN_PATH = re.compile(r"/(?:responses|interactions)/([^/]+)$")
+_ID_IN_PATH = re.compile(r"/(?:responses|interactions|conversations)/([^/]+)$")
 _INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 _ARGUMENTS = ("arguments", "args", "input")
 _SHORTEST_UNIQUE_ID = 8  # Some servers number each answer's tool calls from 0.
@@ -69,8 +69,8 @@ class Evidence(NamedTuple):
 
 def evidence_of(request: Request, *, streamed: bool) -> Evidence:
     body = requests.unwrapped(request.body)
-    is_embedding = request.dialect == endpoints.EMBEDDINGS
-    messages = [] if is_embedding else requests.messages_of(body)
+    is_embedding = request.dialect in endpoints.BEFORE_A_PROMPT  # or placed as one is
+    messages = [] if request.dialect in endpoints.WITHOUT_A_PROMPT else requests.messages_of(body)
     prompt = requests.latest_prompt(messages) or _stored_prompt(body, messages)
     until = prompt.position + 1 if prompt else 0
     before = requests.latest_prompt(messages[: until - 1]) if prompt and prompt.is_new else None
@@ -91,7 +91,7 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
         is_embedding=is_embedding,
         embedded_text=_only_text_in(body.get("input")) if is_embedding else None,
         has_instructions=bool(instructions),
-        has_tools=bool(body.get("tools")),
+        has_tools=bool(body.get("tools") or as_object(body.get("toolConfig")).get("tools")),
         forces_a_tool=forces_a_tool,
         asks_for_json=forces_a_tool or _names_a_json_format(body),
         asks_for_a_title=asks_for_a_title(instructions, prompt.text if prompt else ""),

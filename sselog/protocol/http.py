@@ -10,21 +10,31 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 from sselog.credentials.names import is_secret_key, looks_generated
 from sselog.large_json import TooHeavyError, read_json, read_outline
 from sselog.protocol.compression import CannotUnpackError, Unpacker, UnpacksTooLargeError
-from sselog.protocol.endpoints import dialect_of, is_model_call
+from sselog.protocol.endpoints import (
+    OLLAMA,
+    OTHER,
+    answer_named_in,
+    dialect_of,
+    is_model_call,
+    streams_unasked,
+)
+from sselog.protocol.media import fields_of_form, is_a_form
+from sselog.protocol.providers import is_a_providers, may_be_billed
 
 EVENT_STREAM = "text/event-stream"
 MAX_RECORDED = 32 * 2**20  # of a request's body, as JSON and once it is parsed
 
 # Allow-lists, because a secret can hide under any name.
 _HEADERS = frozenset({
-    "accept", "anthropic-beta", "anthropic-version", "content-type", "last-event-id",
-    "mcp-protocol-version", "openai-beta", "traceparent", "user-agent", "x-request-id",
-    "x-stainless-retry-count",
+    "accept", "amz-sdk-request", "anthropic-beta", "anthropic-version", "content-type",
+    "last-event-id", "mcp-protocol-version", "openai-beta", "traceparent", "user-agent",
+    "x-request-id", "x-stainless-retry-count",
 })  # fmt: skip
 _RESPONSE_HEADERS = re.compile(
     r"content-type|location|retry-after(?:-ms)?|(?:x-|apim-|x-amzn-|x-goog-)?request-?id"
     r"|(?:x-|anthropic-)?ratelimit[\w-]{0,48}|anthropic-(?:priority|fast)-[\w-]{1,40}"
     r"|cf-aig-cache-status|helicone-cache|x-portkey-cache-status|x-litellm-cache-key"
+    r"|x-amzn-bedrock-(?:in|out)put-token-count"
 )
 _LONGEST_HEADER = 2048
 _QUERY_KEYS = frozenset({"alt", "api-version", "beta", "starting_after", "stream"})
@@ -42,6 +52,7 @@ _CREDENTIALS = (
 _CREDENTIAL_HEADER = re.compile(
     r"authorization|(?<!idempotency-)(?<!websocket-)key|password|secret|token", re.IGNORECASE
 )
+_AWS_ATTEMPT = re.compile(r"attempt=(\d{1,8})\b")
 _STREAM_KEY = re.compile(rb'"stream"\s*:\s*true')
 _URL = re.compile(r"https?://[^\s'\"<>]+")
 # Hosted MCP servers and gateways take their key as a long opaque path segment.
@@ -60,13 +71,28 @@ class RawRequest(NamedTuple):
 
     @property
     def dialect(self) -> str | None:
-        return dialect_of(self.url.partition("#")[0].partition("?")[0])
+        return dialect_of(self._address)
+
+    @property
+    def _address(self) -> str:
+        return self.url.partition("#")[0].partition("?")[0]
 
     def header(self, wanted: str) -> str | None:
         return next((value for name, value in self.headers if name.lower() == wanted), None)
 
+    def may_be_a_call(self) -> bool:
+        if self.method == "GET":
+            return answer_named_in(self._address) is not None
+        if self.method != "POST":
+            return False
+        if self.dialect:
+            return True
+        is_known = is_a_providers(self.url, self.header("user-agent") or "")
+        return is_known and may_be_billed(urlsplit(self.url).path)
+
     def may_ask_to_stream(self) -> bool:
         in_url = "alt=sse" in self.url or "stream=true" in self.url
+        in_url = in_url or streams_unasked(self._address, None)
         return in_url or _STREAM_KEY.search(self.content or b"") is not None
 
 
@@ -96,26 +122,49 @@ class Request:
         self.content = content
         self.body = self._read(content, limit) if content else None
         self.is_whole = content is not None and not self.is_too_large
+        self._is_a_providers = is_a_providers(self.url, given.get("user-agent", ""))
         self.dialect = dialect_of(self.path)
+        if self.dialect == OLLAMA and not self.is_model_call:  # many web apps have an /api/chat
+            self.dialect = None
         self.asks_to_stream = (
             (isinstance(self.body, dict) and self.body.get("stream") is True)
             or ("alt", "sse") in query
             or ("stream", "true") in query
+            or (self.dialect is not None and streams_unasked(self.path, self.body))
         )
+        if self.may_be_billed_unread and not self.asks_to_stream:
+            self.dialect = OTHER
 
     @property
     def is_model_call(self) -> bool:
-        if not (self.dialect and self.method == "POST"):
+        if self.dialect in (None, OTHER) or self.method != "POST":
             return False
-        only_the_path_is_known = self.is_too_large and self.content is None
-        return only_the_path_is_known or is_model_call(self.path, self.body)
+        if self.content is None and (self.is_too_large or self._is_a_providers):
+            return True  # only the path is known
+        return is_model_call(self.path, self.body)
+
+    @property
+    def is_a_poll(self) -> bool:
+        """Whether it fetches an answer by its id, as for one that runs in the background."""
+        answer = answer_named_in(self.path) if self.method == "GET" else None
+        return answer is not None and (self._is_a_providers or answer.startswith("resp_"))
+
+    @property
+    def may_be_billed_unread(self) -> bool:
+        """Whether it goes to a provider's endpoint that may run a model, and is no known call."""
+        is_posted = self.method == "POST" and self._is_a_providers
+        return is_posted and not self.is_model_call and may_be_billed(self.path)
 
     @property
     def attempt(self) -> int | None:
+        if by_aws := _AWS_ATTEMPT.search(self.headers.get("amz-sdk-request", "")):
+            return int(by_aws[1])
         retries = self.headers.get("x-stainless-retry-count", "")
         return int(retries) + 1 if retries.isdecimal() and len(retries) < 9 else None
 
     def _read(self, content: bytes, limit: float) -> Any:
+        if is_a_form(content_type := self.headers.get("content-type", "")):
+            return fields_of_form(content, content_type)
         if len(content) <= limit:
             with suppress(TooHeavyError):
                 body = read_json(content, heaviest=limit)

@@ -32,8 +32,8 @@ _URL_NAME = re.compile(r"(?:url|uri|endpoint|api_base)$", re.IGNORECASE)
 # In a schema such names are those of a tool's arguments.
 _SCHEMAS = frozenset({"$defs", "definitions", "input_schema", "properties", "schema"})
 _DEEPEST = 16
-_EMBEDDED = frozenset({*MESSAGE_KEYS, "content", "images", "inputs", "instances", "prompt",
-                       "requests", "texts"})  # fmt: skip
+_EMBEDDED = frozenset({*MESSAGE_KEYS, "content", "images", "inputs", "inputText", "instances",
+                       "prompt", "requests", "texts"})  # fmt: skip
 _EMBEDDING_OPTIONS = frozenset({"model", "role", "task_type", "taskType", "type"})
 
 

@@ -19,7 +19,9 @@ _MEDIA_TYPES = (
     "input_file",
     "input_image",
 )
-_MEDIA_KEYS = frozenset({"fileData", "file_data", "inlineData", "inline_data"})  # Gemini's
+_MEDIA_KEYS = frozenset({  # Gemini's and Bedrock's
+    "fileData", "file_data", "inlineData", "inline_data", "audio", "document", "image", "video",
+})  # fmt: skip
 _MODELS_ITEMS = ("reasoning", "item_reference", "model_output", "thought", "mcp_approval_request")
 _MOST_FILE_MESSAGES = 16  # after one round of tools
 # The result that a framework makes up for an answer in JSON. A person's next prompt follows it.
@@ -65,7 +67,9 @@ def messages_of(body: Any) -> list[Json]:
             return [{"role": "user", "content": items}] if is_bare else items
     if is_old_cohere(body):
         return _old_cohere_messages(body)
-    prompt = body.get("prompt")
+    if entries := as_objects(body.get("inputs")):  # Mistral's conversations
+        return entries
+    prompt = body.get("prompt") or body.get("inputText") or as_text(body.get("inputs"))
     prompts = prompt if isinstance(prompt, list) else [prompt]
     return [{"role": "user", "content": text} for text in prompts if as_text(text)]
 
@@ -141,7 +145,10 @@ def tool_results(messages: list[Json]) -> list[ToolResult]:
     for message in messages:
         if message.get("role") in ("tool", "function") and "parts" not in message:
             call_id = message.get("tool_call_id", message.get("toolCallId"))
-            found.append(_result(call_id, message.get("name"), message.get("content")))
+            name = message.get("name", message.get("tool_name"))
+            found.append(_result(call_id, name, message.get("content")))
+        elif message.get("type") == "function.result":
+            found.append(_result(message.get("tool_call_id"), None, message.get("result")))
         elif as_text(message.get("type")).endswith("_call_output"):
             found.append(_result(message.get("call_id"), None, message.get("output")))
         elif message.get("type") == "tool_search_output":
@@ -159,6 +166,9 @@ def tool_results(messages: list[Json]) -> list[ToolResult]:
             elif part.get("type") == "tool_result":
                 result = _result(part.get("tool_use_id"), None, part.get("content"))
                 found.append(_flagged(result, part))
+            elif given := as_object(part.get("toolResult")):
+                result = _result(given.get("toolUseId"), None, given.get("content"))
+                found.append(_flagged(result, {"is_error": given.get("status") == "error"}))
     return found
 
 
@@ -189,5 +199,7 @@ def _is_from_model(message: Json) -> bool:
 
 def _is_prefill(message: Json) -> bool:
     content = message.get("content")
-    only_text = all(part.get("type") == "text" for part in as_objects(content))
+    only_text = all(
+        part.get("type") == "text" or part.keys() == {"text"} for part in as_objects(content)
+    )
     return message.get("role") == "assistant" and only_text and not message.get("tool_calls")

@@ -6,10 +6,14 @@ from sselog.format import CUT_MARKER, cut_marker, parse_json
 from sselog.protocol.answer import ClientCalls, StreamedToolCall
 from sselog.protocol.dialects import DIALECTS, Interpreter
 from sselog.protocol.dialects.base import DECLINED, Piece, Usage, as_object, as_text, describe_error
+from sselog.protocol.dialects.bedrock import counts_in, usage_of
 from sselog.protocol.dialects.gemini import BLOCKED
 from sselog.protocol.dialects.openai_responses import INCOMPLETE
 from sselog.protocol.dialects.stop_reasons import OUTCOMES, UNKNOWN
-from sselog.protocol.estimates import filled_in, output_tokens_of
+from sselog.protocol.dialects.tasks import Speech
+from sselog.protocol.endpoints import OTHER, SPEECH, WITHOUT_A_PROMPT, model_of
+from sselog.protocol.estimates import filled_in, input_tokens_of, output_tokens_of
+from sselog.protocol.http import Request
 from sselog.protocol.sse import parse_block
 
 # How the bytes stopped: the sender finished or broke off, the receiver left, or something failed.
@@ -29,7 +33,12 @@ class StreamSummary:
         self.status: int | None = None
         self.model: str | None = None  # as requested
         self.input_estimate: int | None = None  # in tokens, from the request
-        self.expects_dialect = False
+        self.request_units: dict[str, int] = {}  # what is billed by, if nothing is reported
+        self.expected: str | None = None  # the dialect of the request's path
+        self.headers: dict[str, str] = {}  # of the response
+        self.is_opaque = False  # its body is only counted, and ends with its bytes
+        self.lacks_media = False  # an image or a sound was left out of what is stored
+        self.is_a_poll = self.may_be_billed_unread = False
         self.blind_spot: str | None = None  # why sselog itself did not see all of the response
         self.events = self.bytes = 0
         self.cut = False
@@ -42,12 +51,23 @@ class StreamSummary:
         self._max_gap = 0.0
         self._error_body = b""
         self._stopped_mid_event = False
-        self._is_no_json = False
+        self._is_no_json = self._was_billed_earlier = False
         self._calls = ClientCalls()
 
     @property
     def _is_rejected(self) -> bool:
         return self.status is not None and self.status >= 300
+
+    def note_request(self, request: Request, *, is_served: bool) -> None:
+        self.model, self.expected = model_of(request.path, request.body), request.dialect
+        if is_served:
+            return
+        self.is_a_poll = request.is_a_poll
+        self.may_be_billed_unread = request.may_be_billed_unread
+        if request.dialect == SPEECH:
+            self.request_units = {"characters": len(as_text(as_object(request.body).get("input")))}
+        elif request.is_model_call and request.dialect not in WITHOUT_A_PROMPT:
+            self.input_estimate = input_tokens_of(request.body)
 
     @property
     def tool_calls(self) -> list[StreamedToolCall]:
@@ -74,7 +94,11 @@ class StreamSummary:
         if _is_cut_past_reading(body):
             self.blind_spot = "the response was too large"
             return
-        self._take(self.interpreter.feed_body(body), arrived)
+        self._take(self.interpreter.feed_body(body, self.expected), arrived)
+        # Only a background response has its usage first in the answer to a poll.
+        given = as_object(body)
+        is_stored = given.get("object") == "response" and not given.get("background")
+        self._was_billed_earlier = self.is_a_poll and is_stored
         if not isinstance(body, dict | list):
             self._stopped_mid_event = True
             self._is_no_json = as_text(body).lstrip()[:1] not in ("", "{", "[")
@@ -106,6 +130,7 @@ class StreamSummary:
         self, ending: Ending, cause: str | None, ended: float, digest: str | None = None
     ) -> dict[str, Any]:
         """What `sselog.stream_end` holds."""
+        self._settle(ending)
         dialect = self.interpreter.dialect
         outcome, error = self._outcome(ending, cause)
         if error and len(error) > _ERROR_TEXT_KEPT:
@@ -114,7 +139,7 @@ class StreamSummary:
             "outcome": outcome,
             "status": self.status,
             "model": dialect.model or self.model,
-            "dialect": dialect.name,
+            "dialect": dialect.name or (OTHER if self.may_be_billed_unread else None),
             "streamed": self.streamed,
             "response_id": dialect.response_id,
             "service_tier": dialect.service_tier,
@@ -127,21 +152,44 @@ class StreamSummary:
             "max_gap_ms": round(self._max_gap * 1000, 1) if self.events else None,
             "duration_ms": self._since_request(ended),
             "stop_reason": dialect.stop_reason,
-            "usage": self.interpreter.usage,
+            "usage": self._usage(),
             "raw_usage": self._raw_usage(),
             "error": error,
             "ending": ending,
             "digest": digest,
         } | self._rare_keys()
 
+    def _settle(self, ending: Ending) -> None:
+        """Take what the request and the response's headers say, now that the body is over."""
+        if self.is_opaque and self.expected == SPEECH:
+            self.interpreter.dialect = Speech()
+        dialect = self.interpreter.dialect
+        dialect.ended |= self.is_opaque and ending == "eof"
+        if self._was_billed_earlier:
+            dialect.raw_usage = None
+        elif dialect.name and self.request_units:
+            dialect.raw_usage = dialect.raw_usage or self.request_units
+        elif not dialect.raw_usage:
+            dialect.raw_usage = counts_in(self.headers) or None
+
+    def _usage(self) -> Usage | None:
+        in_headers = counts_in(self.headers)
+        if in_headers and self.interpreter.dialect.raw_usage == in_headers:
+            return usage_of({"outputTokens": 0} | in_headers)
+        return self.interpreter.usage
+
     def _rare_keys(self) -> dict[str, Any]:
         keys: dict[str, Any] = {}
+        if self._was_billed_earlier:
+            return {"billed_earlier": True}
         if self._is_rejected and not self.events:
             keys["error_body"] = self._error_body_text()
         if self.text_is_json:
             keys["text_is_json"] = True
         if choices := self.interpreter.dialect.unfinished_choices:
             keys["unfinished_choices"] = dict(choices)
+        if self.lacks_media or self.is_opaque:
+            keys["body_left_out"] = True
         if estimate := self._estimate():
             keys["estimated_usage"] = estimate
         return keys
@@ -155,7 +203,7 @@ class StreamSummary:
             return None
         written = output_tokens_of(dialect.answer_size, dialect.deltas)
         has_ended = dialect.ended or dialect.stop_reason is not None
-        return filled_in(self.interpreter.usage, self.input_estimate, written, has_ended=has_ended)
+        return filled_in(self._usage(), self.input_estimate, written, has_ended=has_ended)
 
     def _take(self, pieces: list[Piece], arrived: float) -> None:
         self._calls.add(pieces)
@@ -202,7 +250,7 @@ class StreamSummary:
             return "abandoned", None
         if self._is_no_json:
             return "error", "the response is not JSON"
-        expects_ending = dialect.name or (self.expects_dialect and not self.events)
+        expects_ending = dialect.name or (self.expected and not self.events)
         return (
             "truncated"
             if expects_ending or self._stopped_mid_event or ending != "eof"
@@ -214,7 +262,7 @@ class StreamSummary:
         """A stream that is no model's has no last event to miss: it ends with its bytes."""
         if self.blind_spot is None or ending == "broke off":
             return False
-        return self.expects_dialect or self.interpreter.dialect.name is not None or not self.events
+        return bool(self.expected or self.interpreter.dialect.name) or not self.events
 
     def _error_body_text(self) -> str:
         left_out = self.bytes - len(self._error_body)

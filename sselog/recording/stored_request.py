@@ -11,9 +11,11 @@ from sselog.events.sessions import TurnRef
 from sselog.events.size_cap import roughly_fitted
 from sselog.large_json import LARGE, is_large, weight_of, with_strings_cut, write_json
 from sselog.protocol import endpoints, requests
+from sselog.protocol.dialects.tasks import WITH_MEDIA
 from sselog.protocol.fingerprint import fingerprint, fingerprint_of_bytes, parts_of
 from sselog.protocol.http import MAX_RECORDED, Request
 from sselog.protocol.left_out import without_body_credentials, without_embedded_texts
+from sselog.protocol.media import without_media
 from sselog.protocol.request_parts import Split, id_of
 from sselog.recording.sequencer import Sequencer
 from sselog.sink.parts import Needs
@@ -92,6 +94,8 @@ def _why_omitted(request: Request | None, keep: str, is_served: bool) -> str | N
         return "too_large"
     if request is None or not request.is_whole:
         return "unseen"
+    if request.dialect == endpoints.OTHER:  # such a body may set up credentials
+        return "no_model"
     if keep == "full" or request.is_model_call:
         return None
     names_a_model = endpoints.model_of(request.path, request.body)  # at a path that we do not know
@@ -114,6 +118,8 @@ def _allowed_body(
     body = without_body_credentials(request.body)
     if request.dialect == endpoints.EMBEDDINGS and keep != "full":
         body = without_embedded_texts(body)
+    if request.dialect in WITH_MEDIA and keep != "full":
+        body = without_media(body)
     if policy is None:
         return body
     allowed = policy.value(body, recurs=True)
@@ -159,8 +165,10 @@ def _describe(request: Request | None, keep: str) -> dict[str, Any]:
         "model": endpoints.model_of(request.path, request.body),
         "headers": request.headers,
     }
+    if request.dialect == endpoints.OTHER:
+        return payload
     messages = requests.messages_of(request.body)
-    if keep == "new" and request.dialect != endpoints.EMBEDDINGS:
+    if keep == "new" and request.dialect not in endpoints.WITHOUT_A_PROMPT:
         payload["messages"] = requests.new_messages(messages)
     elif keep == "full":
         params = without_body_credentials(requests.params_of(request.body))

@@ -11,18 +11,19 @@ from sselog.events.event import Event, public_name, wrap
 from sselog.events.masking import SplitTexts
 from sselog.events.sessions import TurnRef, new_id
 from sselog.events.size_cap import roughly_fitted
+from sselog.events.values import to_json
 from sselog.format import RESPONSE, USER_MESSAGE, digested, line_of, parse_json
-from sselog.protocol.body import BodyReader
-from sselog.protocol.compression import CannotUnpackError
+from sselog.protocol.body import UNREADABLE, BodyReader
 from sselog.protocol.dialects import event_name
 from sselog.protocol.dialects.embeddings import without_vectors
+from sselog.protocol.dialects.tasks import WITH_MEDIA
 from sselog.protocol.echoes import Echoes, ProxiedEchoes
-from sselog.protocol.endpoints import EMBEDDINGS, model_of
-from sselog.protocol.estimates import input_tokens_of
+from sselog.protocol.endpoints import EMBEDDINGS, WITHOUT_A_PROMPT
 from sselog.protocol.evidence import evidence_of, tags_of
 from sselog.protocol.hints import AgentHints, HintReader
 from sselog.protocol.http import MAX_RECORDED, RawRequest, Request, public_headers
 from sselog.protocol.left_out import leave_out_account_ids
+from sselog.protocol.media import without_media
 from sselog.protocol.prices import prices_to_store
 from sselog.protocol.sse import parse_block
 from sselog.protocol.summary import Ending, StreamSummary
@@ -55,7 +56,8 @@ class Reason(Enum):
 
     def holds_for(self, request: Request) -> bool:
         if self is Reason.MAY_BE_A_CALL:
-            return request.asks_to_stream or request.is_model_call
+            is_a_call = request.is_model_call or request.is_a_poll
+            return request.asks_to_stream or is_a_call or request.may_be_billed_unread
         return request.asks_to_stream or self is not Reason.MAY_ASK_TO_STREAM
 
 
@@ -102,10 +104,8 @@ class StreamRecorder:
         sequencer, follows = self._sequencer, self._follows
         self._summary = summary = StreamSummary(self._began)
         summary.streamed = reason is Reason.IS_A_STREAM or bool(request and request.asks_to_stream)
-        summary.model = model_of(request.path, request.body) if request else None
-        summary.expects_dialect = bool(request and request.dialect)
-        if request and request.is_model_call and not follows:
-            summary.input_estimate = input_tokens_of(request.body)
+        if request:
+            summary.note_request(request, is_served=follows is not None)
         if follows:
             self.sid, self._pinned = follows.sid, follows.ref
         hints = None
@@ -131,12 +131,13 @@ class StreamRecorder:
         self._undigested: list[str] = []
         self._texts = SplitTexts(sequencer.masking, self._write_event)
         self.open, sequencer.streams[self._id] = True, lambda: self.end("left", None, monotonic())
+        purpose = "side" if summary.expected in WITHOUT_A_PROMPT else conversation.purpose
         self._facts = facts = {
             "direction": "served" if follows else "received",
             "streamed": summary.streamed,
             "attempt": conversation.attempt or 1,
             "continues": continues,
-            "purpose": None if follows else conversation.purpose,
+            "purpose": None if follows else purpose,
             "agent": conversation.agent and conversation.agent._asdict(),
             "placed_by": placed.placed_by,
             "evidence": placed.evidence,
@@ -164,7 +165,7 @@ class StreamRecorder:
         try:
             for text in self._body.feed(chunk):
                 self._write_block(text, arrived)
-        except CannotUnpackError as error:
+        except UNREADABLE as error:
             self._sequencer.notices.once("unreadable", f"a response could not be read: {error}")
         if self._summary.interpreter.dialect.ended and self._noted_calls is None:
             self._note_answer()  # a tool can start before the response is closed
@@ -266,6 +267,9 @@ class StreamRecorder:
             parsed = parse_json(data, data)
             name = name or event_name(name, parsed)
             self._summary.add(name, parsed, arrived)
+            if self._summary.interpreter.dialect.name in WITH_MEDIA:
+                bare = self._without_media(parsed)
+                data = data if bare is parsed else to_json(bare).decode()
             event = Event(public_name(name), data, self.sid, self._id, wire)
             if name == USER_MESSAGE and self.origin != "client":
                 self._sequencer.waiting.release(self._texts, is_complete=True)
@@ -315,11 +319,23 @@ class StreamRecorder:
             keeps_vectors = self._sequencer.settings.requests == "full" and policy is None
             bare, sizes = without_vectors(body)
             payload = {"body": body if keeps_vectors else bare, **sizes}
+        elif self._summary.interpreter.dialect.name in WITH_MEDIA:
+            payload["body"] = self._without_media(body)
         if policy:
             from sselog.privacy import allowed_body
 
             payload["body"] = allowed_body(policy, payload["body"], self._parts_under(policy))
         return payload
+
+    def _without_media(self, answer: Any) -> Any:
+        """Return the very same value if it has none, or if everything is to be kept."""
+        if self._sequencer.settings.requests == "full":
+            return answer
+        bare = without_media(answer)
+        if bare == answer:
+            return answer
+        self._summary.lacks_media = True
+        return bare
 
     def _note_stored(self, event: Event) -> None:
         self._summary.cut |= event.cut

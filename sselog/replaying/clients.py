@@ -21,6 +21,12 @@ _STAND_INS: dict[str, Any] = {
 }
 
 
+def _targets(library: Any) -> Any:
+    """botocore can be tapped, but has no stand-in."""
+    stand_in = _STAND_INS.get(library.__name__)
+    return stand_in.targets(library) if stand_in else ()
+
+
 def replay(
     log: Paths,
     *,
@@ -63,7 +69,7 @@ class Replay:
         active.entered.append(self._entered)
         self._patches.append(
             Patches(
-                lambda library: _STAND_INS[library.__name__].targets(library),
+                _targets,
                 lambda fault: say(f"{fault}; its calls are not replayed"),
             )
         )

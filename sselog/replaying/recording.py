@@ -7,7 +7,9 @@ from blake3 import blake3
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import as_count, as_object, as_text
+from sselog.protocol.framings import is_aws_events, is_json_lines
 from sselog.protocol.http import EVENT_STREAM, public_headers
+from sselog.protocol.media import is_a_form
 from sselog.protocol.sse import encode_block
 from sselog.read.record import Record
 from sselog.read.recorded import RecordedStream
@@ -76,6 +78,12 @@ def _why_not(stream: RecordedStream) -> str | None:
         "vectors" in each.payload and fmt.HIDDEN_MARKER.search(each.line) for each in stream.body
     ):
         return 'its vectors were not stored; record with requests="full"'
+    if summary.get("body_left_out"):
+        return "its media, or an answer that sselog cannot read, were not stored"
+    if is_a_form(as_text(as_object(stream.request.get("headers")).get("content-type"))):
+        return "the files that it uploaded were not stored"
+    if is_aws_events(_headers_of(stream)):
+        return "it came in AWS's binary frames"
     texts = [
         each.payload.get("text")
         for each in stream.blocks
@@ -99,9 +107,20 @@ def _chunks(stream: RecordedStream) -> list[Chunk]:
     events = stream.events
     anchor = events[0].time if events else stream.start.time
     offset = _seconds(stream.summary.get("first_event_ms"))
+    write = _json_line if is_json_lines(_headers_of(stream)) else _block
     return [
-        Chunk(offset + (each.time - anchor).total_seconds(), _block(each)) for each in stream.blocks
+        Chunk(offset + (each.time - anchor).total_seconds(), write(each)) for each in stream.blocks
     ]
+
+
+def _headers_of(stream: RecordedStream) -> dict[str, str]:
+    given = as_object(stream.summary.get("headers"))
+    return {name: as_text(value) for name, value in given.items()}
+
+
+def _json_line(record: Record) -> bytes:
+    is_event = not record.event.startswith(fmt.RESERVED_PREFIX)
+    return f"{fmt.data_of(record.line)}\n".encode() if is_event else _block(record)
 
 
 def _block(record: Record) -> bytes:

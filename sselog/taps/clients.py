@@ -10,7 +10,14 @@ from sselog.errors import SettingError
 from sselog.recording import inherited
 from sselog.recording.pipeline import Pipeline
 from sselog.recording.tap import Tap
-from sselog.taps import aiohttp_clients, httpx_clients, imports, registry, requests_clients
+from sselog.taps import (
+    aiohttp_clients,
+    botocore_clients,
+    httpx_clients,
+    imports,
+    registry,
+    requests_clients,
+)
 from sselog.taps.patch import Patches
 
 _ADAPTERS: dict[str, Any] = {
@@ -18,8 +25,16 @@ _ADAPTERS: dict[str, Any] = {
     "httpx": httpx_clients,
     "aiohttp": aiohttp_clients,
     "requests": requests_clients,
+    "botocore.httpsession": botocore_clients,
 }
-_SDK_ATTRIBUTES = ("_client", "_api_client", "_httpx_client", "_async_httpx_client")
+_SDK_ATTRIBUTES = (
+    "_client",
+    "_api_client",
+    "_httpx_client",
+    "_async_httpx_client",
+    "_endpoint",
+    "http_session",
+)
 
 
 def tap(pipeline: Pipeline, client: object) -> Tap:
@@ -32,8 +47,8 @@ def tap(pipeline: Pipeline, client: object) -> Tap:
     if not found:
         raise SettingError(
             f"cannot tap a {type(client).__name__}: expected an OpenAI, Anthropic, google-genai, "
-            "httpx2 or httpx client, or an aiohttp or requests session. For other sources, pass "
-            "the stream to rec.stream()."
+            "boto3, httpx2 or httpx client, or an aiohttp or requests session. For other sources, "
+            "pass the stream to rec.stream()."
         )
     made = _register(pipeline, [registry.taps_on(each) for each in found])
     weakref.finalize(found[0], made.undo).atexit = False

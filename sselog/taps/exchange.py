@@ -2,7 +2,7 @@
 
 - A response of type `text/event-stream` is recorded.
 - A client's call to a model is recorded from the moment it is sent. With `calls="streams"`, it
-  must ask to stream.
+  must ask to stream. So is a poll for a background response, and a POST that a provider may bill.
 - Any other request of a client's that wants a stream is recorded if it fails or is refused.
 - The proxy also records any request that it could not deliver, without its body.
 - A request to the proxy of `sselog run` is left to that proxy, if it writes the same log.
@@ -11,7 +11,10 @@ It runs on the host's threads, so it only guesses from the raw request. The drai
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib import import_module
 
+from sselog.protocol.framings import AWS_DECODER, is_aws_events
 from sselog.protocol.hints import HintReader
 from sselog.protocol.http import EVENT_STREAM, RawRequest, encoding_of, is_event_stream
 from sselog.protocol.summary import Ending
@@ -45,10 +48,11 @@ class Exchange:
         self._is_proxied = bool(proxied.URL and not served) and proxied.is_recorded_there(
             request().url, pipeline.settings.path
         )
-        if not (served or self._is_proxied) and (sent := request()).dialect:
-            if pipeline.settings.calls == "all" and sent.method == "POST":
+        if not (served or self._is_proxied):
+            sent = request()
+            if pipeline.settings.calls == "all" and sent.may_be_a_call():
                 self._stream.start(sent, Reason.MAY_BE_A_CALL)
-            elif sent.may_ask_to_stream():
+            elif sent.dialect and sent.may_ask_to_stream():
                 self._stream.start(sent, Reason.MAY_ASK_TO_STREAM)
 
     def response(self, status: int, headers: Mapping[str, str]) -> bool:
@@ -57,6 +61,9 @@ class Exchange:
         self._is_sse, self._encoding = is_event_stream(headers), encoding_of(headers)
         if self._is_sse or self._stream.open or status >= 300:
             self._headers = [*headers.items()]
+        if self._stream.open and is_aws_events(headers):
+            with suppress(ImportError):  # the stream's end then says that it could not be read
+                import_module(AWS_DECODER)
         if self._served:  # by its first bytes, an endpoint's generator has logged its prompt
             self._is_waiting = self._is_sse
             return self._is_sse

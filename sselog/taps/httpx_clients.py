@@ -30,8 +30,20 @@ def _describe(request: Any) -> RawRequest:
         content = request.content
     except RuntimeError as error:  # a streamed upload, which only its sender may read
         reraise_interrupt(error)
-        content = None
+        content = _form_without_files(request.stream)
     return RawRequest(request.method, str(request.url), [*request.headers.items()], content)
+
+
+def _form_without_files(stream: Any) -> bytes | None:
+    """A form's other fields are in memory, and one of them names the model."""
+    if not hasattr(stream, "boundary"):
+        return None
+    parts = [
+        field.render_headers() + (b"" if hasattr(field, "file") else field.render_data())
+        for field in stream.fields
+    ]
+    boundary: bytes = b"--" + stream.boundary
+    return b"".join(b"%s\r\n%s\r\n" % (boundary, part) for part in parts) + boundary + b"--"
 
 
 def _wrap_sync(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-LIBRARIES = ("httpx2", "httpx", "aiohttp", "requests")
+LIBRARIES = ("httpx2", "httpx", "aiohttp", "requests", "botocore.httpsession")
 
 listeners: list[Callable[[Any], None]] = []
 
@@ -26,7 +26,8 @@ def listen(listener: Callable[[Any], None]) -> None:
 
 
 def any_installed() -> bool:
-    return any(sys.modules.get(name) or importlib.util.find_spec(name) for name in LIBRARIES)
+    packages = [name.partition(".")[0] for name in LIBRARIES]
+    return any(sys.modules.get(name) or importlib.util.find_spec(name) for name in packages)
 
 
 class _Finder:

@@ -30,6 +30,10 @@ def content_of(body: object) -> bytes | None:
     return None
 
 
+def text_of(header: object) -> str:
+    return header.decode("latin-1") if isinstance(header, bytes) else str(header)
+
+
 class UnwatchableError(Exception):
     """A response's body cannot be followed. The message is for the user."""
 

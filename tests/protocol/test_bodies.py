@@ -74,7 +74,7 @@ BODIES = {
 
 def summary_of(body):
     summary = StreamSummary(1.0)
-    summary.status, summary.expects_dialect = 200, True
+    summary.status, summary.expected = 200, "openai-chat"
     summary.add_body(body, 1.25)
     return summary
 

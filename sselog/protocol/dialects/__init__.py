@@ -16,18 +16,25 @@ from sselog.protocol.dialects.base import (
     as_text,
     describe_error,
 )
+from sselog.protocol.dialects.bedrock import BedrockConverse, BedrockText
 from sselog.protocol.dialects.cohere import Cohere
 from sselog.protocol.dialects.embeddings import Embeddings
 from sselog.protocol.dialects.gemini import Gemini
 from sselog.protocol.dialects.gemini_interactions import GeminiInteractions
+from sselog.protocol.dialects.hosted_agents import AnthropicAgentSession, OpenAIAgentSession
+from sselog.protocol.dialects.mistral import MistralConversation
+from sselog.protocol.dialects.ollama import Ollama
 from sselog.protocol.dialects.openai_chat import OpenAIChat
 from sselog.protocol.dialects.openai_responses import OpenAIResponses
+from sselog.protocol.dialects.tasks import TASKS
 from sselog.protocol.dialects.vercel import VercelAi
 
 DIALECTS: tuple[type[Dialect], ...] = (
     OpenAIChat, AnthropicMessages, OpenAIResponses, Embeddings, Gemini, Cohere,
-    GeminiInteractions, AgUi, VercelAi, A2A,
+    GeminiInteractions, BedrockConverse, BedrockText, Ollama, MistralConversation,
+    OpenAIAgentSession, AnthropicAgentSession, AgUi, VercelAi, A2A, *TASKS,
 )  # fmt: skip
+_TASKS_BY_NAME = {task.name: task for task in TASKS}
 _DETECTION_TRIES = 256
 _ERROR_CHUNK_KEYS = frozenset({"error", "error_type", "id", "request_id"})
 
@@ -97,9 +104,16 @@ class Interpreter:
         lines = (line for line in text.split("\n") if line.startswith("{"))
         return [piece for line in lines for piece in self.feed("", line)]
 
-    def feed_body(self, body: Any) -> list[Piece]:
-        """The content of a response that did not stream, from its parsed JSON. No input raises."""
-        known, events = _as_stream(body)
+    def feed_body(self, body: Any, expected: str | None = None) -> list[Piece]:
+        """The content of a response that did not stream, from its parsed JSON. No input raises.
+
+        `expected` is the dialect of the request's path, if that is known.
+        """
+        if expected in _TASKS_BY_NAME and isinstance(body, dict):
+            known: type[Dialect] = _TASKS_BY_NAME[expected]
+            events = [body]
+        else:
+            known, events = _as_stream(body)
         self.dialect = known()
         self.dialect.error = _failure_in(as_object(body))
         found = [piece for event in events for piece in self.feed_parsed("", event)]

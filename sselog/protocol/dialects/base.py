@@ -62,8 +62,8 @@ class Dialect:
         self.billed_tools: dict[str, int] = {}  # that the provider reports outside its usage
         self.answer_size = self.deltas = 0  # of what the model has written, for an estimate
 
-    @staticmethod
-    def recognises(event: str, data: Json) -> bool:
+    @classmethod
+    def recognises(cls, event: str, data: Json) -> bool:
         return False
 
     @staticmethod

@@ -10,7 +10,6 @@ from sselog.protocol.dialects.base import (
     Json,
     Piece,
     Usage,
-    as_count,
     as_object,
     as_objects,
     as_text,
@@ -19,7 +18,8 @@ from sselog.protocol.dialects.base import (
 )
 
 _HOLDERS = frozenset({
-    "embedding", "embeddings", "imageEmbedding", "textEmbedding", "videoEmbeddings",
+    "embedding", "embeddings", "embeddingsByType", "imageEmbedding", "textEmbedding",
+    "videoEmbeddings",
 })  # fmt: skip
 _BASE64_KEYS = ("embedding", "base64")
 _PACKED_KEYS = ("binary", "ubinary")  # eight dimensions in each number
@@ -40,10 +40,10 @@ class Embeddings(Dialect):
     def feed(self, event: str, data: Json) -> list[Piece]:
         self.note(data)
         self.ended = True
-        counted = known_sum(  # Vertex AI counts each text, and Ollama has a key of its own
+        counted = known_sum(  # Vertex AI counts each text, and Ollama and Titan have their keys
             as_object(as_object(each.get("embeddings")).get("statistics")).get("token_count")
             for each in as_objects(data.get("predictions"))
-        ) or as_count(data.get("prompt_eval_count"))
+        ) or first_count(data.get("prompt_eval_count"), data.get("inputTextTokenCount"))
         billed = as_object(data.get("meta")).get("billed_units")
         self.raw_usage = (
             as_object(data.get("usage") or data.get("usageMetadata"))

@@ -197,7 +197,7 @@ class _Choice:
         if self._in_thought or "extra_content" in delta:
             found += self._marked_content(delta)
         else:
-            found += _parts(delta.get("content") if delta else choice.get("text"))
+            found += pieces_in(delta.get("content") if delta else choice.get("text"))
         if "audio" in delta:
             found += pieces("text", as_object(delta["audio"]).get("transcript"))
         found += pieces("refusal", delta.get("refusal"))
@@ -217,7 +217,7 @@ class _Choice:
         if self._in_thought and text:
             self._in_thought = False
             return pieces("text", text.removeprefix("</thought>"))
-        return _parts(delta.get("content"))
+        return pieces_in(delta.get("content"))
 
 
 class _ToolCalls:
@@ -256,7 +256,8 @@ class _ToolCalls:
         return call
 
 
-def _parts(content: Any) -> list[Piece]:
+def pieces_in(content: Any) -> list[Piece]:
+    """Return the text and the reasoning of a `content`, which is a string or a list of parts."""
     found = pieces("text", content)
     for part in as_objects(content):
         thinking = part.get("thinking")

@@ -25,7 +25,7 @@ _REASONS = {
         schema_enforcement_failed repetition malformed_model_output malformed_tool_use
         MALFORMED_FUNCTION_CALL MALFORMED_RESPONSE
         MISSING_THOUGHT_SIGNATURE TOO_MANY_TOOL_CALLS UNEXPECTED_TOOL_CALL PUP_LIMITED_DISABLED
-        NO_IMAGE IMAGE_OTHER OTHER ERROR TIMEOUT
+        retries_exhausted NO_IMAGE IMAGE_OTHER OTHER ERROR TIMEOUT
     """,
     "truncated": "cancelled canceled USER_CANCEL",
     "unfinished": "queued in_progress submitted working",  # the work goes on in the background

@@ -70,7 +70,8 @@ def _fetched_again(first: StreamDraft, again: StreamDraft) -> None:
     else:
         first.resumed_by, again.resumes = again, True
         again.row.model = again.row.model or so_far.row.model
-        _count_elsewhere(so_far if again.row.usage else again)
+        for superseded in (first, so_far) if again.row.usage else (again,):
+            _count_elsewhere(superseded)
 
 
 def _count_elsewhere(stream: StreamDraft) -> None:

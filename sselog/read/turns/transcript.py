@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sselog.protocol.answer import Answer, StreamedToolCall
 from sselog.protocol.dialects.base import Json, as_text
+from sselog.protocol.endpoints import OTHER
 from sselog.protocol.requests import ToolResult
 from sselog.read.record import Record, utc_text
 from sselog.read.turns.branches import Branch, branches_of
@@ -199,7 +200,7 @@ class TranscriptBuilder:
     def _count_unread(self, *, has_answer: bool) -> int:
         """What the program served only repeats an answer that the turn has from elsewhere."""
         return sum(
-            not row.dialect and not (has_answer and row.direction == "served")
+            row.dialect in (None, OTHER) and not (has_answer and row.direction == "served")
             for row in (self._turn.streams[name].row for name in self.messages.unread())
         )
 
