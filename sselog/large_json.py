@@ -164,6 +164,22 @@ _SCALAR = rb"[\w.+-]{1,4096}"
 _SPACE = rb"[ \t\r\n]*+"
 _CLOSING = {b"[": b"]", b"{": b"}"}
 
+_SURROGATE_ESCAPES = rb"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))"  # the group is a lone one
+_STRING_OR_NAN = b"(?s)" + _STRING_TEXT + b"|(NaN|Infinity)"
+
+
+def lost_in_parsing(content: bytes) -> list[str]:
+    """Name the kinds of value in this JSON that `read_json` replaces."""
+    lost = []
+    may_have_nan = b"NaN" in content or b"Infinity" in content
+    if may_have_nan and any(each.lastindex for each in re.finditer(_STRING_OR_NAN, content)):
+        lost.append("nan")
+    may_have_surrogates = b"\\ud" in content or b"\\uD" in content
+    if may_have_surrogates and any(e.lastindex for e in re.finditer(_SURROGATE_ESCAPES, content)):
+        lost.append("surrogate")
+    return lost
+
+
 _Piece = tuple[Any, int]  # some members, as a list or a dict, and the bytes that they took
 
 

@@ -16,7 +16,8 @@ import sselog
 from sselog import format
 from sselog.protocol.http import RawRequest
 from sselog.proxy.agents import open_exchange
-from sselog.proxy.recording import Hooks, Recording, SocketRecording
+from sselog.proxy.recording import Hooks, Recording
+from sselog.proxy.socket_recording import SocketRecording
 
 _folder = tempfile.TemporaryDirectory()
 _KEY = "sk-the-clients-own-key"

@@ -10,8 +10,9 @@ from mutation import Choices, pick
 from sselog.errors import SettingError
 from sselog.protocol.http import RawRequest
 from sselog.protocol.sse import Decoder, parse_block
-from sselog.proxy.recording import Hooks, SocketRecording
+from sselog.proxy.recording import Hooks
 from sselog.proxy.routes import RefusedError, parse_upstreams, refuse_web_pages, upstream_url
+from sselog.proxy.socket_recording import SocketRecording
 
 _ROUTES = {"": "https://a.example", "/p": "http://b.example:1/base", "/p/q": "http://c.example/c"}
 _PIECES = (

@@ -7,14 +7,15 @@ from sselog.cli._options import LogInput
 from sselog.cli.render.requests import print_difference
 from sselog.cli.render.terminal import Screen, note
 from sselog.errors import SettingError
-from sselog.read.requests.diff import compare, previous_call
+from sselog.read.requests.diff import Histories, compare
 from sselog.read.requests.find import find_call
 from sselog.read.requests.rebuild import rebuild
 
 
 def command(
     wanted: Annotated[
-        str, typer.Argument(metavar="ID", help="A stream's id, or the label that tail prints.")
+        str,
+        typer.Argument(metavar="ID", help="A stream's id, a turn's hash, or a label of tail's."),
     ],
     other: Annotated[
         str | None,
@@ -39,10 +40,12 @@ def command(
         rebuilt = rebuild(logs, call)
         gaps = rebuilt.gaps
         if diff:
-            earlier = previous_call(logs, call) if other is None else find_call(logs, other)
+            histories = Histories(logs, call)
+            earlier = histories.previous_call() if other is None else find_call(logs, other)
             before = rebuild(logs, earlier)
             gaps = gaps + [f"in {earlier.name}, {gap}" for gap in before.gaps]
-            difference = compare(before.body, rebuilt.body)
+            held = histories.held_for(earlier), histories.held_for(call)
+            difference = compare(before.body, rebuilt.body, held=held)
             if as_json:
                 names = {"stream": call.start.stream, "previous": earlier.start.stream}
                 screen.print_json([names | difference.as_dict()])

@@ -93,10 +93,10 @@ class BodyReader:
             self.note_gap(self._framing.damage)
         return partial
 
-    def take_whole(self) -> Any:
+    def take_whole(self, *, is_complete: bool) -> Any:
         """At the end: a whole body's JSON value, else its text. None if there was none."""
         held, self._whole = self._whole, bytearray()
-        if self._form == "text":  # the same as a transcription in JSON
+        if self._form == "text" and is_complete:  # the same as a transcription in JSON
             return {"text": held.decode("utf-8-sig", "replace")}
         if (body := read_json(held)) is not None:
             return body

@@ -101,7 +101,7 @@ def new_messages(messages: list[Json]) -> list[Json]:
     """The messages after the model's last one. The start of a prefilled answer is kept."""
     end = len(messages) - 1 if messages and _is_prefill(messages[-1]) else len(messages)
     start = end
-    while start and not _is_from_model(messages[start - 1]):
+    while start and not is_from_model(messages[start - 1]):
         start -= 1
     return messages[start:]
 
@@ -190,7 +190,7 @@ def text_of(content: Any) -> str:
     return as_text(content) or "\n".join(filter(None, texts))
 
 
-def _is_from_model(message: Json) -> bool:
+def is_from_model(message: Json) -> bool:
     kind = as_text(message.get("type"))
     if message.get("role") in ("assistant", "model"):
         return True

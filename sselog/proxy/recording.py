@@ -1,16 +1,11 @@
 """Feeds what is relayed to exchanges. No fault in that gets out, so none fails a request."""
 
-from collections import deque
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from sselog.large_json import read_outline
-from sselog.protocol.dialects.openai_responses import ENDINGS
-from sselog.protocol.http import EVENT_STREAM, RawRequest
+from sselog.protocol.http import RawRequest
 from sselog.protocol.summary import Ending
 from sselog.taps.exchange import Exchange
-
-MAX_UNANSWERED = 256  # on one WebSocket
 
 
 class Hooks(NamedTuple):
@@ -58,47 +53,3 @@ class Recording:
                 step(self._exchange)
             except Exception as error:
                 self._on_fault(error)
-
-
-class SocketRecording:
-    """Of the Responses API on a WebSocket, as if each `response.create` had been a POST.
-
-    Responses come in the order of their requests, within the lane that `stream_id` names.
-    """
-
-    def __init__(self, hooks: Hooks, handshake: RawRequest) -> None:
-        self._hooks, self._handshake = hooks, handshake
-        self._lanes: dict[str, deque[Recording]] = {}
-
-    def sent(self, message: bytes) -> None:
-        kind, lane = _kind_and_lane(message)
-        if kind != "response.create":
-            return
-        recording = Recording(self._hooks, self._handshake._replace(method="POST", content=message))
-        recording.response(200, {"content-type": EVENT_STREAM})
-        if sum(map(len, self._lanes.values())) < MAX_UNANSWERED:
-            self._lanes.setdefault(lane, deque()).append(recording)
-        else:
-            recording.end("failed", f"not recorded: {MAX_UNANSWERED} requests await their answers")
-
-    def received(self, message: bytes) -> None:
-        kind, lane = _kind_and_lane(message)
-        if waiting := self._lanes.get(lane):
-            name = f"event: {kind}\n".encode() if kind and kind.isprintable() else b""
-            waiting[0].data(b"%sdata: %s\n\n" % (name, b"\ndata: ".join(message.splitlines())))
-            if kind == "error" or kind in ENDINGS:
-                waiting.popleft().end("eof")
-            if not waiting:
-                del self._lanes[lane]
-
-    def end(self, how: Ending, cause: str | None = None) -> None:
-        while self._lanes:
-            for recording in self._lanes.popitem()[1]:
-                recording.end(how, cause)
-
-
-def _kind_and_lane(message: bytes) -> tuple[str, str]:
-    event = read_outline(message)
-    members = event if isinstance(event, dict) else {}
-    kind, lane = members.get("type"), members.get("stream_id")
-    return kind if isinstance(kind, str) else "", lane if isinstance(lane, str) else ""

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
+from ipaddress import ip_address, ip_network
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -33,12 +34,15 @@ class Upstreams:
     def __init__(self, urls: Iterable[str]) -> None:
         self._proxies = {_origin(url): _proxy_for(url) for url in urls}
         hops = [*self._proxies, *filter(None, self._proxies.values())]
-        self._trust = _trust() if any(hop.lower().startswith("https") for hop in hops) else True
+        self._needs_tls = any(hop.lower().startswith("https") for hop in hops)
+        self._authorities = {path for name in _EXTRA_CERTIFICATES if (path := os.environ.get(name))}
         self._connector: aiohttp.TCPConnector | None = None
 
     def session(self, url: str, **options: Any) -> aiohttp.ClientSession:
         if self._connector is None:
-            self._connector = aiohttp.TCPConnector(limit=0, ssl=self._trust)
+            # Loading the system's certificates is slow, so it does not hold up the start.
+            trust = _trust(self._authorities) if self._needs_tls else True
+            self._connector = aiohttp.TCPConnector(limit=0, ssl=trust)
         # Not `trust_env`, which would also add the passwords of ~/.netrc.
         session = aiohttp.ClientSession(
             connector=self._connector,
@@ -70,7 +74,7 @@ def _origin(url: str) -> str:
 def _proxy_for(url: str) -> str | None:
     parts, proxies = urlsplit(url), getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(parts.netloc):
+    if not proxy or proxy_bypass(parts.netloc) or _is_exempt(parts, proxies.get("no", "")):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     if not proxy.lower().startswith(("http://", "https://")):
@@ -81,14 +85,27 @@ def _proxy_for(url: str) -> str | None:
     return proxy
 
 
-def _trust() -> ssl.SSLContext | bool:
-    paths = {path for name in _EXTRA_CERTIFICATES if (path := os.environ.get(name))}
+def _is_exempt(url: SplitResult, no_proxy: str) -> bool:
+    """The agents also take spaces between the entries, `*.` before a name, and address ranges."""
+    host = url.hostname or ""
+    for entry in no_proxy.lower().replace(",", " ").split():
+        name = entry.lstrip("*.")
+        if entry == "*" or f".{host}".endswith(f".{name}") or f".{url.netloc}".endswith(f".{name}"):
+            return True
+        with suppress(ValueError):  # one of the two is a name
+            if ip_address(host) in ip_network(entry.strip("[]"), strict=False):
+                return True
+    return False
+
+
+def _trust(paths: Iterable[str]) -> ssl.SSLContext:
     if sys.platform == "darwin":  # where OpenSSL does not see the system's certificates
         context: ssl.SSLContext = import_module("truststore").SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    elif paths:
-        context = ssl.create_default_context()
     else:
-        return True  # aiohttp has loaded the system's already, which is slow
+        context = ssl.create_default_context()
+    # Since 3.13 Python refuses an authority whose certificate lacks some optional fields. Many
+    # companies' firewalls have such a one, and the agents accept it.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     for path in paths:
         with suppress(OSError):  # as in Node; a certificate that was needed fails by name later
             context.load_verify_locations(path)

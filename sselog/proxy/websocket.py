@@ -11,9 +11,10 @@ from aiohttp import WSMsgType, web
 from yarl import URL
 
 from sselog.protocol.http import RawRequest
-from sselog.proxy.recording import Hooks, Recording, SocketRecording
+from sselog.proxy.recording import Hooks, Recording
 from sselog.proxy.relay import hang_up, pass_on_answer, pass_on_failure
 from sselog.proxy.routes import MAX_BODY, end_to_end
+from sselog.proxy.socket_recording import SocketRecording
 from sselog.proxy.upstream import Upstreams
 
 _NEGOTIATED = [f"sec-websocket-{name}" for name in ("accept", "extensions", "key", "protocol")]

@@ -9,13 +9,21 @@ from sselog.events.event import Event, wrap
 from sselog.events.masking import Masking
 from sselog.events.sessions import TurnRef
 from sselog.events.size_cap import roughly_fitted
-from sselog.large_json import LARGE, is_large, weight_of, with_strings_cut, write_json
+from sselog.large_json import (
+    LARGE,
+    is_large,
+    lost_in_parsing,
+    weight_of,
+    with_strings_cut,
+    write_json,
+)
 from sselog.protocol import endpoints, requests
 from sselog.protocol.dialects.tasks import WITH_MEDIA
 from sselog.protocol.fingerprint import fingerprint, fingerprint_of_bytes, parts_of
 from sselog.protocol.http import MAX_RECORDED, Request
 from sselog.protocol.left_out import without_body_credentials, without_embedded_texts
 from sselog.protocol.media import without_media
+from sselog.protocol.options import options_of
 from sselog.protocol.request_parts import Split, id_of
 from sselog.recording.sequencer import Sequencer
 from sselog.sink.parts import Needs
@@ -58,6 +66,8 @@ def write_start(
     payload = roughly_fitted(payload, cap)
 
     def start(stored: dict[str, Any]) -> Event:
+        if "body" in stored and request and (altered := lost_in_parsing(request.content or b"")):
+            stored["altered"] = altered
         data = wrap(format.STREAM_START, payload | {"request": stored})
         return Event(format.STREAM_START, data, ref.session.sid, stream)
 
@@ -167,6 +177,8 @@ def _describe(request: Request | None, keep: str) -> dict[str, Any]:
     }
     if request.dialect == endpoints.OTHER:
         return payload
+    if keep != "none" and request.is_model_call and (options := options_of(request.body)):
+        payload["options"] = options
     messages = requests.messages_of(request.body)
     if keep == "new" and request.dialect not in endpoints.WITHOUT_A_PROMPT:
         payload["messages"] = requests.new_messages(messages)

@@ -299,7 +299,7 @@ class StreamRecorder:
 
     def _write_body(self, ending: Ending, arrived: float) -> None:
         try:
-            if (body := self._body.take_whole()) is None:
+            if (body := self._body.take_whole(is_complete=ending == "eof")) is None:
                 return
             if ending == "eof" or not isinstance(body, str):  # else it was cut short on its way
                 self._summary.add_body(body, arrived)

@@ -19,11 +19,13 @@ from read.agent import recorded, recording, relay
 from read.logs import CONVERSATION, START, Script, as_codex, chunk, write
 from sselog import format as fmt
 from sselog.read.otel import feed
+from sselog.read.otel.receiver import Receiver
 from support import ROOT, records, shared
+from support.answers import reply_json
 from support.chats import FORMS, Chat, Gemini, Messages, client_of, send
 from support.cli import invoke
 from support.otlp import ACCEPTED, otlp_receiver
-from support.servers import closed_port
+from support.servers import HELLO, closed_port
 
 RELEASED = ROOT / "tests" / "promises" / "logs" / "240e359"
 INPUT, OUTPUT = "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"
@@ -138,6 +140,7 @@ def test_a_call_is_one_span_with_its_retries(tmp_path, otel):
     assert call.events == [("sselog.retry", retry | {"http.response.status_code": 529})]
     assert call.about == {
         "gen_ai.operation.name": "chat",
+        "gen_ai.conversation.id": "s",
         "gen_ai.provider.name": "openai",
         "gen_ai.request.model": "gpt-4o",
         "gen_ai.request.stream": True,
@@ -548,25 +551,32 @@ def test_spans_that_a_receipt_rejects_are_counted(receiver):
     )
 
 
-def test_a_busy_receiver_is_tried_again(receiver, otel):
-    answers = iter([(503, {"retry-after": "0"}, b""), ACCEPTED])
-    receiver.answer = lambda spans: next(answers)
+@pytest.mark.parametrize(("asked", "times"), [(0, 1), (0, 8), (15, 1)])
+def test_a_busy_receiver_is_tried_again(receiver, otel, monkeypatch, asked, times):
+    answers = iter([*[(503, {"retry-after": str(asked)}, b"")] * times, ACCEPTED])
+    receiver.answer, pauses = lambda spans: next(answers), []
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=pauses.append)
+    monkeypatch.setattr(sys.modules[Receiver.__module__], "time", clock)
     assert len(otel(CONVERSATION)) == 8
+    assert sum(pauses) >= asked
 
 
 @pytest.mark.parametrize(
     ("answer", "said", "most_requests"),
     [
         ((401, {}, b"no such key"), "401 Unauthorized: no such key", 1),
-        ((503, {"retry-after": "0"}, b""), "503 Service Unavailable", 10),
+        ((503, {"retry-after": "0"}, b""), "503 Service Unavailable", 12),
+        ((429, {"retry-after": "3600"}, b""), "429 Too Many Requests", 1),
         ((400, {}, b"which experiment?"), "400 Bad Request: which experiment?", 50),
         ((302, {"location": "/login"}, b""), "302 Found", 1),
         ((200, {"content-type": "text/html"}, b"<p>Sign in"), "200 OK with a web page", 1),
     ],
 )
 def test_a_receiver_that_takes_nothing_ends_the_run(
-    tmp_path, receiver, answer, said, most_requests
+    tmp_path, monkeypatch, receiver, answer, said, most_requests
 ):
+    if answer[0] == 503:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "1")
     receiver.answer = lambda spans: answer
     done = invoke(f"otel --log {many_turns(tmp_path / 'log.jsonl', 30)}", code=2)
     assert done.stderr == f"sselog: cannot send to {receiver.url}: it answered {said}\n"
@@ -603,3 +613,29 @@ def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "sselog.read.otel.receiver", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.resources", None)
     assert 'pip install ".[otel]"' in invoke(f"otel --log {CONVERSATION}", code=2).stderr
+
+
+@pytest.mark.parametrize("sid", ["chat-42", None])
+def test_a_call_has_its_parameters_a_real_conversation_and_the_providers_tools(
+    rec, server, otel, sid
+):
+    content = [
+        {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "teal"}},
+        {"type": "web_search_tool_result", "tool_use_id": "s1", "content": "A colour"},
+        {"type": "tool_use", "id": "t1", "name": "paint", "input": {}},
+    ]
+    reply_json(server, {"type": "message", "content": content, "stop_reason": "tool_use"})
+    asked = {"model": "a-1", "messages": HELLO, "max_tokens": 50, "temperature": 1}
+    with rec.tap(), rec.session(sid):
+        httpx2.post(f"{server.url}/v1/messages", json=asked)
+    about = named(otel(rec, "--content"), "chat")[0].about
+    assert about.get("gen_ai.conversation.id") == sid
+    assert (
+        repr([about[f"gen_ai.request.{key}"] for key in ("max_tokens", "temperature")])
+        == "[50, 1.0]"
+    )
+    [message] = json.loads(about["gen_ai.output.messages"])
+    searched, found, painted = message["parts"]
+    assert (message["finish_reason"], painted["type"]) == ("tool_call", "tool_call")
+    assert searched["server_tool_call"] == {"type": "web_search", "arguments": {"query": "teal"}}
+    assert (found["id"], found["server_tool_call_response"]["result"]) == ("s1", "A colour")

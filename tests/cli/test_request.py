@@ -235,3 +235,52 @@ def test_the_documented_forms_mean_what_they_did(log_path):
     }
     rewrite(log_path, lambda start: start.update(request={"body": "a", "parts": parts}))
     assert whole_request(stream, log_path) == {"model": "m", "messages": ["Hi", 1, ["run"]]}
+
+
+def changes_between(log_path, cli, earlier, later):
+    _, stream = recorded(log_path, earlier, later)
+    return json.loads(cli(f"request {stream} --diff --json").stdout)["changes"]
+
+
+@pytest.mark.parametrize("gap", ["\n", ". "])
+def test_every_changed_passage_of_a_long_text_is_listed(log_path, cli, gap):
+    lines = [f"Rule {number} holds" for number in range(500)]
+    changed = [*lines[:10], "Rule ten holds", *lines[11:200], "A new rule", *lines[200:499], "End"]
+    earlier, later = (asking(HISTORY, system=gap.join(each)) for each in (lines, changed))
+    places = [each["character"] for each in changes_between(log_path, cli, earlier, later)]
+    assert places == [later["system"].index(part) for part in ("ten", "A new", "End")]
+
+
+@pytest.mark.parametrize("order", [(1, 2, 3, 0), (3, 0, 1, 2), (3, 2, 1, 0), (0, 3, 2, 1)])
+def test_tools_in_another_order_were_moved(log_path, cli, order):
+    given = tools(4)
+    earlier, later = asking(HISTORY, tools=given), asking(HISTORY, tools=[given[n] for n in order])
+    changes = changes_between(log_path, cli, earlier, later)
+    assert {each["kind"] for each in changes} == {"moved"}
+    for each in changes:
+        assert order[int(each["path"][-2])] == int(each["before"][-2])
+
+
+@pytest.mark.parametrize(
+    ("value", "said"),
+    [
+        ("NaN", ["NaN"]),
+        ('"\\ud83d"', ["surrogate"]),
+        ('["NaN", "\\ud83d\\ude00", "\\\\ud83d"]', []),
+    ],
+)
+def test_a_value_that_had_to_be_replaced_is_named(log_path, cli, value, said):
+    content = json.dumps(asking(HISTORY, extra=0)).replace('"extra": 0', f'"extra": {value}')
+    with sending(log_path) as sender:
+        sender.send(None, content=content)
+    [stream] = streams(log_path).values()
+    assert re.findall("NaN|surrogate", cli(f"request {stream}").stderr) == said
+
+
+def test_a_hash_means_its_turns_first_main_call(log_path, cli):
+    with sending(log_path) as sender:
+        digest = sender.rec.session("chat").user_message("one")
+        sender.send({"model": "e-1", "input": "one"}, path="/v1/embeddings")
+        for seed in range(2):
+            sender.send(asking([{"role": "user", "content": "one"}], seed=seed))
+    assert json.loads(cli(f"request {digest[:8]}").stdout) == sender.sent[1]

@@ -209,7 +209,7 @@ def test_a_model_call_is_known_with_its_prompt(path, body, prompt):
         ("/v1/chat", {"message": "Hi"}),
         ("/courses/1/completions", {"prompt": "Rate it"}),
         ("/api/v10/interactions", {"type": 2, "data": {}}),
-        ("/v1/models/imagen:predict", {"instances": []}),
+        ("/v1/models/churn:predict", {"instances": []}),
         ("/v1/models/count-tokens:rawPredict", {"model": "m", "messages": HI}),
         ("/videos/embed", {"url": "x"}),
     ],

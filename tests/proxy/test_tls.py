@@ -5,10 +5,15 @@ import socket
 import ssl
 import threading
 from contextlib import suppress
+from datetime import datetime
 
 import httpx2
 import pytest
 import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from websockets.sync.client import connect
 from websockets.sync.server import serve
 
@@ -132,3 +137,49 @@ def test_a_socks_proxy_is_refused_and_not_gone_around(rec, server, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", server.url.replace("http", "socks5"))
     with pytest.raises(SettingError, match="through a socks5 proxy"), proxy_to(server.url, rec):
         pass
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "is_direct"),
+    [
+        ("localhost 127.0.0.1", True),
+        ("example.org, 127.0.0.0/8", True),
+        ("example.org *", True),
+        ("::1/128 10.0.0.0/8 27.0.0.1 127.0.0.1:1", False),
+    ],
+)
+def test_no_proxy_takes_spaces_and_ranges(rec, monkeypatch, no_proxy, is_direct):
+    with Upstream() as gateway, Upstream() as upstream:
+        monkeypatch.setenv("HTTP_PROXY", gateway.url)
+        monkeypatch.setenv("NO_PROXY", no_proxy)
+        with proxy_to(upstream.url, rec) as url, send(url, EVENTS):
+            assert (upstream if is_direct else gateway).accept()[1].startswith(b"GET ")
+
+
+def test_an_authority_that_fails_the_strict_checks_is_trusted(rec, server, tmp_path, monkeypatch):
+    def as_in_python_3_13():
+        context = default_context()
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    # It has no key usage, and its basic constraints are not marked critical.
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Firewall")])
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1)
+        .not_valid_before(datetime(2020, 1, 1))
+        .not_valid_after(datetime(2099, 1, 1))
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=False)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = certificate.public_bytes(Encoding.PEM)
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    (tmp_path / "firewall.pem").write_bytes(pem)
+    default_context = ssl.create_default_context
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "firewall.pem"))
+    monkeypatch.setitem(globals(), "AUTHORITY", trustme.CA.from_pem(pem, secret))
+    with httpx2.Client() as client:
+        monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+        with proxy_to(secured(server), rec) as url:
+            assert client.post(url + CHAT, json=ASK).status_code == 200

@@ -12,9 +12,11 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 from websockets.sync.server import serve
 
-from sselog.proxy import recording, websocket
+import sselog
+from sselog.proxy import socket_recording, websocket
 from sselog.taps.exchange import Exchange
 from support import data, payload, wait_until
+from support.cli import invoke
 from support.logs import hash_in, written
 from support.proxies import proxy_to, the_end
 from support.servers import closed_port
@@ -194,12 +196,12 @@ def test_a_message_past_the_limit_closes_the_connection(rec, monkeypatch):
 
 
 def test_requests_past_the_limit_are_relayed_and_marked(rec, monkeypatch):
-    monkeypatch.setattr(recording, "MAX_UNANSWERED", 1)
+    monkeypatch.setattr(socket_recording, "MAX_UNANSWERED", 1)
     with both_ends(rec) as (client, peer):
         relay(client, peer, create("A"), create("B"))
         assert "not recorded" in the_end(rec)["error"]
         relay(peer, client, *answer("a"), *answer("b", "r2"))
-    assert ends_of(rec)[1:] == [("complete", "r1", 3)]
+    assert ends_of(rec)[1:] == [("complete", "r1", 3), ("complete", "r2", 3)]  # without its input
 
 
 def test_a_fault_in_recording_stops_no_message(rec, monkeypatch):
@@ -208,3 +210,67 @@ def test_a_fault_in_recording_stops_no_message(rec, monkeypatch):
         relay(client, peer, create("A"))
         relay(peer, client, *answer("a"))
     assert wait_until(lambda: rec.stats().errors)
+
+
+def steer(text):
+    return json.dumps({"type": "response.steer", "previous_response_id": "r1", "input": text})
+
+
+def requests_in(rec):
+    starts = written(rec, "sselog.stream_start")
+    return [sselog.request(each["stream"], rec.settings.path) for each in starts]
+
+
+@pytest.mark.parametrize("lane", [{}, {"stream_id": "a"}])
+def test_the_response_that_follows_a_steering_message_is_a_call(rec, log_path, lane):
+    first = answer("Hel", **lane)
+    with both_ends(rec) as (client, peer):
+        relay(client, peer, create("Greet me", instructions="Be kind.", **lane))
+        relay(peer, client, *first[:2])
+        relay(client, peer, steer("In French"), create("Next", **lane))
+        relay(peer, client, first[2], *answer("Bonjour", "r2", **lane), *answer("Ok", "r3", **lane))
+    assert sorted(ends_of(rec)) == [("complete", id, 3) for id in ("r1", "r2", "r3")]
+    outputs = {turn.prompt: turn.output_tokens for turn in sselog.turns(log_path)}
+    assert outputs == {"Greet me": 3, "In French": 7, "Next": 2}
+    successor = requests_in(rec)[-1]
+    assert (successor["instructions"], successor["previous_response_id"]) == ("Be kind.", "r1")
+
+
+@pytest.mark.parametrize("has_failed", [False, True])
+def test_steering_that_waits_for_a_tool_is_in_the_next_request_unless_it_failed(rec, has_failed):
+    failed = {"type": "response.steer.failed", "error": {"message": "No"}}
+    failed["steer"] = {"previous_response_id": "r1", "input": "In French"}
+    first = answer("Hel")
+    with both_ends(rec) as (client, peer):
+        relay(client, peer, create("Greet me"), steer("In French"))
+        relay(peer, client, *first[:2], *[json.dumps(failed)] * has_failed, first[2])
+        relay(client, peer, create("Go on", previous_response_id="r1"))
+        relay(peer, client, *answer("lo", "r2"))
+    assert [end[:2] for end in ends_of(rec)] == [("complete", "r1"), ("complete", "r2")]
+    said = [item["content"] for item in requests_in(rec)[1]["input"]]
+    assert said == (["Go on"] if has_failed else ["In French", "Go on"])
+
+
+def test_a_call_is_compared_with_the_one_whose_response_it_names(rec, log_path):
+    def item(role, text):
+        return {"role": role, "content": text}
+
+    whole = [item("user", "One"), item("assistant", "A"), item("user", "Two"), item("user", "New")]
+    calls = [
+        create("One"),
+        create("Aside"),
+        create("Two", previous_response_id="r0"),
+        create("", input=whole),  # as on a new socket
+    ]
+    with both_ends(rec) as (client, peer):
+        for number, call in enumerate(calls):
+            relay(client, peer, call)
+            relay(peer, client, *answer("A", f"r{number}"))
+    streams = [each["stream"] for each in written(rec, "sselog.stream_start")]
+    for later, earlier, shared in ((2, 0, 1), (3, 2, 2)):
+        done = invoke(f"request {streams[later]} --diff --json --log {log_path}")
+        found = json.loads(done.stdout)
+        assert (found["previous"], found["breaks_at"]) == (streams[earlier], None)
+        assert found["shared"]["messages"] == shared
+        kinds = [each["kind"] for each in found["changes"] if each["section"] == "messages"]
+        assert kinds == ["added"]

@@ -196,3 +196,14 @@ def test_a_providers_call_is_recorded_even_if_its_body_cannot_be_seen(rec, serve
     headers = {"user-agent": "OpenAI/Python 3", "content-length": "2"}
     httpx2.post(f"{server.url}/chat/completions", content=iter([b"{}"]), headers=headers)
     assert said(rec) == ("Teal.", "complete", 31, 4)
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"), [("/audio/transcriptions", "text/plain"), ("/audio/speech", "audio/mpeg")]
+)
+def test_text_or_sound_that_breaks_off_is_not_complete(rec, server, path, kind):
+    server.reply(b"Te", content_type=kind, content_length="9")
+    rec.tap()
+    with pytest.raises(httpx2.RemoteProtocolError):
+        httpx2.post(server.url + path, json={"model": "m", "input": "Hi"})
+    assert figures(rec)[0] == "error"

@@ -69,6 +69,10 @@ def _print_change(screen: Screen, change: Change) -> None:
             f"{screen.paint(f'{sign} {place}', style)}  {_spelt(change.before or change.after)}"
         )
         return
+    if change.kind == "moved":
+        moved = screen.paint(f"~ {place}, moved from {one_line(change.before or '')}", "yellow")
+        screen.print(f"{moved}  {_spelt(change.after)}")
+        return
     reordered = ": its keys are in another order" * (change.kind == "reordered")
     screen.print(screen.paint(f"~ {place}{reordered}", "yellow"))
     screen.print(screen.paint(f"    - {_spelt(change.before)}", "red"))

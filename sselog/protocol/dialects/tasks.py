@@ -87,7 +87,7 @@ class Images(Task):
         if "output_tokens" in usage:  # some models have another price for text
             return {"output_tokens_details": {"image_tokens": usage["output_tokens"]}} | usage
         made: Any = data.get("data") or data.get("predictions") or data.get("images")
-        return usage or {"images": len(made) if isinstance(made, list) else 1}
+        return usage or ({"images": len(made)} if isinstance(made, list) else {})
 
 
 class Speech(Task):

@@ -1,10 +1,13 @@
 """The names that a span's figures have. `gen_ai.*` are the conventions', and `sselog.*` ours."""
 
+import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from sselog.protocol.dialects.base import Json
-from sselog.protocol.endpoints import EMBEDDINGS, dialect_of
+from sselog.protocol.dialects.base import Json, as_object
+from sselog.protocol.dialects.tasks import TASKS
+from sselog.protocol.endpoints import EMBEDDINGS, OTHER, dialect_of
+from sselog.protocol.options import NAMES
 from sselog.read.turns.calls import Call
 from sselog.read.turns.model import Charge, Stream, Turn, cost_in, token_sums
 
@@ -22,7 +25,10 @@ _TOKENS = {
     "gen_ai.usage.reasoning.output_tokens": "reasoning_tokens",
 }
 _PROVIDERS_BY_HOST = {
+    ".amazonaws.com": "aws.bedrock",
     "api.anthropic.com": "anthropic",
+    "api.cohere.com": "cohere",
+    "api.openai.com": "openai",
     "api.deepseek.com": "deepseek",
     "api.groq.com": "groq",
     "api.mistral.ai": "mistral_ai",
@@ -32,16 +38,30 @@ _PROVIDERS_BY_HOST = {
     "generativelanguage.googleapis.com": "gcp.gemini",
     ".openai.azure.com": "azure.ai.openai",
 }
-_PROVIDERS_BY_DIALECT = {"gemini": "gcp.gen_ai", EMBEDDINGS: "openai"}
 UNKNOWN_PROVIDER = "unknown"
+# Many providers serve these, and the conventions have no names for them.
+_TASKS = [str(task.name) for task in TASKS] + [OTHER]
+_PROVIDERS_BY_DIALECT = dict.fromkeys(_TASKS, UNKNOWN_PROVIDER) | {
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gen_ai",
+    "mistral": "mistral_ai",
+    EMBEDDINGS: "openai",
+}
+_OPERATIONS = {name: name for name in (*_TASKS, EMBEDDINGS)} | {"gemini": "generate_content"}
 _USUAL_PORTS = {"http": 80, "https": 443}
 _SHORTEST_QUOTE = 20
+_MADE_UP_SID = re.compile(r"[cp][a-km-np-z2-9]{11}")  # the conventions want only real ids
+_WHOLE_OPTIONS = ("max_tokens", "seed", "choice.count")
 
 
 def of_every_span(turn: Turn, *, content: bool) -> Json:
     tags = {k: v for k, v in turn.tags.items() if content or not _repeats(turn.prompt or "", v)}
     named = {f"sselog.tag.{key}": value for key, value in tags.items()}
-    return named | {"session.id": turn.sid or None, "user.id": tags.get("user_id")}
+    return named | {
+        "session.id": turn.sid or None,
+        "gen_ai.conversation.id": None if _MADE_UP_SID.fullmatch(turn.sid) else turn.sid or None,
+        "user.id": tags.get("user_id"),
+    }
 
 
 def _repeats(prompt: str, tag: str) -> bool:
@@ -71,9 +91,8 @@ def of_call(call: Call) -> Json:
         port = url.port or _USUAL_PORTS.get(url.scheme)
     family = (dialect or UNKNOWN_PROVIDER).partition("-")[0]
     by_host = (name for end, name in _PROVIDERS_BY_HOST.items() if (host or "").endswith(end))
-    operations = {EMBEDDINGS: "embeddings", "gemini": "generate_content"}
     return {
-        OPERATION: operations.get(dialect or "", "chat"),
+        OPERATION: _OPERATIONS.get(dialect or "", "chat"),
         PROVIDER: next(by_host, _PROVIDERS_BY_DIALECT.get(family, family)),
         "gen_ai.request.model": call[0].request.model or last.model,
         "gen_ai.request.stream": last.streamed,
@@ -87,6 +106,16 @@ def of_call(call: Call) -> Json:
         "sselog.retries": len(call) - 1,
         "sselog.max_gap_ms": last.max_gap_ms,
         **of_attempt(last),
+    }
+
+
+def of_request(start: Json) -> Json:
+    """Return the parameters that the payload of a `sselog.stream_start` has."""
+    options = as_object(start.get("options"))
+    given = {name: options[name] for name in NAMES if type(options.get(name)) in (int, float)}
+    return {
+        f"gen_ai.request.{name}": value if name in _WHOLE_OPTIONS else float(value)
+        for name, value in given.items()
     }
 
 

@@ -5,11 +5,14 @@ import json
 from sselog import format as fmt
 from sselog.protocol.answer import Answer, StreamedToolCall
 from sselog.protocol.dialects.base import Json, as_text
+from sselog.protocol.dialects.stop_reasons import OUTCOMES, UNKNOWN
 from sselog.protocol.requests import latest_prompt, new_messages, tool_results
 from sselog.read.turns.content import instructions_in
+from sselog.read.turns.model import ANSWERED, COMPLETE
 
 _MOST_BYTES = 2**16  # of one text
 _DEEPEST = 100  # arguments that nest further would overflow the encoder's stack, and stay text
+_FINISH_REASONS = {COMPLETE: "stop", "refused": "content_filter", "truncated": "error"}
 
 
 def said(role: str, text: str | None, **more: str) -> str | None:
@@ -34,16 +37,23 @@ def asked(messages: list[Json]) -> str | None:
     return _encoded(found)
 
 
-def answered(answers: list[Answer], finish_reason: str) -> str | None:
-    """A message for each choice."""
-    choices = (choice for each in answers for choice in (each, *each.choices.values()))
-    return _encoded(
-        [
-            {"role": "assistant", "parts": parts, "finish_reason": finish_reason}
-            for parts in map(_parts, choices)
-            if parts
-        ]
-    )
+def answered(answers: list[Answer], outcome: str, unfinished: Json) -> str | None:
+    """Return a message for each choice. `unfinished` has the stop reasons of further choices."""
+    found = []
+    for answer in answers:
+        for index, choice in ((0, answer), *answer.choices.items()):
+            own = outcome
+            if index and outcome in ANSWERED:
+                own = OUTCOMES.get(as_text(unfinished.get(str(index), "stop")), UNKNOWN)
+            reason = "tool_call" if own == COMPLETE and choice.tool_calls else finish_reason(own)
+            if parts := _parts(choice):
+                found.append({"role": "assistant", "parts": parts, "finish_reason": reason})
+    return _encoded(found)
+
+
+def finish_reason(outcome: str) -> str:
+    """Return the conventions' word for an outcome. Where they have none, sselog's own stays."""
+    return _FINISH_REASONS.get(outcome, outcome)
 
 
 def shortened(text: str) -> str:
@@ -57,7 +67,7 @@ def shortened(text: str) -> str:
 def _parts(answer: Answer) -> list[Json]:
     return [
         *_text("reasoning", answer.reasoning),
-        *map(_tool_call, answer.provider_calls),
+        *(part for call in answer.provider_calls for part in _providers_call(call)),
         *_text("text", answer.text),
         *_text("text", answer.refusal),
         *map(_tool_call, answer.tool_calls),
@@ -73,6 +83,17 @@ def _tool_call(call: StreamedToolCall) -> Json:
     if _is_deeper(arguments, _DEEPEST):
         arguments = text
     return {"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments}
+
+
+def _providers_call(call: StreamedToolCall) -> list[Json]:
+    given = {"type": call.name, "arguments": _tool_call(call)["arguments"]}
+    parts = [
+        {"type": "server_tool_call", "id": call.id, "name": call.name, "server_tool_call": given}
+    ]
+    if call.result is not None:
+        kind, result = "server_tool_call_response", shortened(call.result)
+        parts.append({"type": kind, "id": call.id, kind: {"type": call.name, "result": result}})
+    return parts
 
 
 def _is_deeper(value: object, levels: int) -> bool:

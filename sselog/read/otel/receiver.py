@@ -1,12 +1,13 @@
 """Sends spans in batches through the official SDK, which the `OTEL_*` variables configure.
 
 Its batch processor would drop spans when its queue is full and tell nobody of a failure, so each
-batch goes straight to the exporter, which retries until its timeout.
+batch goes straight to the exporter, and is tried again until the timeout.
 """
 
 import logging
 import os
 import re
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
@@ -23,6 +24,8 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from sselog.errors import SettingError, SselogError
 from sselog.read.otel.span import Span, Trace
@@ -31,7 +34,11 @@ from sselog.read.turns.locate import Recent
 _MOST_SPANS, _MOST_BYTES = 512, 2**20  # in a batch
 _MOST_REFUSED_IN_A_ROW = 20
 _BLAMES_THE_BATCH = (400, 413, 422)
+_IS_BUSY = (429, 502, 503, 504)
+_USUAL_TIMEOUT, _LONGEST_PAUSE = 10, 60  # seconds
 _EPOCH = datetime.fromtimestamp(0, UTC)
+
+_Answer = requests.Response | Exception | None
 
 
 class Receiver:
@@ -53,6 +60,7 @@ class Receiver:
         self._seen: Recent[tuple[int, int], None] = Recent()
         self._ids, self._session = _GivenIds(), _WatchedSession()
         try:
+            self._patience = float(_setting("TIMEOUT") or _USUAL_TIMEOUT)
             self._exporter = OTLPSpanExporter(session=self._session)
             provider = TracerProvider(ALWAYS_ON, _resource(), False, id_generator=self._ids)
         except ValueError as error:
@@ -83,9 +91,7 @@ class Receiver:
 
     def _send(self, batch: list[ReadableSpan]) -> None:
         """A batch that is refused is halved, so that one bad span does not cost the others."""
-        self._session.last = None
-        is_sent = self._exporter.export(batch) is SpanExportResult.SUCCESS
-        answer = cast(requests.Response | Exception | None, self._session.last)
+        is_sent, answer = self._export(batch)
         # The exporter takes a redirect or a login page for success.
         if isinstance(answer, requests.Response) and is_sent and _is_a_receipt(answer):
             self._count(len(batch), answer)
@@ -101,6 +107,21 @@ class Receiver:
             if self._refused_in_a_row < _MOST_REFUSED_IN_A_ROW:
                 return
         raise SselogError(f"cannot send to {self.address}: {why}")
+
+    def _export(self, batch: list[ReadableSpan]) -> tuple[bool, _Answer]:
+        """The exporter gives up after six tries, or at once if it is asked for a long pause."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            self._session.last = None
+            is_sent = self._exporter.export(batch) is SpanExportResult.SUCCESS
+            answer = cast(_Answer, self._session.last)
+            left = deadline - time.monotonic()
+            if is_sent or left <= 0 or not _may_pass(answer):
+                return is_sent, answer
+            pause = _pause_asked_for(answer) or min(left, 1)
+            if pause > max(left, _LONGEST_PAUSE):
+                return False, answer
+            time.sleep(pause)
 
     def _count(self, spans: int, answer: requests.Response) -> None:
         receipt = ExportTraceServiceResponse()
@@ -125,8 +146,8 @@ class Receiver:
             [api.Link(_context(span.link.trace_id, span.link.span_id))] if span.link else (),
             _nanoseconds(span.start),
         )
-        for name, time, attributes in span.events:
-            made.add_event(name, _attributes(attributes), _nanoseconds(time))
+        for name, moment, attributes in span.events:
+            made.add_event(name, _attributes(attributes), _nanoseconds(moment))
         if span.failure:
             made.set_status(api.StatusCode.ERROR, _encodable(span.failure))
         made.end(_nanoseconds(span.end))
@@ -146,7 +167,7 @@ class _GivenIds(IdGenerator):
 class _WatchedSession(requests.Session):
     """Keeps how the last request ended, which the exporter does not tell."""
 
-    last: requests.Response | Exception | None = None
+    last: _Answer = None
 
     def request(self, *arguments: Any, **options: Any) -> requests.Response:
         try:
@@ -178,7 +199,22 @@ def _is_a_receipt(answer: requests.Response) -> bool:
     return answer.status_code < 300 and not is_a_page
 
 
-def _describe(answer: requests.Response | Exception | None) -> str:
+def _may_pass(answer: _Answer) -> bool:
+    """Return whether the receiver is only busy or out of reach."""
+    if isinstance(answer, requests.Response):
+        return answer.status_code in _IS_BUSY
+    is_untrusted = isinstance(answer, requests.exceptions.SSLError)
+    return isinstance(answer, requests.ConnectionError) and not is_untrusted
+
+
+def _pause_asked_for(answer: _Answer) -> float:
+    if isinstance(answer, requests.Response):
+        with suppress(InvalidHeader):
+            return Retry().parse_retry_after(answer.headers.get("retry-after", "0"))
+    return 0
+
+
+def _describe(answer: _Answer) -> str:
     if answer is None:
         return "the exporter could not make a request of them"
     if isinstance(answer, requests.Response):
@@ -214,5 +250,5 @@ def _encodable(value: Any) -> Any:
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
-def _nanoseconds(time: datetime) -> int:
-    return max(1, min((time - _EPOCH) // timedelta(microseconds=1) * 1000, 2**63 - 1))
+def _nanoseconds(moment: datetime) -> int:
+    return max(1, min((moment - _EPOCH) // timedelta(microseconds=1) * 1000, 2**63 - 1))

@@ -40,8 +40,9 @@ class TraceBuilder:
         self._said, self._logged = TranscriptBuilder(turn), LoggedTimes()
         self.awaits_a_tool = False  # the last thing that the main agent said is a call for one
         self._name: tuple[object, ...] = tuple(turn.key) if turn.row.run else ()
-        self._hosts: dict[str, HostSpan] = {}  # by stream, like the next two
+        self._hosts: dict[str, HostSpan] = {}  # by stream, like the next three
         self._asked: dict[str, str | None] = {}
+        self._options: dict[str, Json] = {}
         self._results: dict[str, set[str | None]] = {}  # the ids or names of the tools
 
     def add(self, record: Record, stream: str | None) -> None:
@@ -56,6 +57,7 @@ class TraceBuilder:
                 self._hosts[stream] = HostSpan(trace_id, span_id, bool(flags & 1))
             sent = as_objects(payload.get("messages"))
             self._results[stream] = {e.call_id or e.name for e in tool_results(new_messages(sent))}
+            self._options[stream] = attributes.of_request(payload)
             self._asked[stream] = messages.asked(sent) if self._content else None
 
     def finish(self) -> Trace:
@@ -105,9 +107,10 @@ class TraceBuilder:
     def _root(self, steps: list[Step]) -> Span:
         row = self._turn.row
         answer = [s.text for s in steps if s.kind == "text" and not (s.branch or s.retried)]
+        reason = messages.finish_reason(row.outcome)
         texts = {
             INPUT: messages.said("user", row.prompt),
-            OUTPUT: messages.said("assistant", "".join(answer[-1:]), finish_reason=row.outcome),
+            OUTPUT: messages.said("assistant", "".join(answer[-1:]), finish_reason=reason),
         }
         times = row.time, after(row.time, row.duration_ms)
         root = self._span(("turn",), None, times, attributes.of_turn(row), texts)
@@ -167,10 +170,11 @@ class TraceBuilder:
     def _call(self, call: Call, number: int, charges: list[Charge]) -> Span:
         first, last = call[0].row, call[-1].ending.row
         about = attributes.of_call(call) | attributes.of_usage(self._turn.row, charges)
+        about |= self._options.get(call[0].name, {})
         answers = self._said.messages.answers_of(call[-1].name)
         texts = {
             INPUT: self._asked.get(call[0].name),
-            OUTPUT: messages.answered(answers, last.stop_reason or last.outcome),
+            OUTPUT: messages.answered(answers, last.outcome, last._unfinished_choices or {}),
         }
         times = first.time, end_of(call[-1].ending)
         model = about["gen_ai.request.model"]

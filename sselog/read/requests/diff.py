@@ -4,19 +4,20 @@ Providers cache tools, then the system prompt, then messages. They compare the p
 of keys counts, and a `cache_control` mark does not.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from difflib import SequenceMatcher
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from os.path import commonprefix
 from typing import Any, Literal, NamedTuple
 
 import orjson
 
 from sselog.errors import NotStoredError
-from sselog.protocol.dialects.base import Json, as_object
+from sselog.protocol.dialects.base import Json, as_object, as_text
 from sselog.protocol.request_parts import Path
-from sselog.protocol.requests import MESSAGE_KEYS, unwrapped
+from sselog.protocol.requests import MESSAGE_KEYS, is_from_model, unwrapped
 from sselog.read.files.scan import Logs
 from sselog.read.requests.find import SentCall, calls_before
 from sselog.read.requests.rebuild import Builder, is_stored, path_text
@@ -26,9 +27,11 @@ _SECTIONS = {
     "system": ("system", "instructions", "preamble", "systemInstruction", "system_instruction"),
     "messages": (*MESSAGE_KEYS, "chat_history", "message", "prompt"),
 }
+_NAMES_A_PARENT = ("previous_response_id", "previous_interaction_id")
+_SENTENCE = re.compile(r"[^\n.]*[\n.]+ ?|[^\n.]+")
 _MARK = "cache_control"
 _BEFORE, _AFTER = 20, 60  # characters around a difference
-_MOST_ALIGNED = 2000  # items; aligning is quadratic
+_MOST_ALIGNED = 2000  # items or sentences; aligning is quadratic
 _ABSENT = object()
 
 
@@ -42,9 +45,9 @@ class _Item(NamedTuple):
 
 @dataclass
 class Change:
-    """One difference. `before` and `after` are excerpts."""
+    """One difference. `before` and `after` are excerpts, but a move's `before` is a path."""
 
-    kind: Literal["added", "removed", "changed", "reordered"]
+    kind: Literal["added", "removed", "changed", "reordered", "moved"]
     section: str  # "parameters", "tools", "system" or "messages"
     path: str  # in the later request; in the earlier one for what was removed
     before: str | None = None
@@ -83,34 +86,78 @@ class Traits(NamedTuple):
         return common["messages"], common["tools"] + common["system"], self.url == other.url
 
 
-def previous_call(logs: Logs, call: SentCall) -> SentCall:
-    """The latest of its session's earlier calls that have the most in common with it."""
-    sent = call.sent
-    retried = sent.get("fingerprint") if sent.get("attempt", 1) != 1 else None
-    candidates = [
-        each
-        for each in calls_before(logs, call)
-        if is_stored(each)
-        and each.sent.get("direction") == sent.get("direction")
-        and not (retried and each.sent.get("fingerprint") == retried)
-    ]
-    if not candidates:
-        raise NotStoredError(
-            f"the session of {call.name} has no earlier request in the log; name one after --diff"
-        )
-    builder, items = Builder(logs, [call, *candidates]), Items()
+class Histories:
+    """A call and the earlier ones of its session, with the history that the provider holds."""
 
-    def traits(of: SentCall) -> Traits:
-        return items.traits_of(builder.body_of(of), of.sent.get("url"))
+    def __init__(self, logs: Logs, call: SentCall) -> None:
+        self._call = call
+        self._earlier = [each for each in calls_before(logs, call) if is_stored(each)]
+        self._builder = Builder(logs, [call, *self._earlier])
+        self._parents: dict[str, SentCall] = {}  # by the name of the call that goes on from it
+        by_answer: dict[str, SentCall] = {}
+        for each in (*self._earlier, call):
+            body = as_object(self._builder.body_of(each))
+            named = as_text(next(filter(None, map(body.get, _NAMES_A_PARENT)), None))
+            if named and named in by_answer:
+                self._parents[each.name] = by_answer[named]
+            by_answer[as_text(each.summary.get("response_id"))] = each
 
-    own = traits(call)
-    return max(reversed(candidates), key=lambda each: own.likeness_to(traits(each)))
+    def held_for(self, call: SentCall) -> list[Any]:
+        """Return the bodies of the requests that a call goes on from, oldest first."""
+        bodies: list[Any] = []
+        while call.name in self._parents and len(bodies) < len(self._earlier):
+            call = self._parents[call.name]
+            bodies.append(self._builder.body_of(call))
+        return bodies[::-1]
+
+    def previous_call(self) -> SentCall:
+        """Return the call whose answer it names, else the latest with the most in common."""
+        call, sent = self._call, self._call.sent
+        if call.name in self._parents:
+            return self._parents[call.name]
+        retried = sent.get("fingerprint") if sent.get("attempt", 1) != 1 else None
+        candidates = [
+            each
+            for each in self._earlier
+            if each.sent.get("direction") == sent.get("direction")
+            and not (retried and each.sent.get("fingerprint") == retried)
+        ]
+        if not candidates:
+            raise NotStoredError(
+                f"the session of {call.name} has no earlier request in the log; "
+                "name one after --diff"
+            )
+        items, traits = Items(), dict[str, Traits]()
+        for each in (*self._earlier, call):
+            own = items.traits_of(self._builder.body_of(each), each.sent.get("url"))
+            if each.name in self._parents:
+                for section, texts in traits[self._parents[each.name].name].texts.items():
+                    own.texts[section] |= texts
+            traits[each.name] = own
+        return max(reversed(candidates), key=lambda each: own.likeness_to(traits[each.name]))
 
 
-def compare(earlier: Any, later: Any, items: "Items | None" = None) -> Difference:
-    """Many comparisons of one `Builder`'s bodies are quicker with the same `items`."""
+def compare(
+    earlier: Any,
+    later: Any,
+    items: "Items | None" = None,
+    held: tuple[Sequence[Any], Sequence[Any]] = ((), ()),
+) -> Difference:
+    """Many comparisons of one `Builder`'s bodies are quicker with the same `items`.
+
+    `held` has, for each of the two, the earlier requests whose messages the provider puts first.
+    """
     items = items or Items()
     old, new = items.of(earlier), items.of(later)
+    if any(held):
+        for sections, bodies in zip((old, new), held, strict=True):
+            history = [item for body in bodies for item in items.of(body)["messages"]]
+            # The answers that the provider holds are in no request, so none can be compared.
+            sections["messages"] = [
+                item
+                for item in history + sections["messages"]
+                if not is_from_model(as_object(item.value))
+            ]
     changes = list(_changed_parameters(earlier, later))
     shared, shared_bytes, breaks_at, has_ended = dict.fromkeys(_SECTIONS, 0), 0, None, False
     for name in _SECTIONS:
@@ -206,7 +253,7 @@ def _changed_parameters(earlier: Any, later: Any) -> Iterator[Change]:
     for path in old | new:
         before, after = old.get(path, _ABSENT), new.get(path, _ABSENT)
         if _differ(before, after):
-            yield _change("parameters", path, before, after)
+            yield from _changes("parameters", path, before, after)
 
 
 def _changed_items(section: str, old: list[_Item], new: list[_Item]) -> Iterator[Change]:
@@ -214,13 +261,29 @@ def _changed_items(section: str, old: list[_Item], new: list[_Item]) -> Iterator
     old, new = old[start:], new[start:]
     old_texts, new_texts = ([item.text for item in items[:_MOST_ALIGNED]] for items in (old, new))
     blocks = SequenceMatcher(None, old_texts, new_texts).get_matching_blocks()[:-1]
-    old_at = new_at = 0
+    gaps, old_at, new_at = [], 0, 0
     for old_end, new_end, size in [*blocks, (len(old), len(new), 0)]:
-        for before, after in zip_longest(old[old_at:old_end], new[new_at:new_end]):
+        gaps.append((old[old_at:old_end], new[new_at:new_end]))
+        old_at, new_at = old_end + size, new_end + size
+    moves = _moves([item for gap in gaps for item in gap[0]], [i for gap in gaps for i in gap[1]])
+    moved = {id(item) for pair in moves.values() for item in pair}
+    for gap in gaps:
+        for item in (*gap[1], *gap[0]):
+            pair = moves.pop(item.text, None)
+            if pair and pair[0].path != pair[1].path:
+                was, now = (path_text(each.path) for each in pair)
+                yield Change("moved", section, now, was, _excerpt(item.value))
+        stayed = ([item for item in side if id(item) not in moved] for side in gap)
+        for before, after in zip_longest(*stayed):
             if not (before and after and before.text == after.text):
                 values = (item.value if item else _ABSENT for item in (before, after))
-                yield _change(section, (after or before).path, *values)
-        old_at, new_at = old_end + size, new_end + size
+                yield from _changes(section, (after or before).path, *values)
+
+
+def _moves(gone: list[_Item], come: list[_Item]) -> dict[bytes, tuple[_Item, _Item]]:
+    """Return the items that could not be aligned but are in both requests, by their text."""
+    gone_from = {item.text: item for item in gone}
+    return {item.text: (gone_from[item.text], item) for item in come if item.text in gone_from}
 
 
 def _common_start(old: list[_Item], new: list[_Item]) -> int:
@@ -228,24 +291,48 @@ def _common_start(old: list[_Item], new: list[_Item]) -> int:
     return next((at for at, (a, b) in pairs if a.text != b.text), min(len(old), len(new)))
 
 
-def _change(section: str, path: Path, *values: Any) -> Change:
-    """The first place inside two values at which they differ."""
+def _changes(section: str, path: Path, *values: Any) -> Iterator[Change]:
+    """Yield each place inside two values at which they differ."""
     before, after = values
+    place = path_text(path)
     if before is _ABSENT:
-        return Change("added", section, path_text(path), after=_excerpt(after))
-    if after is _ABSENT:
-        return Change("removed", section, path_text(path), before=_excerpt(before))
-    if isinstance(before, str) and isinstance(after, str):
-        at = len(commonprefix([before, after]))  # noqa: RUF071, as these are no paths
-        excerpts = _excerpt(before, at), _excerpt(after, at)
-        return Change("changed", section, path_text(path), *excerpts, at)
-    if type(before) is type(after) and isinstance(before, dict | list):
+        yield Change("added", section, place, after=_excerpt(after))
+    elif after is _ABSENT:
+        yield Change("removed", section, place, before=_excerpt(before))
+    elif isinstance(before, str) and isinstance(after, str):
+        for was, now in _hunks(before, after):
+            yield Change(
+                "changed", section, place, _excerpt(before, was), _excerpt(after, now), now
+            )
+    elif type(before) is type(after) and isinstance(before, dict | list):
         old, new = (each if isinstance(each, dict) else dict(enumerate(each)) for each in values)
-        for step in old | new:
-            if _differ(*(inner := (old.get(step, _ABSENT), new.get(step, _ABSENT)))):
-                return _change(section, (*path, step), *inner)
-        return Change("reordered", section, path_text(path), _excerpt([*old]), _excerpt([*new]))
-    return Change("changed", section, path_text(path), _excerpt(before), _excerpt(after))
+        pairs = {step: (old.get(step, _ABSENT), new.get(step, _ABSENT)) for step in old | new}
+        steps = [step for step, pair in pairs.items() if _differ(*pair)]
+        for step in steps:
+            yield from _changes(section, (*path, step), *pairs[step])
+        if not steps:
+            yield Change("reordered", section, place, _excerpt([*old]), _excerpt([*new]))
+    else:
+        yield Change("changed", section, place, _excerpt(before), _excerpt(after))
+
+
+def _hunks(before: str, after: str) -> Iterator[tuple[int, int]]:
+    """Yield where each run of differing sentences first differs, in the one text and the other."""
+    shared = _shared_length(before, after)
+    yield shared, shared
+    old, new = (_SENTENCE.findall(text, shared) for text in (before, after))
+    old_starts, new_starts = ([*accumulate(map(len, each), initial=shared)] for each in (old, new))
+    matcher = SequenceMatcher(None, old[:_MOST_ALIGNED], new[:_MOST_ALIGNED])
+    for kind, old_at, old_end, new_at, new_end in matcher.get_opcodes()[1:]:
+        was, now = old_starts[old_at], new_starts[new_at]
+        is_at_the_limit = _MOST_ALIGNED in (old_end, new_end)  # where one text only seems to end
+        if kind != "equal" and (kind == "replace" or not is_at_the_limit):
+            same = _shared_length("".join(old[old_at:old_end]), "".join(new[new_at:new_end]))
+            yield was + same, now + same
+
+
+def _shared_length(one: str, other: str) -> int:
+    return len(commonprefix([one, other]))  # noqa: RUF071, as these are no paths
 
 
 def _differ(before: Any, after: Any) -> bool:

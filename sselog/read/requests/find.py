@@ -1,7 +1,6 @@
 """Finds the call that an id names, and the calls before it."""
 
 import re
-from collections import deque
 from dataclasses import dataclass, field, replace
 
 from sselog import format as fmt
@@ -40,16 +39,16 @@ class SentCall:
 
 
 def find_call(logs: Logs, given: str) -> SentCall:
-    """`given` is a stream's id, a start or end of it, or a label as `tail` prints it."""
+    """`given` is a stream's id, a start or end of it, a label of `tail`'s, or a turn's hash."""
     logs.keep_piped_input()
     if label := _NUMBERED.fullmatch(given):
         found = _by_number(logs, label[1], int(label[2]))
     else:
-        found = _by_stream(logs, given) if given else []
+        found = (_by_stream(logs, given) or _first_main_call(logs, given)) if given else []
     if not found:
         raise UnknownIdError(
             f"no call {given!r} has its start in the log; "
-            "give a stream's id, or the label that `sselog tail` prints, such as 9c172a.2"
+            "give a stream's id, a turn's hash, or a label of `sselog tail`, such as 9c172a.2"
         )
     if len(found) > 1:
         listed = ", ".join(call.name for call in found[:4]) + (", …" if len(found) > 4 else "")
@@ -58,17 +57,22 @@ def find_call(logs: Logs, given: str) -> SentCall:
 
 
 def calls_before(logs: Logs, call: SentCall) -> list[SentCall]:
-    """The latest of those in its session, oldest first, without their ends or their bulk."""
-    earlier: deque[SentCall] = deque(maxlen=MOST_EARLIER_CALLS)
-    for record in logs.records(Prefilter([event_needle(fmt.STREAM_START)]), merged=True):
+    """The latest of those in its session, oldest first, without their bulk."""
+    earlier: dict[object, SentCall] = {}
+    edges = Prefilter(map(event_needle, (fmt.STREAM_START, fmt.STREAM_END)))
+    for number, record in enumerate(logs.records(edges, merged=True)):
         if record == call.start:
             break
-        if record.event == fmt.STREAM_START and record.sid == call.start.sid:
+        if record.event == fmt.STREAM_END and record.stream in earlier:
+            earlier[record.stream].summary = record.payload
+        elif record.event == fmt.STREAM_START and record.sid == call.start.sid:
             sent = record.payload
             if root := root_of(sent):
                 sent |= {"request": {"body": root}, "messages": None, "params": None}
-            earlier.append(SentCall(replace(record, line="", raw=b""), sent))
-    return list(earlier)
+            earlier[record.stream or number] = SentCall(replace(record, line="", raw=b""), sent)
+            if len(earlier) > MOST_EARLIER_CALLS:
+                del earlier[next(iter(earlier))]
+    return list(earlier.values())
 
 
 def _by_stream(logs: Logs, short: str) -> list[SentCall]:
@@ -78,6 +82,21 @@ def _by_stream(logs: Logs, short: str) -> list[SentCall]:
         if (stream := record.stream) and (stream.startswith(short) or stream.endswith(short)):
             _note(calls, stream, record)
     return [calls[short]] if short in calls else list(calls.values())
+
+
+def _first_main_call(logs: Logs, short: str) -> list[SentCall]:
+    """Where the writer called none of a turn's calls main, it is the first that may be."""
+    if (whole := find_id(logs, short, None, "hash")) is None:
+        return []
+    calls: dict[str, SentCall] = {}
+    for record in logs.records(Prefilter([id_needle(whole.text)], deltas_of=())):
+        if record.stream and record.user_msg_hash == whole.text:
+            _note(calls, record.stream, record)
+    made = [each for each in calls.values() if each.sent.get("direction") != "served"]
+    for purpose in ("main", None):
+        if fitting := [each for each in made if each.sent.get("purpose") == purpose]:
+            return fitting[:1]
+    return made[:1]
 
 
 def _by_number(logs: Logs, short: str, number: int) -> list[SentCall]:

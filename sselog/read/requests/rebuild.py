@@ -36,6 +36,10 @@ _OMITTED = {
     "too_deep": "its body is nested more than 90 levels deep",
     "too_large": f"its body takes over {MAX_RECORDED >> 20} MiB",
 }
+_ALTERED = {
+    "nan": "it had NaN or Infinity, which JSON lacks; each is null here",
+    "surrogate": "it had half of a surrogate pair, which UTF-8 lacks; each is U+FFFD here",
+}
 _EARLIER_RELEASE = f"the release that wrote this log kept only its new messages; {_FULL}"
 _KEY_OF_MESSAGES = {"openai-responses": "input", "embeddings": "input", "gemini": "contents"}
 
@@ -210,6 +214,9 @@ def _notes(sent: Json, body: Any) -> list[str]:
         for path, text in texts
         if text.endswith(CREDENTIAL)
     ][:_GAPS_LISTED]
+    altered = as_object(sent.get("request")).get("altered")
+    if isinstance(altered, list):
+        notes += [note for kind, note in _ALTERED.items() if kind in altered]
     if sent.get("privacy") == "redacted":
         notes.append("it was stored with redaction")
     elif any(fmt.HIDDEN_MARKER.fullmatch(text) for _, text in texts):

@@ -1,7 +1,7 @@
 // What each call of a turn sent, and how that differs from the call before it.
 
 const SHARED_NOUNS = { tools: "tool", system: "system block", messages: "message" };
-const CHANGE_SIGNS = { added: "+", removed: "−", changed: "~", reordered: "~" };
+const CHANGE_SIGNS = { added: "+", removed: "−", changed: "~", reordered: "~", moved: "~" };
 
 function callName({ purpose, agent, model, attempt }) {
   const owner = purpose && purpose !== "main" && [make("bdi", agent ?? "Side call"), ": "];
@@ -28,7 +28,7 @@ function changeView(change, query) {
   // White space may be the very difference.
   const side = (tag, text) =>
     text != null && passage(tag, text.replace(/[\t\n\r]/g, (space) => JSON.stringify(space).slice(1, -1)), query);
-  const why = change.kind === "reordered" && ": its keys are in another order";
+  const why = { reordered: ": its keys are in another order", moved: ": it was moved" }[change.kind] ?? false;
   const place = make("code", `${CHANGE_SIGNS[change.kind]} ${placeOf(change)}`, why);
   return make("li", place, side("del", change.before), side("ins", change.after));
 }
