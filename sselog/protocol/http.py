@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
@@ -135,7 +136,7 @@ class Request:
         if self.may_be_billed_unread and not self.asks_to_stream:
             self.dialect = OTHER
 
-    @property
+    @cached_property
     def is_model_call(self) -> bool:
         if self.dialect in (None, OTHER) or self.method != "POST":
             return False

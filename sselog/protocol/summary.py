@@ -21,6 +21,8 @@ Ending = Literal["eof", "broke off", "left", "failed"]
 
 _DIALECTS = {dialect.name: dialect for dialect in DIALECTS}
 _TOKENS = ("text", "reasoning", "refusal", "arguments")
+# Measuring a long request takes time, and the last two report their input in their first event.
+_NEEDS_NO_INPUT_ESTIMATE = (*WITHOUT_A_PROMPT, "anthropic-messages", "gemini")
 _ERROR_BODY_KEPT = 64 * 2**10
 _ERROR_TEXT_KEPT = 2000
 
@@ -66,7 +68,7 @@ class StreamSummary:
         self.may_be_billed_unread = request.may_be_billed_unread
         if request.dialect == SPEECH:
             self.request_units = {"characters": len(as_text(as_object(request.body).get("input")))}
-        elif request.is_model_call and request.dialect not in WITHOUT_A_PROMPT:
+        elif request.is_model_call and request.dialect not in _NEEDS_NO_INPUT_ESTIMATE:
             self.input_estimate = input_tokens_of(request.body)
 
     @property

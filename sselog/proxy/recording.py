@@ -11,13 +11,14 @@ from sselog.taps.exchange import Exchange
 class Hooks(NamedTuple):
     open_exchange: Callable[[RawRequest], Exchange]
     on_fault: Callable[[Exception], None]
+    is_stopping: Callable[[], bool] = lambda: False  # whatever ends now, the proxy has cut
 
 
 class Recording:
     """Of one request and its response. The first ending counts."""
 
     def __init__(self, hooks: Hooks, request: RawRequest) -> None:
-        self._on_fault = hooks.on_fault
+        self._on_fault, self._is_stopping = hooks.on_fault, hooks.is_stopping
         self._exchange: Exchange | None = None
         try:
             self._exchange = hooks.open_exchange(request)
@@ -40,12 +41,19 @@ class Recording:
         self._harmlessly(lambda exchange: exchange.data(chunk))
 
     def end(self, how: Ending, cause: str | None = None) -> None:
+        if how != "eof":
+            self._note_if_stopping()
         self._harmlessly(lambda exchange: exchange.end(how, cause))
         self._exchange = None
 
     def fail(self, error: BaseException) -> None:
+        self._note_if_stopping()
         self._harmlessly(lambda exchange: exchange.fail(error))
         self._exchange = None
+
+    def _note_if_stopping(self) -> None:
+        if self._is_stopping():
+            self._harmlessly(lambda exchange: exchange.lose_sight("the proxy was stopped"))
 
     def _harmlessly(self, step: Callable[[Exchange], None]) -> None:
         if self._exchange is not None:

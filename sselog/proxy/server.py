@@ -76,7 +76,8 @@ class _Proxy:
             for each in (routes, key_routes)
         )
         self._upstreams = Upstreams([*self._routes.values(), *self._key_routes.values()])
-        self._hooks = hooks
+        self._is_cutting = asyncio.Event()
+        self._hooks = hooks._replace(is_stopping=self._is_cutting.is_set)
         self._open_requests = 0
 
     async def serve(self, listener: socket.socket, stop: asyncio.Event) -> None:
@@ -102,6 +103,8 @@ class _Proxy:
         server = await loop.create_server(accept, sock=listener, backlog=BACKLOG)
         await stop.wait()
         server.close()
+        # By then, the clients that had left of their own accord have been noticed.
+        loop.call_later(_GRACE_SECONDS / 2, self._is_cutting.set)
         await runner.cleanup()
         await self._upstreams.close()
 

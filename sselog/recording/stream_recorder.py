@@ -182,6 +182,10 @@ class StreamRecorder:
         if self.open:
             self._body.note_gap()
 
+    def note_blind_spot(self, why: str) -> None:
+        if self.open:
+            self._summary.blind_spot = why
+
     def lose(self) -> None:
         if self.open:
             self._sequencer.losses.add(self._ref, "error")

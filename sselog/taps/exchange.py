@@ -97,6 +97,10 @@ class Exchange:
             self._start(answered=False)
         self.end(*ending_of(error), at)
 
+    def lose_sight(self, why: str) -> None:
+        """Say that sselog itself is about to end it, so that neither side is blamed."""
+        self._pipeline.inbox.put(NOTE, 0, self._stream.recorder.note_blind_spot, why)
+
     def insist(self) -> None:
         """Before a failure: has it recorded even if it was no call, and asked for no stream."""
         if not self._is_proxied:

@@ -184,7 +184,8 @@ def test_leaving_ends_what_is_open(rec, upstream, capfd):
         read_until(client)
     with client, idle:
         assert read_all(client) == read_all(idle) == read_all(served) == b""
-    assert the_end(rec)["outcome"] == "abandoned"
+    assert the_end(rec)["outcome"] == "unknown"
+    assert the_end(rec)["error"].endswith("the proxy was stopped")
     assert not [each for each in threading.enumerate() if each.name == "sselog-proxy"]
     assert capfd.readouterr() == ("", "")
 

@@ -4,7 +4,7 @@ import json
 import queue
 import socket
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import openai
 import pytest
@@ -274,3 +274,13 @@ def test_a_call_is_compared_with_the_one_whose_response_it_names(rec, log_path):
         assert found["shared"]["messages"] == shared
         kinds = [each["kind"] for each in found["changes"] if each["section"] == "messages"]
         assert kinds == ["added"]
+
+
+def test_a_response_that_the_proxys_own_stop_cuts_is_nobodys_fault(rec):
+    with provider() as (upstream, next_peer), ExitStack() as outliving_the_proxy:
+        with proxy_to(upstream, rec) as url:
+            address = f"{url.replace('http', 'ws')}/v1/responses"
+            client, peer = outliving_the_proxy.enter_context(connect(address)), next_peer()
+            relay(client, peer, create("A"))
+            relay(peer, client, *answer("a")[:2])
+        assert the_end(rec)["outcome"] == "unknown"
