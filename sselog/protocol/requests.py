@@ -168,7 +168,8 @@ def tool_results(messages: list[Json]) -> list[ToolResult]:
                 found.append(_flagged(result, part))
             elif given := as_object(part.get("toolResult")):
                 result = _result(given.get("toolUseId"), None, given.get("content"))
-                found.append(_flagged(result, {"is_error": given.get("status") == "error"}))
+                flag = {"error": True, "success": False}.get(as_text(given.get("status")))
+                found.append(_flagged(result, {"is_error": flag}))
     return found
 
 

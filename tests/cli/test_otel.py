@@ -639,3 +639,23 @@ def test_a_call_has_its_parameters_a_real_conversation_and_the_providers_tools(
     assert (message["finish_reason"], painted["type"]) == ("tool_call", "tool_call")
     assert searched["server_tool_call"] == {"type": "web_search", "arguments": {"query": "teal"}}
     assert (found["id"], found["server_tool_call_response"]["result"]) == ("s1", "A colour")
+
+
+@pytest.mark.parametrize(
+    ("is_error", "flags", "error"),
+    [(False, "", None), (True, "", "tool_error"), (True, "--content", "No such file")],
+)
+def test_a_tool_whose_result_is_an_error_has_failed(rec, server, otel, is_error, flags, error):
+    use = {"type": "tool_use", "id": "toolu_12345678", "name": "read", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": use["id"], "content": "No such file"}
+    history = [
+        *HELLO,
+        {"role": "assistant", "content": [use]},
+        {"role": "user", "content": [result | {"is_error": is_error}]},
+    ]
+    rec.tap()
+    for sent, block in ((HELLO, use), (history, {"type": "text", "text": "It is gone."})):
+        reply_json(server, {"type": "message", "content": [block], "stop_reason": "end_turn"})
+        httpx2.post(f"{server.url}/v1/messages", json={"model": "a-1", "messages": sent})
+    [tool] = named(otel(rec, flags), "execute_tool")
+    assert tool.error == error

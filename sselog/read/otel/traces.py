@@ -165,7 +165,10 @@ class TraceBuilder:
             "gen_ai.tool.call.arguments": messages.shortened(call.arguments_raw) or None,
             "gen_ai.tool.call.result": call.result and messages.shortened(call.result),
         }
-        return self._span(("tool", *key), call.name, times, about, texts)
+        span = self._span(("tool", *key), call.name, times, about, texts)
+        if call.is_error:
+            self._fail(span, "tool_error", call.result)
+        return span
 
     def _call(self, call: Call, number: int, charges: list[Charge]) -> Span:
         first, last = call[0].row, call[-1].ending.row
