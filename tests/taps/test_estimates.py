@@ -51,7 +51,9 @@ def test_an_estimate_is_marked_even_where_the_model_has_no_price(rec, log_path, 
     rec.flush()
     [turn] = sselog.turns(log_path)
     assert (turn.cost, turn.cost_source) == (None, "estimated")
-    assert "the tokens of 1 call are estimated" in command_line("turns", "--log", log_path).stderr
+    table = command_line("turns", "--log", log_path)
+    assert "~200" in table.stdout.split()
+    assert "the tokens of 1 call are estimated" in table.stderr
     assert "estimated" in command_line("show", "--log", log_path).stdout
 
 

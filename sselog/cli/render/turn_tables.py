@@ -7,7 +7,7 @@ from sselog.cli.render import figures
 from sselog.cli.render.table import Column, print_table
 from sselog.cli.render.terminal import Screen, note, one_line
 from sselog.protocol.dialects.base import Json
-from sselog.read.pricing.cost import Cost, left_out_note
+from sselog.read.pricing.cost import ESTIMATED, Cost, left_out_note
 from sselog.read.turns.model import Turn, number_of
 from sselog.read.turns.tools import ToolTotal
 from sselog.read.turns.totals import Total
@@ -128,12 +128,18 @@ def _figure_columns(
     return [
         Column(
             title,
-            [form(getattr(row, key)) for row in rows],
+            [_mark_of_an_estimate(row, key) + form(getattr(row, key)) for row in rows],
             right=True,
             spare=0 if key in sorted_by else spare,
         )
         for key, (title, form, spare) in shown.items()
     ]
+
+
+def _mark_of_an_estimate(row: Turn | Total | ToolTotal, key: str) -> str:
+    if key not in ("input_tokens", "output_tokens", "cost") or getattr(row, key) is None:
+        return ""
+    return "~" if getattr(row, "cost_source", None) == ESTIMATED else ""
 
 
 def _print(screen: Screen, columns: list[Column]) -> None:
