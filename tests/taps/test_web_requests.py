@@ -121,11 +121,12 @@ def test_a_chat_inside_one_request_has_a_turn_for_each_message(
         assert turns(rec) == list(expected)
 
 
-def test_such_a_chat_keeps_each_messages_side_work(rec, http):
+def test_such_a_chat_keeps_each_messages_side_work(rec, http, monkeypatch):
     history, questions = [], [QUESTION, "And of Chile?"]
     with bound_contextvars(request_id="one socket"):
         for question in questions:
             backend(http, question, history=history)
+            monkeypatch.setattr(time, "time", lambda now=time.time: now() + 5)
             history += exchange(question, ANSWER)
     assert (turns(rec), prompts(rec)) == (["1"] * 5 + ["2"] * 5, questions)
 
@@ -313,3 +314,44 @@ def test_feedback_reaches_its_turn_from_any_process(rec, http, capsys):
     invoke(f"prune --log {log} --tag user=1")
     assert "said Ann" not in log.read_text()
     assert [turn.score for turn in sselog.turns(log)] == [1, None]
+
+
+def test_a_check_of_the_answer_is_no_new_message(rec, http):
+    with bound_contextvars(request_id=1):
+        ask(http, "Is this safe?", QUESTION, "yes")
+        ask(http, "Answer.", QUESTION, ANSWER, stream=True)
+        ask(http, "Is this safe?", ANSWER, "yes")
+    assert pick(shown(rec), "prompt", "text") == [(QUESTION, ANSWER)]
+
+
+@pytest.mark.parametrize("systems", [("Rewrite it.", "Answer."), ("", "")])
+def test_a_rewrite_that_quotes_the_history_is_no_earlier_message(rec, http, systems):
+    rewrite = f"Human: Hello\nAssistant: Hi\nNext question: {QUESTION}"
+    wrapped = f"Lima is large.\n\nQuestion: {QUESTION}"
+    with bound_contextvars(request_id=1):
+        ask(http, systems[0], rewrite, "capital peru")
+        ask(http, systems[1], wrapped, ANSWER, history=exchange("Hello", "Hi"))
+    assert pick(shown(rec), "prompt", "text") == [(QUESTION, ANSWER)]
+
+
+@pytest.mark.parametrize(
+    "check", ["Check\n{}", "Message: {}", "<message>{}</message>", 'Check: "{}"']
+)
+@pytest.mark.parametrize(
+    "words",
+    [
+        'What is "RAG"',
+        '"RAG" means what?',
+        "Error: no such file",
+        "Hello.\n\nWhere is Lima?",
+        "Fix this:\nprint(1",
+        "\n".join(f"line {number}" for number in range(300)),
+    ],
+    ids=["quote last", "quote first", "label", "paragraphs", "heading", "long"],
+)
+def test_the_persons_words_are_shown_whole(rec, http, check, words):
+    with bound_contextvars(request_id=1):
+        ask(http, "Is this safe?", check.format(words) + "\n\nReply:", "yes")
+        ask(http, "Answer.", f"Lima is large.\n\nQuestion: {words}\n\nReply:", ANSWER, stream=True)
+        ask(http, "Write a title.", words[:10], "Peru")
+    assert prompts(rec) == [words]

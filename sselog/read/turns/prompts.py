@@ -4,17 +4,19 @@
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain, islice
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.read.record import Record
 
-_MOST_TEXTS, _MOST_LINES = 16, 200
+_MOST_TEXTS, _MOST_LINES = 16, 1000
 _SHORTEST_LINE = 2
-# What a template puts around the words that it is given: "Question: ...", tags or quotes.
-_WRAPPED = re.compile(r'(?:(?P<label>[^:]{1,80}): +)?(?:<\w+>|")?(?P<words>.*?)(?:</\w+>|")?')
+# What a template puts before the person's words: a label as in "Question: ", a tag or a quote.
+_START_OF_A_FIELD = re.compile(r'(?:([^:]{1,80}): +)?(<\w+>|"|)(.*)')
 _LABEL_OF_A_QUESTION = re.compile(r"question|user|message|query|input", re.IGNORECASE)
 
 
@@ -106,14 +108,52 @@ def _fields_in(text: str, texts: list[str]) -> list[str]:
     plain: list[str] = []
     at = 0
     while at < len(lines):
-        line = _WRAPPED.fullmatch(lines[at].strip())
-        at += 1
-        words = line["words"] if line else ""
-        is_a_heading = words.endswith(":") or len(words) < _SHORTEST_LINE
-        if line is None or is_a_heading or not _count(words, others):
-            continue
-        while at < len(lines) and lines[at] and _count(f"{words}\n{lines[at]}", others):
-            words, at = f"{words}\n{lines[at]}", at + 1
-        is_a_question = _LABEL_OF_A_QUESTION.search(line["label"] or "")
-        (labelled if is_a_question else plain).append(words)
+        label, opening, first_line = _start_of_a_field(lines[at].strip(), others)
+        run = _shared_run(chain([first_line], islice(lines, at + 1, None)), opening, others)
+        at += len(run) or 1
+        while run and _is_a_heading(run[-1]):
+            run.pop()
+        if run:
+            (labelled if _LABEL_OF_A_QUESTION.search(label) else plain).append("\n".join(run))
     return labelled + plain
+
+
+def _start_of_a_field(line: str, others: list[str]) -> tuple[str, str, str]:
+    """Part a line into a label, a tag or quote, and the rest. Those may be the person's own."""
+    label, opening, rest = _START_OF_A_FIELD.findall(line)[0]
+    shared = _count(rest, others)
+    if (
+        shared
+        and _count(line, others) == shared
+        and not _LABEL_OF_A_QUESTION.search(label + opening)
+    ):
+        return "", "", line
+    if opening == '"' and opening in rest[:-1] and not rest.endswith(opening):
+        return label, "", opening + rest
+    return label, opening, rest
+
+
+def _shared_run(lines: Iterable[str], opening: str, others: list[str]) -> list[str]:
+    """Return the first lines, as far as the texts that have the very first one go on alike.
+
+    `opening` is the tag or quote that stood before them. The run ends where that is closed.
+    """
+    closing = opening.replace("<", "</")
+    run: list[str] = []
+    for line in lines:
+        is_closed = bool(closing) and line.endswith(closing)
+        longer = [*run, line.removesuffix(closing)]
+        words = "\n".join(longer)
+        if not run:
+            others = [other for other in others if words in other]
+        if len(words) < _SHORTEST_LINE or not others or _count(words, others) < len(others):
+            break
+        run = longer
+        if is_closed:
+            break
+    return run
+
+
+def _is_a_heading(line: str) -> bool:
+    """Whether it is blank, or such as "Answer:". Templates have those in common too."""
+    return not line.strip() or line.rstrip().endswith(":")

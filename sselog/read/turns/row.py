@@ -102,10 +102,14 @@ def _persons_words_in(streams: list[StreamDraft], first_prompt: str) -> str | No
     if from_the_client:
         return from_the_client[0]
     # A sub-agent that a tool call started has the model's words.
-    texts = [text for stream, text in asked if not (stream.agent and stream.agent.tool_call)]
+    own = [(each, text) for each, text in asked if not (each.agent and each.agent.tool_call)]
+    texts = [text for _, text in own]
+    # A title is often made from only the start of the message.
+    whole = [text for each, text in own if not (each.question and each.question.asks_for_a_title)]
     streamed = (text for stream, text in asked if stream.row.streamed and not stream.agent)
-    shared = persons_words([first_prompt, *texts])
     was_searched_for = first_prompt not in texts
+    searched = [first_prompt] if was_searched_for else []
+    shared = persons_words([*searched, *whole]) or persons_words([first_prompt, *texts])
     return shared or (None if was_searched_for else next(streamed, None))
 
 

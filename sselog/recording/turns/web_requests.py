@@ -104,6 +104,10 @@ def _goes_on_from(earlier: _EarlierCall, call: IncomingCall) -> bool:
     if call.follows_on is conversation or request.history_before == conversation.history:
         return True
     # A chat's history often has the person's words without the context that was sent with them.
+    # A query rewrite quotes that history too, but under other instructions.
+    is_the_same_step = request.has_instructions and request.setup == conversation.setup
+    if not (is_the_same_step or _has_paused_since(conversation, call)):
+        return False
     quoted = earlier.ends_of_prompt
     had_the_last_words = quotes(quoted, start_of(request.prompt_before or ""))
     return had_the_last_words and not quotes(quoted, start_of(request.prompt or ""))
@@ -111,7 +115,7 @@ def _goes_on_from(earlier: _EarlierCall, call: IncomingCall) -> bool:
 
 def asks_again(call: IncomingCall, answered: Conversation) -> bool:
     """Whether it is a validator's re-ask. That comes sooner than a person could write."""
-    if call.now - answered.used >= _QUICKEST_PERSON:
+    if _has_paused_since(answered, call):
         return False
     complains = _COMPLAINS_OF_THE_ANSWER.search(_ends_of(call.request.prompt or ""))
     # A framework closes an accepted answer in JSON with a tool's result.
@@ -120,7 +124,10 @@ def asks_again(call: IncomingCall, answered: Conversation) -> bool:
 
 
 def _starts_over(call: IncomingCall, known: WebRequest) -> bool:
-    """Whether the request's first step comes again for other words, after a streamed answer."""
+    """Whether the request's first step comes again for other words, after a streamed answer.
+
+    It takes a pause too, since the check of a message is often run on its answer as well.
+    """
     first = known.first and known.first.conversation
     if first is None or first.setup != call.request.setup or first.prompt == call.prompt:
         return False
@@ -129,10 +136,12 @@ def _starts_over(call: IncomingCall, known: WebRequest) -> bool:
     is_in_a_tool = any(each.chooses_tools and each.open_tools for each in since)
     if is_in_a_tool or not has_answered or call.request.asks_for_a_title:
         return False
-    has_paused = call.now - max(each.used for each in since) >= _QUICKEST_PERSON
-    # Without a system prompt, nothing shows that two calls are the same step.
-    is_the_same_check = call.request.has_instructions and not call.request.streamed
-    return has_paused or is_the_same_check
+    return all(_has_paused_since(each, call) for each in since)
+
+
+def _has_paused_since(answered: Conversation, call: IncomingCall) -> bool:
+    """Whether a person has had the time to write a message."""
+    return call.now - answered.used >= _QUICKEST_PERSON
 
 
 def known_request(caller: Caller) -> WebRequest | None:
