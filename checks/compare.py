@@ -14,14 +14,8 @@ SSELOG = [sys.executable, "-m", "sselog"]
 def differences(log: Path, expected: list[dict[str, Any]], sid: str | None = None) -> list[str]:
     """Between the log and these turns, whose keys are those of `sselog show --json`."""
     turns = sselog.turns(log, sid=sid)
-    shown = [
-        json.loads(line)
-        for each in dict.fromkeys(turn.sid for turn in turns)
-        for line in _command("show", "--json", "--log", log, each).stdout.split(b"\n")
-        if line
-    ]
     found = []
-    for reader, rows in (("turns", [turn.as_dict() for turn in turns]), ("show", shown)):
+    for reader, rows in (("turns", [turn.as_dict() for turn in turns]), ("show", shown(log, sid))):
         if len(rows) != len(expected):
             prompts = [row["prompt"] for row in rows]
             found.append(f"{reader} has {len(rows)} turns, not {len(expected)}: {prompts}")
@@ -33,9 +27,24 @@ def differences(log: Path, expected: list[dict[str, Any]], sid: str | None = Non
                 for key in keys
                 if _value(row, key) != wanted[key]
             ]
-    if (verified := _command("verify", "--log", log)).returncode:
-        found.append(f"verify: {(verified.stdout + verified.stderr).decode()}")
-    return found
+    return found + faults_in(log)
+
+
+def shown(log: Path, sid: str | None = None) -> list[dict[str, Any]]:
+    """Return the turns as `sselog show --json` has them."""
+    return [
+        json.loads(line)
+        for each in dict.fromkeys(turn.sid for turn in sselog.turns(log, sid=sid))
+        for line in _command("show", "--json", "--log", log, each).stdout.split(b"\n")
+        if line
+    ]
+
+
+def faults_in(log: Path) -> list[str]:
+    """Return what `sselog verify` has against the log."""
+    verified = _command("verify", "--log", log)
+    said = (verified.stdout + verified.stderr).decode()
+    return [f"verify: {said}"] if verified.returncode else []
 
 
 def report(name: str, problems: list[str]) -> bool:

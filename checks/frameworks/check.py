@@ -11,6 +11,7 @@ from importlib.metadata import distributions, version
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import backend
 import mcp_server
 import orchestra
 import provider
@@ -19,7 +20,9 @@ from compare import SSELOG, differences, report
 import sselog
 
 PROGRAMS = Path(__file__).parent / "programs"
-PACKAGES = ("pydantic-ai-slim", "openai-agents", "langchain-openai", "google-genai", "mcp")
+PACKAGES = (
+    "pydantic-ai-slim", "openai-agents", "langchain-openai", "langgraph", "google-genai", "mcp",
+)  # fmt: skip
 # Gemini's clients wrap what a tool returns in an object.
 RESULT_KEYS = {"google_genai": "result", "pydantic_ai": "return_value", "litellm": "content"}
 NO_TELEMETRY = {
@@ -59,6 +62,7 @@ AGENTS = [
         for way in ("sync", "async")
     ),
     *(Case("orchestrator", framework) for framework in ("pydantic_ai", "openai_agents")),
+    *(Case("backend", each) for each in ("sdk", "pydantic_ai", "langgraph", "openai_agents")),
 ]
 CASES = [
     *(case._replace(streamed=streamed) for case in AGENTS for streamed in (True, False)),
@@ -127,8 +131,14 @@ def check_orchestrator(case: Case, log: Path, build: Path) -> list[str]:
     return orchestra.differences(log)
 
 
+def check_backend(case: Case, log: Path, build: Path) -> list[str]:
+    own = {"PATH": os.defpath, "FRAMEWORK": case.mode, "UNSTREAMED": "" if case.streamed else "1"}
+    return backend.differences(log, NO_TELEMETRY | own)
+
+
 def check(case: Case, build: Path) -> bool:
-    checker = {"mcp": check_mcp, "orchestrator": check_orchestrator}.get(case.program, check_agent)
+    checkers = {"mcp": check_mcp, "orchestrator": check_orchestrator, "backend": check_backend}
+    checker = checkers.get(case.program, check_agent)
     try:
         problems = checker(case, build / "framework-logs" / f"{case.name}.jsonl", build)
     except subprocess.CalledProcessError as error:

@@ -3,7 +3,7 @@
 source "$(dirname "$0")/../setup.sh"
 
 make_venv frameworks 'pydantic-ai-slim[anthropic,google,openai]' google-genai langchain \
-    langchain-openai mcp openai-agents uvicorn
+    langchain-openai langgraph mcp openai-agents fastapi uvicorn
 make_venv litellm litellm # it brings aiohttp
 python=$build/frameworks/bin/python
 # Kept apart, because google-genai changes its HTTP client once it can import aiohttp.

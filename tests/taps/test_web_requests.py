@@ -355,3 +355,19 @@ def test_the_persons_words_are_shown_whole(rec, http, check, words):
         ask(http, "Answer.", f"Lima is large.\n\nQuestion: {words}\n\nReply:", ANSWER, stream=True)
         ask(http, "Write a title.", words[:10], "Peru")
     assert prompts(rec) == [words]
+
+
+def test_a_title_from_the_start_of_a_message_does_not_cut_it(rec, http):
+    with bound_contextvars(request_id=1):
+        ask(http, "Is this safe?", f"Message to check: {QUESTION}", '{"safe": false}')
+        ask(http, "Write a title.", QUESTION[:14], "Peru")
+    assert prompts(rec) == [QUESTION]
+
+
+@pytest.mark.parametrize(("answer", "outcome"), [(ANSWER, "complete"), ("", "error")])
+def test_a_long_rewrite_before_the_search_is_not_the_answer(rec, http, answer, outcome):
+    with bound_contextvars(request_id=1):
+        ask(http, "Rewrite it as a search.", QUESTION, "capital or city " * 20)
+        send(http, "/v1/embeddings", {"model": "e", "input": "capital"}, VECTORS)
+        ask(http, "Answer.", f"Lima is large.\n\nQuestion: {QUESTION}", answer, model="gpt-4o")
+    assert pick(shown(rec), "text", "model", "outcome") == [(answer, "gpt-4o", outcome)]

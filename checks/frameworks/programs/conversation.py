@@ -1,4 +1,4 @@
-"""What every program says, and how it reports what its framework returned. None imports sselog."""
+"""What every program says, and how it reports what its framework returned."""
 
 import json
 import os

@@ -96,6 +96,12 @@ def persons_words(texts: list[str]) -> str | None:
     return max([*sent_alone, *shared_lines], key=lambda words: _count(words, texts), default=None)
 
 
+def with_the_rest_of_the_line(start: str, texts: list[str]) -> str:
+    """Complete words that may have been cut short, from a text where they begin a field."""
+    field = re.compile(rf"(?:^|: )({re.escape(start)}.*)", re.MULTILINE)
+    return next((found[1] for found in map(field.search, texts) if found), start)
+
+
 def _count(words: str, texts: list[str]) -> int:
     return sum(words in text for text in texts)
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
 
+from sselog.protocol.endpoints import EMBEDDINGS
 from sselog.protocol.evidence import asks_for_a_title
 from sselog.read.turns.calls import Call, has_failed
 from sselog.read.turns.model import COMPLETE, MAIN, SIDE, SUB_AGENT
@@ -25,6 +26,7 @@ class Conversation:
 
     calls: list[Call] = field(default_factory=list)
     carries_prompt: bool = False  # it sends the person's words, alone or with others around them
+    next_search: int | None = None  # the number of the first embedding that began after its end
 
     @property
     def first(self) -> StreamDraft:
@@ -113,6 +115,14 @@ def was_brief(conversations: Conversations) -> Conversations:
     return [each for each in brief if _step_of(each) != _step_of(answer)]
 
 
+def came_before_the_search(conversations: Conversations) -> Conversations:
+    """An embedding followed it, and then another call sent the prompt: it rewrote the query."""
+    asked = (each.first.number for each in conversations if each.carries_prompt)
+    last_asked = max(asked, default=-1)
+    searched = [each for each in conversations if each.is_complete and not each.question.has_tools]
+    return [each for each in searched if each.next_search and each.next_search < last_asked]
+
+
 def had_a_lesser_model(conversations: Conversations) -> Conversations:
     """Another model than that of the longest answer said less, or failed after that answer."""
     longest = max(conversations, key=lambda each: each.last.length)
@@ -133,6 +143,7 @@ SIGNS_OF_SIDE_WORK: tuple[Callable[[Conversations], Conversations], ...] = (
     failed_before_the_answer,
     answered_in_json,
     was_brief,
+    came_before_the_search,
     had_a_lesser_model,
 )
 
@@ -148,6 +159,10 @@ def assign_purposes(calls: list[Call], prompt: str | None) -> None:
         else:
             undecided.append(call)
     conversations = _conversations_of(undecided)
+    searches = [call[0].number for call in calls if call[-1].row.dialect == EMBEDDINGS]
+    for each in conversations:
+        later = (number for number in searches if number >= each.last.streams_begun)
+        each.next_search = next(later, None)
     main = _without_side_work(conversations, prompt) if len(conversations) > 1 else None
     for each in conversations:
         # Nothing can be said against a stream whose request is unknown, or a coding agent's word.

@@ -32,7 +32,7 @@ from sselog.read.turns.outcomes import (
     turn_outcome,
     wait_of,
 )
-from sselog.read.turns.prompts import persons_words
+from sselog.read.turns.prompts import persons_words, with_the_rest_of_the_line
 from sselog.read.turns.purposes import assign_purposes
 from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.tags import add_missing
@@ -109,7 +109,9 @@ def _persons_words_in(streams: list[StreamDraft], first_prompt: str) -> str | No
     streamed = (text for stream, text in asked if stream.row.streamed and not stream.agent)
     was_searched_for = first_prompt not in texts
     searched = [first_prompt] if was_searched_for else []
-    shared = persons_words([*searched, *whole]) or persons_words([first_prompt, *texts])
+    shared = persons_words([*searched, *whole])
+    if shared is None and (start := persons_words([first_prompt, *texts])):
+        shared = with_the_rest_of_the_line(start, whole)
     return shared or (None if was_searched_for else next(streamed, None))
 
 
