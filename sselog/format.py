@@ -45,6 +45,7 @@ TEXT = "sselog.text"
 RECEIPT = "sselog.receipt"
 TAGS = "sselog.tags"
 REQUEST_FAILED = "sselog.request_failed"
+INTERRUPTED = "sselog.interrupted"
 ERASED = "sselog.erased"
 REQUEST_PARTS = "sselog.request_parts"
 

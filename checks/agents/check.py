@@ -11,14 +11,17 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import in_a_terminal
 import psutil
 from compare import SSELOG, differences, report
 from provider import PROMPTS, Call, Provider, serving
 from setups import KEY, SETUPS, Setup
+from terminal import running
 
 import sselog
 
 _ACCOUNT_ID = re.compile(r"(?:device_id|installation_id)\W+([0-9a-f-]{32,})")
+_PROMPT = "turn.user_message"
 _SESSION_HEADERS = ("x-claude-code-session-id", "session-id", "x-opencode-session-id")
 
 
@@ -42,8 +45,35 @@ def check(name: str, npm: Path, folder: Path) -> list[str]:
     streams = sselog.turns(log)[-1].streams
     if (agents := {each.agent for each in streams if each.purpose == "sub-agent"}) != {setup.agent}:
         problems.append(f"the sub-agents are {agents}, not {setup.agent}")
+    version = re.match(r"[^/]+/[\d.]+", headers["user-agent"])
+    if (versions := {turn.ver for turn in sselog.turns(log)}) != {version and version[0]}:
+        problems.append(f"the versions are {versions}")
     secrets = {KEY, *_ACCOUNT_ID.findall(sent)}
     return problems + [f"the log holds {each}" for each in secrets if each in log.read_text()]
+
+
+def check_terminal(name: str, npm: Path, folder: Path) -> list[str]:
+    """A person types while the agent works, stops it and uses its commands."""
+    shutil.rmtree(folder, ignore_errors=True)
+    log, work = folder / "log.jsonl", folder / "work"
+    script = in_a_terminal.prepared(name, SETUPS[name](""), work).script
+    with serving(Provider(script, folder / "requests.jsonl")) as provider:
+        setup = in_a_terminal.prepared(name, SETUPS[name](provider.url), work)
+        environment = _prepare(name, setup, npm, folder)
+        with running([*SSELOG, "run", "--log", log, name], folder, environment) as terminal:
+            try:
+                in_a_terminal.SESSIONS[name](in_a_terminal.Person(terminal, provider, work))
+            except TimeoutError as error:
+                return [str(error)]
+    if not _comes_true(lambda: "sselog.session_end" in log.read_text()):
+        return ["the proxy did not end"]
+    problems = differences(log, provider.turns)
+    first = sselog.turns(log)[0]
+    if name == "codex" and first.time < next(
+        each.time for each in sselog.read(log) if each.event == _PROMPT
+    ):
+        problems.append("the first turn starts at the warm-up call")
+    return problems
 
 
 def check_background(npm: Path, folder: Path) -> list[str]:
@@ -151,6 +181,9 @@ if __name__ == "__main__":
         sys.exit("the agents must have no network but loopback: use run.sh")
     npm, folder, *names = sys.argv[1:]
     passed = [report(each, check(each, Path(npm), Path(folder, each))) for each in names or SETUPS]
+    for name in filter(in_a_terminal.SESSIONS.get, names or SETUPS):
+        problems = check_terminal(name, Path(npm), Path(folder, f"{name}-terminal"))
+        passed.append(report(f"{name}-terminal", problems))
     if "claude" in (names or SETUPS):
         for name, case in (
             ("claude-background", check_background),

@@ -18,6 +18,7 @@ USES_TOOL = "Print the magic word with the shell"
 DELEGATES = "Have a helper count the files\nand tell me <b>how many</b>"
 PROMPTS = (USES_TOOL, DELEGATES)
 COMMAND, TASK = "echo abracadabra", "Count the files in this folder"
+ENDLESS = "Once upon a time\n\nand so on,\n\nand so on"  # This answer never comes to its end.
 
 
 def _responses(reply: scripted.Reply, model: str) -> Iterator[scripted.Event]:
@@ -69,15 +70,22 @@ class Provider:
             *_, (_, whole) = scripted.gemini(reply, "scripted")
             whole["candidates"][0]["content"]["parts"] = [{"text": reply.text}]
             return web.json_response(whole)
+        if reply.text == ENDLESS:
+            return await _stream_until_left(request, writer(reply, "scripted"))
         events = b"".join(scripted.encode(writer(reply, "scripted")))
         return web.Response(body=events, content_type="text/event-stream")
 
     async def _talk(self, request: web.Request) -> web.WebSocketResponse:
         socket = web.WebSocketResponse()
         await socket.prepare(request)
+        unsent: list[scripted.Event] = []
         async for frame in socket:
             self._keep(request, frame.data)
             asked = json.loads(frame.data)
+            if asked["type"] == "response.interrupt":
+                for event in _interrupted(unsent[-1][1]["response"]):
+                    await socket.send_json(event)
+                continue
             text = self._said.get(asked.get("previous_response_id"), "") + frame.data
             if asked.get("generate") is False:
                 reply = scripted.Reply(input_tokens=0, output_tokens=0, id=f"warm{len(self._said)}")
@@ -86,7 +94,10 @@ class Provider:
                 await socket.send_json({"type": "error", "status": 500, "error": error})
                 continue
             self._said[f"resp_{reply.id}"] = text + reply.arguments
-            for _, event in _responses(reply, "scripted"):
+            events = list(_responses(reply, "scripted"))
+            if reply.text == ENDLESS:
+                events, unsent = events[:-3], events[-3:]
+            for _, event in events:
                 if asked.get("generate") is not False or "response" in event:
                     await socket.send_json(event)
         return socket
@@ -110,6 +121,23 @@ class Provider:
         seen = {"target": request.raw_path, "headers": dict(request.headers), "body": body}
         with self._requests.open("a") as file:
             print(json.dumps(seen), file=file)
+
+
+async def _stream_until_left(
+    request: web.Request, events: Iterator[scripted.Event]
+) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    await response.prepare(request)
+    await response.write(b"".join(scripted.encode(list(events)[:-3])))
+    while request.transport:
+        await asyncio.sleep(0.1)
+    return response
+
+
+def _interrupted(response: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield {"type": "response.interrupt.accepted", "response_id": response["id"]}
+    ending = {"status": "incomplete", "incomplete_details": {"reason": "interrupted"}, "output": []}
+    yield {"type": "response.incomplete", "response": response | ending}
 
 
 @contextmanager

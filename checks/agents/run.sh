@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the real coding agents under `sselog run` against a loopback provider: run.sh [AGENT...]
-# It needs Linux, Node, git, iproute2 and about 1.5 GB of disk.
+# It needs Linux, Node, git, tmux, iproute2 and about 1.5 GB of disk.
 source "$(dirname "$0")/../setup.sh"
 
 make_venv agents aiohttp backports.zstd genai-prices psutil

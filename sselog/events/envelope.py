@@ -12,7 +12,7 @@ from sselog.format import CODEX_KEYS, line_of
 def build_record(event: Event, t: str, ref: TurnRef, ver: str, cwd: str | None) -> dict[str, Any]:
     """Takes the turn's next `data_count`."""
     session, turn = ref.session, ref.turn
-    metadata = {"turn_id": turn.id, "ver": ver, "pid": session.pid}
+    metadata = {"turn_id": turn.id, "ver": session.ver or ver, "pid": session.pid}
     if cwd:
         metadata["cwd"] = cwd
     if ref.hash:

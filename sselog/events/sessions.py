@@ -67,6 +67,7 @@ class SessionState:
         self.run = new_id("r")
         self.pid = os.getpid()
         self.cwd = cwd
+        self.ver: str | None = None  # a coding agent's own, which stands in for the setting
         self.used = now
         self.tags: dict[str, str] = {}
         self.ended = False  # its end has been written

@@ -46,11 +46,11 @@ class SizeCap:
         self._cap, self._ver = max_event_bytes, ver
         self._surely_fits = (max_event_bytes - _LARGEST_ENVELOPE) // _LARGEST_CHARACTER
 
-    def apply(self, event: Event, turn_id: str, cwd: str | None) -> None:
+    def apply(self, event: Event, turn_id: str, cwd: str | None, ver: str | None = None) -> None:
         wire, ctx = event.wire, event.ctx
         if len(event.data) + len(wire or ctx or "") <= self._surely_fits:
             return
-        room, size = self._room(event, turn_id, cwd), stored_size(event.data)
+        room, size = self._room(event, turn_id, cwd, ver or self._ver), stored_size(event.data)
         if size + len(to_json([wire, ctx])) <= room:
             return
         side_room = max(room // 4, room - size - 64)
@@ -58,8 +58,8 @@ class SizeCap:
         event.data = fit(event.data, room - len(orjson.dumps([event.wire, event.ctx])))
         event.cut = True
 
-    def _room(self, event: Event, turn_id: str, cwd: str | None) -> int:
-        metadata = orjson.dumps([turn_id, self._ver, cwd]).decode()  # Codex's is quoted twice
+    def _room(self, event: Event, turn_id: str, cwd: str | None, ver: str) -> int:
+        metadata = orjson.dumps([turn_id, ver, cwd]).decode()  # Codex's is quoted twice
         given = orjson.dumps([event.name, event.sid, event.sid, turn_id, metadata])
         envelope = max(_FIXED_ENVELOPE + len(given), min(_USUAL_ENVELOPE, self._cap // 2))
         is_own = event.name.startswith(RESERVED_PREFIX)

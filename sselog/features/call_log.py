@@ -25,7 +25,7 @@ _FIGURES = (
     "model", "outcome", "status", "stop_reason", "streamed", "first_token_ms", "max_gap_ms",
     "duration_ms",
 )  # fmt: skip
-_ANSWERED = ("complete", "length", "refused", "unknown")
+_ANSWERED = ("complete", "length", "refused", "aborted", "unknown")
 _MOST_WAITING = 10_000
 _LONGEST_WAIT_AT_A_FORK = 1.0
 

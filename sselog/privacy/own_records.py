@@ -51,7 +51,8 @@ def _start(policy: PrivacyPolicy, payload: Payload) -> Payload:
         headers = {name: policy.word(headers[name]) for name in kept}
         path = endpoint_of(parts[2]) if dialect_of(parts[2]) else f"/{hidden(parts[2])}"
         url = f"{policy.word(parts[1])}{path}"
-    texts = {key: payload[key] for key in ("messages", "params", "context") if key in payload}
+    with_text = ("messages", "params", "context", "typed")
+    texts = {key: payload[key] for key in with_text if key in payload}
     words = {"headers": headers, "url": url, "model": policy.word(payload["model"])}
     # A callable may since have learnt of something to take out, so it sees all that is stored.
     texts = {key: policy.value(texts[key], recurs=not policy.may_change_its_mind) for key in texts}

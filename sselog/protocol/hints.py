@@ -23,6 +23,11 @@ class AgentHints(NamedTuple):
     is_side: bool = False
     precedes_prompt: bool = False  # it is a side call for a prompt that is still to be sent
     folder: str | None = None
+    is_a_warm_up: bool = False  # it is a side call that nobody waits for, and asks for no answer
+    stands_apart: bool = False  # the person asked for it, but the work does not go on from it
+    typed: tuple[str, ...] = ()  # the person's messages that may have come while it was working
+    follows_an_interrupt: bool = False  # the person stopped the work on the prompt before
+    version: str | None = None  # with the agent's name, as in "codex-tui/0.177.3"
 
 
 # Runs in the drain, for a proxied request. It returns None for a client that sselog does not know.

@@ -79,18 +79,23 @@ class Sequencer:
     def fits(self, event: Event, ref: TurnRef) -> bool:
         """Whether the size cap leaves it whole. If not, it is cut."""
         policy, cwd = self.policies.of(ref.session.sid), ref.session.cwd
-        self._cap.apply(event, ref.turn.id, policy.folder(cwd) if policy else cwd)
+        self._cap.apply(event, ref.turn.id, policy.folder(cwd) if policy else cwd, ref.session.ver)
         return not event.cut
 
     def seal(
-        self, message: Event, policy: "PrivacyPolicy | None", cwd: str | None, now: float | None
+        self,
+        message: Event,
+        policy: "PrivacyPolicy | None",
+        cwd: str | None,
+        now: float | None,
+        ver: str | None = None,
     ) -> None:
         """Gives a user message its stored form and hash. It touches no state, so callers may."""
         if policy:
             policy.apply(message)
             cwd = policy.folder(cwd)
         self.masking.apply(message)
-        self._cap.apply(message, message.turn_id or _LONGEST_TURN_NUMBER, cwd)
+        self._cap.apply(message, message.turn_id or _LONGEST_TURN_NUMBER, cwd, ver)
         message.take_hash(format_time(int((now or time.time()) * 1000), self._codex))
 
     def place(self, sid: str, turn_id: str | None = None, cwd: str | None = None) -> TurnRef:
@@ -100,8 +105,8 @@ class Sequencer:
     def write_message(self, message: Event) -> TurnRef:
         """A user message, whose hash the session then carries."""
         if message.hash is None:
-            cwd = self.place(message.sid).session.cwd
-            self.seal(message, self.policies.of(message.sid), cwd, self.inbox.now)
+            session, policy = self.place(message.sid).session, self.policies.of(message.sid)
+            self.seal(message, policy, session.cwd, self.inbox.now, session.ver)
         ref = self.sessions.stamp(message, self.inbox.now)
         self.waiting.release_log_calls(ref.session, is_complete=False)
         for turn in [turn for turn, held in ref.session.held.items() if not held.named]:
@@ -138,7 +143,7 @@ class Sequencer:
                 # A start comes masked, and the ids of its request's parts look like keys.
                 if event.name != format.STREAM_START:
                     self.masking.apply(event)
-                self._cap.apply(event, ref.turn.id, cwd)
+                self._cap.apply(event, ref.turn.id, cwd, ref.session.ver)
             if (self._sink.has_room() and not self.losses.pending) or self._admits(ref, essential):
                 if needs:
                     self._sink.parts.hold(self._sink.accepted, needs)

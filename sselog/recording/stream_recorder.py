@@ -119,7 +119,10 @@ class StreamRecorder:
                 hints = AgentHints(is_side=True)
             cwd = hints.folder if hints and hints.folder else cwd
             leave_out_account_ids(request)
-        placed = self._place(request, hints, self._first_turn(turn_id, cwd), turn_id)
+        asked_in = self._first_turn(turn_id, cwd)
+        if hints and hints.version and sequencer.settings.ver == "unknown":
+            asked_in.session.ver = hints.version
+        placed = self._place(request, hints, asked_in, turn_id)
         conversation = placed.conversation
         self._url = request.url if request else None
         self._id, self._ref = new_id("s"), conversation.ref
@@ -142,6 +145,7 @@ class StreamRecorder:
             "placed_by": placed.placed_by,
             "evidence": placed.evidence,
             "context": bound,
+            **({"typed": placed.typed} if placed.typed else {}),
             **({"traceparent": self._caller.span} if self._caller.span else {}),
         }
         task = hints.prompt if hints and conversation.agent and not continues else None

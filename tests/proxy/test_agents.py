@@ -6,6 +6,7 @@
 import json
 import os
 import runpy
+import time
 import urllib.error
 import urllib.request
 from functools import partial
@@ -90,8 +91,11 @@ class Story:
 
 
 @pytest.fixture
-def story(log_path, server):
-    with sselog.Recorder(log_path) as recorder, listen() as listener:
+def story(log_path, server, request):
+    with (
+        sselog.Recorder(log_path, **getattr(request, "param", {})) as recorder,
+        listen() as listener,
+    ):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         with serving(listener, {"": server.url}, partial(open_exchange, recorder, "run")):
             yield Story(recorder, server, url)
@@ -383,3 +387,121 @@ def test_no_text_is_kept_with_content_none(log_path, server):
             )
     assert len(records(log_path, "sselog.stream_end")) == 2
     assert not [text for text in (FIRST, TASK, "Pay") if text in log_path.read_text()]
+
+
+def shown(story, *keys):
+    story.recorder.flush()
+    command = f"show --log {story.recorder.settings.path} s-1 --json"
+    return [
+        [row[key] for key in keys] for row in map(json.loads, invoke(command).stdout.splitlines())
+    ]
+
+
+def codex(story, turn, items, answer, **facts):
+    facts = {"request_kind": "turn", "root_turn_id": turn} | facts
+    headers = {"session-id": "s-1", "x-codex-turn-metadata": json.dumps(facts)}
+    headers["user-agent"] = "codex-tui/1.2.3 (Linux)"
+    items = [said("user", each) if isinstance(each, str) else each for each in items]
+    return story.send("/v1/responses", headers, {"stream": True, "input": items}, answer)
+
+
+MID_TURN = (
+    "The user sent a new message while you were working:\nUse tabs\n\nThis is how Claude Code"
+)
+
+
+def test_what_is_typed_while_claude_works_is_shown_once(story, log_path):
+    story.types(FIRST, "s-1")
+    history = [said("user", FIRST)]
+    history += used_tool(claude(story, "p1", history, SHELL), MID_TURN, NOTE)
+    claude(story, "p1", history, FAILS)
+    claude(story, "p1", history, "Word")
+    claude(story, "p2", [*history, said("assistant", "Word"), said("user", "Wait", SECOND)], "Yes")
+    assert shown(story, "prompt", "instructions") == [[FIRST, ["Use tabs"]], [SECOND, ["Wait"]]]
+    assert invoke(f"tail --log {log_path} --all").stdout.count("> Use tabs\n") == 1
+
+
+@pytest.mark.parametrize("story", [{"content": "none"}], indirect=True)
+def test_a_log_without_text_does_not_hold_what_was_typed(story, log_path):
+    story.types(FIRST, "s-1")
+    history = [said("user", FIRST)]
+    history += used_tool(claude(story, "p1", history, SHELL), MID_TURN)
+    claude(story, "p1", history, "Word")
+    assert shown(story, "streams") == [[2]]
+    assert "tabs" not in log_path.read_text()
+
+
+def test_claudes_commands_are_turns_of_their_own(story):
+    story.types(FIRST, "s-1")
+    claude(story, "p1", [said("user", FIRST)], "Word")
+    story.types("!ls", "s-1")
+    ran = said("user", "<bash-input>ls</bash-input>\n", "<bash-stdout>a.py</bash-stdout>")
+    claude(story, "p2", [ran], "One file")
+    story.types("/compact", "s-1")
+    for text in ("Sum it up", "Sum it up properly"):
+        claude(story, "", [said("user", text)], "A summary", "compaction", compaction="manual")
+    story.types("/review 12", "s-1")
+    claude(
+        story, "", [said("user", "Review target: `12`\nLook")], "Good", "subagent", agent_id="a1"
+    )
+    launch = said("user", "/code-review 12\n", "<local-command-stdout>Begun</local-command-stdout>")
+    claude(story, "p3", [launch], "It is good")
+    story.types("/btw Why?", "s-1")
+    aside = "<system-reminder>This is a side question from the user.</system-reminder>"
+    claude(story, "", [said("user", aside, "Why?")], "Because", "auxiliary")
+    story.expected.append(story.expected.pop(-2))  # The work goes on in the review's turn.
+    claude(story, "p4", [said("user", NOTE)], "All done")
+    story.expected.append(story.expected.pop(-2))
+    story.check()
+
+
+def test_a_workflows_agents_work_for_its_prompt(story):
+    story.types(FIRST, "s-1")
+    claude(story, "p1", [said("user", FIRST)], ("Workflow", {"script": "run()"}))
+    task = said("user", NOTE, f"[Workflow harness] A script wrote this:\n  {TASK}\n", NOTE)
+    claude(story, "p1", [task], "Three", "workflow", agent_id="a1")
+    [[prompt, [agent]]] = shown(story, "prompt", "agents")
+    assert (prompt, agent["prompt"]) == (FIRST, TASK)
+
+
+def test_esc_during_claudes_tool_aborts_only_that_turn(story):
+    story.types(FIRST, "s-1")
+    history = [said("user", FIRST)]
+    history += used_tool(claude(story, "p1", history, SHELL), "[Request interrupted by user]", "No")
+    history[-1]["content"][0]["is_error"] = True
+    claude(story, "p2", history, FAILS)
+    history[-1]["content"] += said("user", SECOND)["content"]
+    claude(story, "p3", history, "Three")
+    assert shown(story, "outcome", "failed_tools") == [
+        ["aborted", 0],
+        ["error", 0],
+        ["complete", 0],
+    ]
+
+
+def test_codex_is_stopped_steered_and_given_commands(story, monkeypatch):
+    story.types(FIRST, "s-1")
+    codex(story, "", [], "Warm", request_kind="prewarm")
+    story.recorder.flush()
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 30)
+    codex(story, "t1", [FIRST], SHELL)
+    codex(story, "t2", [said("developer", "<turn_aborted>Stopped</turn_aborted>"), SECOND], FAILS)
+    ending = {"status": "incomplete", "incomplete_details": {"reason": "interrupted"}}
+    cut = [("", {"type": "response.incomplete", "response": ending})]
+    with monkeypatch.context() as patch:
+        patch.setattr(scripted, "responses", lambda reply, model: cut)
+        codex(story, "t2", [said("developer", "<turn_aborted>Stopped</turn_aborted>"), SECOND], "")
+    codex(story, "t2", [SECOND, "Use tabs"], "Three")
+    manual = {"request_kind": "compaction", "compaction": {"trigger": "manual"}}
+    codex(story, "t3", [FIRST, SECOND], "A summary", **manual)
+    review = {"subagent_kind": "review", "thread_id": "h1", "parent_thread_id": "s-1"}
+    codex(story, "t4", ["the tests"], "Good", **review)
+    assert shown(story, "prompt", "outcome", "instructions", "retries") == [
+        [FIRST, "aborted", [], 0],
+        [SECOND, "complete", ["Use tabs"], 1],
+        ["/compact", "complete", [], 0],
+        ["/review the tests", "complete", [], 0],
+    ]
+    first, second, *_ = sselog.turns(story.recorder.settings.path)
+    assert [each.outcome for each in second.streams] == ["error", "aborted", "complete"]
+    assert (first.ver, first.duration_ms < 30_000) == ("codex-tui/1.2.3", True)

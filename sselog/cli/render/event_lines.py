@@ -25,6 +25,8 @@ class EventLines:
         if outcome := ENDINGS.get(event):
             reason = as_text(payload.get("reason"))
             return ending_of(outcome, reason), figures.outcome_style(outcome)
+        if event == fmt.INTERRUPTED:
+            return ending_of("aborted", ""), figures.outcome_style("aborted")
         if event == fmt.DROPPED:
             return f"✗ dropped {payload.get('count')}: {payload.get('reason')}", "bold red"
         if event == fmt.REQUEST_FAILED:

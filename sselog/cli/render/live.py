@@ -19,7 +19,7 @@ from sselog.read.pricing.cost import Cost, sum_of
 from sselog.read.record import Record
 from sselog.read.requests.labels import label_of_turn
 from sselog.read.turns.branches import DEEPEST
-from sselog.read.turns.content import Addition, instructions_in
+from sselog.read.turns.content import Addition, instructions_in, typed_in
 from sselog.read.turns.draft import is_bookkeeping
 from sselog.read.turns.endings import note_on, reason_of
 from sselog.read.turns.locate import Location, Recent, TurnKey
@@ -31,7 +31,7 @@ from sselog.read.turns.transcript import choice_step
 
 _REMEMBERED = 5000
 _UNREAD = "The content was not read: unknown dialect."
-_ALWAYS_SHOWN = (fmt.DROPPED, fmt.PARTIAL, fmt.REQUEST_FAILED)
+_ALWAYS_SHOWN = (fmt.DROPPED, fmt.INTERRUPTED, fmt.PARTIAL, fmt.REQUEST_FAILED)
 _STYLES = {"text": "", "reasoning": "dim italic", "refusal": "yellow"}
 
 
@@ -213,6 +213,8 @@ class LiveView:
         draft = voice.draft = StreamDraft(record, key, prices=self._prices)
         draft.add(record, key, payload)
         told = instructions_in(messages) if draft.row.attempt == 1 else []
+        if draft.row.placed_by == "agent" and not draft.agent:
+            told = typed_in(payload)
         if agent := draft.agent:
             if is_new := agent.id not in turn.agents:
                 above = turn.agents[agent.parent].depth if agent.parent in turn.agents else 0

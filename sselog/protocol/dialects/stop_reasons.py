@@ -27,6 +27,7 @@ _REASONS = {
         MISSING_THOUGHT_SIGNATURE TOO_MANY_TOOL_CALLS UNEXPECTED_TOOL_CALL PUP_LIMITED_DISABLED
         retries_exhausted NO_IMAGE IMAGE_OTHER OTHER ERROR TIMEOUT
     """,
+    "aborted": "interrupted",  # at the client's wish
     "truncated": "cancelled canceled USER_CANCEL",
     "unfinished": "queued in_progress submitted working",  # the work goes on in the background
 }

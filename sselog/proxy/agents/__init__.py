@@ -29,6 +29,7 @@ _AGENTS: dict[str, CodingAgent] = {
     "claude": claude, "codex": codex, "gemini": gemini, "opencode": opencode,
 }  # fmt: skip
 _SESSION_ID = re.compile(r"\w[\w.:-]{0,127}", re.ASCII)
+_NAME_AND_VERSION = re.compile(r"[\w.-]{1,32}/\d[\w.+-]{0,30}", re.ASCII)
 
 
 def agent_run_by(program: str) -> CodingAgent | None:
@@ -41,6 +42,11 @@ def open_exchange(recorder: "Recorder", default_sid: str, sent: RawRequest) -> "
 
     sessions = ((agent, agent.session_of(sent)) for agent in _AGENTS.values())
     agent, sid = next((each for each in sessions if each[1] is not None), (None, None))
-    read_hints = partial(agent.hints_of, sent) if agent else lambda request: None
+    read_hints = partial(_hints_of, agent, sent) if agent else lambda request: None
     with recorder.session(sid if sid and _SESSION_ID.fullmatch(sid) else default_sid):
         return Exchange(recorder._pipeline, lambda: sent, read_hints=read_hints)
+
+
+def _hints_of(agent: CodingAgent, sent: RawRequest, request: Request) -> AgentHints:
+    named = _NAME_AND_VERSION.match(sent.header("user-agent") or "")
+    return agent.hints_of(sent, request)._replace(version=named[0] if named else None)

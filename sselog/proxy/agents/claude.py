@@ -4,6 +4,7 @@ import os
 import re
 from itertools import pairwise
 from pathlib import Path
+from textwrap import dedent
 
 import platformdirs
 
@@ -11,7 +12,7 @@ from sselog.errors import SettingError
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.hints import AgentHints, SubAgent
 from sselog.protocol.http import RawRequest, Request
-from sselog.protocol.requests import messages_of
+from sselog.protocol.requests import messages_of, new_messages, tool_results
 from sselog.proxy import claude_settings
 from sselog.proxy.agents.texts import (
     attachment_in,
@@ -37,12 +38,21 @@ _SERVICE_COMMANDS = (
     "attach", "daemon", "kill", "logs", "rc", "remote-control", "respawn", "rm", "stop",
 )  # fmt: skip
 _NETWORK = re.compile(r"(?:https?|no)_proxy|NODE_EXTRA_CA_CERTS", re.IGNORECASE)
+_INTERRUPTED = "[Request interrupted by user"
+_SENT_MID_TURN = "The user sent a new message while you were working:"
+_SIDE_QUESTION = "<system-reminder>This is a side question from the user."
+_REVIEW, _WORKFLOW = "You are reviewing", "[Workflow harness"
 _INJECTED = (
     "<system-reminder>", "<local-command-", "<task-notification>", "<bash-", "<ide_",
-    "<user-prompt-submit-hook>", "[Request interrupted by user", "[Image: ", "Stop hook feedback:",
+    "<user-prompt-submit-hook>", _INTERRUPTED, _SENT_MID_TURN, "[Image: ", "Stop hook feedback:",
     "This session is being continued from a previous conversation",
 )  # fmt: skip
 _COMMAND = re.compile(r"<command-(?:name|args)>(.*?)(?:</command-|\Z)", re.DOTALL)
+_SHELL_COMMAND = re.compile(r"<bash-input>(.*?)</bash-input>", re.DOTALL)
+_MID_TURN = re.compile(
+    rf"^{_SENT_MID_TURN}\n(.*?)(?:\n\nThis is how Claude Code|\Z)", re.DOTALL | re.MULTILINE
+)
+_REVIEW_TARGET = re.compile(r"Review target: `(.*)`")
 _FOLDER = re.compile(r"^ - Primary working directory: (.{1,4096})$", re.MULTILINE)
 
 
@@ -102,25 +112,73 @@ def hints_of(sent: RawRequest, request: Request) -> AgentHints:
         return sent.header(f"x-claude-code-{name}")
 
     body, messages, agent = as_object(request.body), messages_of(request.body), header("agent-id")
+    message, parent = unanswered(messages), header("parent-agent-id")
     kind = header("request-class")  # only with the hint headers
-    is_side = kind in ("auxiliary", "compaction") if kind else not body.get("tools")
-    return AgentHints(
-        prompt=_prompt_in(unanswered(messages)),
+    hints = AgentHints(
+        prompt=_prompt_in(message),
         turn=header("prompt-id"),
-        agent=SubAgent(agent, header("agent-type"), header("parent-agent-id")) if agent else None,
-        is_side=is_side or body.get("max_tokens") == 1,
         folder=folder_in(system_of(body, messages), _FOLDER),
     )
+    if body.get("max_tokens") == 1:
+        return hints._replace(is_side=True, is_a_warm_up=True)
+    if header("compaction") == "manual":
+        return hints._replace(prompt="/compact", turn=None, stands_apart=True)
+    if kind != "main" and any(text.startswith(_SIDE_QUESTION) for text in texts_in(message)):
+        return hints._replace(prompt=f"/btw {hints.prompt}", turn=None, stands_apart=True)
+    if kind in ("auxiliary", "compaction") or not (kind or body.get("tools")):
+        return hints._replace(is_side=True)
+    if agent is None:
+        interrupted = any(text.startswith(_INTERRUPTED) for text in texts_in(message))
+        return hints._replace(typed=_typed_meanwhile(messages), follows_an_interrupt=interrupted)
+    if kind == "subagent" and not (hints.turn or parent):
+        # No prompt is behind it, so the person has started it with a command.
+        return hints._replace(prompt=hints.prompt and _command_for(hints.prompt), turn=agent)
+    task = hints.prompt and _without_preamble(hints.prompt)
+    sub_agent = SubAgent(agent, header("agent-type"), parent)
+    return hints._replace(prompt=task, turn=hints.turn or parent, agent=sub_agent)
 
 
 def _prompt_in(message: Json) -> str | None:
-    texts = typed_in(message, _INJECTED)
-    words = [text for text in texts if not text.startswith("<command-")]
+    words = _words_in(message)
     # A command that asks the model is followed by its expansion; a local one, by its output.
     for before, text in pairwise(texts_in(message)):
         if before.startswith("<command-") and [text] == words[-1:]:
             return " ".join(_COMMAND.findall(before)).strip()
-    return words[-1] if words else attachment_in(message)
+    if words:
+        return words[-1]
+    shell = [found[1] for found in map(_SHELL_COMMAND.match, texts_in(message)) if found]
+    return f"!{shell[-1]}" if shell else attachment_in(message)
+
+
+def _words_in(message: Json) -> list[str]:
+    """Return the texts that are neither Claude Code's own, nor commands that have run already."""
+    with_the_next = pairwise([*texts_in(message), ""])
+    have_run = {text for text, after in with_the_next if after.startswith("<local-command-stdout>")}
+    texts = typed_in(message, (*_INJECTED, "<command-"))
+    return [text for text in texts if not (text.startswith("/") and text in have_run)]
+
+
+def _typed_meanwhile(messages: list[Json]) -> tuple[str, ...]:
+    """It passes such messages on with a tool's result, or else all together as the next prompt."""
+    texts = [text for message in new_messages(messages) for text in texts_in(message)]
+    typed = [text for each in texts for text in _MID_TURN.findall(each)]
+    message = unanswered(messages)
+    has_commands = any(text.startswith(("<command-", "<local-command-")) for text in texts)
+    if not (has_commands or tool_results([message])):
+        typed += _words_in(message)[:-1]
+    return tuple(text.strip() for text in typed)
+
+
+def _command_for(task: str) -> str:
+    """The request has only the command's expansion. Of an unknown one, the first line must do."""
+    if target := _REVIEW_TARGET.match(task):
+        return f"/review {target[1]}"
+    return "/review" if _REVIEW in task[:500] else task.strip().partition("\n")[0]
+
+
+def _without_preamble(task: str) -> str:
+    """A workflow indents its task, under a paragraph that says where it comes from."""
+    return dedent(task.partition("\n")[2]).strip() if task.startswith(_WORKFLOW) else task
 
 
 def _given_settings(value: str, folder: Path) -> tuple[Json, Path | None]:

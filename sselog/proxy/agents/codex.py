@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from itertools import takewhile
 from pathlib import Path
 
 from sselog.format import parse_json
@@ -9,15 +10,17 @@ from sselog.protocol.dialects.base import Json, as_object, as_objects, as_text
 from sselog.protocol.hints import AgentHints, SubAgent
 from sselog.protocol.http import RawRequest, Request
 from sselog.protocol.requests import messages_of, new_messages
-from sselog.proxy.agents.texts import attachment_in, folder_in, typed_in
+from sselog.proxy.agents.texts import attachment_in, folder_in, texts_in, typed_in
 from sselog.proxy.launch_plan import OPENAI, Plan, last_at, settings_in
 
 CHATGPT = "https://chatgpt.com/backend-api/codex"
 
 _METADATA = "x-codex-turn-metadata"
+_ABORTED = "<turn_aborted>"
 _INJECTED = (
-    "<environment_context>", "# AGENTS.md instructions", "<user_instructions>", "<turn_aborted>",
+    "<environment_context>", "# AGENTS.md instructions", "<user_instructions>", _ABORTED,
     "<user_shell_command>", "<subagent_notification>", "<skill>", "<image", "</image>",
+    "Side conversation boundary.", "<user_action>",
 )  # fmt: skip
 _FOLDER = re.compile(r"\A<environment_context>.{0,200}?<cwd>([^\n]{1,4096})</cwd>", re.DOTALL)
 _CHORE = re.compile(r'"thread_source": ?"\w{0,32}(?:title|memory|guardian)')
@@ -74,15 +77,29 @@ def hints_of(sent: RawRequest, request: Request) -> AgentHints:
     agent = SubAgent(
         thread, name or sent.header("x-openai-subagent"), parent if is_nested else None
     )
-    is_side = facts.get("request_kind", "turn") != "turn" or body.get("generate") is False
-    return AgentHints(
-        prompt=_prompt_in(new_messages(messages), is_task=bool(parent)),
+    is_a_warm_up = facts.get("request_kind") == "prewarm" or body.get("generate") is False
+    is_a_turn = facts.get("request_kind", "turn") == "turn" and not request.path.endswith(
+        "/compact"
+    )
+    items, compaction = new_messages(messages), as_object(facts.get("compaction"))
+    hints = AgentHints(
+        prompt=_prompt_in(items, is_task=bool(parent)),
         turn=as_text(facts.get("root_turn_id") or facts.get("turn_id")) or None,
         agent=agent if parent else None,
-        is_side=is_side or _is_a_chore(sent) or request.path.endswith("/compact"),
-        precedes_prompt=as_object(facts.get("compaction")).get("phase") == "pre_turn",
+        is_side=is_a_warm_up or not is_a_turn or _is_a_chore(sent),
+        precedes_prompt=compaction.get("phase") == "pre_turn",
         folder=folder_in(messages, _FOLDER),
+        is_a_warm_up=is_a_warm_up,
     )
+    if compaction.get("trigger") == "manual" and not is_a_warm_up:
+        return hints._replace(prompt="/compact", is_side=False, stands_apart=True)
+    if facts.get("subagent_kind") == "review":  # Only the person's command starts this sub-agent.
+        return hints._replace(prompt=hints.prompt and f"/review {hints.prompt}", agent=None)
+    if hints.is_side or hints.agent:
+        return hints
+    texts = [text for item in items for text in texts_in(item)]
+    interrupted = any(text.lstrip().startswith(_ABORTED) for text in texts)
+    return hints._replace(typed=_typed_last(items), follows_an_interrupt=interrupted)
 
 
 def _is_a_chore(sent: RawRequest) -> bool:
@@ -94,14 +111,25 @@ def _prompt_in(items: list[Json], *, is_task: bool) -> str | None:
         if is_task and item.get("type") == "agent_message":
             last = (as_objects(item.get("content")) or [{}])[-1]
             return as_text(last.get("encrypted_content", last.get("text"))) or None
-        marks = as_object(item.get("internal_chat_message_metadata_passthrough"))
-        origins = as_objects(marks.get("content_item_metadata"))
-        is_own = origins and all(last_at([o], "provenance", "type") != "user" for o in origins)
-        if item.get("role") == "user" and not is_own:
-            prompt = "\n".join(typed_in(item, _INJECTED)) or attachment_in(item)
-            if prompt:
-                return prompt
+        if words := _words_in(item):
+            return words
     return None
+
+
+def _typed_last(items: list[Json]) -> tuple[str, ...]:
+    """Return the person's messages with which a request ends. A compaction keeps older ones."""
+    latest = takewhile(lambda item: item.get("role") == "user", reversed(items))
+    return tuple(filter(None, map(_words_in, latest)))[::-1]
+
+
+def _words_in(item: Json) -> str | None:
+    """Return None unless the person has written it."""
+    marks = as_object(item.get("internal_chat_message_metadata_passthrough"))
+    origins = as_objects(marks.get("content_item_metadata"))
+    is_own = origins and all(last_at([o], "provenance", "type") != "user" for o in origins)
+    if item.get("role") != "user" or is_own:
+        return None
+    return "\n".join(typed_in(item, _INJECTED)) or attachment_in(item)
 
 
 def _own_url(plan: Plan, home: Path) -> str:

@@ -96,6 +96,12 @@ def is_hidden(value: Any) -> bool:
     return type(value) is str and value[:1] == "[" and bool(_ONLY_MARKERS.fullmatch(value))
 
 
+def typed_in(start: Json) -> list[str]:
+    """What the person wrote while a coding agent was working, from a `sselog.stream_start`."""
+    typed = start.get("typed")
+    return list(map(as_text, typed)) if isinstance(typed, list) else []
+
+
 def instructions_in(messages: list[Json]) -> list[str]:
     """What the user's side says beside tools' results, in a request that brings some."""
     if not tool_results(new := new_messages(messages)):

@@ -65,6 +65,7 @@ class TurnDraft:
         self.tags: dict[str, str] = {}
         self.failed_tools: set[object] = set()
         self.crash: str | None = None  # how its web request failed
+        self.was_interrupted = False  # as a coding agent has said afterwards
         self.place: int | None = None  # its number, in a session whose ids repeat
         self.records = self.dropped = 0  # the first leaves out deltas
 
@@ -95,6 +96,8 @@ class TurnDraft:
             self.failed_tools.add(as_text(record.payload.get("call_id")) or self.records)
 
     def _note_failed_results(self, start: Json) -> None:
+        if start.get("placed_by") == "agent" and not start.get("continues"):
+            return  # These came with a new prompt, and are of tools that the person stopped.
         results = tool_results(new_messages(as_objects(start.get("messages"))))
         for at, result in enumerate(results):
             if result.is_error:  # A retry brings the same results again.
@@ -107,6 +110,8 @@ class TurnDraft:
             self.dropped += as_count(record.payload.get("count")) or 0
         elif record.event == fmt.SESSION_START:
             self.run.host = as_text(record.payload.get("host")) or None
+        elif record.event == fmt.INTERRUPTED:
+            self.was_interrupted = True
         elif record.event == fmt.REQUEST_FAILED:
             self.crash = as_text(record.payload.get("error")) or "the request failed"
 

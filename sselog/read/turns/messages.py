@@ -10,7 +10,7 @@ from sselog.protocol.answer import Answer
 from sselog.protocol.dialects.base import Json, as_objects
 from sselog.protocol.requests import ToolResult, latest_prompt, tool_results
 from sselog.read.record import Record
-from sselog.read.turns.content import Content, instructions_in
+from sselog.read.turns.content import Content, instructions_in, typed_in
 from sselog.read.turns.prompts import Prompts
 from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import StreamDraft
@@ -25,6 +25,7 @@ class Message:
     answer: Answer = field(default_factory=Answer)
     results: list[ToolResult] = field(default_factory=list)  # that its request carried
     instructions: list[str] = field(default_factory=list)  # that came beside those
+    typed: list[str] = field(default_factory=list)  # by the person, while a coding agent worked
 
 
 class Messages:
@@ -82,6 +83,7 @@ class Messages:
                 self._by_stream[stream].append(message)
             message.answer.add(added.pieces)
             if is_start and draft:
+                message.typed = typed_in(record.payload)
                 self._add_request(message, draft, as_objects(record.payload.get("messages")))
 
     def _add_prompt(self, stored: str) -> None:
@@ -105,7 +107,8 @@ class Messages:
         if draft in self._retries:
             return
         told = instructions_in(sent) if message.results else []
-        message.instructions = [text for text in told if text not in self._prompt_texts]
+        if draft.row.placed_by != "agent" or draft.agent:  # else they are the agent's own remarks
+            message.instructions = [text for text in told if text not in self._prompt_texts]
         if draft.agent and not told and (prompt := latest_prompt(sent)) and prompt.is_new:
             message.prompt = prompt.text
 

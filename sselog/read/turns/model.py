@@ -18,7 +18,7 @@ from sselog.read.pricing.cost import Cost, cost_of, sum_of
 from sselog.read.record import utc_text
 
 COMPLETE = "complete"
-ANSWERED = (COMPLETE, "length", "refused", "unknown")
+ANSWERED = (COMPLETE, "length", "refused", "aborted", "unknown")
 UNFINISHED = "unfinished"
 TOKEN_KEYS = tuple(Usage.__annotations__)
 

@@ -45,7 +45,7 @@ def answering_calls(calls: list[Call]) -> list[Call]:
 
 
 def deciding_stream(answering: list[Call]) -> Stream | None:
-    """Return the last attempt of the worst call that had no fallback. The latest wins a tie.
+    """Return the last attempt of the worst call that was not replaced. The latest wins a tie.
 
     Among streams that are no model's, an earlier one counts only while it is still running.
     """
@@ -55,7 +55,8 @@ def deciding_stream(answering: list[Call]) -> Stream | None:
     rows = [last.ending.row]
     for stream in reversed(earlier):
         row = stream.ending.row
-        if row.outcome == UNFINISHED or (row.purpose and not stream.fallback):
+        was_replaced = stream.fallback or row.outcome == "aborted"
+        if row.outcome == UNFINISHED or (row.purpose and not was_replaced):
             rows.append(row)
     return max(rows, key=_badness)
 

@@ -139,6 +139,8 @@ def _row(
     attempts = [stream.row for call in answering for stream in call]
     deciding = deciding_stream(answering)
     outcome, error = turn_outcome(deciding, streams, draft.reports, draft.crash)
+    if draft.was_interrupted:
+        outcome, error = "aborted", None
     start, end = _start_and_end(draft, own)
     duration_ms, wait_ms = ms_between(start, end), wait_of(start, answering, draft.reports)
     first_token_ms, max_gap_ms = first_token_and_stall(start, attempts, draft.reports)
@@ -179,10 +181,20 @@ def _row(
 
 def _start_and_end(draft: TurnDraft, streams: list[StreamDraft]) -> tuple[datetime, datetime]:
     logged = draft.times or ()
+    awaited = [each for each in streams if not _is_sent_ahead(each)]
+    if not (awaited or logged):
+        awaited = streams
     # A served stream can begin long before its prompt, but a side call is part of the work.
-    working = [each for each in streams if each.row.purpose == SIDE or not draft.prompts.all]
+    working = [each for each in awaited if each.row.purpose == SIDE or not draft.prompts.all]
     start = min([*logged[:1], *(each.row.time for each in working)])
-    return start, max([*logged, *(each.last for each in streams)])
+    # A coding agent can make its side calls at any time while it waits for the next prompt.
+    in_time = [e for e in awaited if (e.row.placed_by, e.row.purpose) != ("agent", SIDE)] or awaited
+    return start, max([*logged, *(each.last for each in in_time)])
+
+
+def _is_sent_ahead(stream: StreamDraft) -> bool:
+    """Whether it is a warm-up. An older log does not say so, but shows it."""
+    return bool(stream.question and stream.question.is_a_warm_up) or is_a_warm_up(stream.row)
 
 
 def _placed_by(draft: TurnDraft, streams: list[Stream]) -> str | None:

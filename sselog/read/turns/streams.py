@@ -37,6 +37,7 @@ class Question(NamedTuple):
     asks_for_json: bool = False
     asks_for_a_title: bool = False
     asks_again: bool = False  # the program did not accept the answer before
+    is_a_warm_up: bool = False  # as a coding agent says
     side_name: str | None = None  # from `rec.side`
 
 
@@ -70,6 +71,7 @@ def question_in(start: Json) -> Question:
         asks_for_json=evidence.get("asks_for_json") is True,
         asks_for_a_title=evidence.get("asks_for_title") is True,
         asks_again=evidence.get("asks_again") is True,
+        is_a_warm_up=evidence.get("warm_up") is True,
         side_name=as_text(evidence.get("side")) or None,
     )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from sselog.format import INTERRUPTED
 from sselog.protocol.answer import Answer, StreamedToolCall
 from sselog.protocol.dialects.base import Json, as_text
 from sselog.protocol.endpoints import OTHER
@@ -38,8 +39,8 @@ class Step:
     """One thing that was said. A "failure" tells how a stream went wrong.
 
     A "choice" is a further answer to the same request, and a "note" is a remark of sselog's.
-    An "instruction" came with tools' results. An "agent" heads the steps of a sub-agent, and a
-    "side" is all that some side calls said.
+    An "instruction" came with tools' results, or was typed while a coding agent worked. An "agent"
+    heads the steps of a sub-agent, and a "side" is all that some side calls said.
     """
 
     kind: Literal[
@@ -126,9 +127,11 @@ class TranscriptBuilder:
         self.messages = Messages(turn, served=served)
         self._turn, self._served = turn, served
         self._logged_as_failed: set[str] = set()  # ids of tool calls
+        self._was_interrupted = False
 
     def add(self, record: Record, stream: str | None) -> None:
         self.messages.add(record, stream)
+        self._was_interrupted |= record.event == INTERRUPTED
         if is_of_a_tool(record.event) and is_failed_tool(record.event, record.payload):
             self._logged_as_failed.add(as_text(record.payload.get("call_id")))
 
@@ -154,6 +157,8 @@ class TranscriptBuilder:
         steps = _as_a_tree(said, {branch: min(at, default=0) for branch, at in groups.items()})
         for call in (step.call for step in steps if step.call):
             call.is_error |= call.id in self._logged_as_failed
+        if self._was_interrupted:
+            steps.append(Step("failure", "aborted"))
         has_answer = any(step.kind == "text" for _, step in said[None])
         if unread := self._count_unread(has_answer=has_answer):
             note = f"The content of {counted(unread, 'stream')} was not read: unknown dialect."
@@ -179,8 +184,9 @@ class TranscriptBuilder:
             placed.items(), drafts, ranks, said, strict=True
         ):
             calls.answer(message.results)
+            told = message.instructions + message.typed
             asked = [] if message.prompt is None else [Step("prompt", message.prompt, stream=draft)]
-            asked += [Step("instruction", text, stream=draft) for text in message.instructions]
+            asked += [Step("instruction", text, stream=draft) for text in told]
             kept += [((at, 0), step) for step in asked]
             if draft and last_of_stream[message.stream] is message:
                 stream = draft.ending.row

@@ -6,6 +6,8 @@ from sselog.recording.turns.conversations import Conversation, Index
 from sselog.recording.turns.history import has_failed
 from sselog.recording.turns.incoming import IncomingCall, Join, Open, Placement, Reserve
 
+_HAS_JUST_STOOD_APART = hash("no other work has come since this command")
+
 
 def turn_named_by_agent(call: IncomingCall) -> Placement | None:
     """What a person typed opens a turn. Any other call is in the turn it names, or the latest."""
@@ -25,6 +27,9 @@ def turn_named_by_agent(call: IncomingCall) -> Placement | None:
 def continued_by(index: Index, hints: AgentHints) -> Conversation | None:
     """Return the conversation that a main call or a sub-agent's call goes on from."""
     latest, named = latest_of(index, hints.agent), _of_turn(index, hints.turn)
+    if hints.stands_apart:  # Such a command can take a second try.
+        prompt = text_digest(hints.prompt or "")
+        return next((e for e in index.with_fact(_HAS_JUST_STOOD_APART) if e.prompt == prompt), None)
     if hints.agent:
         main = named or latest_of(index, None)
         is_in_this_turn = latest and main and latest.ref.turn is main.ref.turn
@@ -40,8 +45,38 @@ def latest_of(index: Index, agent: SubAgent | None) -> Conversation | None:
     return next(iter(index.with_fact(_is_latest_of(agent))), None)
 
 
+def interrupted_before(call: IncomingCall) -> Conversation | None:
+    """Return the work that the person stopped. An agent tells of that only with the next prompt."""
+    if not (call.hints and call.hints.follows_an_interrupt) or call.earlier:
+        return None
+    latest = latest_of(call.index, None)
+    # It goes on telling until a call is answered, so what it tells may be about an older turn.
+    return latest if latest and not has_failed(latest) else None
+
+
+def typed_meanwhile(call: IncomingCall) -> list[str]:
+    """Return the person's messages in this call that are no turn's prompt, and are new."""
+    if call.hints is None or call.is_retry:
+        return []
+    typed = list(call.hints.typed)
+    if call.earlier is None and typed[-1:] == [call.hints.prompt]:
+        typed.pop()
+    # A prompt that has had no answer is sent again, after any older ones.
+    before = call.earlier or latest_of(call.index, None)
+    digests = list(map(text_digest, typed))
+    if before and before.prompt in digests:
+        return typed[digests.index(before.prompt) + 1 :]
+    return typed
+
+
 def note_request(index: Index, conversation: Conversation, hints: AgentHints) -> None:
     if hints.is_side:
+        return
+    if not hints.agent:
+        for command in index.with_fact(_HAS_JUST_STOOD_APART):
+            index.forget(command, [_HAS_JUST_STOOD_APART])
+    if hints.stands_apart:
+        index.note(conversation, [_HAS_JUST_STOOD_APART], findable=True)
         return
     if earlier := latest_of(index, hints.agent):
         index.forget(earlier, [_is_latest_of(hints.agent)])

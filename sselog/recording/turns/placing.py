@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sselog.events.event import Event, wrap
 from sselog.events.sessions import TurnRef
-from sselog.format import MAIN, SIDE, SUB_AGENT, USER_MESSAGE
+from sselog.format import INTERRUPTED, MAIN, SIDE, SUB_AGENT, USER_MESSAGE
 from sselog.protocol.evidence import Digest, Evidence, text_digest
 from sselog.protocol.hints import AgentHints, SubAgent
 from sselog.protocol.summary import StreamSummary
@@ -27,6 +27,7 @@ class Placed(NamedTuple):
     conversation: Conversation
     placed_by: str | None = None
     evidence: dict[str, Any] | None = None
+    typed: list[str] | None = None  # what the person wrote while a coding agent was working
 
 
 class Placer:
@@ -52,6 +53,9 @@ class Placer:
         index, now = self.conversations.index_of(asked_in.session), self._sequencer.inbox.now
         call = IncomingCall(request, hints, caller, asked_in, names_its_turn, index, now)
         _look_up_links(call)
+        if interrupted := coding_agents.interrupted_before(call):
+            self._sequencer.write_own(INTERRUPTED, {}, interrupted.ref)
+        typed = coding_agents.typed_meanwhile(call)
         placed_by, placement = _ask_the_rules(call)
         ref = self._carry_out(placement, call)
 
@@ -65,9 +69,8 @@ class Placer:
         retried = call.earlier if call.is_retry else None
         conversation.attempt = request.attempt or (retried.attempt + 1 if retried else 1)
         self._remember(call, conversation, placement)
-        return Placed(
-            conversation, placed_by, _evidence_for_readers(call, ref, asks_again=is_a_re_ask)
-        )
+        evidence = _evidence_for_readers(call, ref, asks_again=is_a_re_ask)
+        return Placed(conversation, placed_by, evidence, typed)
 
     def place_other(self, caller: Caller, asked_in: TurnRef, *, names_its_turn: bool) -> Placed:
         """Place a stream whose request is not known, such as one from `rec.stream`."""
@@ -309,6 +312,7 @@ def _evidence_for_readers(call: IncomingCall, ref: TurnRef, *, asks_again: bool)
         "asks_for_json": request.asks_for_json,
         "asks_for_title": request.asks_for_a_title,
         "asks_again": asks_again,
+        "warm_up": call.hints and call.hints.is_a_warm_up,
         "side": caller.side_block and caller.side_block.name,
     }
     return {key: value for key, value in evidence.items() if value}
