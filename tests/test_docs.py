@@ -5,12 +5,15 @@ import inspect
 import json
 import re
 import runpy
+from functools import partial
 from pathlib import Path
 
 import httpx2
 import jsonschema
 import pytest
 from blake3 import blake3
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 
 import sselog
 import sselog.processors
@@ -25,8 +28,12 @@ from manual import (
     shown_commands,
 )
 from sselog import format
+from sselog.proxy.agents import open_exchange
+from sselog.proxy.listener import listen
+from sselog.proxy.server import serving
 from support import ROOT, payload, records
 from support.logs import stalled
+from support.proxies import url_of
 from support.requests import asking, sending, tools
 from support.servers import HELLO, chat_answer
 
@@ -145,6 +152,27 @@ def test_the_published_hashes_are_the_ones_that_sselog_computes():
         assert blake3(text.encode()).hexdigest() == digest
 
 
+def crash_after_a_prompt(rec):
+    app = FastAPI()
+
+    @app.get("/")
+    async def crash():
+        rec.session("s").emit("turn.user_message", message="Hello")
+        raise RuntimeError
+
+    TestClient(sselog.ASGIMiddleware(app, recorder=rec), raise_server_exceptions=False).get("/")
+
+
+def stop_a_coding_agent(rec, server):
+    recording = partial(open_exchange, rec, "s")
+    with listen() as listener, serving(listener, {"": server.url}, recording):
+        url = f"{url_of(listener)}/chat/completions"
+        for text in ("Hello", "<turn_aborted>"):
+            server.reply(*chat_answer("a"))
+            body = {"stream": True, "messages": [{"role": "user", "content": text}, *HELLO]}
+            httpx2.post(url, json=body, headers={"x-codex-turn-metadata": "{}"})
+
+
 def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):
     for settings in ({"requests": "full"}, {"redact": True}, {"content": "none"}):
         with sselog.Recorder(log_path, **settings) as rec, rec.tap(), rec.session() as session:
@@ -156,6 +184,9 @@ def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):
             server.reply(b'{"choices": []}', content_type="application/json", x_request_id="r1")
             httpx2.post(f"{server.url}/chat/completions", json={"model": "m", "messages": HELLO})
             session.emit("progress", sse="text", step=1)
+    with sselog.Recorder(log_path) as rec:
+        crash_after_a_prompt(rec)
+        stop_a_coding_agent(rec, server)
     with sending(log_path, max_event_bytes="8K") as sender:
         sender.send(asking(HELLO, tools=tools(9)))
     with sselog.Recorder(log_path, max_queue_bytes=1) as rec, stalled(log_path):
