@@ -42,12 +42,19 @@ LATER_KEYS = {
 
 
 def sample_records(
-    seed: int = 0, *, logged: bool = False, one_session: bool = False, older: bool = False
+    seed: int = 0,
+    *,
+    logged: bool = False,
+    one_session: bool = False,
+    older: bool = False,
+    start: datetime = datetime(2026, 3, 1, 9, tzinfo=UTC),
+    words: list[str] = WORDS,
+    most_turns: int = 12,  # of a session
 ) -> Iterator[dict[str, Any]]:
     """Records without end."""
-    world = _World(seed)
+    world = _World(seed, start, words)
     agents = [
-        _Agent(world, 4000 + number, logged, older).work(one_session)
+        _Agent(world, 4000 + number, logged, older).work(None if one_session else most_turns)
         for number in range(1 if one_session else AGENTS)
     ]
     while True:
@@ -56,9 +63,9 @@ def sample_records(
 
 
 class _World:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, start: datetime, vocabulary: list[str]) -> None:
         self.random = random.Random(seed)
-        self.now = datetime(2026, 3, 1, 9, tzinfo=UTC)
+        self.now, self.vocabulary = start, vocabulary
 
     @property
     def t(self) -> str:
@@ -68,7 +75,7 @@ class _World:
         return letter + "".join(self.random.choices(string.ascii_lowercase + string.digits, k=11))
 
     def words(self, least: int, most: int) -> list[str]:
-        chosen = self.random.choices(WORDS, k=self.random.randint(least, most))
+        chosen = self.random.choices(self.vocabulary, k=self.random.randint(least, most))
         return [word + " " for word in chosen]
 
 
@@ -77,13 +84,13 @@ class _Agent:
         self.world, self.pid, self.logged = world, pid, logged
         self.left_out = LATER_KEYS if older else set()
 
-    def work(self, one_session: bool) -> Iterator[dict[str, Any]]:
+    def work(self, most_turns: int | None) -> Iterator[dict[str, Any]]:
         while True:
             self.sid, self.run = "chat-" + self.world.new_id("c"), self.world.new_id("r")
             self.model = self.world.random.choice(MODELS)
             self.turn, self.count, self.hash = 0, 0, None
             yield self._own(fmt.SESSION_START, format=fmt.VERSION, host="sample")
-            for _ in count() if one_session else range(self.world.random.randint(1, 12)):
+            for _ in range(self.world.random.randint(1, most_turns)) if most_turns else count():
                 yield from self._turn()
             yield self._own(fmt.SESSION_END, reason="ended")
 

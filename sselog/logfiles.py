@@ -1,17 +1,21 @@
-"""How a log's rotated files are named.
+"""How a log's rotated files and its index are named.
 
 ``sse_lines.jsonl`` becomes ``sse_lines.20261225T091403.256789Z.jsonl``, and then that name
 plus ``.gz``. The stamp is the UTC time of the rotation, so names sort oldest first, with the
 active file last.
 """
 
+import glob
 import os
 import re
+import zlib
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 DEFAULT_NAME = "sse_lines.jsonl"
+_INDEX, _SEVERAL = ".sselog-index", "several"
 _STAMP = "%Y%m%dT%H%M%S.%fZ"
 
 
@@ -58,3 +62,27 @@ def next_rotated_path(log: Path) -> Path:
 
 def compressed_path(rotated: Path) -> Path:
     return rotated.with_name(rotated.name + ".gz")
+
+
+def index_path(folder: Path, name: str | None, chosen_by: str = "") -> Path:
+    """Return the index of the log with this name, or of several that `chosen_by` describes."""
+    if name is None:
+        name = f"{zlib.crc32(os.fsencode(chosen_by)):08x}.{_SEVERAL}"
+    return folder / f".{name}{_INDEX}"
+
+
+def delete_index(index: Path) -> None:
+    """Its journal goes first, so that a new index cannot meet an old one."""
+    for suffix in ("-wal", "-shm", ""):
+        index.with_name(index.name + suffix).unlink(missing_ok=True)
+
+
+def delete_indexes_of(file: Path) -> None:
+    """Delete each index that may hold text from this file. Readers build them again."""
+    family = glob.escape(file.name.partition(".")[0])
+    patterns = [(file.parent, f".{family}*{_INDEX}")]
+    patterns += [(folder, f".*.{_SEVERAL}{_INDEX}") for folder in file.absolute().parents]
+    for folder, pattern in patterns:
+        for name in glob.glob(pattern, root_dir=folder):
+            with suppress(PermissionError):  # It is another user's, in a folder that all share.
+                delete_index(folder / name)

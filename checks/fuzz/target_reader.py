@@ -13,7 +13,7 @@ from sselog import format
 from sselog.read import api
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.turns.select import select, transcripts
+from sselog.read.index.select import select_turns, transcripts
 from sselog.read.verify import Verifier
 from sselog.recorder import Recorder
 
@@ -66,7 +66,7 @@ def check(choices: Choices) -> None:
         findings = list(Verifier(logs, Filters()).findings())
     assert lines != sample or not findings
     with Logs(path) as logs:
-        for transcript in transcripts(logs, select(logs, Filters())):
+        for transcript in transcripts(logs, select_turns(logs, Filters())):
             transcript.joined("text")
 
 

@@ -20,7 +20,7 @@ from sselog.cli.render.terminal import PROGRESS, note, one_line
 from sselog.errors import SselogError
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
-from sselog.read.turns.membership import prepare
+from sselog.read.membership import prepare
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 

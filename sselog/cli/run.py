@@ -74,9 +74,9 @@ def _summary(ran: "Ran", requests: int, name: str, began: datetime, options: lis
     from sselog.cli.render import figures
     from sselog.read.files.scan import Logs
     from sselog.read.filters import Filters
+    from sselog.read.index.select import select_turns
     from sselog.read.pricing.cost import sum_of
     from sselog.read.turns.model import cost_in
-    from sselog.read.turns.select import select_turns
     from sselog.units import counted
 
     with Logs(ran.log) as logs:

@@ -10,10 +10,10 @@ from sselog.cli.render.transcripts import print_markdown, print_plain
 from sselog.errors import SettingError, SselogError, UnknownIdError
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.tail import last_turn
-from sselog.read.turns.model import number_of
+from sselog.read.index.reading import read_turns
+from sselog.read.index.select import in_order, last_turn, select_by_id, select_turns
+from sselog.read.turns.model import Turn, number_of
 from sselog.read.turns.phases import TimedTranscriptBuilder
-from sselog.read.turns.select import Selection, read_turns, select, select_by_id
 
 _BY_PLACE = re.compile(r"(.+?)(?:__turn_)?(#\d+)")
 
@@ -40,13 +40,14 @@ def command(
     screen = Screen()
     with source.open() as (logs, filters):
         if wanted is not None:
-            selection, if_none = _select(logs, filters, wanted), f"no turn matches {wanted}"
+            turns, if_none = _select(logs, filters, wanted), f"no turn matches {wanted}"
         elif filters != Filters():
-            selection, if_none = select(logs, filters), "no turn matches"
+            turns, if_none = select_turns(logs, filters), "no turn matches"
         else:
-            selection, if_none = last_turn(logs), "the log has no turns"
-        read = dict(read_turns(logs, selection, partial(TimedTranscriptBuilder, served=served)))
-        if not (found := [read[turn.key] for turn in selection.turns]):
+            turns, if_none = last_turn(logs), "the log has no turns"
+        new_reader = partial(TimedTranscriptBuilder, served=served)
+        found = in_order(turns, read_turns(logs, turns, new_reader))
+        if not found:
             raise SselogError(if_none)
         if as_json:
             screen.print_json(transcript.as_dict() for transcript in found)
@@ -54,14 +55,15 @@ def command(
             (print_markdown if markdown else print_plain)(screen, found)
 
 
-def _select(logs: Logs, filters: Filters, wanted: str) -> Selection:
+def _select(logs: Logs, filters: Filters, wanted: str) -> list[Turn]:
+    by_place = _BY_PLACE.fullmatch(wanted)
     try:
         found = select_by_id(logs, filters, wanted)
     except UnknownIdError:
-        if not _BY_PLACE.fullmatch(wanted):
+        if by_place is None:
             raise
-        found = Selection([], None)
-    if found.turns or not (by_place := _BY_PLACE.fullmatch(wanted)):
+        found = []
+    if found or by_place is None:
         return found
-    found = select_by_id(logs, filters, by_place[1])
-    return found._replace(turns=[e for e in found.turns if number_of(e.row) == by_place[2]])
+    of_session = select_by_id(logs, filters, by_place[1])
+    return [turn for turn in of_session if number_of(turn) == by_place[2]]

@@ -11,9 +11,9 @@ from sselog.cli.render.terminal import PROGRESS, Screen, note, reader_has_left
 from sselog.errors import SettingError
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
+from sselog.read.matching import matching_records
 from sselog.read.record import Record
 from sselog.read.tail import POLL_SECONDS, Follower, last_records
-from sselog.read.turns.matching import matching_records
 
 
 @reads_logs

@@ -1,7 +1,6 @@
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
 from math import inf
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -10,10 +9,13 @@ from sselog.cli.render import turn_tables
 from sselog.cli.render.terminal import Screen, note, one_line
 from sselog.errors import SettingError
 from sselog.read.files.scan import Logs
-from sselog.read.turns.model import Turn, cost_in
-from sselog.read.turns.select import Selection, read_turns, select
+from sselog.read.filters import Filters
+from sselog.read.index.reading import read_turns
+from sselog.read.index.select import in_order, select_turns
+from sselog.read.index.shares import grouped
+from sselog.read.turns.model import cost_in
 from sselog.read.turns.tools import ToolUseReader, tool_totals
-from sselog.read.turns.totals import GROUPINGS, check_grouping, totals
+from sselog.read.turns.totals import GROUPINGS, check_grouping
 from sselog.units import counted
 
 _SORTS = {
@@ -62,52 +64,75 @@ def command(
     check_grouping(by)
     keys = _sort_keys(sort, _SORTS_OF_TOOLS if "tool" in by else _SORTS)
     with source.open() as (logs, filters):
-        selection = select(logs, filters)
-        turns = [each.row for each in selection.turns]
-        if not turns:
-            note("no turn matches" if any(source.filters.values()) else "the log has no turns")
+        if "tool" in by:
+            _print_tools(screen, logs, filters, _View(by, keys, limit, as_json))
         elif by:
-            sum_up = _way_to_sum_up(logs, selection, by)
-            groups = _ordered(sum_up(by), keys, limit)
-            if as_json:
-                screen.print_json(turn_tables.totals_as_json(groups, by))
-            elif overall := sum_up(()):
-                turn_tables.print_totals(screen, groups, overall[0], by, keys)
-                turn_tables.note_unpriced(each.priced for each in overall if "tool" not in by)
-            else:
-                note("no tool was called in these turns")
-            _note_unknown_tags(turns, by)
-        elif as_json:
-            screen.print_json(turn.as_dict() for turn in _ordered(turns, keys, limit))
+            _print_groups(screen, logs, filters, _View(by, keys, limit, as_json))
         else:
-            shown = _ordered(turns, keys, limit)
-            turn_tables.print_turns(screen, shown, keys)
-            turn_tables.note_unpriced(map(cost_in, shown))
-        if not as_json:
-            _note_guesses(turns)
+            _print_turns(screen, logs, filters, _View(by, keys, limit, as_json))
 
 
-def _way_to_sum_up(
-    logs: Logs, selection: Selection, by: list[str]
-) -> Callable[[Sequence[str]], list[Any]]:
-    """Tools need every delta to be read, which the other groups do not."""
-    if "tool" not in by:
-        return partial(totals, [each.row for each in selection.turns])
-    uses = dict(read_turns(logs, selection, ToolUseReader))
-    return partial(tool_totals, [use for turn in selection.turns for use in uses[turn.key]])
+class _View(NamedTuple):
+    by: list[str]
+    sort_keys: tuple[str, ...]
+    limit: int | None
+    as_json: bool
 
 
-def _note_unknown_tags(turns: list[Turn], by: list[str]) -> None:
-    known = {key for turn in turns for key in turn.tags}
-    if any(name.startswith("tag:") and name.removeprefix("tag:") not in known for name in by):
-        note(f"no turn has that tag; they have {one_line(', '.join(sorted(known)), 200) or 'none'}")
+def _print_turns(screen: Screen, logs: Logs, filters: Filters, view: _View) -> None:
+    turns = select_turns(logs, filters, last=None if view.sort_keys else view.limit)
+    shown = _ordered(turns, view)
+    if not turns and view.limit != 0:
+        _note_that_there_is_none(filters)
+    elif view.as_json:
+        screen.print_json(
+            turn.as_dict() | ({"matches": turn._matches} if filters.grep else {}) for turn in shown
+        )
+    else:
+        turn_tables.print_turns(screen, shown, view.sort_keys)
+        turn_tables.note_unpriced(map(cost_in, shown))
+        _note_guesses(sum(turn.placed_by == "guess" for turn in turns), len(turns))
 
 
-def _note_guesses(turns: list[Turn]) -> None:
-    guessed = sum(turn.placed_by == "guess" for turn in turns)
-    if guessed > _MUCH_GUESSING * len(turns):
+def _print_groups(screen: Screen, logs: Logs, filters: Filters, view: _View) -> None:
+    groups, overall = grouped(logs, filters, view.by, with_overall=not view.as_json)
+    if not groups:
+        _note_that_there_is_none(filters)
+        return
+    if view.as_json:
+        screen.print_json(turn_tables.totals_as_json(_ordered(groups, view), view.by))
+    for total in overall:
+        turn_tables.print_totals(screen, _ordered(groups, view), total, view.by, view.sort_keys)
+        turn_tables.note_unpriced([total.priced])
+        _note_guesses(total.guessed, total.turns)
+    for at, name in enumerate(view.by):
+        if name.startswith("tag:") and all(group.key[at] is None for group in groups):
+            known = sorted({key for turn in select_turns(logs, filters) for key in turn.tags})
+            note(f"no turn has that tag; they have {one_line(', '.join(known), 200) or 'none'}")
+
+
+def _print_tools(screen: Screen, logs: Logs, filters: Filters, view: _View) -> None:
+    turns = select_turns(logs, filters)
+    of_each_turn = in_order(turns, read_turns(logs, turns, ToolUseReader))
+    uses = [use for its_uses in of_each_turn for use in its_uses]
+    groups = _ordered(tool_totals(uses, view.by), view)
+    if not uses:
+        note("no tool was called in these turns")
+    elif view.as_json:
+        screen.print_json(turn_tables.totals_as_json(groups, view.by))
+    else:
+        [overall] = tool_totals(uses, ())
+        turn_tables.print_totals(screen, groups, overall, view.by, view.sort_keys)
+
+
+def _note_that_there_is_none(filters: Filters) -> None:
+    note("the log has no turns" if filters == Filters() else "no turn matches")
+
+
+def _note_guesses(guessed: int, turns: int) -> None:
+    if guessed > _MUCH_GUESSING * turns:
         note(
-            f"{guessed:,} of {counted(len(turns), 'turn')} guessed; to be sure, bind a request_id "
+            f"{guessed:,} of {counted(turns, 'turn')} guessed; to be sure, bind a request_id "
             "in structlog's context, set turn_key, or log turn.user_message"
         )
 
@@ -120,11 +145,11 @@ def _sort_keys(name: str, sorts: Mapping[str, tuple[str, ...]]) -> tuple[str, ..
     return known[name]
 
 
-def _ordered(rows: list[Any], keys: tuple[str, ...], limit: int | None) -> list[Any]:
+def _ordered(rows: list[Any], view: _View) -> list[Any]:
     def size(row: Any) -> float:
-        known = [getattr(row, key) for key in keys if getattr(row, key) is not None]
+        known = [getattr(row, key) for key in view.sort_keys if getattr(row, key) is not None]
         return float(sum(known)) if known else -inf
 
-    if keys:
-        return sorted(rows, key=size, reverse=True)[:limit]
-    return rows if limit is None else rows[max(0, len(rows) - limit) :]
+    if view.sort_keys:
+        return sorted(rows, key=size, reverse=True)[: view.limit]
+    return rows if view.limit is None else rows[max(0, len(rows) - view.limit) :]

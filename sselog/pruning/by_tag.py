@@ -20,14 +20,13 @@ import orjson
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_object, as_text
 from sselog.read.files.scan import Logs
-from sselog.read.filters import Filters
+from sselog.read.membership import Stamp, TurnIndex, stamp_of
 from sselog.read.record import Record, parse_line
 from sselog.read.turn_filter import TurnFilter
+from sselog.read.turns.build import build_turns
 from sselog.read.turns.locate import Locator
-from sselog.read.turns.membership import Stamp, TurnIndex, stamp_of
 from sselog.read.turns.model import Turn, stream_ids
 from sselog.read.turns.row import BuiltTurn
-from sselog.read.turns.select import select
 from sselog.read.turns.tags import may_move, tags_shown
 
 _Run = tuple[str, str | int | None]
@@ -42,7 +41,7 @@ class TagErasure:
         self._wanted = wanted
         # The survey comes first, so that each turn that it has seen is among those built below.
         self._survey = survey = _Survey(logs, wanted)
-        built = select(logs, Filters()).turns
+        built = build_turns(logs.records())  # An index would only have to be deleted again.
         turns = [each.row for each in built]
         self._index = TurnIndex(turns)
         self._stream_owners = {name: each.row for each in built for name in _streams_of(each)}

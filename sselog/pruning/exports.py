@@ -21,14 +21,14 @@ from sselog import format as fmt
 from sselog.errors import SselogError
 from sselog.notices import say
 from sselog.read.files.scan import Logs
-from sselog.read.filters import Filters
 from sselog.read.record import parse_line, utc_text
 from sselog.read.tables import columns
 from sselog.read.tables.destination import Destination
 from sselog.read.tables.older_exports import completed_groups
 from sselog.read.tables.parts import Part, PartFile
 from sselog.read.tables.text_tables import said_pieces
-from sselog.read.turns.select import read_turns, select
+from sselog.read.turns.build import build_turns
+from sselog.read.turns.reading import read_turns_in
 from sselog.read.turns.transcript import TranscriptBuilder
 from sselog.sink.locking import locked
 from sselog.sink.rewrite import LOCK_TIMEOUT, Edit
@@ -103,13 +103,15 @@ class StoredExport:
         yield self.path, edit
 
     def _rebuild_summaries(self, logs: Logs, runs: set[_Run]) -> None:
-        selection = select(logs, Filters(), {sid for sid, _, _ in runs})
-        turns = [turn.row for turn in selection.turns]
+        sids = {sid for sid, _, _ in runs}
+        built = [turn for turn in build_turns(logs.records()) if turn.key.sid in sids]
+        turns = [turn.row for turn in built]
         self._replace_rows("turns", [columns.turns_table(turns)], runs)
         self._replace_rows("streams", [columns.streams_table(turns)], runs)
         for table in columns.TEXT_SCHEMAS:
             if self._destination.days(table):
-                transcripts = (each for _, each in read_turns(logs, selection, TranscriptBuilder))
+                read = read_turns_in(logs.records(), built, TranscriptBuilder)
+                transcripts = (each for _, each in read)
                 self._replace_rows(table, said_pieces(table, transcripts), runs)
 
     def _replace_rows(self, table: str, pieces: Iterable[pa.Table], runs: set[_Run]) -> None:

@@ -19,15 +19,15 @@ from sselog.read import errors
 from sselog.read.files.discover import Paths
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
+from sselog.read.index.ids import resolve
+from sselog.read.index.select import select_turns
+from sselog.read.matching import matching_records
+from sselog.read.membership import prepare
 from sselog.read.record import Record
 from sselog.read.requests.find import find_call
 from sselog.read.requests.rebuild import rebuild
 from sselog.read.tail import POLL_SECONDS, Follower
-from sselog.read.turns.ids import resolve
-from sselog.read.turns.matching import matching_records
-from sselog.read.turns.membership import prepare
 from sselog.read.turns.model import Stream, Turn
-from sselog.read.turns.select import select_turns
 
 __all__ = ["Record", "Stream", "Turn", "afollow", "follow", "read", "request", "turns"]
 

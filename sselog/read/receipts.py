@@ -13,8 +13,8 @@ from sselog.protocol import markers
 from sselog.protocol.dialects.base import as_count, as_text
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
+from sselog.read.matching import RecordFilter, matching_records
 from sselog.read.record import Record
-from sselog.read.turns.matching import RecordFilter, matching_records
 
 TRANSCRIPT_TAIL = 4 * 2**20
 _CLOCK_SLACK = 60

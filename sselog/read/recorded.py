@@ -7,8 +7,8 @@ from sselog import format as fmt
 from sselog.protocol.dialects.base import Json
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
+from sselog.read.matching import RecordFilter
 from sselog.read.record import Record
-from sselog.read.turns.matching import RecordFilter
 
 _BLOCKS = (fmt.CONTROL, fmt.PARTIAL, fmt.RESPONSE)
 

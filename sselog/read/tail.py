@@ -8,41 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from sselog.errors import SettingError, UnreadableLogError
-from sselog.read.files.decode import is_plain, line_start
+from sselog.read.files.blocks import is_plain
+from sselog.read.files.decode import line_start
 from sselog.read.files.discover import Log, Snapshot, find_logs, take_snapshot
 from sselog.read.files.follow import Watch
 from sselog.read.files.scan import LogFile, Logs, by_time, files_of, parsed_lines
 from sselog.read.filters import Filters
+from sselog.read.index.select import turns_at_work
+from sselog.read.matching import RecordFilter, prefilter_for
+from sselog.read.membership import LiveTurns, with_turns
 from sselog.read.record import Record
-from sselog.read.turns.draft import is_bookkeeping
-from sselog.read.turns.matching import RecordFilter, prefilter_for
-from sselog.read.turns.membership import LiveTurns, with_turns
-from sselog.read.turns.prompts import Prompts
-from sselog.read.turns.select import Selection, select, turns_at_work
 
 POLL_SECONDS = 0.05
 _DISCOVERY_SECONDS = 1.0
-_LAST_RECORDS = 2000
 
 
 def last_records(logs: Logs, filters: Filters, count: int) -> list[Record]:
     """The last `count` that pass the filters, oldest first."""
     return _last(logs, logs.walk(filters.since, newest_first=True), filters, count)
-
-
-def last_turn(logs: Logs) -> Selection:
-    """The turn that began last, in the sessions that the end of the log shows at work."""
-    logs.keep_piped_input()
-    count = _LAST_RECORDS
-    while True:
-        records = last_records(logs, Filters(), count)
-        events = [record for record in records if not is_bookkeeping(record.event)]
-        if events or len(records) < count:
-            break
-        count *= 8
-    prompts = [record for record in events if Prompts().add(record)]
-    found = select(logs, Filters(), {record.sid for record in prompts[-1:] + events[-1:]})
-    return found._replace(turns=found.turns[-1:])
 
 
 def _last(

@@ -1,7 +1,7 @@
 """The filters that ask about a whole turn: its tags, outcome, models, failures and score."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from sselog.errors import SettingError
 from sselog.protocol.model_names import without_version
 from sselog.read.record import Record
+from sselog.read.turns.model import Turn
 from sselog.tags import tag_text
 
 Tags = Mapping[str, object] | str | Sequence[str]
@@ -95,6 +96,16 @@ class TurnFilter:
         given += [f"--score '{self.score}'"] if self.score else []
         return " ".join(given + [f"--model {each}" for each in self.models])
 
+    def admits(self, turn: Turn) -> bool:
+        has_such_a_failure = any(getattr(turn, FAILURES[kind]) for kind in self.failed)
+        return (
+            self.admits_tags(turn.tags)
+            and self.admits_outcome(turn.outcome)
+            and self.admits_models(models_of(turn))
+            and (has_such_a_failure or not self.failed)
+            and (self.score is None or self.score.holds_for(turn.score))
+        )
+
     def admits_tags(self, tags: Mapping[str, str]) -> bool:
         return all(tags.get(key) in values for key, values in self.tags.items())
 
@@ -108,6 +119,12 @@ class TurnFilter:
 
     def admits_models(self, used: Iterable[str | None]) -> bool:
         return not self.models or any(name and _is_one_of(name, self.models) for name in used)
+
+
+def models_of(turn: Turn) -> Iterator[str | None]:
+    yield turn.model
+    yield from (each.model for each in turn.charges)
+    yield from (each.model for each in turn.streams if each.direction != "served")
 
 
 _NO_VALUES = (type(None), list, tuple, set, dict)

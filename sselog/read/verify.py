@@ -22,9 +22,9 @@ from sselog import format as fmt
 from sselog.protocol.dialects.base import as_count, as_text
 from sselog.read.files.scan import Logs, name_of
 from sselog.read.filters import Filters
+from sselog.read.matching import RecordFilter
 from sselog.read.record import Record
 from sselog.read.turns.locate import Locator, RunKey, TurnKey
-from sselog.read.turns.matching import RecordFilter
 
 Kind = Literal[
     "damaged", "bad_hash", "early_hash", "missing_message", "gap", "repeat", "inversion",

@@ -8,7 +8,7 @@ from sselog.notices import say
 from sselog.read.files.discover import Paths
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.turns.ids import resolve
+from sselog.read.index.ids import resolve
 from sselog.replaying import active, under_aiohttp, under_httpx, under_requests
 from sselog.replaying.library import Library
 from sselog.taps.patch import Patches

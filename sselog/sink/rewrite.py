@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import IO, Any, BinaryIO, Protocol, TypeVar
 
 from sselog.errors import SselogError
-from sselog.logfiles import compressed_path, rotated_files
+from sselog.logfiles import compressed_path, delete_indexes_of, rotated_files
 from sselog.sink.descriptor import Descriptor
 from sselog.sink.file import sync, sync_folder
 from sselog.sink.locking import is_at, locked, open_private
@@ -62,6 +62,7 @@ def delete(path: Path) -> None:
     """Delete a file that nobody writes to any more, in both its forms."""
     compressed_path(path).unlink(missing_ok=True)
     path.unlink(missing_ok=True)
+    delete_indexes_of(path)
 
 
 def rewrite_log(
@@ -106,6 +107,7 @@ def rewrite_closed(log: Path, path: Path, edit: FileEdit, *, dry_run: bool = Fal
             return
         compressed_path(path).unlink(missing_ok=True)
         _put_in_place(log, file, path, found)
+    delete_indexes_of(path)
     os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns))
 
 
@@ -133,6 +135,7 @@ def rewrite_active(log: Path, edit: FileEdit, known: set[Path], *, dry_run: bool
             source.close()
             if edit.has_changed:
                 _put_in_place(log, file, log, os.fstat(fd))
+                delete_indexes_of(log)
     return True
 
 

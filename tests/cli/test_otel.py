@@ -467,11 +467,11 @@ def test_ctrl_c_counts_the_turns_that_were_not_due_yet(tmp_path, receiver, follo
 
 
 def test_ctrl_c_among_the_stored_turns_says_that_more_are_left(receiver, follow, monkeypatch):
-    def interrupted(*arguments, select=feed.select):
+    def interrupted(*arguments, select=feed.select_turns):
         signal.raise_signal(signal.SIGINT)
         return select(*arguments)
 
-    monkeypatch.setattr(feed, "select", interrupted)
+    monkeypatch.setattr(feed, "select_turns", interrupted)
     [said] = follow(iter(()), f"--log {CONVERSATION}")
     assert said.endswith("; stopped before the end of the log")
 
@@ -487,7 +487,7 @@ def test_a_stream_that_goes_on_during_a_long_reading_is_held_back(tmp_path, otel
     (chat := script.session("s")).prompt("Hi")
     stream, log = chat.start(), script.save(tmp_path / "log.jsonl")
 
-    def slowly(*arguments, select=feed.select):
+    def slowly(*arguments, select=feed.select_turns):
         found = select(*arguments)
         script.now += timedelta(hours=1)
         chat.say(stream, "Hello")
@@ -495,7 +495,7 @@ def test_a_stream_that_goes_on_during_a_long_reading_is_held_back(tmp_path, otel
         monkeypatch.setattr(feed, "datetime", SimpleNamespace(now=lambda zone: script.now))
         return found
 
-    monkeypatch.setattr(feed, "select", slowly)
+    monkeypatch.setattr(feed, "select_turns", slowly)
     assert otel(log) == []
 
 

@@ -11,8 +11,8 @@ from datetime import UTC, datetime, timedelta
 from sselog import format as fmt
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.turns.select import select
-from sselog.read.turns.select import transcripts as transcripts_of
+from sselog.read.index.select import select_turns
+from sselog.read.index.select import transcripts as transcripts_of
 from sselog.read.verify import Verifier
 from support import ROOT, records, sselog_cli
 from support.cli import command_line
@@ -56,7 +56,7 @@ def chunk(content=None, *, call=None, finish=None, **delta):
 
 def transcripts(path, **filters):
     with Logs(path) as logs:
-        return transcripts_of(logs, select(logs, Filters.of(filters)))
+        return transcripts_of(logs, select_turns(logs, Filters.of(filters)))
 
 
 def findings(path, **filters):

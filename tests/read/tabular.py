@@ -10,13 +10,13 @@ import pyarrow.parquet as pq
 import sselog
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
+from sselog.read.membership import prepare
 from sselog.read.tables.columns import SCHEMAS
 from sselog.read.tables.destination import Destination
 from sselog.read.tables.engine import open_engine
 from sselog.read.tables.export import Export
 from sselog.read.tables.query import Database
 from sselog.read.tables.results import json_rows
-from sselog.read.turns.membership import prepare
 
 
 def frozen(value):

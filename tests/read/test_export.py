@@ -106,7 +106,7 @@ def test_hosts_with_the_same_session_pid_and_times_do_not_collide(sees_all):
 
 def test_equal_records_are_all_kept_across_files_and_row_groups():
     # Two of these fill a row group.
-    large = [record | {"ctx": "x" * 9 * 2**20} for record in RECORDS[:3]]
+    large = [record | {"ctx": "x" * 9 * 2**20, "run": "other"} for record in RECORDS[:3]]
     bare = {"event": "turn.user_message", "t": "2026-03-01T09:00:00", "line": "data: {}"}
     for times in (2, 3):
         write(LOG.with_name("log.jsonl.1"), large[:times] + RECORDS[: 4 * times])

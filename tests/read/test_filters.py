@@ -62,7 +62,7 @@ def test_a_whole_id_wins_and_an_ambiguous_one_is_refused(agent):
         agent.session(sid).prompt(sid)
     log_path = agent.log
     assert [turn.sid for turn in sselog.turns(log_path, sid="chat-4")] == ["chat-4"]
-    with pytest.raises(SselogError, match="ambiguous: it fits session chat-42, session chat-4"):
+    with pytest.raises(SselogError, match="ambiguous: it fits session chat-4, session chat-42"):
         sselog.turns(log_path, sid="chat")
 
 

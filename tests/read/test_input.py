@@ -121,7 +121,7 @@ def test_a_line_past_the_limit_is_skipped_in_bounded_memory(tmp_path):
     with open(tmp_path / "log", "wb") as file:
         file.write(CLEAN + b'{"event":"')
         file.seek(200 * 2**20)
-        file.write(b"\n" + CLEAN)
+        file.write(b"\n" + CLEAN.replace(b"2026-", b"2027-"))
     tracemalloc.start()
     with pytest.warns(UserWarning, match="1 damaged line"):
         found = len(list(sselog.read("log")))

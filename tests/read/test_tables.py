@@ -7,8 +7,6 @@ import warnings
 from datetime import timedelta
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import sselog
 from read.agent import relay, with_pid
@@ -16,8 +14,7 @@ from read.logs import START, as_codex, conversation, encode, write, write_sample
 from read.tabular import export, exported, sql, tables_of, views_of
 from sselog.errors import SselogError
 from sselog.format import data_of
-from sselog.read.record import parse_line, utc_text
-from sselog.read.tables.bulk import parse_in_bulk
+from sselog.read.record import utc_text
 from sselog.read.tables.engine import open_engine
 from support import shared
 
@@ -86,21 +83,10 @@ def test_every_form_of_file_gives_the_readers_events(form, tmp_path):
 
 
 def test_an_odd_line_is_read_as_the_readers_do(tmp_path):
-    assert parse_in_bulk(TEXT.encode()).num_rows == len(RECORDS)
     for odd in ODD:
         assert odd != LINE
-        (tmp_path / "log").write_bytes(b"\n".join([LINE, odd, LINE, b""]))
+        (tmp_path / "log").write_bytes(b"\n".join([LINE, odd, encode(RECORDS[-1]).encode(), b""]))
         assert len(assert_same_as_the_readers("log")) >= 2
-
-
-@settings(max_examples=150)
-@given(st.integers(0, len(LINE)), st.integers(0, 3), st.sampled_from(list(b'"\\{}:,0 \n\r\xc3Z')))
-def test_bulk_parsing_of_an_edited_line_is_right_or_declined(at, cut, byte):
-    text = LINE[:at] + bytes([byte]) + LINE[at + cut :] + b"\n" + LINE + b"\n"
-    lines = list(map(parse_line, text.split(b"\n")))
-    if (table := parse_in_bulk(text)) is not None:
-        assert table.to_pylist() == [row_of(each) for records, _ in lines for each in records]
-        assert not any(problem for _, problem in lines)
 
 
 def test_rotated_damaged_and_foreign_files_of_several_hosts_keep_their_order(tmp_path):

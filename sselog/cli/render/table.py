@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from sselog.cli.render.terminal import Screen, fit, one_line, width_of
 
@@ -22,8 +23,13 @@ class Column:
     spare: int = 0  # where room is short, the column with the highest goes first; 0 never does
 
 
-def print_table(screen: Screen, columns: Sequence[Column]) -> list[str]:
-    """Leaves out empty columns. Returns the titles of those that there was no room for."""
+def print_table(
+    screen: Screen, columns: Sequence[Column], below: Sequence[Sequence[str]] = ()
+) -> list[str]:
+    """`below` has further lines for each row. It leaves out empty columns.
+
+    Returns the titles of those that there was no room for.
+    """
     columns = [column for column in columns if any(column.cells)]
     # Cells repeat a lot, so each distinct one is worked on once.
     cells = [{text: _cell(text, column.most) for text in set(column.cells)} for column in columns]
@@ -37,8 +43,10 @@ def print_table(screen: Screen, columns: Sequence[Column]) -> list[str]:
         _padded(screen, columns[at], cells[at], width, is_last=at == max(widths))
         for at, width in widths.items()
     ]
-    for row in zip(*shown, strict=True):
+    for row, lines in zip_longest(zip(*shown, strict=True), [(), *below], fillvalue=()):
         screen.print(_GAP.join(row))
+        for line in lines:
+            screen.print(_GAP + screen.paint(one_line(line, (screen.width or 200) - 2), "dim"))
     return [column.title for at, column in enumerate(columns) if at not in widths]
 
 

@@ -25,6 +25,7 @@ def _score(score: float | None) -> str:
     return "" if score is None else f"{score:.3g}"
 
 
+_MATCHES_SHOWN = 3
 _TROUBLE: _Figures = {
     "failed_calls": ("failed", _unless_nought, 6),
     "retries": ("retries", _unless_nought, 3),
@@ -89,7 +90,7 @@ def print_turns(screen: Screen, turns: list[Turn], sorted_by: Sequence[str] = ()
         Column("outcome", [turn.outcome for turn in turns], style=figures.outcome_style),
         *_figure_columns(turns, _OF_A_TURN, sorted_by),
     ]
-    _print(screen, columns)
+    _print(screen, columns, [turn._matches[:_MATCHES_SHOWN] for turn in turns])
 
 
 def totals_as_json(totals: Sequence[Total | ToolTotal], by: Sequence[str]) -> Iterator[Json]:
@@ -142,6 +143,6 @@ def _mark_of_an_estimate(row: Turn | Total | ToolTotal, key: str) -> str:
     return "~" if getattr(row, "cost_source", None) == ESTIMATED else ""
 
 
-def _print(screen: Screen, columns: list[Column]) -> None:
-    if left_out := print_table(screen, columns):
+def _print(screen: Screen, columns: list[Column], below: Sequence[list[str]] = ()) -> None:
+    if left_out := print_table(screen, columns, below):
         note(f"no room for {', '.join(left_out)}; try --json")

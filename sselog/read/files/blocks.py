@@ -10,11 +10,19 @@ from itertools import chain
 from typing import NamedTuple
 
 from sselog.format import well_formed
-from sselog.read.files.decode import BrokenArchiveError, is_document, text_chunks
+from sselog.read.files.containers import is_from_a_container, standard_output
+from sselog.read.files.decode import (
+    CHUNK_BYTES,
+    BrokenArchiveError,
+    chunks_between,
+    text_chunks,
+    unpacked,
+)
 from sselog.units import format_size
 
 LEAST_LINE_LIMIT = 32 * 2**20
 
+_DOCUMENT = re.compile(rb'\s*(?:\[\s*[{\]]|\{[ \t]*[\r\n]\s*")')  # indented JSON, or an array
 _BETWEEN_RECORDS = re.compile(r"[\s\[\],\ufeff]*")
 _NEXT_RECORD = re.compile(r'\{\s*"event"\s*:|^[ \t]{0,4}\{', re.MULTILINE)
 
@@ -25,6 +33,11 @@ class LineBlock(NamedTuple):
     text: bytes  # whole lines; only the last line of a file can lack its ending
     problem: str | None = None  # why a line that stood here is left out
     line: int | None = None  # its number in the file, if counting the lines so far would not tell
+    left_out: int = 0  # the bytes of a line that is too long
+
+    @property
+    def size(self) -> int:
+        return len(self.text) + self.left_out
 
 
 class LineJoiner:
@@ -40,7 +53,8 @@ class LineJoiner:
             self._hold(chunk)
             return []
         if _exceeds_limit(self.held + first):
-            blocks = [LineBlock(b"\n", _too_long()), LineBlock(chunk[first:last])]
+            too_long = LineBlock(b"\n", _too_long(), left_out=self.held + first - 1)
+            blocks = [too_long, LineBlock(chunk[first:last])]
         else:
             blocks = [LineBlock(b"".join([*self._parts, memoryview(chunk)[:last]]))]
         self._parts, self.held = [], 0
@@ -51,7 +65,7 @@ class LineJoiner:
         text, size = b"".join(self._parts), self.held
         self._parts, self.held = [], 0
         if len(text) < size:
-            return [LineBlock(b"\n", _too_long())]
+            return [LineBlock(b"", _too_long(), left_out=size)]
         return [LineBlock(text)] if text else []
 
     def _hold(self, part: bytes) -> None:
@@ -62,13 +76,61 @@ class LineJoiner:
 
 
 def file_blocks(file: BufferedReader, name: str) -> Iterator[LineBlock]:
+    """Yield one record to a line, whatever form the file has."""
     chunks = text_chunks(file, name)
     try:
         head = next(chunks)
-        cut = _document_blocks if is_document(head) else line_blocks
-        yield from cut(chain([head], chunks))
-    except BrokenArchiveError:
-        yield LineBlock(b"\n", "the compressed data is cut off or corrupt from here on")
+        chunks, head = chain([head], chunks), head.removeprefix(codecs.BOM_UTF8)
+        if _DOCUMENT.match(head):
+            yield from _document_blocks(chunks)
+        elif is_from_a_container(head):
+            yield from line_blocks(standard_output(block.text for block in line_blocks(chunks)))
+        else:
+            yield from line_blocks(chunks)
+    except BrokenArchiveError as error:
+        yield LineBlock(b"", f"the compressed data is cut off or corrupt from here on: {error}")
+
+
+def is_plain(file: BufferedReader) -> bool:
+    """Whether `file_blocks` would give its very bytes, so that reading can start at any line."""
+    file.seek(0)
+    is_packed = unpacked(file) is not file
+    file.seek(0)
+    head = file.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
+    file.seek(0)
+    has_other_line_ends = b"\n" not in head and b"\r" in head[:-1]
+    is_recoded = json.detect_encoding(head) != "utf-8" or has_other_line_ends
+    return not (is_packed or is_recoded or _DOCUMENT.match(head) or is_from_a_container(head))
+
+
+def blocks_within(
+    file: BufferedReader, name: str, ranges: Iterable[tuple[int, int]]
+) -> Iterator[tuple[int, LineBlock]]:
+    """Yield the blocks in some ranges of `file_blocks`' text, each with its offset.
+
+    The ranges are in order and apart, and each starts at a line.
+    """
+    if is_plain(file):
+        for start, end in ranges:
+            yield from _placed(line_blocks(chunks_between(file, start, end)), start)
+        return
+    placed = _placed(file_blocks(file, name), 0)
+    current = next(placed, None)
+    for start, end in ranges:
+        while current and current[0] < end:
+            at, block = current
+            if at + block.size > start or not block.size:
+                skipped = 0 if block.problem else max(0, start - at)
+                yield at + skipped, block._replace(text=block.text[skipped : end - at])
+            if at + block.size > end:
+                break  # The next range may have more of it.
+            current = next(placed, None)
+
+
+def _placed(blocks: Iterable[LineBlock], at: int) -> Iterator[tuple[int, LineBlock]]:
+    for block in blocks:
+        yield at, block
+        at += block.size
 
 
 def line_blocks(chunks: Iterable[bytes]) -> Iterator[LineBlock]:

@@ -4,8 +4,8 @@ import heapq
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from datetime import datetime
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
 from io import BufferedReader
 from itertools import chain
 from operator import attrgetter
@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from sselog.errors import UnreadableLogError
-from sselog.read.files.blocks import LineBlock, file_blocks, line_blocks
-from sselog.read.files.decode import CHUNK_BYTES, chunks_between, is_plain, line_start
+from sselog.read.files.blocks import LineBlock, file_blocks, is_plain, line_blocks
+from sselog.read.files.decode import CHUNK_BYTES, chunks_between, line_start
 from sselog.read.files.discover import (
     STDIN,
     Log,
     Paths,
+    Sibling,
     Snapshot,
     find_logs,
     given_paths,
@@ -29,7 +30,8 @@ from sselog.read.files.discover import (
     size_of,
     take_snapshot,
 )
-from sselog.read.files.prefilter import EVERY_LINE, Prefilter
+from sselog.read.files.needles import EVERY_LINE, Prefilter
+from sselog.read.files.redelivered import without_repeats
 from sselog.read.record import CUT_OFF, Record, parse_line
 from sselog.units import counted
 
@@ -77,6 +79,21 @@ class LogFile(NamedTuple):
     end: int | None = None  # how far it counts, if it is being followed from there
 
 
+class Listed(NamedTuple):
+    """One file of a log, as it was when its folder was listed."""
+
+    path: Path
+    stat: os.stat_result
+    named: bool
+    rotated: Sibling | None
+
+    def ended(self) -> datetime:
+        return self.rotated.ended() if self.rotated else datetime.max.replace(tzinfo=UTC)
+
+    def is_before(self, since: datetime | None) -> bool:
+        return self.rotated is not None and self.rotated.is_before(since)
+
+
 class Logs:
     """Some logs, to be read. As a context manager it removes its copies of piped input.
 
@@ -91,7 +108,8 @@ class Logs:
         self.damaged: Counter[Path] = Counter()  # lines, by file
         self.not_logs: dict[Path, str] = {}  # files that the user did not name, and why
         self._noted: set[Path] = set()
-        self._progress = progress
+        self.progress = progress
+        self.at_exit = ExitStack()  # for what has been opened on their behalf
         self._done = self._total = 0
         self._copies: dict[Path, IO[bytes]] = {}
 
@@ -99,8 +117,7 @@ class Logs:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for copy in self._copies.values():
-            copy.close()
+        self.at_exit.close()
 
     @property
     def is_piped(self) -> bool:
@@ -110,13 +127,21 @@ class Logs:
         """Copies what can be read only once to a temporary file, for several passes."""
         for log in self.logs:
             if log.path not in self._copies and is_pipe(log.path):
-                self._copies[log.path] = _copy_of(log.path)
+                self._copies[log.path] = self.at_exit.enter_context(_copy_of(log.path))
 
-    def skipped_times(self, since: datetime | None) -> list[datetime]:
-        """When the files that `since` skips ended, the latest first."""
-        logs = self.logs if since else ()
-        rotated = (each for log in logs for each in siblings(log) if each.is_before(since))
-        return sorted((each.ended() for each in rotated), reverse=True)
+    def listing(self) -> list[Listed]:
+        """Return the files that there are now, each log's oldest first, without opening any."""
+        self.keep_piped_input()
+        return [each for log in self.logs for each in self._listing_of(log)]
+
+    def open(self, listed: Listed) -> BufferedReader | None:
+        """Return None if another file, or none, has its name by now."""
+        copy = self._copies.get(listed.path)
+        file = open(copy.fileno(), "rb", closefd=False) if copy else open_file(listed.path)  # noqa: SIM115
+        if file and not os.path.samestat(os.fstat(file.fileno()), listed.stat):
+            file.close()
+            return None
+        return file
 
     def records(
         self,
@@ -135,7 +160,7 @@ class Logs:
         self, since: datetime | None = None, *, newest_first: bool = False
     ) -> list[Iterator[LogFile]]:
         """Begins a pass, and gives each log's files. A file is open until the next is asked for."""
-        if self._progress:
+        if self.progress:
             rotated = (each for log in self.logs for each in siblings(log))
             paths = [each.path for each in rotated if not each.is_before(since)]
             self._done = 0
@@ -150,9 +175,9 @@ class Logs:
         blocks = file_blocks(file, name_of(path)) if end is None else _between(file, 0, end)
         reported = 0
         for block in blocks:
-            if self._progress and self._total and is_stored:
+            if self.progress and self._total and is_stored:
                 self._done, reported = self._done + file.tell() - reported, file.tell()
-                self._progress(self._done, self._total)
+                self.progress(self._done, self._total)
             yield block
 
     def lines(self, source: LogFile, prefilter: Prefilter = EVERY_LINE) -> Iterator[Line]:
@@ -176,8 +201,8 @@ class Logs:
         return source.path not in self.not_logs
 
     def records_in(self, files: Iterable[LogFile], prefilter: Prefilter) -> Iterator[Record]:
-        for source in files:
-            yield from self._records(source.path, self.lines(source, prefilter))
+        each_file = (self._records(each.path, self.lines(each, prefilter)) for each in files)
+        return without_repeats(chain.from_iterable(each_file))
 
     def last_records_in(
         self, newest_first: Iterable[LogFile], count: int, prefilter: Prefilter, passing: Passing
@@ -210,6 +235,18 @@ class Logs:
         self.damaged.clear()
         return notes
 
+    def _listing_of(self, log: Log) -> list[Listed]:
+        if copy := self._copies.get(log.path):
+            return [Listed(log.path, os.fstat(copy.fileno()), log.named, None)]
+        while True:  # until nothing is rotated or compressed meanwhile
+            rotated, found = siblings(log), []
+            for each in [*rotated, *([] if log.only else [None])]:
+                path = each.path if each else log.path
+                with suppress(FileNotFoundError):
+                    found.append(Listed(path, os.stat(path), log.named and not each, each))
+            if siblings(log) == rotated:
+                return found
+
     def _files(self, log: Log, since: datetime | None, newest_first: bool) -> Iterator[LogFile]:
         with ExitStack() as stack:
             if copy := self._copies.get(log.path):
@@ -229,7 +266,8 @@ class Logs:
             end = os.fstat(file.fileno()).st_size if end is None else end
             window = CHUNK_BYTES + 512 * count
             while start := line_start(file, max(0, end - window)):
-                yield self._records(path, parsed_lines(_between(file, start, end), prefilter))
+                lines = parsed_lines(_between(file, start, end), prefilter)
+                yield without_repeats(self._records(path, lines))
                 window *= 8  # so that all tries together stay linear
         yield self.records_in([source], prefilter)
 

@@ -11,21 +11,22 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 from sselog import format as fmt
-from sselog.read.files.prefilter import Prefilter, event_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
+from sselog.read.index.reading import read_turns
+from sselog.read.index.select import ended_runs, select_turns
 from sselog.read.otel.span import Trace
 from sselog.read.otel.traces import TraceBuilder
 from sselog.read.record import Record
 from sselog.read.tail import Follower
 from sselog.read.turns.draft import is_bookkeeping
 from sselog.read.turns.locate import Recent
-from sselog.read.turns.model import ANSWERED, UNFINISHED
+from sselog.read.turns.model import ANSWERED, UNFINISHED, Turn
 from sselog.read.turns.row import BuiltTurn
-from sselog.read.turns.select import read_turns, select
 
 _AFTER_AN_ANSWER = timedelta(seconds=10)  # a title or a summary may follow
 _AFTER_A_FAILURE = timedelta(minutes=2)  # a retry may follow
@@ -49,6 +50,7 @@ class _Work:
 
 
 class _Read(NamedTuple):
+    turn: BuiltTurn
     trace: Trace
     last: datetime
     awaits_a_tool: bool
@@ -56,6 +58,7 @@ class _Read(NamedTuple):
 
 class _Reader:
     def __init__(self, turn: BuiltTurn, content: bool) -> None:
+        self._turn = turn
         self._builder, self._last = TraceBuilder(turn, content=content), turn.row.time
 
     def add(self, record: Record, stream: str | None) -> None:
@@ -65,7 +68,7 @@ class _Reader:
 
     def finish(self) -> _Read:
         trace = self._builder.finish()
-        return _Read(trace, self._last, self._builder.awaits_a_tool)
+        return _Read(self._turn, trace, self._last, self._builder.awaits_a_tool)
 
 
 class Feed:
@@ -137,13 +140,12 @@ class Feed:
         for sid in due:
             del self._work[sid]
             self._held.pop(sid, None)
-        logs.keep_piped_input()
-        ended = self._ended_runs(logs, now)  # first, so that the rows have all that came before
-        selection = select(logs, filters, due.keys())
-        turns = {turn.key: turn for turn in selection.turns if not due or _is_in(due, turn)}
-        selection = selection._replace(turns=list(turns.values()))
-        for key, read in read_turns(logs, selection, lambda turn: _Reader(turn, self._content)):
-            row, wait = turns[key].row, min(self._settle, self._wait(turns[key], read, ended))
+        ended = ended_runs(logs, filters.since, due)  # first, so that the rows have all before it
+        selected = select_turns(logs, filters, due)
+        turns = {turn._key: turn for turn in selected if not due or _is_in(due, turn)}
+        new_reader = partial(_Reader, content=self._content)
+        for key, read in read_turns(logs, list(turns.values()), new_reader):
+            row, wait = turns[key], min(self._settle, self._wait(read, ended))
             # The row is as old as `now`, but the records are newer. A writer's clock may be ahead.
             if wait and now - read.last < wait and read.last - datetime.now(UTC) < wait:
                 over = read.last + min(wait, _NEVER - read.last)
@@ -152,8 +154,9 @@ class Feed:
             else:
                 yield read.trace
 
-    def _wait(self, turn: BuiltTurn, read: _Read, ended: _Endings) -> timedelta:
+    def _wait(self, read: _Read, ended: _Endings) -> timedelta:
         """How long it has to be quiet."""
+        turn = read.turn
         outcome = turn.row.outcome
         if not all(stream.ended for stream in turn.streams.values()):
             return self._settle
@@ -163,18 +166,10 @@ class Feed:
             return self._settle
         return _AFTER_AN_ANSWER if outcome in (*ANSWERED, "aborted") else _AFTER_A_FAILURE
 
-    def _ended_runs(self, logs: Logs, now: datetime) -> _Endings:
-        since = now - min(self._settle, now - _EVER)
-        return {
-            (record.sid, record.run): record.time
-            for record in logs.records(Prefilter([event_needle(fmt.SESSION_END)]), since)
-            if record.event == fmt.SESSION_END and record.run and record.time >= since
-        }
+
+def _is_in(due: dict[str, _Work], turn: Turn) -> bool:
+    return turn.sid in due and due[turn.sid].active - _end_of(turn) < timedelta(seconds=1)
 
 
-def _is_in(due: dict[str, _Work], turn: BuiltTurn) -> bool:
-    return turn.row.sid in due and due[turn.row.sid].active - _end_of(turn) < timedelta(seconds=1)
-
-
-def _end_of(turn: BuiltTurn) -> datetime:
-    return turn.row.time + timedelta(milliseconds=turn.row.duration_ms)
+def _end_of(turn: Turn) -> datetime:
+    return turn.time + timedelta(milliseconds=turn.duration_ms)

@@ -10,6 +10,8 @@ from sselog import format as fmt
 from sselog.protocol.dialects.base import Json
 from sselog.read.files.scan import Logs, name_of
 from sselog.read.filters import Filters
+from sselog.read.index.reading import built_turns, read_turns
+from sselog.read.index.select import select_turns
 from sselog.read.pricing.cost import has_prices, left_out_note
 from sselog.read.record import Record, utc_text
 from sselog.read.report.requests import Requests
@@ -18,7 +20,6 @@ from sselog.read.report.texts import known, label, script_json
 from sselog.read.turns.model import Turn, cost_in, number_of
 from sselog.read.turns.phases import STALL_MS, PhaseBuilder
 from sselog.read.turns.row import BuiltTurn
-from sselog.read.turns.select import read_turns, select
 from sselog.read.turns.transcript import TranscriptBuilder
 from sselog.units import counted, format_size
 
@@ -58,15 +59,15 @@ class Contents:
 
 
 def gather(logs: Logs, filters: Filters, limits: Limits = Limits()) -> Contents:
-    selection = select(logs, filters)
-    latest = selection.turns[-limits.turns :]
+    turns = select_turns(logs, filters)
+    latest = built_turns(logs, turns[-limits.turns :])
     numbers = {turn.key: number for number, turn in enumerate(latest)}
     transcripts, phases = _Latest(limits.all_transcripts_bytes), _Latest(limits.all_phases_bytes)
     shortened: set[int] = set()
     room, requests = _Room(limits.read_at_once), Requests(logs, latest, limits.requests)
     for key, found in read_turns(
         logs,
-        selection._replace(turns=latest),
+        [turn.row for turn in latest],
         lambda turn: _TurnReader(turn, limits, room, requests),
     ):
         transcripts.add(numbers[key], found.transcript)
@@ -82,7 +83,7 @@ def gather(logs: Logs, filters: Filters, limits: Limits = Limits()) -> Contents:
     for number, row in enumerate(rows):
         tags.add(number, script_json(list(row.tags.items())))
     counts = Counter(
-        earlier=len(selection.turns) - len(rows),
+        earlier=len(turns) - len(rows),
         dropped=sum(row.dropped for row in rows),
         no_transcript=len(rows) - len(transcripts.texts),
         no_phases=len(rows) - len(phases.texts),

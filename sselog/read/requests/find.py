@@ -7,11 +7,13 @@ from sselog import format as fmt
 from sselog.errors import UnknownIdError
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.request_parts import root_of
-from sselog.read.files.prefilter import Prefilter, event_needle, id_needle
 from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
+from sselog.read.index.ids import find_id
+from sselog.read.index.reading import records_named
+from sselog.read.index.select import select_by_id
 from sselog.read.record import Record
 from sselog.read.requests.labels import Labels
-from sselog.read.turns.ids import find_id
 from sselog.read.turns.locate import Locator
 
 MOST_EARLIER_CALLS = 1000
@@ -40,7 +42,6 @@ class SentCall:
 
 def find_call(logs: Logs, given: str) -> SentCall:
     """`given` is a stream's id, a start or end of it, a label of `tail`'s, or a turn's hash."""
-    logs.keep_piped_input()
     if label := _NUMBERED.fullmatch(given):
         found = _by_number(logs, label[1], int(label[2]))
     else:
@@ -59,8 +60,8 @@ def find_call(logs: Logs, given: str) -> SentCall:
 def calls_before(logs: Logs, call: SentCall) -> list[SentCall]:
     """The latest of those in its session, oldest first, without their bulk."""
     earlier: dict[object, SentCall] = {}
-    edges = Prefilter(map(event_needle, (fmt.STREAM_START, fmt.STREAM_END)))
-    for number, record in enumerate(logs.records(edges, merged=True)):
+    records = records_named(logs, call.start.sid, _is_an_edge)
+    for number, record in enumerate(sorted(records, key=lambda record: record.time)):
         if record == call.start:
             break
         if record.event == fmt.STREAM_END and record.stream in earlier:
@@ -76,27 +77,22 @@ def calls_before(logs: Logs, call: SentCall) -> list[SentCall]:
 
 
 def _by_stream(logs: Logs, short: str) -> list[SentCall]:
-    records = logs.records(Prefilter([id_needle(short)], deltas_of=()))
+    whole = find_id(logs, short, None, "stream")
     calls: dict[str, SentCall] = {}
-    for record in records:
-        if (stream := record.stream) and (stream.startswith(short) or stream.endswith(short)):
-            _note(calls, stream, record)
-    return [calls[short]] if short in calls else list(calls.values())
+    for record in records_named(logs, whole.text, _is_an_edge) if whole else ():
+        if whole and record.stream == whole.text:
+            _note(calls, whole.text, record)
+    return list(calls.values())
 
 
-def _first_main_call(logs: Logs, short: str) -> list[SentCall]:
-    """Where the writer called none of a turn's calls main, it is the first that may be."""
-    if (whole := find_id(logs, short, None, "hash")) is None:
+def _first_main_call(logs: Logs, given: str) -> list[SentCall]:
+    """Return the first main call of the turn that a hash or a `turn_ref` names."""
+    if not (fmt.parse_turn_ref(given) or find_id(logs, given, None, "hash")):
         return []
-    calls: dict[str, SentCall] = {}
-    for record in logs.records(Prefilter([id_needle(whole.text)], deltas_of=())):
-        if record.stream and record.user_msg_hash == whole.text:
-            _note(calls, record.stream, record)
-    made = [each for each in calls.values() if each.sent.get("direction") != "served"]
-    for purpose in ("main", None):
-        if fitting := [each for each in made if each.sent.get("purpose") == purpose]:
-            return fitting[:1]
-    return made[:1]
+    streams = [each for turn in select_by_id(logs, Filters(), given) for each in turn.streams]
+    made = [each for each in streams if each.id and each.url and each.direction != "served"]
+    first = min(made, key=lambda each: each.purpose != fmt.MAIN, default=None)
+    return _by_stream(logs, first.id) if first and first.id else []
 
 
 def _by_number(logs: Logs, short: str, number: int) -> list[SentCall]:
@@ -107,15 +103,17 @@ def _by_number(logs: Logs, short: str, number: int) -> list[SentCall]:
     locator, labels = Locator(), Labels()
     calls: dict[str, SentCall] = {}
     named: set[str] = set()
-    for record in logs.records(Prefilter([id_needle(whole.sid)])):
-        if record.sid != whole.sid:
-            continue
+    for record in records_named(logs, whole.text, lambda each: each.sid == whole.sid, deltas=True):
         labels.add(record, location := locator.locate(record))
         if stream := location[1]:
             _note(calls, stream, record)
             if record.user_msg_hash == digest and labels.number_of(record, location) == number:
                 named.add(stream)
     return [call for stream, call in calls.items() if stream in named]
+
+
+def _is_an_edge(record: Record) -> bool:
+    return record.event in (fmt.STREAM_START, fmt.STREAM_END)
 
 
 def _note(calls: dict[str, SentCall], stream: str, record: Record) -> None:

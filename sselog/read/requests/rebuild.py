@@ -18,7 +18,7 @@ from sselog.protocol.http import MAX_RECORDED
 from sselog.protocol.left_out import CREDENTIAL
 from sselog.protocol.request_parts import Form, Path
 from sselog.protocol.requests import MESSAGE_KEYS
-from sselog.read.files.prefilter import Prefilter, event_needle
+from sselog.read.files.needles import Prefilter, event_needle
 from sselog.read.files.scan import Logs
 from sselog.read.requests.find import SentCall
 

@@ -56,17 +56,17 @@ def require(*libraries: str) -> None:
 def _load(logs: Logs, table: str, filters: Filters) -> "pyarrow.Table":
     import pyarrow
 
+    from sselog.read.index.select import select_turns, transcripts
     from sselog.read.tables.columns import ALL_SCHEMAS, TEXT_SCHEMAS, streams_table, turns_table
     from sselog.read.tables.events import events_table
     from sselog.read.tables.text_tables import said_pieces
-    from sselog.read.turns.select import select, select_turns, transcripts
 
     if not isinstance(table, str) or table not in ALL_SCHEMAS:
         raise SettingError(f"bad table: expected one of {', '.join(ALL_SCHEMAS)}, got {table!r}")
     if table == "events":
         return events_table(logs, filters)
     if table in TEXT_SCHEMAS:
-        pieces = said_pieces(table, transcripts(logs, select(logs, filters)))
+        pieces = said_pieces(table, transcripts(logs, select_turns(logs, filters)))
         return pyarrow.concat_tables(list(pieces) or [TEXT_SCHEMAS[table].empty_table()])
     turns = select_turns(logs, filters)
     return turns_table(turns) if table == "turns" else streams_table(turns)

@@ -1,5 +1,6 @@
 """An embedded DuckDB that downloads nothing, and a private folder for it to work in."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,8 +12,8 @@ import duckdb
 import pyarrow as pa
 
 from sselog.errors import QueryError
-from sselog.read.tables.events import THREADS
 
+THREADS = min(4, os.cpu_count() or 1)
 DEFAULT_MEMORY = 2**30
 _MEMORY_PER_THREAD = 2**27
 

@@ -39,9 +39,9 @@ from sselog.read.tables.older_exports import completed_groups, completed_view, m
 from sselog.read.tables.parts import Part, PartFile, row_count, write_parts
 from sselog.read.tables.records import records_for_turns
 from sselog.read.tables.text_tables import said_pieces
-from sselog.read.turns.build import TurnBuilder
+from sselog.read.turns.build import build_turns
+from sselog.read.turns.reading import read_turns_in
 from sselog.read.turns.row import BuiltTurn
-from sselog.read.turns.select import read_turns_in
 from sselog.read.turns.transcript import TranscriptBuilder
 
 RowNumbers = NDArray[np.int64]
@@ -50,7 +50,7 @@ LONGEST_PAUSE_DAYS = 7  # how far back the search for a run's earlier events goe
 
 _RUN = "hash(sid, run, pid)"  # in a Codex-style log, the pid has to stand in for the run
 _TURN = "hash(sid, run, pid, turn_id)"
-# Equal rows are numbered, so that a record which is in the log twice is exported twice.
+# Equal rows are numbered, since a log without `data_count` can have equal records.
 _NUMBERED = """
     create or replace table {side}_keys as
     select *, row_number() over (partition by t, digest order by filename, file_row_number) as nth
@@ -160,10 +160,7 @@ class Export:
         first = self._first_day()
         self._view("known", "events", self._parts_from("events", first) + added)
         self._engine.db.execute(_NEEDED_EVENTS)
-        builder = TurnBuilder()
-        for record in records_for_turns(self._engine, "needed"):
-            builder.add(record)
-        return first, builder.finish()
+        return first, build_turns(records_for_turns(self._engine, "needed"))
 
     def _first_day(self) -> date:
         """The day on which the earliest of the changed runs began."""

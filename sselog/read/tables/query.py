@@ -15,12 +15,14 @@ from sselog.errors import QueryError
 from sselog.read.files.discover import find_logs
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
+from sselog.read.index.reading import read_turns
+from sselog.read.index.select import select_turns
 from sselog.read.tables.columns import ALL_SCHEMAS, TEXT_SCHEMAS, streams_table, turns_table
 from sselog.read.tables.engine import Engine
 from sselog.read.tables.events import event_pieces
 from sselog.read.tables.parts import write_parts
 from sselog.read.tables.text_tables import said_pieces
-from sselog.read.turns.select import Selection, read_turns, select
+from sselog.read.turns.model import Turn
 from sselog.read.turns.transcript import TranscriptBuilder
 
 _MISSING_TABLE = re.compile(r'Table with name "?([^\s"]+)"? does not exist')
@@ -70,16 +72,15 @@ class Database:
         if "events" in names:
             self._show("events", event_pieces(self._logs, self._filters))
         for name in names & TEXT_SCHEMAS.keys():
-            found = read_turns(self._logs, self._selection, TranscriptBuilder)
+            found = read_turns(self._logs, self._turns, TranscriptBuilder)
             self._show(name, said_pieces(name, (transcript for _, transcript in found)))
         if names & {"turns", "streams"}:
-            turns = [turn.row for turn in self._selection.turns]
-            self._show("turns", [turns_table(turns)])
-            self._show("streams", [streams_table(turns)])
+            self._show("turns", [turns_table(self._turns)])
+            self._show("streams", [streams_table(self._turns)])
 
     @cached_property
-    def _selection(self) -> Selection:
-        return select(self._logs, self._filters)
+    def _turns(self) -> list[Turn]:
+        return select_turns(self._logs, self._filters)
 
     def _show(self, name: str, pieces: Iterable[pa.Table]) -> None:
         parts = write_parts(pieces, self._engine.new_path, by_day=False)

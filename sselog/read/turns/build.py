@@ -7,14 +7,14 @@ row       the judgements that need the whole turn: `calls`, `purposes`, `outcome
 """
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from sselog import format as fmt
-from sselog.protocol.dialects.base import Json, as_text
+from sselog.protocol.dialects.base import Json
 from sselog.read.pricing.charges import ReadersPrices
 from sselog.read.record import Record
 from sselog.read.turns.draft import RunDraft, TurnDraft, feedback_in
-from sselog.read.turns.locate import Locator, RunKey, TurnKey
+from sselog.read.turns.locate import Locator, RunKey, TurnKey, turn_rated_by
 from sselog.read.turns.model import Feedback
 from sselog.read.turns.repeats import mark_repeats
 from sselog.read.turns.row import BuiltTurn, build_turn
@@ -43,7 +43,7 @@ class TurnBuilder:
         """Return the turn that the record is in, or that it gives feedback on."""
         key, stream = self._locator.locate(record)
         if record.event == fmt.FEEDBACK:
-            rated = self._turn_rated_by(record)
+            rated = turn_rated_by(record, self._turns_by_hash)
             self._feedback[rated or key].append(feedback_in(record))
             if rated:
                 return rated
@@ -63,7 +63,6 @@ class TurnBuilder:
         for stream in self._streams.values():
             stream.finish()
         mark_repeats(self._streams.values())
-        self._number_turns()
         built = []
         for key, draft in self._turns.items():
             turn = build_turn(draft, self._prices) if wanted is None or key in wanted else None
@@ -71,12 +70,6 @@ class TurnBuilder:
                 turn.row.feedback = sorted(self._feedback.get(key, ()), key=lambda each: each.time)
                 built.append(turn)
         return sorted(built, key=lambda turn: turn.row.time)
-
-    def _turn_rated_by(self, feedback: Record) -> TurnKey | None:
-        keys = feedback.payload
-        if named := fmt.parse_turn_ref(keys.get("turn")):
-            return TurnKey(*named)
-        return self._turns_by_hash.get(as_text(keys.get("user_msg_hash")))
 
     def _add_to_stream(
         self, name: str, record: Record, key: TurnKey, start: Json | None
@@ -99,20 +92,6 @@ class TurnBuilder:
             self._runs[key[:2]] = self._latest_runs[key.sid] = run
         return self._runs[key[:2]]
 
-    def _number_turns(self) -> None:
-        """Each run counts its turns from 1. Where a session's ids repeat, number them anew."""
-        if len(self._runs) == len(self._latest_runs):
-            return
-        sessions: defaultdict[str, list[TurnDraft]] = defaultdict(list)
-        for key, turn in self._turns.items():
-            if turn.prompts.all:
-                sessions[key.sid].append(turn)
-        for turns in sessions.values():
-            if len({turn.key.turn_id for turn in turns}) < len(turns):
-                turns.sort(key=lambda turn: turn.prompts.all[0].time)
-                for place, turn in enumerate(turns, 1):
-                    turn.place = place
-
     def _limit_uninterpreted(self, stream: StreamDraft, added_bytes: int) -> None:
         self._uninterpreted.add(stream)
         self._uninterpreted_bytes += added_bytes
@@ -120,3 +99,12 @@ class TurnBuilder:
             self._uninterpreted_bytes = 0
             while self._uninterpreted:
                 self._uninterpreted.pop().interpret_events()
+
+
+def build_turns(
+    records: Iterable[Record], wanted: Container[TurnKey] | None = None
+) -> list[BuiltTurn]:
+    builder = TurnBuilder()
+    for record in records:
+        builder.add(record)
+    return builder.finish(wanted)

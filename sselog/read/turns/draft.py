@@ -39,7 +39,6 @@ class RunDraft:
     """What the turns of one run share."""
 
     def __init__(self, earlier: "RunDraft | None") -> None:
-        self.host: str | None = None
         self.is_seen = self.is_seen_from_start = False
         self.logged: RunningTotal = RunningTotal(earlier.logged if earlier else None)
         self.streamed: RunningTotal = RunningTotal(earlier.streamed if earlier else None)
@@ -66,7 +65,6 @@ class TurnDraft:
         self.failed_tools: set[object] = set()
         self.crash: str | None = None  # how its web request failed
         self.was_interrupted = False  # as a coding agent has said afterwards
-        self.place: int | None = None  # its number, in a session whose ids repeat
         self.records = self.dropped = 0  # the first leaves out deltas
 
     def add(self, record: Record, stream: str | None, start: Json | None) -> None:
@@ -108,8 +106,6 @@ class TurnDraft:
             note_tags(self.tags, record, record.payload)
         elif record.event == fmt.DROPPED:
             self.dropped += as_count(record.payload.get("count")) or 0
-        elif record.event == fmt.SESSION_START:
-            self.run.host = as_text(record.payload.get("host")) or None
         elif record.event == fmt.INTERRUPTED:
             self.was_interrupted = True
         elif record.event == fmt.REQUEST_FAILED:

@@ -1,16 +1,27 @@
 """Finds text in records, in any case, also where deltas have split it."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sselog.format import REQUEST_PARTS, STREAM_END, STREAM_START, parse_json
+from sselog.format import (
+    FEEDBACK,
+    REQUEST_PARTS,
+    STREAM_END,
+    STREAM_START,
+    USER_MESSAGE,
+    parse_json,
+)
 from sselog.read.record import Record
-from sselog.read.turns.content import Content, is_hidden
-from sselog.read.turns.locate import Location, Locator, Recent
+from sselog.read.turns.content import Addition, Content, is_hidden
+from sselog.read.turns.locate import Location, Locator, Recent, TurnKey, turn_rated_by
 
 _REMEMBERED = 2_000  # streams and turns in progress
+_NO_WORDS = frozenset({
+    "digest", "encrypted_content", "fingerprint", "obfuscation", "signature", "thoughtSignature",
+    "type",
+})  # fmt: skip
 
 
 @dataclass
@@ -48,9 +59,7 @@ class Grep:
                 windows = self._windows[location] = {}
             window = windows.setdefault((added.part, piece.kind, piece.call), _Window())
             found |= {id(each): each for each in self._slide(window, record, piece.text)}
-        # What surrounds a delta, such as the model's name, is the same on every one.
-        is_speech = added.pieces and added.pieces[-1].kind in ("text", "reasoning", "refusal")
-        if not (found or is_speech) and self._is_in_values(record):
+        if not (found or _is_speech(added)) and self._is_in_values(record):
             return [record]
         return list(found.values())
 
@@ -69,17 +78,55 @@ class Grep:
             window.text = window.text[len(window.deltas.popleft().text) :]
 
     def _is_in_values(self, record: Record) -> bool:
-        """A stored request is left out: its form has words of its own, and repeats nothing."""
-        if record.event == REQUEST_PARTS:
-            return False
-        data = record.payload | {"request": None} if record.event == STREAM_START else record.data
-        pending: list[Any] = [data, record.ctx and parse_json(record.ctx, record.ctx)]
-        while pending:
-            value = pending.pop()
-            if isinstance(value, dict):
-                pending += (inner for key, inner in value.items() if key != "type")
-            elif isinstance(value, list):
-                pending += value
-            elif type(value) is str and self._wanted in value.casefold() and not is_hidden(value):
-                return True
-        return False
+        return any(self._wanted in text.casefold() for text in _texts_in(record))
+
+
+class SearchableText:
+    """All that `Grep` could find in some turns. Feed it their records in order."""
+
+    def __init__(self, turns: Container[TurnKey]) -> None:
+        self._turns, self._locator, self._content = turns, Locator(), Content()
+        self._texts: defaultdict[TurnKey, dict[object, list[str]]] = defaultdict(dict)
+        self._turns_by_hash: dict[str | None, TurnKey] = {}
+
+    def add(self, record: Record) -> None:
+        location = self._locator.locate(record)
+        turn, stream = location
+        if record.event == USER_MESSAGE:
+            self._turns_by_hash.setdefault(record.user_msg_hash, turn)
+        elif record.event == FEEDBACK:
+            turn = turn_rated_by(record, self._turns_by_hash) or turn
+        added = self._content.added_by(record, location)
+        if turn not in self._turns:
+            return
+        texts = self._texts[turn]
+        for piece in added.pieces:
+            texts.setdefault((stream, added.part, piece.kind, piece.call), []).append(piece.text)
+        if not _is_speech(added):
+            parts = {piece.text for piece in added.pieces}
+            texts |= {text: [text] for text in _texts_in(record) if text not in parts}
+
+    def of(self, turn: TurnKey) -> list[str]:
+        return list(dict.fromkeys(map("".join, self._texts.pop(turn, {}).values())))
+
+
+def _is_speech(added: Addition) -> bool:
+    """What surrounds such a delta, such as the model's name, is the same on every one."""
+    return bool(added.pieces) and added.pieces[-1].kind in ("text", "reasoning", "refusal")
+
+
+def _texts_in(record: Record) -> Iterator[str]:
+    """A stored request is left out: its form has words of its own, and repeats nothing."""
+    if record.event == REQUEST_PARTS:
+        return
+    data = record.data
+    if record.event == STREAM_START:
+        data = record.payload | {"request": None, "parts": None}
+    pending: list[Any] = [data, record.ctx and parse_json(record.ctx, record.ctx)]
+    for value in pending:
+        if isinstance(value, dict):
+            pending += [inner for key, inner in value.items() if key not in _NO_WORDS]
+        elif isinstance(value, list):
+            pending += value
+        elif type(value) is str and not is_hidden(value):
+            yield value

@@ -9,10 +9,12 @@ name its turn, so those follow from the records before it:
   the latest that its run serves.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from sselog import format as fmt
+from sselog.protocol.dialects.base import as_text
 from sselog.read.record import Record
 
 K = TypeVar("K")
@@ -75,6 +77,14 @@ class Locator:
         turn_id = str(run.prompts) if record.turn_id is None else record.turn_id
         turn = TurnKey(record.sid, record.run or run.name, turn_id)
         return turn, record.stream or _stream_of(record, run, turn_id)
+
+
+def turn_rated_by(feedback: Record, by_hash: Mapping[str | None, TurnKey]) -> TurnKey | None:
+    """Return the turn that a `turn.feedback` names. `by_hash` has the turns of earlier prompts."""
+    keys = feedback.payload
+    if named := fmt.parse_turn_ref(keys.get("turn")):
+        return TurnKey(*named)
+    return by_hash.get(as_text(keys.get("user_msg_hash")))
 
 
 def _stream_of(record: Record, run: _Run, turn_id: str) -> str | None:

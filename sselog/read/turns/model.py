@@ -16,6 +16,7 @@ from sselog.read.pricing.charges import Billing, ReadersPrices
 from sselog.read.pricing.charges import Charge as Charge
 from sselog.read.pricing.cost import Cost, cost_of, sum_of
 from sselog.read.record import utc_text
+from sselog.read.turns.locate import TurnKey
 
 COMPLETE = "complete"
 ANSWERED = (COMPLETE, "length", "refused", "aborted", "unknown")
@@ -135,7 +136,9 @@ class Turn:
     feedback: list[Feedback] = field(default_factory=list, repr=False)
     streams: list[Stream] = field(repr=False)
     charges: list[Charge] = field(repr=False)
-    # Only its run's first record has it, and that may not have been read.
+    _key: TurnKey = field(default=TurnKey("", "", ""), repr=False, compare=False)
+    # The index adds these three.
+    _matches: list[str] = field(default_factory=list, repr=False, compare=False)  # of `--grep`
     _host: str | None = field(default=None, repr=False, compare=False)
     _place: int | None = field(default=None, repr=False)  # in a session whose turns' ids repeat
     _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
@@ -189,8 +192,9 @@ class Turn:
         return {"t": utc_text(self.time), **plain, "streams": len(self.streams), **derived}
 
 
-_NOT_PLAIN = ("time", "streams", "charges", "feedback", "_host", "_place", "_own")
-_PLAIN_FIELDS = [*(f.name for f in fields(Turn) if f.name not in _NOT_PLAIN), "cost"]
+_NOT_PLAIN = ("time", "streams", "charges", "feedback")
+_PUBLIC_FIELDS = [each.name for each in fields(Turn) if not each.name.startswith("_")]
+_PLAIN_FIELDS = [*(name for name in _PUBLIC_FIELDS if name not in _NOT_PLAIN), "cost"]
 _DERIVED = ("cost_source", "unpriced_calls", "unpriced_reason", "cache_share", "score", "turn_ref")
 
 

@@ -49,15 +49,7 @@ class BuiltTurn(NamedTuple):
     lacks_past: bool  # its row could change with records from before those that were read
     uses_session: bool  # its row depends on the earlier turns of its session
     prompts: list[str | None]  # what to show for each user message; None if it was replaced
-
-    def stray_streams(self) -> list[str]:
-        """Return the ids of those that may have their start or end in another session."""
-        return [
-            each.row.id
-            for each in self.streams.values()
-            if each.row.id
-            and (not each.started or (each.row.direction == "served" and not each.ended))
-        ]
+    prompted_at: datetime | None
 
 
 def build_turn(draft: TurnDraft, prices: ReadersPrices) -> BuiltTurn | None:
@@ -77,9 +69,11 @@ def build_turn(draft: TurnDraft, prices: ReadersPrices) -> BuiltTurn | None:
     row = _row(draft, own, calls, answering, charges, prices)
     row.prompt = prompt
     lacks_past, uses_session = _dependence_on_the_past(draft, own, reports_used)
+    prompted_at = draft.prompts.all[0].time if draft.prompts.all else None
     return BuiltTurn(
-        draft.key, row, calls, draft.streams, draft.records, lacks_past, uses_session, prompts
-    )
+        draft.key, row, calls, draft.streams, draft.records, lacks_past, uses_session, prompts,
+        prompted_at,
+    )  # fmt: skip
 
 
 def _prompts_to_show(draft: TurnDraft, streams: list[StreamDraft]) -> list[str | None]:
@@ -152,7 +146,6 @@ def _row(
         pid=pid,
         cwd=cwd,
         ver=ver,
-        _host=draft.run.host,
         turn_id=draft.key.turn_id,
         user_msg_hash=draft.prompts.all[-1].hash if draft.prompts.all else draft.first_hash,
         prompt=None,
@@ -173,7 +166,7 @@ def _row(
         tags=draft.tags,
         streams=streams,
         charges=charges,
-        _place=draft.place,
+        _key=draft.key,
         _own=prices,
         **token_sums(charges),
     )

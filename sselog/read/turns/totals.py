@@ -5,15 +5,15 @@ one's calls: so no model is blamed for another's retries, and no dollar is count
 """
 
 import os
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from math import ceil
-from operator import attrgetter
+from math import ceil, fsum
 from pathlib import Path, PurePath
 from statistics import fmean, median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sselog.errors import SettingError
 from sselog.protocol.dialects.base import Json
@@ -22,6 +22,7 @@ from sselog.read.pricing.cost import Cost, sum_of
 from sselog.read.turns.model import (
     COMPLETE,
     MAIN,
+    TOKEN_KEYS,
     Stream,
     Turn,
     cost_in,
@@ -34,8 +35,11 @@ from sselog.read.turns.model import (
 Key = tuple[str | None, ...]
 
 
-def _local_time(form: str) -> Callable[[Turn], str]:
-    return lambda turn: turn.time.astimezone().strftime(form)
+QUARTER_HOUR = 900  # seconds; every time zone is a whole number of these from UTC
+
+
+def _local_time(form: str) -> Callable[[int], str]:
+    return lambda quarter_hour: time.strftime(form, time.localtime(quarter_hour * QUARTER_HOUR))
 
 
 @lru_cache(4096)
@@ -48,19 +52,24 @@ def _project_at(cwd: str | None) -> str | None:
     return PurePath(str(next(roots, folder)).replace("\\", "/")).name or cwd
 
 
-_OF_A_TURN: dict[str, Callable[[Turn], str | None]] = {
-    "session": attrgetter("sid"),
-    "hour": _local_time("%Y-%m-%d %H:00"),
-    "day": _local_time("%Y-%m-%d"),
-    "week": _local_time("%G-W%V"),
-    "month": _local_time("%Y-%m"),
-    "project": lambda turn: _project_at(turn.cwd),
-    "cwd": attrgetter("cwd"),
-    "host": attrgetter("_host"),
-    "ver": attrgetter("ver"),
+def _as_it_is(value: str | None) -> str | None:
+    return value
+
+
+# For each grouping, the fact about a turn that it goes by, and what it makes of that.
+OF_A_TURN: dict[str, tuple[str, Callable[[Any], str | None]]] = {
+    "session": ("sid", _as_it_is),
+    "hour": ("quarter_hour", _local_time("%Y-%m-%d %H:00")),
+    "day": ("quarter_hour", _local_time("%Y-%m-%d")),
+    "week": ("quarter_hour", _local_time("%G-W%V")),
+    "month": ("quarter_hour", _local_time("%Y-%m")),
+    "project": ("cwd", _project_at),
+    "cwd": ("cwd", _as_it_is),
+    "host": ("host", _as_it_is),
+    "ver": ("ver", _as_it_is),
 }
 _OF_A_CALL = ("model", "agent")
-GROUPINGS = (*_OF_A_TURN, *_OF_A_CALL, "tool", "tag:KEY")
+GROUPINGS = (*OF_A_TURN, *_OF_A_CALL, "tool", "tag:KEY")
 
 
 @dataclass(kw_only=True)
@@ -90,17 +99,16 @@ class Total:
     wait_ms: float | None  # the median
     wait_p95_ms: float | None
     score: float | None  # the mean, of the turns that have one
+    guessed: int  # turns
     priced: Cost
 
     def figures(self) -> Json:
         return {name: value for name, value in vars(self).items() if name not in ("key", "priced")}
 
 
-class _Share(NamedTuple):
-    """What one turn adds to one group."""
+class Share(NamedTuple):
+    """What one turn adds to one group. It is flat, so that the index can keep it."""
 
-    turn: Turn
-    charges: list[Charge]
     is_incomplete: bool
     retries: int
     failed_calls: int
@@ -108,6 +116,17 @@ class _Share(NamedTuple):
     max_gap_ms: float | None
     duration_ms: float
     wait_ms: float | None
+    score: float | None
+    is_guessed: bool
+    input_tokens: int | None
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    reasoning_tokens: int | None
+    cost: float | None
+    cost_source: str | None
+    unpriced: str  # for each call that has no price, why; with commas between
+    estimated_calls: int
 
 
 def check_grouping(by: Sequence[str]) -> None:
@@ -120,22 +139,25 @@ def key_of(turn: Turn, name: str) -> str | None:
     """Return a turn's value for a grouping that does not look at single calls."""
     if name.startswith("tag:"):
         return turn.tags.get(name.removeprefix("tag:"))
-    if name in _OF_A_TURN:
-        return _OF_A_TURN[name](turn)
-    return turn.model if name == "model" else None
+    if name not in OF_A_TURN:
+        return turn.model if name == "model" else None
+    fact, make_key = OF_A_TURN[name]
+    if fact == "quarter_hour":
+        return make_key(int(turn.time.timestamp() // QUARTER_HOUR))
+    return make_key(turn._host if fact == "host" else getattr(turn, fact))
 
 
 def totals(turns: Sequence[Turn], by: Sequence[str]) -> list[Total]:
     """Return the groups in order of first use. With no grouping, that is one for all."""
-    groups: defaultdict[Key, list[_Share]] = defaultdict(list)
+    groups: defaultdict[Key, list[Share]] = defaultdict(list)
     splits_turns = any(name in _OF_A_CALL for name in by)
     full_names = _full_model_names(turns) if "model" in by else {}
     for turn in turns:
         key = tuple(key_of(turn, name) for name in by)
         shares = _shares_by_call(turn, key, by, full_names) if splits_turns else {}
-        for its_key, its_share in (shares or {key: _whole(turn)}).items():
+        for its_key, its_share in (shares or {key: whole_share(turn)}).items():
             groups[its_key].append(its_share)
-    return [_total(key, shares) for key, shares in groups.items()]
+    return [total_of(key, shares) for key, shares in groups.items()]
 
 
 def _full_model_names(turns: Iterable[Turn]) -> dict[str | None, str | None]:
@@ -148,7 +170,7 @@ def _full_model_names(turns: Iterable[Turn]) -> dict[str | None, str | None]:
 
 def _shares_by_call(
     turn: Turn, turns_key: Key, by: Sequence[str], full_names: dict[str | None, str | None]
-) -> dict[Key, _Share]:
+) -> dict[Key, Share]:
     def key_for(call: Stream | Charge) -> Key:
         model = call.model if call.usage else full_names.get(call.model, call.model)
         own = {"model": model, "agent": call.agent}
@@ -162,14 +184,17 @@ def _shares_by_call(
         charges[key_for(charge)].append(charge)
     keys = list({**streams, **charges})
     if len(keys) == 1:
-        return {keys[0]: _whole(turn)}
+        return {keys[0]: whole_share(turn)}
     return {key: _part(turn, streams[key], charges[key]) for key in keys}
 
 
-def _whole(turn: Turn) -> _Share:
-    return _Share(
-        turn,
-        turn.charges,
+def whole_share(turn: Turn) -> Share:
+    return _share(turn, turn.charges)
+
+
+def _share(turn: Turn, charges: list[Charge]) -> Share:
+    cost = cost_in(turn, charges)
+    return Share(
         is_incomplete=turn.outcome != COMPLETE,
         retries=turn.retries,
         failed_calls=turn.failed_calls,
@@ -177,16 +202,21 @@ def _whole(turn: Turn) -> _Share:
         max_gap_ms=turn.max_gap_ms,
         duration_ms=turn.duration_ms,
         wait_ms=turn.wait_ms,
+        score=turn.score,
+        is_guessed=turn.placed_by == "guess",
+        cost=cost.dollars,
+        cost_source=cost.source,
+        unpriced=",".join(cost.unpriced),
+        estimated_calls=cost.estimated,
+        **token_sums(charges),
     )
 
 
-def _part(turn: Turn, streams: list[Stream], charges: list[Charge]) -> _Share:
+def _part(turn: Turn, streams: list[Stream], charges: list[Charge]) -> Share:
     last_attempts = [each for each in streams if not each._is_retried]
     firsts = (each.first_token_ms for each in streams if each.first_token_ms is not None)
     gave_the_answer = any(each.purpose == MAIN and each.model == turn.model for each in streams)
-    return _Share(
-        turn,
-        charges,
+    return _share(turn, charges)._replace(
         is_incomplete=any(each.outcome != COMPLETE for each in last_attempts),
         retries=len(streams) - len(last_attempts),
         failed_calls=sum(each._is_failed_call for each in streams),
@@ -197,32 +227,43 @@ def _part(turn: Turn, streams: list[Stream], charges: list[Charge]) -> _Share:
     )
 
 
-def _total(key: Key, shares: list[_Share]) -> Total:
-    costs = [cost_in(each.turn, each.charges) for each in shares]
-    cost = sum_of(costs)
-    firsts = [each.first_token_ms for each in shares if each.first_token_ms is not None]
-    waits = [each.wait_ms for each in shares if each.wait_ms is not None]
-    scores = [each.turn.score for each in shares if each.turn.score is not None]
-    tokens = token_sums(charge for each in shares for charge in each.charges)
+def total_of(key: Key, shares: Sequence[tuple[Any, ...]]) -> Total:
+    """`shares` can be plain tuples. It works on whole columns, since there may be a million."""
+    known: dict[str, list[Any]] = {
+        name: [value for value in column if value is not None]
+        for name, column in zip(Share._fields, zip(*shares, strict=True), strict=True)
+    }
+    unpriced = [Cost(unpriced=tuple(each.split(","))) for each in known["unpriced"] if each]
+    cost = sum_of(
+        [
+            Cost(fsum(known["cost"]) if known["cost"] else None),
+            Cost(estimated=sum(known["estimated_calls"])),
+            *(Cost(source=source) for source in set(known["cost_source"])),
+            *unpriced,
+        ]
+    )
+    tokens = {name: sum(known[name]) if known[name] else None for name in TOKEN_KEYS}
+    firsts, waits = sorted(known["first_token_ms"]), sorted(known["wait_ms"])
     return Total(
         key=key,
         turns=len(shares),
-        incomplete=sum(each.is_incomplete for each in shares),
-        retries=sum(each.retries for each in shares),
+        incomplete=sum(known["is_incomplete"]),
+        retries=sum(known["retries"]),
         first_token_ms=median_of(firsts),
-        max_gap_ms=known_max(each.max_gap_ms for each in shares),
-        duration_ms=round(sum(each.duration_ms for each in shares), 3),
+        max_gap_ms=max(known["max_gap_ms"], default=None),
+        duration_ms=round(fsum(known["duration_ms"]), 3),
         cost=cost.dollars,
-        unpriced=sum(each.lacks_a_price for each in costs),
+        unpriced=sum(each.lacks_a_price for each in unpriced),
         cost_source=cost.source,
         unpriced_calls=len(cost.unpriced),
         unpriced_reason=cost.reason,
         cache_share=share(tokens["cache_read_tokens"], tokens["input_tokens"]),
-        failed_calls=sum(each.failed_calls for each in shares),
+        failed_calls=sum(known["failed_calls"]),
         first_token_p95_ms=p95_of(firsts),
         wait_ms=median_of(waits),
         wait_p95_ms=p95_of(waits),
-        score=round(fmean(scores), 4) if scores else None,
+        score=round(fmean(known["score"]), 4) if known["score"] else None,
+        guessed=sum(known["is_guessed"]),
         priced=cost,
         **tokens,
     )

@@ -127,7 +127,8 @@ def test_memory_does_not_grow_with_the_records_of_a_stream_that_never_ends(agent
     running.say("x" * 2**16)
     *opening, delta = agent.log.read_bytes().splitlines(keepends=True)
     with open(tmp_path / "log", "wb") as file:
-        file.writelines([*opening, *[delta] * 2000])
+        file.writelines(opening)
+        file.writelines(delta.replace(b"xxxx", b"%04d" % number, 1) for number in range(2000))
     tracemalloc.start()
     [turn] = sselog.turns("log")
     peak = tracemalloc.get_traced_memory()[1]

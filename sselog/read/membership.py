@@ -16,14 +16,14 @@ from sselog import format as fmt
 from sselog.protocol.dialects.base import as_text
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
+from sselog.read.index.ids import resolve
+from sselog.read.index.select import turns_at_work
 from sselog.read.record import Record
-from sselog.read.turn_filter import TurnFilter
+from sselog.read.turn_filter import TurnFilter, models_of
 from sselog.read.turns.agent_reports import AgentReports, RunningTotal
-from sselog.read.turns.ids import resolve
 from sselog.read.turns.locate import Recent
 from sselog.read.turns.model import Turn, stream_ids
 from sselog.read.turns.prompts import Prompts
-from sselog.read.turns.select import admits, models_of, turns_at_work
 from sselog.read.turns.tags import add_missing, may_move, note_tags, tags_shown
 
 # Names a turn by what each of its records says. Codex-style turns can share one.
@@ -37,7 +37,6 @@ def prepare(logs: Logs, filters: Filters) -> Filters:
     filters = resolve(logs, filters)
     if (wanted := filters.turn) is None:
         return filters
-    logs.keep_piped_input()
     return with_turns(filters, wanted, lambda: turns_at_work(logs, filters))
 
 
@@ -45,7 +44,7 @@ def with_turns(filters: Filters, wanted: TurnFilter, turns: Callable[[], list[Tu
     @cache
     def find_records() -> Callable[[Record], bool]:
         index = TurnIndex(turns())
-        chosen = {id(turn) for turn in index.turns if admits(wanted, turn)}
+        chosen = {id(turn) for turn in index.turns if wanted.admits(turn)}
         return lambda record: id(index.owner_of(record)) in chosen
 
     return replace(filters, turn=replace(wanted, find_records=find_records))

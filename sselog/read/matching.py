@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import translate
 
-from sselog.read.files.prefilter import Prefilter, event_needle, id_needle
+from sselog.read.files.needles import Prefilter, event_needle, id_needle
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.record import Record
