@@ -230,4 +230,5 @@ def test_another_service_is_no_model_call(path, body):
     ],
 )
 def test_tool_results_are_found_in_the_newer_forms(body):
-    assert requests.tool_results(requests.messages_of(body)) == [(None, "weather", "Cold.")]
+    [result] = requests.tool_results(requests.messages_of(body))
+    assert (result.name, result.text, result.is_error) == ("weather", "Cold.", False)

@@ -261,6 +261,7 @@ def test_failed_tools_and_sub_agents_are_marked_and_can_be_filtered(rec, http):
 
 
 def test_groups_by_several_keys_blame_the_right_model_and_end_with_a_total(rec, http):
+    Path(".git").mkdir()  # or a repository around the temporary folder would be the project
     with bound_contextvars(request_id=1):
         ask(http, "Is this safe?", QUESTION, "safe", model="healthy")
         for _ in range(2):
