@@ -11,7 +11,6 @@ from typing import Any, Unpack
 from sselog.read.api import Record, Turn, read, turns
 from sselog.read.filters import FilterKeywords
 from sselog.recorder import Recorder, install
-from sselog.taps.imports import any_installed
 
 __all__ = ["Capture", "capture"]
 
@@ -43,6 +42,5 @@ def capture(**settings: Any) -> Iterator[Capture]:
     with install(folder / "sse_lines.jsonl", **settings) as recorder:
         captured = Capture(recorder)
         weakref.finalize(captured, shutil.rmtree, folder, ignore_errors=True)
-        if any_installed():
-            recorder.tap()
+        recorder.tap()
         yield captured

@@ -9,7 +9,15 @@ from sselog.read.files.discover import Paths
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.index.ids import resolve
-from sselog.replaying import active, under_aiohttp, under_httpx, under_requests
+from sselog.replaying import (
+    active,
+    under_aiohttp,
+    under_botocore,
+    under_httpx,
+    under_requests,
+    under_stdlib,
+    under_urllib3,
+)
 from sselog.replaying.library import Library
 from sselog.taps.patch import Patches
 
@@ -18,13 +26,10 @@ _STAND_INS: dict[str, Any] = {
     "httpx": under_httpx,
     "aiohttp": under_aiohttp,
     "requests": under_requests,
+    "botocore.httpsession": under_botocore,
+    "urllib3": under_urllib3,
+    "http.client": under_stdlib,
 }
-
-
-def _targets(library: Any) -> Any:
-    """botocore can be tapped, but has no stand-in."""
-    stand_in = _STAND_INS.get(library.__name__)
-    return stand_in.targets(library) if stand_in else ()
 
 
 def replay(
@@ -69,7 +74,7 @@ class Replay:
         active.entered.append(self._entered)
         self._patches.append(
             Patches(
-                _targets,
+                lambda library: _STAND_INS[library.__name__].targets(library),
                 lambda fault: say(f"{fault}; its calls are not replayed"),
             )
         )

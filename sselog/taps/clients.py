@@ -14,9 +14,10 @@ from sselog.taps import (
     aiohttp_clients,
     botocore_clients,
     httpx_clients,
-    imports,
     registry,
     requests_clients,
+    stdlib_clients,
+    urllib3_clients,
 )
 from sselog.taps.patch import Patches
 
@@ -26,6 +27,8 @@ _ADAPTERS: dict[str, Any] = {
     "aiohttp": aiohttp_clients,
     "requests": requests_clients,
     "botocore.httpsession": botocore_clients,
+    "urllib3": urllib3_clients,
+    "http.client": stdlib_clients,
 }
 _SDK_ATTRIBUTES = (
     "_client",
@@ -39,9 +42,6 @@ _SDK_ATTRIBUTES = (
 
 def tap(pipeline: Pipeline, client: object) -> Tap:
     if client is None:
-        if not imports.any_installed():
-            names = ", ".join(imports.LIBRARIES)
-            pipeline.notices.once("tap", f"nothing to tap: none of {names} is installed")
         return _register(pipeline, [registry.everywhere])
     found = _clients_in(client, depth=3)
     if not found:

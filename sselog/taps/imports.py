@@ -10,7 +10,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-LIBRARIES = ("httpx2", "httpx", "aiohttp", "requests", "botocore.httpsession")
+LIBRARIES = (
+    "httpx2", "httpx", "aiohttp", "requests", "botocore.httpsession", "urllib3", "http.client",
+)  # fmt: skip
 
 listeners: list[Callable[[Any], None]] = []
 
@@ -23,11 +25,6 @@ def listen(listener: Callable[[Any], None]) -> None:
     for name in LIBRARIES:
         if sys.modules.get(name):
             listener(importlib.import_module(name))  # waits, if another thread is still at it
-
-
-def any_installed() -> bool:
-    packages = [name.partition(".")[0] for name in LIBRARIES]
-    return any(sys.modules.get(name) or importlib.util.find_spec(name) for name in packages)
 
 
 class _Finder:

@@ -34,6 +34,15 @@ def text_of(header: object) -> str:
     return header.decode("latin-1") if isinstance(header, bytes) else str(header)
 
 
+def url_at(scheme: str, host: str, port: int | None, target: str) -> str:
+    """The URL of a request on a connection. One that goes to a proxy is whole already."""
+    if target.startswith(("http://", "https://")):
+        return target
+    host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+    is_usual = port is None or (scheme, port) in (("http", 80), ("https", 443))
+    return f"{scheme}://{host}{target}" if is_usual else f"{scheme}://{host}:{port}{target}"
+
+
 class UnwatchableError(Exception):
     """A response's body cannot be followed. The message is for the user."""
 
@@ -55,6 +64,10 @@ class Sending:
     def current() -> "Sending | None":
         sending = _innermost.get()
         return sending if sending and sending._client is not None else None
+
+    @property
+    def is_watched(self) -> bool:
+        return bool(self._exchanges)
 
     def __enter__(self) -> Self:
         self._outer, self._token = self.current(), _innermost.set(self)
@@ -129,8 +142,10 @@ def _answer_behind(error: BaseException) -> tuple[int | None, object]:
 
 
 def _without_url(error: BaseException) -> BaseException:
-    """For a failed connection, requests quotes the path and query, with any key in them."""
-    retries: Any = error.args[0] if error.args else None
+    """For a failed connection, urllib3 quotes the path and query, with any key in them."""
+    if type(error).__name__ == "MaxRetryError":
+        return getattr(error, "reason", None) or ConnectionError()
+    retries: Any = error.args[0] if error.args else None  # requests wraps it
     return type(error)(retries.reason) if type(retries).__name__ == "MaxRetryError" else error
 
 

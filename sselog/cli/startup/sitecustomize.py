@@ -6,20 +6,45 @@ order holds. That Python may be another environment's, without sselog, and any v
 
 from __future__ import annotations
 
+import _thread
+import functools
 import importlib.util
 import os
 import sys
 from typing import Any
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
+# These are imported in the middle of other imports, and by many programs that never connect.
+# So for them recording begins when one of these classes is first used.
+_CONNECTIONS = {"http.client": "HTTPConnection", "urllib3": "HTTPConnectionPool"}
 
 
 class _Recording:
     def __init__(self) -> None:
         self._recorder: Any = None
         self._has_begun = False
+        self._first_connection = _thread.RLock()
 
-    def begin(self, library: Any) -> None:
+    def note_import(self, library: Any) -> None:
+        if library.__name__ not in _CONNECTIONS:
+            self.begin()
+        elif not self._has_begun and hasattr(library, _CONNECTIONS[library.__name__]):
+            self._begin_with(getattr(library, _CONNECTIONS[library.__name__]))
+
+    def _begin_with(self, kind: Any) -> None:
+        original = kind.__init__
+
+        @functools.wraps(original)
+        def initialise(*arguments: Any, **keywords: Any) -> None:
+            with self._first_connection:  # another thread must not connect before the tap is on
+                self.begin()
+                if kind.__init__ is initialise:
+                    kind.__init__ = original
+            original(*arguments, **keywords)
+
+        kind.__init__ = initialise
+
+    def begin(self) -> None:
         """At the first library. From there on, the tap sees to the others."""
         if self._has_begun or "sselog.proxy.listener" in sys.modules:  # a proxy records by itself
             return
@@ -67,5 +92,5 @@ def _run_the_hidden_sitecustomize() -> None:
 
 
 if __name__ == "sitecustomize":
-    _without_its_package("imports").listen(_Recording().begin)
+    _without_its_package("imports").listen(_Recording().note_import)
     _run_the_hidden_sitecustomize()
