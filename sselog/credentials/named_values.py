@@ -1,4 +1,4 @@
-"""A literal value under a secret's name, in an env file, JSON, YAML, a header, a query or code.
+"""A literal value under a secret's name, in an env file, JSON, YAML, XML, a header or code.
 
 Most of what follows such a name in source code is more code. So how much a value has to look like a
 secret depends on its name, and on how it is written.
@@ -42,6 +42,8 @@ _ENOUGH_TO_JUDGE = 200
 def _read_named_value(before: str, after: str) -> Reading:
     name = before[len(before) - end_of(_NAME, before[::-1]) :]
     lead = before.removesuffix(name)
+    if lead.endswith("<") and after.startswith(">"):
+        return _read_xml_element(name, after)
     kind, link = kind_of(name), _LINK.match(after)
     if kind is None or link is None:
         return NOTHING
@@ -60,13 +62,27 @@ def _read_named_value(before: str, after: str) -> Reading:
     else:
         reach = end_of(_WORD, after, start)
         ending = _END_OF_A_BARE_VALUE.search(after, start, reach)
-        end = ending.start() if ending else reach
+        end, reach = ending.span() if ending else (reach, reach)
 
     written = _how_written(lead, name, link[0], bool(quote), after[end : end + 1])
     value = after[start : min(end, start + _ENOUGH_TO_JUDGE)]
     is_secret = _is_secret(name, kind, value, written)
     is_open = reach >= len(after) and (is_secret or len(value) < _ENOUGH_TO_JUDGE)
     return reading_of(f"value of {name}", (start, end), is_secret=is_secret, is_open=is_open)
+
+
+_TEXT_OF_AN_ELEMENT = re.compile(r"""[^\s"<]*+""")
+
+
+def _read_xml_element(name: str, after: str) -> Reading:
+    """Without its closing tag, `<password>` is a blank to fill in."""
+    kind, end = kind_of(name), end_of(_TEXT_OF_AN_ELEMENT, after, 1)
+    if kind is None:
+        return NOTHING
+    value = after[1 : min(end, _ENOUGH_TO_JUDGE)]
+    is_secret = after.startswith("</", end) and _is_secret(name, kind, value, Written.IN_QUOTES)
+    is_open = after[end:] in ("", "<")
+    return reading_of(f"value of {name}", (1, end), is_secret=is_secret, is_open=is_open)
 
 
 # A line can begin a JSON string, and follow its number, a list's dash or a diff's sign.
@@ -199,6 +215,7 @@ def _read_bearer_token(before: str, after: str) -> Reading:
 _CODE_FOLLOWS = r" (?!bearer |basic |token )[a-z_]++[(\[,;) ](?!=)|[a-z_]++[,)][\s\\)]"
 _A_VALUE_FOLLOWS = (
     rf"""[\\"'`\]* \t]{{0,40}}+(?:=(?!=)|:(?!:))(?!{_CODE_FOLLOWS})"""
+    r"|>[a-z0-9+/]"
     r"|%(?:25)?(?:2[027]|3[ad])|\\++(?:u00|x1b|033)|\x1b"  # or an escape, which may be a sign
     r"""|[\\"',\snrt]{1,64}+value\\*+["']? ?:"""
 )
@@ -208,8 +225,13 @@ _NAME_ENDINGS = (
     "cre(?:t(?<=secret)(?:string)?|dentials?)",
     "uth(?<=auth)(?:orization)?",
 )
+# As in API_KEY_MISTRAL. Only a long value counts there, which leaves out nearly all code.
+_QUALIFIER = r"""_[a-z0-9_]{1,24}+(?=[\\"' ]{0,8}+[=:][\\"' ]{0,8}+[a-z0-9_+/]{16})"""
+_NAME_CUES = tuple(
+    Cue(f"{ending}(?:{_QUALIFIER}|{VARIANT})", _A_VALUE_FOLLOWS) for ending in _NAME_ENDINGS
+)
 
 RULES = (
-    Rule(tuple(Cue(end + VARIANT, _A_VALUE_FOLLOWS) for end in _NAME_ENDINGS), _read_named_value),
+    Rule(_NAME_CUES, _read_named_value),
     Rule((Cue("bearer", r"(?:[ +]|%20)[a-z0-9_+/=~|:%\\]{16}"),), _read_bearer_token),
 )

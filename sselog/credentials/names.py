@@ -39,6 +39,11 @@ _NO_SECRETS_NAME = re.compile(
     r"|(?i:(?:continuation|next_?page|(?<![a-z])(?:[be]os|pad|unk|sep|cls|mask))_?token"
     r"|[^?&]session_id|^session_?id)$"
 )
+# A variable that says afterwards what its secret is for, as API_KEY_MISTRAL does.
+_QUALIFIED_NAME = re.compile(r"(?:API_?KEY|SECRET|PASSWORD|(?<=_)TOKEN)(?:_[A-Z0-9]++){1,3}$")
+_ABOUT_A_SECRET = re.compile(
+    r"_(?:ADDRESS|ARN|CHARS|DIGEST|FILE|HASH|HEADER|ID|NAME|PATH|PREFIX|SHA\d*|UR[IL]|UUID)$"
+)
 # What stands in for a secret: a variable, a template, a blank to fill in, or a mask.
 # A password can have the form of $WORD too, so such a variable must be named for a secret.
 _VARIABLE = r"(?:[A-Z][A-Z\d]*+_)*(?:API|PG)?(?:KEY|PASS(?:WORD|WD)?|PWD?|PAT|SECRET|TOKEN)"
@@ -64,7 +69,12 @@ def kind_of(name: str) -> Name | None:
 def _kind_of(name: str) -> Name | None:
     start = max(0, len(name) - 32)
     match = _TELLING_NAME.search(name, start) or _OTHER_NAME.search(name, start)
-    return Name[match.lastgroup or ""] if match and not _NO_SECRETS_NAME.search(name) else None
+    if _NO_SECRETS_NAME.search(name):
+        return None
+    if match:
+        return Name[match.lastgroup or ""]
+    is_qualified = _QUALIFIED_NAME.search(name) and not _ABOUT_A_SECRET.search(name)
+    return Name.VAGUE if is_qualified else None
 
 
 def is_secret_key(key: str) -> bool:

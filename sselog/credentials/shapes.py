@@ -111,6 +111,18 @@ def _read_aws_key(before: str, after: str) -> Reading:
     return reading_of("AWS access key", (0, end), is_secret=is_secret, is_open=end == len(after))
 
 
+_ENDS_AS_AWS_SIGNS = re.compile(r", ?Signature=\Z")
+_HEX = re.compile(r"[0-9a-f]{0,64}+")
+
+
+def _read_aws_signature(before: str, after: str) -> Reading:
+    """The last part of an `Authorization` header of Signature Version 4."""
+    if not _ENDS_AS_AWS_SIGNS.search(before):
+        return NOTHING
+    end = end_of(_HEX, after)
+    return reading_of("AWS signature", (0, end), is_secret=end == 64, is_open=end == len(after))
+
+
 _ENDS_IN_A_JWT_PREFIX = re.compile(rf"{_WORD_START}eyJ\Z")
 _JWT_PARTS = re.compile(r"[A-Za-z0-9_-]*+(?:\.{1,2}[A-Za-z0-9_-]++){0,4}+")
 
@@ -168,6 +180,7 @@ _PREFIX_CUES = (
 RULES = (
     Rule(_PREFIX_CUES, _read_key),
     Rule((Cue("ia(?<=a[ks]ia)", "[a-z0-9]{16}"),), _read_aws_key),
+    Rule((Cue("gnature=", "[0-9a-f]{16}"),), _read_aws_signature),
     Rule((Cue("yj(?<=eyj)", "[a-z0-9_]{8}"),), _read_jwt),
     Rule((Cue("vate key(?: block)?_____"),), _read_private_key),
 )

@@ -11,6 +11,8 @@ from sselog.credentials.stand_ins import stands_in_for_a_secret
 
 _LONGEST_URL = 4096
 _REST_OF_THE_URL = re.compile(rf"""[^\s"'`<>]{{0,{_LONGEST_URL}}}+""")
+# Another URL has a cue of its own. Reading on through it would read a list once for each member.
+_NEXT_URL = re.compile(r"://|%(?:25)?3[aA]%(?:25)?2[fF]%(?:25)?2[fF]")
 # A password that nobody has encoded can hold an @ or a #, so the last @ before the path ends it.
 _PASSWORD = re.compile(r"[^:/]{0,128}+:([^/]{1,2048})@")
 _TOKENS = (
@@ -30,6 +32,8 @@ _EXAMPLE_PASSWORD = re.compile(r"(?:my_?)?(?:p|pw|pwd|pass|passwd|password|secre
 
 def _read_url(before: str, after: str) -> Reading:
     url = after[: end_of(_REST_OF_THE_URL, after)]
+    if next_url := _NEXT_URL.search(url):
+        url = url[: next_url.start()]
     open_from = None
     if len(url) == len(after) and (beginning := _MAY_BECOME_A_SECRET.match(url)):
         open_from = beginning.end()
@@ -55,7 +59,7 @@ def _is_a_real_password(password: str) -> bool:
     return not (stands_in_for_a_secret(password) or _EXAMPLE_PASSWORD.fullmatch(password))
 
 
-_A_PLACE_FOR_A_SECRET = r"""hooks_slack|discord|api_telegram|[^\s"@?]{0,2200}+[@?]"""
+_A_PLACE_FOR_A_SECRET = r"""hooks_slack|discord|api_telegram|[^\s"@?&]{0,2200}+[@?&]"""
 
 RULES = (
     Rule(

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from pathlib import Path
 
 import anthropic
@@ -33,6 +34,9 @@ HARMLESS = [
     "pip install sk-learn-extensions-for-everyone",
     "https://user:password@example.com/",
     "Enter your password: it must have eight characters.",
+    "mongodb://app:<password>@cluster0.example/shop",
+    "AWS_SECRET_VERSION_ID=a1b2c3d4e5f6a7b8c9d0e1f2a3b4",
+    "OAUTH_TOKEN_ENDPOINT=https://auth.example/token",
 ]
 
 
@@ -64,6 +68,16 @@ def test_each_form_is_masked_alike_in_text_and_in_json(name):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_code_and_placeholders_stay(text):
     assert mask(text) == text
+
+
+@pytest.mark.parametrize(
+    "member",
+    ["https://a.example/?q=1,", "u=https%3A%2F%2Fa.example%2Fpage%2F1&", "page=2&token=abc&"],
+)
+def test_a_long_list_without_spaces_is_read_only_once(member):
+    began = time.thread_time()
+    mask(member * 5000)
+    assert time.thread_time() - began < 3  # it takes a tenth of that
 
 
 PIECES = [*TEXTS.values(), *HARMLESS, *'"\\\n ,:={}[]%', "password", "token", "://", "é", "abc123"]

@@ -35,6 +35,14 @@ FORMS = {
         f"{_DASHES}BEGIN PRIVATE KEY{_DASHES}\n{{}}\n{_DASHES}END PRIVATE KEY{_DASHES}",
         "\n".join(_KEY_LINES),
     ),
+    "qualified": ("AWS_BEARER_TOKEN_BEDROCK={}\nAWS_REGION=us-east-1", f"ABSK{noise(90)}=="),
+    "xml": ("<Credentials><SessionToken>{}</SessionToken></Credentials>", f"+{noise(300)}="),
+    "signed": ("SignedHeaders=host;x-amz-date, Signature={}\n", noise(64, "0123456789abcdef")),
+    "after a URL": ("https://a.example/?next=https://b.example/x&sig={}", noise(32)),
+    "presigned": (
+        "https://b.s3.example/k?X-Amz-Security-Token={}&X-Amz-Expires=60",
+        quote(f"{noise(200)}+/{noise(200)}==", safe=""),
+    ),
 }
 TEXTS = {name: text.format(secret) for name, (text, secret) in FORMS.items()}
 ALL_OF_THEM = "\n".join(TEXTS.values())
