@@ -40,7 +40,7 @@ class StreamSummary:
         self.headers: dict[str, str] = {}  # of the response
         self.is_opaque = False  # its body is only counted, and ends with its bytes
         self.lacks_media = False  # an image or a sound was left out of what is stored
-        self.is_a_poll = self.may_be_billed_unread = False
+        self.is_a_poll = self.was_billed_earlier = self.may_be_billed_unread = False
         self.blind_spot: str | None = None  # why sselog itself did not see all of the response
         self.events = self.bytes = 0
         self.cut = False
@@ -53,7 +53,7 @@ class StreamSummary:
         self._max_gap = 0.0
         self._error_body = b""
         self._stopped_mid_event = False
-        self._is_no_json = self._was_billed_earlier = False
+        self._is_no_json = False
         self._calls = ClientCalls()
 
     @property
@@ -100,7 +100,7 @@ class StreamSummary:
         # Only a background response has its usage first in the answer to a poll.
         given = as_object(body)
         is_stored = given.get("object") == "response" and not given.get("background")
-        self._was_billed_earlier = self.is_a_poll and is_stored
+        self.was_billed_earlier = self.is_a_poll and is_stored
         if not isinstance(body, dict | list):
             self._stopped_mid_event = True
             self._is_no_json = as_text(body).lstrip()[:1] not in ("", "{", "[")
@@ -167,7 +167,7 @@ class StreamSummary:
             self.interpreter.dialect = Speech()
         dialect = self.interpreter.dialect
         dialect.ended |= self.is_opaque and ending == "eof"
-        if self._was_billed_earlier:
+        if self.was_billed_earlier:
             dialect.raw_usage = None
         elif dialect.name and self.request_units:
             dialect.raw_usage = dialect.raw_usage or self.request_units
@@ -182,7 +182,7 @@ class StreamSummary:
 
     def _rare_keys(self) -> dict[str, Any]:
         keys: dict[str, Any] = {}
-        if self._was_billed_earlier:
+        if self.was_billed_earlier:
             return {"billed_earlier": True}
         if self._is_rejected and not self.events:
             keys["error_body"] = self._error_body_text()

@@ -6,6 +6,7 @@ gap, and a `sselog.dropped` record comes before its session's next one.
 """
 
 import time
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -60,6 +61,7 @@ class Sequencer:
         self.masking = Masking(is_on=settings.masks_credentials)
         self.waiting = Waiting(settings, self.masking, self.inbox, self._now_as_text)
         self.streams: dict[str, Callable[[], None]] = {}  # how to end each one that is open
+        self.counted_in: OrderedDict[str, str] = OrderedDict()  # a session, by a response's id
         self.sessions = Sessions(
             settings.session_idle,
             settings.max_sessions,

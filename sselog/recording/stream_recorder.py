@@ -44,6 +44,8 @@ if TYPE_CHECKING:
 Origin = Literal["client", "server", "given"]
 
 _DIGEST_EVERY = 2**14  # BLAKE3 is quickest in bulk, and gives up the GIL at each call
+_CAN_BE_FETCHED = ("openai-responses", "gemini-interactions")
+_RESPONSES_REMEMBERED = 10_000
 
 
 class Reason(Enum):
@@ -208,6 +210,7 @@ class StreamRecorder:
             summary.add_partial(partial)
             self._write_own(format.PARTIAL, {"text": partial})
         self._write_body(ending, at)
+        self._count_in_one_session()
         payload = summary.payload(ending, cause, at, self._update_digest().hexdigest())
         for key in ("error", "error_body"):
             if error := payload.get(key):  # the listeners get it too
@@ -245,6 +248,21 @@ class StreamRecorder:
         self._noted_calls = len(self._summary.tool_calls)
         if self._conversation:
             self._turns.note_answer(self._conversation, self._summary)
+
+    def _count_in_one_session(self) -> None:
+        """A stored response can be fetched from any session. Within one, the readers see to it."""
+        summary, counted_in = self._summary, self._sequencer.counted_in
+        dialect = summary.interpreter.dialect
+        if self.origin != "client" or dialect.name not in _CAN_BE_FETCHED:
+            return
+        if not (dialect.response_id and dialect.raw_usage) or dialect.outcome == "unfinished":
+            return
+        if summary.is_a_poll and counted_in.get(dialect.response_id, self.sid) != self.sid:
+            summary.was_billed_earlier = True
+            return
+        counted_in[dialect.response_id] = self.sid
+        if len(counted_in) > _RESPONSES_REMEMBERED:
+            counted_in.popitem(last=False)
 
     def _first_turn(self, turn_id: str | None, cwd: str | None) -> TurnRef:
         ref = self._sequencer.place(self.sid, turn_id, cwd)

@@ -4,9 +4,10 @@ import json
 import sys
 from contextlib import closing
 
+import boto3
 import httpx2
 import pytest
-from botocore.exceptions import EventStreamError
+from botocore.exceptions import ClientError, EventStreamError
 
 import sselog
 from support import python_command, sselog_cli
@@ -20,6 +21,7 @@ from support.bedrock import (
     converse_frames,
     frame,
 )
+from support.keys import noise
 from support.logs import ends, written
 from support.servers import anthropic_answer
 
@@ -219,3 +221,27 @@ def test_replay_answers_boto3_or_stops_it_at_once(server, log_path):
         with pytest.raises(sselog.DivergenceError, match="was not sent"):
             boto3_client(server.url, "sqs").send_message(QueueUrl=server.url, MessageBody="Hi")
     assert (len(server.requests), len(replay.divergences)) == (2, 2)
+
+
+def test_no_credential_of_aws_is_stored(rec, server, log_path):
+    key, secret = "ASIA" + noise(16, "BCDEFGH234567"), noise(40)
+    token = f"{noise(300)}+/{noise(300)}=="
+    session = boto3.Session(key, secret, token, "us-east-1")
+    storage = session.client("s3", endpoint_url=server.url)
+    link = storage.generate_presigned_url("get_object", {"Bucket": "photos", "Key": "wall.png"})
+    signatures = [link.partition("Signature=")[2][:20]]
+
+    def quote_the_request(handler):  # as AWS does when a signature does not match
+        signatures.append(handler.headers["authorization"][-20:])
+        said = json.dumps({"message": str(handler.headers)}).encode()
+        handler.wfile.write(b"%x\r\n%b\r\n" % (len(said), said))
+
+    server.reply(quote_the_request, status=403, content_type="application/json")
+    rec.tap()
+    client = session.client("bedrock-runtime", endpoint_url=server.url)
+    with pytest.raises(ClientError):
+        client.converse(modelId=MODEL, messages=[{"role": "user", "content": [{"text": link}]}])
+    assert [turn.outcome for turn in turns_in(rec)] == ["error"]
+    stored = log_path.read_text()
+    assert "wall.png" in stored
+    assert [each for each in (key, secret, token[:20], *signatures) if each in stored] == []

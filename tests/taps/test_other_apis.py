@@ -188,6 +188,17 @@ def test_only_a_background_response_counts_where_it_is_fetched(rec, server, back
     assert [(turn.input_tokens, turn.unpriced_calls) for turn in turns_in(rec)] == [(tokens, 0)]
 
 
+def test_a_background_response_counts_in_only_one_session(rec, server):
+    rec.tap()
+    for sid in ("webhook", "page", "webhook"):
+        reply_json(server, response("completed", background=True))
+        with rec.session(sid):
+            openai.OpenAI(base_url=server.url, api_key="k").responses.retrieve("resp_1")
+    counted = [(turn.sid, turn.input_tokens) for turn in turns_in(rec) if turn.input_tokens]
+    assert counted == [("webhook", 31)]
+    assert not any(turn.unpriced_calls for turn in turns_in(rec))
+
+
 def test_a_polled_interaction_of_geminis(rec, server):
     common = {"id": "v1_abc12345", "object": "interaction", "model": "gemini-3.5-flash"}
     step = {"type": "model_output", "content": [{"type": "text", "text": "Teal."}]}
