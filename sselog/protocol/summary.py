@@ -21,8 +21,8 @@ Ending = Literal["eof", "broke off", "left", "failed"]
 
 _DIALECTS = {dialect.name: dialect for dialect in DIALECTS}
 _TOKENS = ("text", "reasoning", "refusal", "arguments")
-# Measuring a long request takes time, and the last two report their input in their first event.
-_NEEDS_NO_INPUT_ESTIMATE = (*WITHOUT_A_PROMPT, "anthropic-messages", "gemini")
+# Measuring a long request takes time, and Anthropic reports its input in its first event.
+_NEEDS_NO_INPUT_ESTIMATE = (*WITHOUT_A_PROMPT, "anthropic-messages")
 _ERROR_BODY_KEPT = 64 * 2**10
 _ERROR_TEXT_KEPT = 2000
 
@@ -53,7 +53,7 @@ class StreamSummary:
         self._max_gap = 0.0
         self._error_body = b""
         self._stopped_mid_event = False
-        self._is_no_json = False
+        self._is_no_json = self._is_a_models_answer = False
         self._calls = ClientCalls()
 
     @property
@@ -64,7 +64,7 @@ class StreamSummary:
         self.model, self.expected = model_of(request.path, request.body), request.dialect
         if is_served:
             return
-        self.is_a_poll = request.is_a_poll
+        self.is_a_poll, self._is_a_models_answer = request.is_a_poll, request.is_model_call
         self.may_be_billed_unread = request.may_be_billed_unread
         if request.dialect == SPEECH:
             self.request_units = {"characters": len(as_text(as_object(request.body).get("input")))}
@@ -135,6 +135,8 @@ class StreamSummary:
         self._settle(ending)
         dialect = self.interpreter.dialect
         outcome, error = self._outcome(ending, cause)
+        if outcome == "complete" and self._is_a_models_answer and dialect.name is None:
+            outcome, error = UNKNOWN, "the answer is in no format that sselog knows"
         if error and len(error) > _ERROR_TEXT_KEPT:
             error = error[:_ERROR_TEXT_KEPT] + cut_marker(len(error[_ERROR_TEXT_KEPT:].encode()))
         return {

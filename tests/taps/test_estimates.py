@@ -14,7 +14,8 @@ import sselog
 from support import shared
 from support.cli import command_line
 from support.logs import ends
-from support.servers import DONE, anthropic_answer, chat_answer, chat_chunk
+from support.otlp import otlp_receiver
+from support.servers import DONE, anthropic_answer, chat_answer, chat_chunk, sse
 
 WORDS = re.findall(r" \w+", " the cat sat on the mat and then went home")
 ASKED = [{"role": "user", "content": "".join(WORDS * 100)}]  # a token for each word
@@ -66,6 +67,29 @@ def test_a_stream_that_broke_off_keeps_the_input_that_it_reported(rec, log_path,
     [turn] = sselog.turns(log_path)
     assert (turn.outcome, turn.input_tokens, turn.output_tokens) == ("truncated", 9, 200)
     assert turn.cost_source == "estimated"
+
+
+def test_gemini_on_vertex_reports_nothing_before_its_last_event(rec, log_path, server):
+    answer = {"content": {"role": "model", "parts": [{"text": "".join(WORDS * 20)}]}}
+    server.reply(sse({"candidates": [answer], "usageMetadata": {"trafficType": "ON_DEMAND"}}))
+    asked = {"contents": [{"role": "user", "parts": [{"text": ASKED[0]["content"]}]}]}
+    rec.tap()
+    httpx2.post(f"{server.url}/v1/models/gemini-2.5-pro:streamGenerateContent?alt=sse", json=asked)
+    rec.flush()
+    [turn] = sselog.turns(log_path)
+    assert (turn.input_tokens, turn.output_tokens) == pytest.approx((1000, 200), rel=0.05)
+    assert (turn.outcome, turn.cost_source) == ("truncated", "estimated")
+
+
+def test_a_span_marks_an_estimate_that_has_no_price(rec, log_path, server, monkeypatch):
+    rec.tap()
+    chat(server, *without_usage())
+    rec.flush()
+    with otlp_receiver() as receiver:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", f"{receiver.url}/v1/traces")
+        command_line("otel", "--log", log_path, "--settle", "0")
+    [call] = [span.about for span in receiver.spans if "gen_ai.usage.input_tokens" in span.about]
+    assert (call.get("sselog.cost_usd"), call["sselog.cost_source"]) == (None, "estimated")
 
 
 def test_nothing_is_estimated_for_a_full_report_or_a_refusal(rec, server):

@@ -77,6 +77,13 @@ def test_ollama_streams_unasked_and_its_lines_replay(log_path, server, rest, out
         assert httpx2.post(**request).content == sent
 
 
+def test_a_whole_answer_that_ollama_gave_up_on_is_an_error(rec, server):
+    rec.tap()
+    server.reply(line("Te Te Te"), content_type="application/json")
+    assert ollama.Client(server.url).chat("llama3.2", HELLO).done is False
+    assert said(rec)[:2] == ("Te Te Te", "error")
+
+
 def test_a_key_that_ollama_splits_is_masked(rec, server, log_path):
     key = "sk-proj-" + "aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xYz" * 2
     parts = [line(key[at : at + 5]) for at in range(0, len(key), 5)]

@@ -114,6 +114,7 @@ def test_other_services_with_the_same_words_in_their_paths_are_left_alone(
         ([b"\xff\xfe"], "error", "\ufffd\ufffd"),
         ([b'{"error": {"message": "No"}}'], "error", {"error": {"message": "No"}}),
         ([b"\xef\xbb\xbf", completion()], "complete", json.loads(completion())),
+        ([b'{"code": 500, "msg": "Busy"}'], "unknown", {"code": 500, "msg": "Busy"}),
         ([], "truncated", None),
     ],
 )

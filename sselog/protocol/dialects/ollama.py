@@ -30,7 +30,10 @@ class Ollama(Dialect):
 
     @staticmethod
     def events_of(body: Json) -> list[Json]:
-        return [body] if Ollama.recognises("", body) else []
+        if not Ollama.recognises("", body):
+            return []
+        # When its runner gives up, Ollama sends what it has so far, with no reason.
+        return [body if body["done"] else body | {"done": True, "done_reason": "abort"}]
 
     def feed(self, event: str, data: Json) -> list[Piece]:
         self.note(data)

@@ -129,9 +129,12 @@ def of_attempt(stream: Stream) -> Json:
 
 def of_usage(turn: Turn, charges: list[Charge]) -> Json:
     sums, cost = token_sums(charges), cost_in(turn, charges)
-    priced = {"sselog.cost_usd": cost.dollars, "sselog.cost_source": cost.source}
-    tokens = {name: sums[key] for name, key in _TOKENS.items()}
-    return tokens | ({} if cost.lacks_a_price else priced)
+    found: Json = {name: sums[key] for name, key in _TOKENS.items()}
+    if not cost.lacks_a_price:
+        found["sselog.cost_usd"] = cost.dollars
+    if cost.estimated or not cost.lacks_a_price:  # it also marks tokens that have no price
+        found["sselog.cost_source"] = cost.source
+    return found
 
 
 def _seconds_to_first_chunk(first: Stream, last: Stream) -> float | None:
