@@ -7,6 +7,7 @@ call named `sselog.context`, which no renderer gets.
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from typing import Any
 
 from structlog import DropEvent
@@ -18,6 +19,7 @@ from sselog.interrupts import reraise_interrupt
 from sselog.recording import chain
 
 PROBE = "sselog.context"
+_LEVELS_COPIED = 4
 
 # Their processors would record, render or send the call.
 _NO_SCRUBBERS = frozenset({"logfire", "sselog", "structlog", "structlog_sentry"})
@@ -31,7 +33,7 @@ def as_the_host_logs_it(context: dict[str, Any]) -> dict[str, Any]:
         return context
     token = _is_probing.set(True)
     try:
-        line = _through(scrubbers, context | {"event": PROBE})
+        line = _through(scrubbers, _as_a_line(context))
     finally:
         _is_probing.reset(token)
     kept = {key: line[key] for key in context if key in line and key != "event"}
@@ -41,6 +43,21 @@ def as_the_host_logs_it(context: dict[str, Any]) -> dict[str, Any]:
         moved = [*_values_in(elsewhere)]
         kept |= {key: context[key] for key in missing if parse_json(to_json(context[key])) in moved}
     return kept
+
+
+def _as_a_line(context: dict[str, Any]) -> dict[str, Any]:
+    """It has the keys that structlog's own processors add, since the host's may rely on them."""
+    added = {"level": "debug", "logger": "sselog", "timestamp": datetime.now(UTC).isoformat()}
+    return {**added, **_copied(context, _LEVELS_COPIED), "event": PROBE}
+
+
+def _copied(value: Any, levels: int) -> Any:
+    """A processor may mask in place, which must not change the host's own objects."""
+    if levels and type(value) is dict:
+        return {key: _copied(member, levels - 1) for key, member in value.items()}
+    if levels and type(value) is list:
+        return [_copied(item, levels - 1) for item in value]
+    return value
 
 
 def _possible_scrubbers() -> list[Processor]:

@@ -253,6 +253,23 @@ def test_context_is_stored_as_the_hosts_processors_leave_it(log_path, server, ca
     assert capsys.readouterr().out == ""
 
 
+def test_a_scrubber_may_read_the_level_and_mask_in_place(log_path, server):
+    def scrub(logger, method, event):
+        if event["level"] != "critical":
+            event["account"]["email"] = "***"
+        return event
+
+    steps = structlog.processors
+    structlog.configure([merge_contextvars, steps.add_log_level, scrub, steps.JSONRenderer()])
+    account = {"email": "zoe@example.org"}
+    server.reply(*chat_answer("Hello"))
+    with sselog.install(log_path) as rec, rec.tap(), bound_contextvars(account=account):
+        chat(server.url, [user("Hi")])
+    [start] = records(log_path, "sselog.stream_start")
+    assert payload(start)["context"] == {"account": {"email": "***"}}
+    assert account == {"email": "zoe@example.org"}
+
+
 @pytest.mark.parametrize("envelope", ["sselog", "codex"])
 def test_prune_lists_and_masks_what_is_stored(log_path, server, envelope):
     messages = [{"role": "system", "content": "x " * 400 + TEXTS["jwt"]}, user(ALL_OF_THEM)]
