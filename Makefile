@@ -33,6 +33,8 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/write.py
 	$(BIN)/python benchmarks/host.py
 	$(BIN)/python benchmarks/read.py
+	$(BIN)/python benchmarks/year.py
+	$(BIN)/python benchmarks/growing.py
 	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/report.py
 	$(MAKE) bench-tracers bench-proxy

@@ -1,9 +1,10 @@
 """Times the readers as whole processes, beside jq and grep selecting one prompt's records.
 
     python benchmarks/read.py [--records 1000000] [--repeat 3] [--logged] [--one-session]
-                              [--older] [--log FILE]
+                              [--older] [--log FILE] [--baseline FOLDER]
 
 The commands take turns, on a file that is in the page cache. Each figure is the best of its runs.
+All but "turns, first" find the index built. `--baseline` adds another checkout's `turns`.
 """
 
 import argparse
@@ -17,7 +18,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 SSELOG = [sys.executable, "-m", "sselog"]
-SINCE = ["--since", "2000-01-01"]
 # An installed package has its bytecode, so no run but the first should compile any.
 ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
 
@@ -41,10 +41,15 @@ def _run(command: list[str]) -> Measure:
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         lines = sum(1 for _ in output)
-    if process.returncode or not lines:
+    if process.returncode or not (lines or "-o" in command):
         sys.exit(f"{' '.join(command)} exited with {process.returncode} and {lines} lines")
     unit = 1 if sys.platform == "darwin" else 1024
     return Measure(seconds, usage.ru_maxrss * unit / 1e6, lines)
+
+
+def forget_index(log: Path) -> None:
+    for file in log.parent.glob(f".{log.name}.sselog-index*"):
+        file.unlink()
 
 
 def middle_hash(log: Path) -> str:
@@ -55,34 +60,29 @@ def middle_hash(log: Path) -> str:
     return line.partition(key)[2][:64].decode()
 
 
-def with_old_archives(log: Path, folder: Path) -> Path:
-    """The same log, beside fifty rotated files of its size that ended before SINCE."""
-    (folder := folder / "rotated").mkdir()
-    for number in range(50):
-        (folder / f"log.19990101T0000{number:02}.000000Z.jsonl").symlink_to(log.absolute())
-    (folder / "log.jsonl").symlink_to(log.absolute())
-    return folder / "log.jsonl"
-
-
-def report(log: Path, folder: Path, repeat: int) -> None:
+def report(log: Path, repeat: int, baseline: Path | None) -> None:
     digest, source = middle_hash(log), ["--log", str(log)]
     peers = {
         "jq select(HASH)": ["jq", "-c", f'select(.metadata.user_msg_hash=="{digest}")', str(log)],
         "grep HASH (the limit)": ["grep", "-F", digest, str(log)],
     }
+    if baseline:
+        peers["the baseline's turns"] = ["env", "-C", str(baseline), *SSELOG, "turns", *source]
     commands = {
+        "turns, first": ["turns", *source],
         "show HASH": ["show", digest, *source],
         "show HASH --json": ["show", digest, "--json", *source],
         "show SHORT_HASH": ["show", digest[:8], *source],
         "turns": ["turns", *source],
-        "turns --since": ["turns", *SINCE, *source],
-        "turns --since, 50 old": ["turns", *SINCE, "--log", str(with_old_archives(log, folder))],
         "tail --hash HASH --raw": ["tail", "--hash", digest, "--all", "--raw", *source],
         "tail": ["tail", *source],
         "--help": ["--help"],
     }
     everything = peers | {f"sselog {name}": SSELOG + rest for name, rest in commands.items()}
-    rounds = [{name: _run(each) for name, each in everything.items()} for _ in range(repeat)]
+    rounds = []
+    for _ in range(repeat):
+        forget_index(log)
+        rounds.append({name: _run(each) for name, each in everything.items()})
     measured = {name: min(each[name] for each in rounds) for name in everything}
     jq = measured["jq select(HASH)"]
     if measured["sselog tail --hash HASH --raw"].lines != jq.lines:
@@ -102,6 +102,7 @@ def main() -> None:
     parser.add_argument("--one-session", action="store_true", help="one session, not hundreds")
     parser.add_argument("--older", action="store_true", help="as the first release wrote it")
     parser.add_argument("--log", type=Path, help="a log to use in place of a generated one")
+    parser.add_argument("--baseline", type=Path, help="another checkout of sselog")
     asked = parser.parse_args()
     if not shutil.which("jq"):
         sys.exit("this benchmark needs jq")
@@ -113,7 +114,7 @@ def main() -> None:
             options = ["--logged"] * asked.logged + ["--one-session"] * asked.one_session
             options += ["--older"] * asked.older
             subprocess.run([*generator, log, str(asked.records), *options], check=True)
-        report(log, Path(folder), asked.repeat)
+        report(log, asked.repeat, asked.baseline)
 
 
 if __name__ == "__main__":

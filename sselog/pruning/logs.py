@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sselog.errors import SselogError, UnreadableLogError
+from sselog.read.files.blocks import starts_json_lines
 from sselog.read.files.discover import Log, active_of, is_pipe, siblings
 from sselog.read.files.scan import Logs, name_of
 from sselog.sink import retention, rewrite
@@ -36,6 +37,8 @@ class StoredLog:
     @contextmanager
     def locked(self) -> Iterator[None]:
         with rewrite.archive_lock(self.path, rewrite.LOCK_TIMEOUT):
+            for path in self.files():
+                _refuse_other_forms(path)
             yield
 
     def reading(self) -> Logs:
@@ -96,3 +99,17 @@ class StoredLog:
             return sorted(self._only)
         copies = [each.path for each in siblings(self._log) if each.stamp is None]
         return [*copies, self.path] if self._is_packed() else copies
+
+
+def _refuse_other_forms(path: Path) -> None:
+    """The readers read more forms than can be edited line by line."""
+    try:
+        with rewrite.reading(path) as file:
+            head = next(rewrite.lines_of(file, path), b"") + file.read(64)
+    except (FileNotFoundError, SselogError, EOFError):  # Deleting it may still work.
+        return
+    if not starts_json_lines(head):
+        raise SselogError(
+            f"cannot prune {path}: it is not plain JSON Lines in UTF-8; "
+            "`sselog tail --all --raw` prints a copy that is"
+        )

@@ -117,6 +117,12 @@ def test_a_cut_off_archive_gives_what_it_has(tmp_path):
     assert found == list(sselog.read("plain"))[: len(found)]
 
 
+def test_a_log_that_starts_with_a_hole_is_still_utf8(tmp_path):
+    (tmp_path / "log").write_bytes(bytes(5000) + b"\n" + CLEAN)
+    with pytest.warns(UserWarning, match="1 damaged line"):
+        assert len(list(sselog.read("log"))) == len(RECORDS)
+
+
 def test_a_line_past_the_limit_is_skipped_in_bounded_memory(tmp_path):
     with open(tmp_path / "log", "wb") as file:
         file.write(CLEAN + b'{"event":"')

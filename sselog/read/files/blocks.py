@@ -15,6 +15,7 @@ from sselog.read.files.decode import (
     CHUNK_BYTES,
     BrokenArchiveError,
     chunks_between,
+    encoding_of,
     text_chunks,
     unpacked,
 )
@@ -96,11 +97,17 @@ def is_plain(file: BufferedReader) -> bool:
     file.seek(0)
     is_packed = unpacked(file) is not file
     file.seek(0)
-    head = file.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
+    head = file.read(CHUNK_BYTES)
     file.seek(0)
+    return not is_packed and starts_json_lines(head)
+
+
+def starts_json_lines(head: bytes) -> bool:
+    """Whether a text that begins so has one record to a line, in UTF-8, with nothing around it."""
+    head = head.removeprefix(codecs.BOM_UTF8)
     has_other_line_ends = b"\n" not in head and b"\r" in head[:-1]
-    is_recoded = json.detect_encoding(head) != "utf-8" or has_other_line_ends
-    return not (is_packed or is_recoded or _DOCUMENT.match(head) or is_from_a_container(head))
+    is_recoded = encoding_of(head) != "utf-8" or has_other_line_ends
+    return not (is_recoded or _DOCUMENT.match(head) or is_from_a_container(head))
 
 
 def blocks_within(

@@ -32,7 +32,7 @@ def text_chunks(file: BufferedReader, name: str) -> Iterator[bytes]:
         is_packed = source is not file
         chunks = _chunks_of(source) if is_packed else iter(partial(file.read1, CHUNK_BYTES), b"")
         head = next(chunks, b"")
-        chunks, encoding = chain([head], chunks), json.detect_encoding(head)
+        chunks, encoding = chain([head], chunks), encoding_of(head)
         if not encoding.startswith("utf-8"):
             chunks = map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
         yield from map(_with_line_feeds, chunks)
@@ -41,6 +41,11 @@ def text_chunks(file: BufferedReader, name: str) -> Iterator[bytes]:
         if source is file:
             raise UnreadableLogError(f"cannot read {name}: {error}") from None
         raise BrokenArchiveError(str(error)) from None
+
+
+def encoding_of(head: bytes) -> str:
+    starts_with_a_hole = head.startswith(bytes(4))  # as a crash or `copytruncate` can leave
+    return "utf-8" if starts_with_a_hole else json.detect_encoding(head)
 
 
 def _chunks_of(archive: BufferedReader) -> Iterator[bytes]:

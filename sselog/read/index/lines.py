@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from sselog import format as fmt
 from sselog.read.record import OWN_EVENTS, Record, parse_line
 
 _START = b'{"event":"'
+_STREAM = b',"stream":"'
 _OWN_STARTS = tuple(_START + prefix.encode() for prefix in OWN_EVENTS)
 _ENDINGS = (b'"}\n', b'"}\r\n')
 _HELD_BYTES = 32 * 2**20
+_STAMPS_REMEMBERED = 4096
 
 
 def stamps_of(lines: list[bytes]) -> list[bytes]:
@@ -18,11 +21,8 @@ def stamps_of(lines: list[bytes]) -> list[bytes]:
     That is its stream, its metadata and its turn. Any other line gets b"".
     """
     return [
-        line.rpartition(b',"stream":"')[2].rpartition(b',"data_count":')[0]
-        if line.rfind(b'"event"') == 1
-        and line.endswith(_ENDINGS)
-        and not line.startswith(_OWN_STARTS)
-        and b',"stream":"' in line
+        line[line.rfind(_STREAM) : line.rfind(b',"data_count":')]  # empty, if it has no stream
+        if line.rfind(_START) == 0 and line.endswith(_ENDINGS) and not line.startswith(_OWN_STARTS)
         else b""
         for line in lines
     ]
@@ -40,9 +40,10 @@ class WithoutDeltas:
 
     def records_in(self, blocks: Iterable[list[bytes]]) -> Iterator[Record]:
         held, bytes_since_count = self._held, 0
+        stream_in = lru_cache(_STAMPS_REMEMBERED)(_stream_in)
         for lines in blocks:
             for line, stamp in zip(lines, stamps_of(lines), strict=True):
-                stream = stamp.partition(b'"')[0]
+                stream = stream_in(stamp)
                 if stream in held:
                     held[stream].append(line)
                 elif stream:
@@ -74,6 +75,10 @@ class WithoutDeltas:
             room -= sum(map(len, self._held[stream]))
             if room < 0:
                 yield from _parsed(self._held.pop(stream))
+
+
+def _stream_in(stamp: bytes) -> bytes:
+    return stamp.removeprefix(_STREAM).partition(b'"')[0]
 
 
 def _sums_up(end: Record, deltas: list[bytes]) -> bool:
