@@ -4,11 +4,12 @@ Providers cache tools, then the system prompt, then messages. They compare the p
 of keys counts, and a `cache_control` mark does not.
 """
 
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from difflib import SequenceMatcher
-from itertools import accumulate, zip_longest
+from itertools import accumulate, takewhile, zip_longest
 from os.path import commonprefix
 from typing import Any, Literal, NamedTuple
 
@@ -181,6 +182,7 @@ class Items:
     def __init__(self) -> None:
         self._seen: dict[int, tuple[Any, bytes, Any]] = {}  # by identity, like the next
         self._marks: dict[int, list[Path]] = {}
+        self._last_lists: dict[Path, tuple[list[Any], list[_Item]]] = {}
 
     def of(self, body: Any) -> dict[str, list[_Item]]:
         root, members = _unwrapped(body)
@@ -203,16 +205,22 @@ class Items:
             for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
                 if step == _MARK:
                     found.append(())
-                elif below := self._marked(inner):
+                elif self._marks.get(id(inner)) != [] and (below := self._marked(inner)):
                     found += [(step, *path) for path in below]
             if id(value) in self._seen:  # which keeps it, and so its identity
                 self._marks[id(value)] = found
         return found
 
     def _in(self, path: Path, member: Any) -> list[_Item]:
-        if isinstance(member, list):
-            return [self._item((*path, at), each) for at, each in enumerate(member)]
-        return [] if member is None else [self._item(path, member)]
+        if not isinstance(member, list):
+            return [] if member is None else [self._item(path, member)]
+        # A conversation's requests begin alike, so most items are those of the last list.
+        last_member, last_items = self._last_lists.get(path, ([], []))
+        same = len(list(takewhile(bool, map(operator.is_, member, last_member))))
+        others = [self._item((*path, at), member[at]) for at in range(same, len(member))]
+        items = last_items[:same] + others
+        self._last_lists[path] = member, items
+        return items
 
     def _item(self, path: Path, given: Any) -> _Item:
         if (seen := self._seen.get(id(given))) is None:
