@@ -21,8 +21,11 @@ def stamps_of(lines: list[bytes]) -> list[bytes]:
     That is its stream, its metadata and its turn. Any other line gets b"".
     """
     return [
-        line[line.rfind(_STREAM) : line.rfind(b',"data_count":')]  # empty, if it has no stream
-        if line.rfind(_START) == 0 and line.endswith(_ENDINGS) and not line.startswith(_OWN_STARTS)
+        line[at + len(_STREAM) : line.rfind(b',"data_count":')]
+        if line.rfind(_START) == 0
+        and line.endswith(_ENDINGS)
+        and not line.startswith(_OWN_STARTS)
+        and (at := line.rfind(_STREAM)) > 0
         else b""
         for line in lines
     ]
@@ -78,7 +81,7 @@ class WithoutDeltas:
 
 
 def _stream_in(stamp: bytes) -> bytes:
-    return stamp.removeprefix(_STREAM).partition(b'"')[0]
+    return stamp.partition(b'"')[0]
 
 
 def _sums_up(end: Record, deltas: list[bytes]) -> bool:
