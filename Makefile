@@ -18,6 +18,8 @@ demo: $(VENV)/.demo
 		"$(BIN)/sselog tail --log $(DEMO_LOG) --all --json | jq -c .data"
 	@printf '\n$$ %s\n' "$(BIN)/sselog turns --log $(DEMO_LOG)"
 	@$(BIN)/sselog turns --log $(DEMO_LOG)
+	@printf '\n$$ %s\n' "$(BIN)/sselog why --log $(DEMO_LOG)"
+	@$(BIN)/sselog why --log $(DEMO_LOG)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sselog.errors import DivergenceError
     from sselog.file_sink import AsyncFileSink
+    from sselog.findings.search import why
     from sselog.handler import Handler
     from sselog.middleware import ASGIMiddleware
     from sselog.read.api import afollow, follow, read, request, turns
@@ -36,6 +37,7 @@ __all__ = [
     "to_arrow",
     "to_pandas",
     "turns",
+    "why",
 ]
 
 _HOMES = {
@@ -55,6 +57,7 @@ _HOMES = {
     "to_arrow": "read.tables",
     "to_pandas": "read.tables",
     "turns": "read.api",
+    "why": "findings.search",
 }
 
 # The first import of the package sselog.read would hide the function of that name,

@@ -8,6 +8,7 @@ def command(source: LogInput, as_json: AsJson = False) -> None:
 
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,10 +18,12 @@ from typing import Annotated, Any, cast
 import typer
 
 from sselog.cli.render.terminal import PROGRESS, note, one_line
-from sselog.errors import SselogError
+from sselog.errors import SselogError, UnknownIdError
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
+from sselog.read.index.select import select_by_id
 from sselog.read.membership import prepare
+from sselog.read.turns.model import Turn, number_of
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 
@@ -39,6 +42,7 @@ _FILTERS = {
     "failed": (list[str], "WHAT", "Turns in which a call, a tool or an agent failed. Repeats."),
     "score": (str, "TEST", "Turns whose feedback has such a score: 1, '<0.5', '>=4'."),
 }
+_BY_PLACE = re.compile(r"(.+?)(?:__turn_)?(#\d+)")
 _LOG_HELP = "A file, folder, glob or - for stdin. Repeats. A file brings its rotated siblings."
 
 
@@ -93,3 +97,18 @@ def _parameter(
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
+
+
+def select_named(logs: Logs, filters: Filters, wanted: str) -> list[Turn]:
+    """Return the turns that a command's ID names."""
+    by_place = _BY_PLACE.fullmatch(wanted)
+    try:
+        found = select_by_id(logs, filters, wanted)
+    except UnknownIdError:
+        if by_place is None:
+            raise
+        found = []
+    if found or by_place is None:
+        return found
+    of_session = select_by_id(logs, filters, by_place[1])
+    return [turn for turn in of_session if number_of(turn) == by_place[2]]

@@ -13,6 +13,10 @@ from sselog.proxy.programs import is_an_agent, is_another_language
 
 if TYPE_CHECKING:
     from sselog.proxy.launch import Ran
+    from sselog.read.files.scan import Logs
+    from sselog.read.turns.model import Turn
+
+_NOTABLE_DOLLARS, _NOTABLE_SECONDS = 0.05, 30
 
 
 def command(
@@ -81,6 +85,7 @@ def _summary(ran: "Ran", requests: int, name: str, began: datetime, options: lis
 
     with Logs(ran.log) as logs:
         turns = select_turns(logs, Filters(since=began, pid=ran.proxy_pid))
+        worst = _worth_a_line(logs, turns)
     if not turns:
         return f"no turn was recorded: {name} sent {counted(requests, 'request')}, but no prompt"
     count, cost = sum(turn.prompt is not None for turn in turns), sum_of([*map(cost_in, turns)])
@@ -89,7 +94,23 @@ def _summary(ran: "Ran", requests: int, name: str, began: datetime, options: lis
         price = f"{price} ({cost.reason})" if cost.dollars is None else f"at least {price}"
     sids = {turn.sid for turn in turns}
     look = ["show", *sids] if len(sids) == 1 else ["turns", "--pid", str(ran.proxy_pid)]
-    return f"{counted(count, 'turn')}, {price}. To look: sselog {shlex.join(look + options)}"
+    spent = f"{counted(count, 'turn')}, {price}."
+    if worst:
+        look = ["why", *look[1:]]
+        spent += f" {worst}."
+    return f"{spent} To look: sselog {shlex.join(look + options)}"
+
+
+def _worth_a_line(logs: "Logs", turns: "list[Turn]") -> str | None:
+    """Return the top finding, if it cost more than small change."""
+    from sselog.cli.render.findings import cost_of
+    from sselog.cli.render.terminal import one_line
+    from sselog.findings.search import search
+
+    for finding in search(logs, turns).findings:
+        if (finding.dollars or 0) >= _NOTABLE_DOLLARS or (finding.seconds or 0) >= _NOTABLE_SECONDS:
+            return f"{one_line(finding.headline)} ({cost_of(finding)})"
+    return None
 
 
 def _run_python(program: list[str], log: Path | None) -> None:

@@ -1,21 +1,18 @@
-import re
 from functools import partial
 from typing import Annotated
 
 import typer
 
-from sselog.cli._options import AsJson, LogInput, reads_logs
+from sselog.cli._options import AsJson, LogInput, reads_logs, select_named
 from sselog.cli.render.terminal import Screen
 from sselog.cli.render.transcripts import print_markdown, print_plain
 from sselog.errors import SettingError, SselogError, UnknownIdError
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.index.reading import read_turns
-from sselog.read.index.select import in_order, last_turn, select_by_id, select_turns
-from sselog.read.turns.model import Turn, number_of
+from sselog.read.index.select import in_order, last_turn, select_turns
+from sselog.read.turns.model import Turn, stream_ids
 from sselog.read.turns.phases import TimedTranscriptBuilder
-
-_BY_PLACE = re.compile(r"(.+?)(?:__turn_)?(#\d+)")
 
 
 @reads_logs
@@ -32,38 +29,66 @@ def command(
     served: Annotated[
         bool, typer.Option("--served", help="Show what your server sent to the user.")
     ] = False,
+    context: Annotated[
+        bool,
+        typer.Option(
+            "--context", help="Draw what filled the last call's window, or a given call's."
+        ),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """The transcript of a turn or a session: prompt, reasoning, answer and tool calls."""
     if markdown and as_json:
         raise SettingError("give either --markdown or --json")
+    if context and (markdown or served):
+        raise SettingError("--context does not go with --markdown or --served")
     screen = Screen()
     with source.open() as (logs, filters):
-        if wanted is not None:
-            turns, if_none = _select(logs, filters, wanted), f"no turn matches {wanted}"
-        elif filters != Filters():
-            turns, if_none = select_turns(logs, filters), "no turn matches"
-        else:
-            turns, if_none = last_turn(logs), "the log has no turns"
+        if context:
+            _show_context(screen, logs, filters, wanted, as_json=as_json)
+            return
+        turns = _select(logs, filters, wanted)
         new_reader = partial(TimedTranscriptBuilder, served=served)
         found = in_order(turns, read_turns(logs, turns, new_reader))
         if not found:
-            raise SselogError(if_none)
+            raise SselogError(_no_turn(filters, wanted))
         if as_json:
             screen.print_json(transcript.as_dict() for transcript in found)
         else:
             (print_markdown if markdown else print_plain)(screen, found)
 
 
-def _select(logs: Logs, filters: Filters, wanted: str) -> list[Turn]:
-    by_place = _BY_PLACE.fullmatch(wanted)
+def _show_context(
+    screen: Screen, logs: Logs, filters: Filters, wanted: str | None, *, as_json: bool
+) -> None:
+    from sselog.cli.render.context import print_context
+    from sselog.findings.context import context_of
+    from sselog.read.requests.find import find_call
+
+    stream = None
     try:
-        found = select_by_id(logs, filters, wanted)
+        turns = _select(logs, filters, wanted)
     except UnknownIdError:
-        if by_place is None:
-            raise
-        found = []
-    if found or by_place is None:
-        return found
-    of_session = select_by_id(logs, filters, by_place[1])
-    return [turn for turn in of_session if number_of(turn) == by_place[2]]
+        start = find_call(logs, wanted or "").start
+        stream, of_session = start.stream, select_turns(logs, filters, [start.sid])
+        turns = [turn for turn in of_session if stream in stream_ids(turn)]
+    if not turns:
+        raise SselogError(_no_turn(filters, wanted))
+    with_calls = [turn for turn in turns if any(stream.url for stream in turn.streams)]
+    context = context_of(logs, (with_calls or turns)[-1], stream)
+    if as_json:
+        screen.print_json([context.as_dict()])
+    else:
+        print_context(screen, context)
+
+
+def _select(logs: Logs, filters: Filters, wanted: str | None) -> list[Turn]:
+    if wanted is not None:
+        return select_named(logs, filters, wanted)
+    return last_turn(logs) if filters == Filters() else select_turns(logs, filters)
+
+
+def _no_turn(filters: Filters, wanted: str | None) -> str:
+    if wanted is not None:
+        return f"no turn matches {wanted}"
+    return "the log has no turns" if filters == Filters() else "no turn matches"

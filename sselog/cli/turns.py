@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf
 from typing import Annotated, Any, NamedTuple
 
@@ -13,9 +13,10 @@ from sselog.read.filters import Filters
 from sselog.read.index.reading import read_turns
 from sselog.read.index.select import in_order, select_turns
 from sselog.read.index.shares import grouped
+from sselog.read.limits import Limit, breaches
 from sselog.read.turns.model import cost_in
-from sselog.read.turns.tools import ToolUseReader, tool_totals
-from sselog.read.turns.totals import GROUPINGS, check_grouping
+from sselog.read.turns.tools import ToolTotal, ToolUseReader, tool_totals
+from sselog.read.turns.totals import GROUPINGS, Total, check_grouping
 from sselog.units import counted
 
 _SORTS = {
@@ -57,19 +58,42 @@ def command(
         int | None,
         typer.Option("-n", min=0, metavar="N", help="Only the latest N, or with --sort the top N."),
     ] = None,
+    fail_if: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEST",
+            help="Exit 1 if the total, or a group of --by, is so: 'cost>5'. Repeats.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """One row per turn: its prompt, outcome, timing, tokens and cost."""
     by, screen = list(dict.fromkeys(by or ())), Screen()
     check_grouping(by)
     keys = _sort_keys(sort, _SORTS_OF_TOOLS if "tool" in by else _SORTS)
+    limits = [Limit.of(each, ToolTotal if "tool" in by else Total) for each in fail_if or ()]
+    view = _View(by, keys, limit, as_json)
+    groups: Sequence[Total | ToolTotal] = ()
     with source.open() as (logs, filters):
         if "tool" in by:
-            _print_tools(screen, logs, filters, _View(by, keys, limit, as_json))
+            groups = _print_tools(screen, logs, filters, view)
         elif by:
-            _print_groups(screen, logs, filters, _View(by, keys, limit, as_json))
+            groups = _print_groups(screen, logs, filters, view)
         else:
-            _print_turns(screen, logs, filters, _View(by, keys, limit, as_json))
+            _print_turns(screen, logs, filters, view)
+            groups = grouped(logs, filters, by, with_overall=True).overall if limits else ()
+    _enforce(limits, groups, by)
+
+
+def _enforce(limits: list[Limit], groups: Sequence[Total | ToolTotal], by: list[str]) -> None:
+    for limit in limits:
+        if all(getattr(group, limit.column) is None for group in groups):
+            note(f"{limit} was not checked: no selected turn has that figure")
+    passed = breaches(limits, groups, by)
+    for line in passed:
+        note(line)
+    if passed:
+        raise typer.Exit(1)
 
 
 class _View(NamedTuple):
@@ -94,11 +118,11 @@ def _print_turns(screen: Screen, logs: Logs, filters: Filters, view: _View) -> N
         _note_guesses(sum(turn.placed_by == "guess" for turn in turns), len(turns))
 
 
-def _print_groups(screen: Screen, logs: Logs, filters: Filters, view: _View) -> None:
+def _print_groups(screen: Screen, logs: Logs, filters: Filters, view: _View) -> list[Total]:
     groups, overall = grouped(logs, filters, view.by, with_overall=not view.as_json)
     if not groups:
         _note_that_there_is_none(filters)
-        return
+        return []
     if view.as_json:
         screen.print_json(turn_tables.totals_as_json(_ordered(groups, view), view.by))
     for total in overall:
@@ -109,13 +133,15 @@ def _print_groups(screen: Screen, logs: Logs, filters: Filters, view: _View) -> 
         if name.startswith("tag:") and all(group.key[at] is None for group in groups):
             known = sorted({key for turn in select_turns(logs, filters) for key in turn.tags})
             note(f"no turn has that tag; they have {one_line(', '.join(known), 200) or 'none'}")
+    return groups
 
 
-def _print_tools(screen: Screen, logs: Logs, filters: Filters, view: _View) -> None:
+def _print_tools(screen: Screen, logs: Logs, filters: Filters, view: _View) -> list[ToolTotal]:
     turns = select_turns(logs, filters)
     of_each_turn = in_order(turns, read_turns(logs, turns, ToolUseReader))
     uses = [use for its_uses in of_each_turn for use in its_uses]
-    groups = _ordered(tool_totals(uses, view.by), view)
+    every_group = tool_totals(uses, view.by)
+    groups = _ordered(every_group, view)
     if not uses:
         note("no tool was called in these turns")
     elif view.as_json:
@@ -123,6 +149,7 @@ def _print_tools(screen: Screen, logs: Logs, filters: Filters, view: _View) -> N
     else:
         [overall] = tool_totals(uses, ())
         turn_tables.print_totals(screen, groups, overall, view.by, view.sort_keys)
+    return every_group
 
 
 def _note_that_there_is_none(filters: Filters) -> None:

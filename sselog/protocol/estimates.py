@@ -10,7 +10,7 @@ from typing import Any
 from sselog.protocol.dialects.base import Usage, size_of
 from sselog.protocol.requests import MESSAGE_KEYS, messages_of, unwrapped
 
-_BYTES_IN_A_TOKEN = 4.2
+BYTES_IN_A_TOKEN = 4.2
 _TOKENS_AROUND_A_MESSAGE = 4
 _TOKENS_BEFORE_AN_ANSWER = 3
 _TOKENS_OF_AN_ATTACHMENT = 1000  # about what the providers count for one photograph
@@ -33,15 +33,15 @@ def input_tokens_of(body: Any) -> int | None:
     messages, body = messages_of(body), unwrapped(body)
     if not messages:
         return None
-    size = _size_of_texts([body.get(key) for key in _TEXT_KEYS], with_keys=False)
-    size += _size_of_texts([body.get(key) for key in _SCHEMA_KEYS], with_keys=True)
+    size = size_of_texts([body.get(key) for key in _TEXT_KEYS], with_keys=False)
+    size += size_of_texts([body.get(key) for key in _SCHEMA_KEYS], with_keys=True)
     framing = len(messages) * _TOKENS_AROUND_A_MESSAGE + _TOKENS_BEFORE_AN_ANSWER
-    return ceil(size / _BYTES_IN_A_TOKEN) + framing
+    return ceil(size / BYTES_IN_A_TOKEN) + framing
 
 
 def output_tokens_of(size: int, deltas: int) -> int:
     """Return about how many tokens an answer of this size has. A delta has at least one."""
-    return max(deltas, ceil(size / _BYTES_IN_A_TOKEN))
+    return max(deltas, ceil(size / BYTES_IN_A_TOKEN))
 
 
 def filled_in(
@@ -65,7 +65,7 @@ def filled_in(
     return None if usage["input_tokens"] is None or usage == reported else usage
 
 
-def _size_of_texts(values: list[Any], *, with_keys: bool) -> float:
+def size_of_texts(values: list[Any], *, with_keys: bool) -> float:
     """Return the bytes of all the text in these values. In a schema, the keys are text too."""
     size = 0.0
     for value in values:  # the list grows as it is read
@@ -80,7 +80,7 @@ def _size_of_texts(values: list[Any], *, with_keys: bool) -> float:
         elif isinstance(value, dict):
             for key, member in value.items():
                 if key in _ATTACHMENT_KEYS and member:
-                    size += _TOKENS_OF_AN_ATTACHMENT * _BYTES_IN_A_TOKEN
+                    size += _TOKENS_OF_AN_ATTACHMENT * BYTES_IN_A_TOKEN
                 elif key not in _UNREAD_KEYS:
                     values.append(member)
     return size

@@ -36,6 +36,7 @@ _RESPONSE_HEADERS = re.compile(
     r"|(?:x-|anthropic-)?ratelimit[\w-]{0,48}|anthropic-(?:priority|fast)-[\w-]{1,40}"
     r"|cf-aig-cache-status|helicone-cache|x-portkey-cache-status|x-litellm-cache-key"
     r"|x-amzn-bedrock-(?:in|out)put-token-count"
+    r"|x-codex-(?:primary|secondary)-(?:used-percent|reset-at|window-minutes)"
 )
 _LONGEST_HEADER = 2048
 _QUERY_KEYS = frozenset({"alt", "api-version", "beta", "starting_after", "stream"})

@@ -67,6 +67,18 @@ sys.exit(7)
     assert settings.read_text() == before
 
 
+def test_the_closing_line_names_a_dear_finding(stand_in, server, log_path):
+    server.reply(*anthropic_answer("Hi")[:3])
+    claude = stand_in("""ask("ANTHROPIC_BASE_URL", "/v1/messages")""")
+    prices = json.dumps({"a-1": {"input": 10_000, "output": 0}})
+    variables = os.environ | {"SSELOG_PRICES": prices, "ANTHROPIC_BASE_URL": server.url}
+    said = sselog_cli("run", "--log", log_path, claude, env=variables, text=True).stderr
+    finding = "Calls failed because of a stream that broke off"
+    assert said.startswith(f"sselog: 1 turn, $0.0900. {finding} ($0.0900 and ")
+    look = sselog_cli(*said.partition("To look: sselog ")[2].split(), text=True)
+    assert look.stdout.startswith(f"1. {finding}")
+
+
 def test_the_terminal_is_the_agents_through_ctrl_c_and_ctrl_z(stand_in, log_path):
     claude = stand_in("""
 seen = []

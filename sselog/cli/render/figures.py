@@ -6,20 +6,13 @@ from datetime import datetime
 from sselog.read.pricing.cost import Cost
 from sselog.read.turns.endings import FAILURES
 from sselog.read.turns.model import COMPLETE, Stream, Turn
-from sselog.units import counted
+from sselog.units import counted, format_duration
 
 _WHOLE_ID = 14
 
 
 def duration(ms: float | None) -> str:
-    if ms is None:
-        return ""
-    if ms < 999.5:
-        return f"{ms:.0f}ms"
-    if ms < 59_950:
-        return f"{ms / 1000:.1f}s"
-    minutes, seconds = divmod(round(ms / 1000), 60)
-    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+    return "" if ms is None else format_duration(ms / 1000)
 
 
 def count(number: int | None) -> str:

@@ -29,7 +29,10 @@ def built_turns(logs: Logs, turns: list[Turn]) -> list[BuiltTurn]:
 
 
 def read_turns(
-    logs: Logs, turns: list[Turn], new_reader: Callable[[BuiltTurn], TurnReader[T]]
+    logs: Logs,
+    turns: list[Turn],
+    new_reader: Callable[[BuiltTurn], TurnReader[T]],
+    skipping: Callable[[list[BuiltTurn]], WithoutDeltas] | None = None,
 ) -> Iterator[tuple[TurnKey, T]]:
     """Give each turn's records to a reader. The results come as the turns end."""
     done = 0
@@ -38,7 +41,8 @@ def read_turns(
         for _ in range(_MOST_TRIES):
             extents, built = _prepare(logs, list(waiting.values()))
             try:
-                for key, result in read_turns_in(extents.records(), built, new_reader):
+                records = extents.records(skipping(built) if skipping else None)
+                for key, result in read_turns_in(records, built, new_reader):
                     del waiting[key]
                     done += 1
                     index_of(logs).show_progress(done, len(turns))

@@ -101,6 +101,7 @@ class Builder:
         self._built: dict[str, _Built] = {}
         self._stored_values = 0  # in all that was built, with each part counted once
         self._wanted = {root for call in calls if (root := forms.root_of(call.sent))}
+        self._take(forms.parts_in(fmt.STREAM_START, call.sent) for call in calls)
         # A request's own file has all of its parts, unless the log has been cut up.
         self._gather(logs, min(call.start.time for call in calls), newest_first=False)
         self._gather(logs, None, newest_first=True)
@@ -114,6 +115,11 @@ class Builder:
         except (RecursionError, TypeError):
             raise UnreadableLogError(f"the parts of {call.name} are nested without end") from None
         return body
+
+    def unchecked_body_of(self, call: SentCall) -> Any:
+        """It may be too deep to write as JSON, but takes no time for the parts that recur."""
+        root = forms.root_of(call.sent)
+        return _from_full(call.sent) if root is None else self._value(root).value
 
     def _gather(self, logs: Logs, since: datetime | None, *, newest_first: bool) -> None:
         holders = Prefilter(map(event_needle, _HOLDERS))

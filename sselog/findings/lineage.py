@@ -1,0 +1,113 @@
+"""Gives each request its window, and the earlier request whose cache it could have read.
+
+That is the latest of its own conversation. The first request of a conversation gets a recent one
+to the same model that starts alike, from any session.
+"""
+
+from collections import defaultdict, deque
+from datetime import datetime
+
+from sselog.findings.blocks import Cutter, held_answer
+from sselog.findings.traffic import Request
+from sselog.findings.window import Window
+from sselog.protocol.dialects.base import as_text
+from sselog.read.turns.model import SIDE
+from sselog.read.turns.tool_clock import after
+
+_NAMES_A_PARENT = ("previous_response_id", "previous_interaction_id")
+_NAMES_HELD_CONTENT = ("conversation", "cachedContent", "cached_content", "prompt")
+_MOST_CONVERSATIONS = 32  # of one agent in one session
+_MOST_STARTS = 16  # for one model
+_ALIKE_IN_SIZE = 0.05
+
+_Recent = defaultdict[object, deque[Request]]  # the newest first
+
+
+class Lineage:
+    """Feed it requests, oldest first."""
+
+    def __init__(self) -> None:
+        self.tool_names: dict[str, str] = {}  # by the ids of the tool calls in the histories
+        self._cutter = Cutter()
+        self._by_answer: dict[str, Request] = {}
+        self._latest = defaultdict[object, deque[Request]](
+            lambda: deque(maxlen=_MOST_CONVERSATIONS)
+        )
+        self._by_model = _Recent(lambda: deque(maxlen=_MOST_STARTS))
+
+    def add(self, request: Request) -> None:
+        stream, agent = request.stream, request.draft.agent
+        request.window = window = self._window_of(request)
+        latest = self._latest[request.turn.sid, agent.id if agent else None]
+        of_its_model = self._by_model[stream.url, stream.model]
+        own = _in_its_conversation(request, latest)
+        request.earlier = own or _with_a_like_start(request, of_its_model)
+        request.goes_on = own is not None
+        window.scale(request.tokens("input"), own.window if own else None)
+        for block in window.blocks[window.blocks_shared_with(own.window) if own else 0 :]:
+            self.tool_names.update(call for call in block.calls if call[0])
+        if request.draft.response_id:
+            self._by_answer[request.draft.response_id] = request
+        if request.tokens("input"):
+            # A side call branches off, and the conversation goes on without it.
+            if own and (stream.purpose != SIDE or own.stream.purpose == SIDE):
+                latest.remove(own)
+            latest.appendleft(request)
+            of_its_model.appendleft(request)
+
+    def _window_of(self, request: Request) -> Window:
+        body = request.body
+        named = as_text(next(filter(None, map(body.get, _NAMES_A_PARENT)), None))
+        parent = self._by_answer.get(named)
+        held = list(parent.window.conversation) if parent else []
+        if parent and parent.tokens("output"):  # A warm-up has no answer.
+            held.append(held_answer(named, parent.tokens("output")))
+        is_whole = parent.window.is_whole if parent else not named
+        is_whole &= not any(map(body.get, _NAMES_HELD_CONTENT))
+        own = self._cutter.conversation_of(body, is_its_start=not (parent and parent.window.blocks))
+        return Window(self._cutter.head_of(body), held + own, is_whole=is_whole)
+
+
+def _in_its_conversation(request: Request, latest: deque[Request]) -> Request | None:
+    window = request.window
+    candidates = [each for each in latest if _cached_at(each) <= request.stream.time]
+    if not window.blocks:  # Without the requests, only the writer's word is left.
+        same = (e for e in candidates if e.draft.conversation == request.draft.conversation)
+        return next(same, None)
+    answers = {block.digest for block in window.conversation if block.kind == "answers"}
+    if not answers:
+        return None
+    candidates = [each for each in candidates if each.window.blocks]
+    if extended := [each for each in candidates if window.extends(each.window)]:
+        return max(extended, key=lambda each: len(each.window.blocks))
+    related = [
+        each
+        for each in candidates
+        if each.window.digests[-1] in window.digest_set
+        or not answers.isdisjoint(each.window.digest_set)
+    ]
+    return max(related, key=lambda e: len(window.digest_set & e.window.digest_set), default=None)
+
+
+def _with_a_like_start(request: Request, of_its_model: deque[Request]) -> Request | None:
+    head = request.window.head
+    if not head:
+        return None
+    digests, weight = [each.digest for each in head], sum(each.weight for each in head)
+    alike = None
+    for earlier in of_its_model:
+        if _cached_at(earlier) > request.stream.time:
+            continue
+        if [each.digest for each in earlier.window.head] == digests:
+            return earlier
+        difference = abs(sum(each.weight for each in earlier.window.head) - weight)
+        if alike is None and difference <= _ALIKE_IN_SIZE * weight:
+            alike = earlier
+    return alike
+
+
+def _cached_at(request: Request) -> datetime:
+    """A provider's cache has a prompt only once the answer has begun."""
+    stream = request.stream
+    # A record's time is cut to the millisecond.
+    return after(stream.time, (stream.first_event_ms or stream.duration_ms or 0) - 1)
