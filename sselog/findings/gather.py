@@ -92,8 +92,8 @@ def _add_bodies(logs: Logs, sent: dict[Request, SentCall]) -> None:
 class TurnReader:
     """Feed it one turn's records, in order.
 
-    A request that has stalled gets its `events`: for each, the seconds since the request, and
-    whether it had text of the answer.
+    A request that may have stalled gets its `events`: for each but pings, the seconds since the
+    request, and whether it had text of the answer.
     """
 
     def __init__(self, turn: BuiltTurn) -> None:
@@ -116,7 +116,7 @@ class TurnReader:
             self._sent[request] = SentCall(record, record.payload)
         elif record.event == fmt.STREAM_END:
             request.headers = as_object(record.payload.get("headers"))
-        elif _has_a_gap(request.draft) and is_delta(record):
+        elif is_delta(record) and record.event != "ping" and _may_have_stalled(request.draft):
             pieces = self._interpreters[request].feed_parsed(record.event, record.data)
             has_text = any(piece.kind == "text" and piece.text for piece in pieces)
             request.events.append(((record.time - request.stream.time).total_seconds(), has_text))
@@ -126,7 +126,7 @@ class TurnReader:
 
 
 class _WithTellingDeltas(WithoutDeltas):
-    """Parses only the deltas of streams that have stalled, or may have called a tool."""
+    """Parses only the deltas of streams that may have stalled or called a tool."""
 
     def __init__(self, turns: list[BuiltTurn]) -> None:
         super().__init__()
@@ -139,8 +139,14 @@ class _WithTellingDeltas(WithoutDeltas):
                     yield from parse_line(line)[0]
 
 
-def _has_a_gap(stream: StreamDraft) -> bool:
-    return (stream.row.max_gap_ms or 0) >= STALL_SECONDS * 1000
+def _may_have_stalled(stream: StreamDraft) -> bool:
+    """Its longest gap leaves out a pause at its end, and one that Anthropic fills with pings."""
+    row, longest_ms = stream.row, stream.row.max_gap_ms or 0
+    if row.first_token_ms is not None and (
+        row.outcome == "abandoned" or row.dialect == "anthropic-messages"
+    ):
+        longest_ms = max(longest_ms, (row.duration_ms or 0) - row.first_token_ms)
+    return longest_ms >= STALL_SECONDS * 1000
 
 
 def _telling_streams(turn: BuiltTurn) -> Iterator[str]:
@@ -151,5 +157,5 @@ def _telling_streams(turn: BuiltTurn) -> Iterator[str]:
         reason = stream.row.stop_reason or ""
         # The Responses API and Gemini give the same stop reason with and without a tool call.
         may_be_answered = stream.number < last_with_results and reason not in _STOPS_WITHOUT_A_TOOL
-        if _has_a_gap(stream) or "tool" in reason or not stream.has_text or may_be_answered:
+        if _may_have_stalled(stream) or "tool" in reason or not stream.has_text or may_be_answered:
             yield stream.name

@@ -11,6 +11,7 @@ from findings.provider import Clock
 from findings.simulation import MARK, NOWHERE, simulate
 from manual import as_after_make_demo
 from support.cli import command_line, invoke
+from support.servers import HELLO, anthropic_answer, sse
 
 CLAUDE = "claude-sonnet-4-5"
 RULES = "Follow the house rules in every answer. " * 500  # about 5,000 tokens
@@ -28,6 +29,26 @@ class Caller:
         self.clock.pass_(after)
         self._response = httpx2.Response(status, json=answer, headers=headers)
         self._http.post(NOWHERE + path, json=body)
+
+    def stream(self, steps):
+        """A step is an event, or seconds to wait. It reads no further than the steps go."""
+
+        def events():
+            for step in steps:
+                if isinstance(step, bytes):
+                    self.clock.pass_(0.02)
+                    yield step
+                else:
+                    self.clock.pass_(step)
+                    yield b": waiting\n\n"
+
+        kind = {"content-type": "text/event-stream"}
+        self._response = httpx2.Response(200, headers=kind, content=events())
+        body = {"model": "a-1", "stream": True, "messages": HELLO}
+        with self._http.stream("POST", f"{NOWHERE}/v1/messages", json=body) as response:
+            chunks = response.iter_bytes()
+            for _ in steps:
+                next(chunks)
 
     def claude(self, *texts, system=RULES, read=0, written=5000, model=CLAUDE, ttl=None, **more):
         mark = {"cache_control": {"type": "ephemeral", "ttl": ttl}} if ttl else MARK
@@ -164,6 +185,31 @@ def test_each_form_of_rate_limit_is_read(headers, limit, words, log_path):
     found = sselog.why(log_path)
     assert [each.cause for each in found] == ([limit] if limit else [])
     assert all(words in each.summary for each in found)
+
+
+ANSWER = anthropic_answer(*["word "] * 20)
+PINGS = [5, sse({"type": "ping"}, "ping")] * 4
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_stopped", "seconds"),
+    [
+        ([*ANSWER[:10], *PINGS, *ANSWER[10:]], False, 20),
+        ([40, *ANSWER], False, 40),
+        ([*ANSWER[:10], 90], True, 90),
+        ([90], True, 90),
+        ([*ANSWER[:10], 2], True, None),
+        ([*ANSWER[:1], 50, *ANSWER[1:]], False, None),
+    ],
+    ids=["behind pings", "at the start", "until Esc", "never begun", "a quick Esc", "thinking"],
+)
+def test_which_pauses_are_stalls(steps, is_stopped, seconds, log_path):
+    with calling(log_path) as call:
+        call.stream(steps)
+        if is_stopped:
+            call.rec.session("chat").emit("turn.response.aborted")
+    found = [(each.kind, each.cause, round(each.seconds)) for each in sselog.why(log_path)]
+    assert found == ([("stall", "provider", seconds)] if seconds else [])
 
 
 def test_failures_are_grouped_by_cause_and_their_text_stays_text(log_path):

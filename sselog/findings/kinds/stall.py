@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from sselog.findings.finding import Incident
 from sselog.findings.traffic import STALL_SECONDS, Request, Traffic
-from sselog.read.turns.model import COMPLETE
+from sselog.read.turns.model import COMPLETE, MAIN
 from sselog.units import format_duration
 
 _SECONDS_BEFORE_THE_START = 30
@@ -38,6 +38,8 @@ _HEADLINES_AND_ADVICE = {
 def find(traffic: Traffic) -> Iterator[Incident]:
     for call in traffic.calls:
         request = call[-1]  # The time of the other attempts counts under retries.
+        if seconds := _silence_until_stopped(request):
+            yield _incident(request, "provider", seconds, "until the person stopped it")
         if request.stream._is_failed_call:
             continue
         if seconds := _silence_at_the_start(request):
@@ -47,6 +49,17 @@ def find(traffic: Traffic) -> Iterator[Incident]:
             if has_text and goes_on and resumed - time >= STALL_SECONDS:
                 cause, sign = _whose_pause(times[:at], times[at:])
                 yield _incident(request, cause, resumed - time, f"after event {at:,}{sign}")
+
+
+def _silence_until_stopped(request: Request) -> float | None:
+    stream = request.stream
+    if (stream.outcome, request.turn.outcome, stream.purpose) != ("abandoned", "aborted", MAIN):
+        return None
+    ended = (stream.duration_ms or 0) / 1000
+    if stream.streamed and not stream.events:
+        return ended if ended >= _SECONDS_BEFORE_THE_START else None
+    last, has_text = request.events[-1] if request.events else (0, False)
+    return ended - last if has_text and ended - last >= STALL_SECONDS else None
 
 
 def _silence_at_the_start(request: Request) -> float | None:
