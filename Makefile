@@ -24,18 +24,21 @@ demo: $(VENV)/.demo
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
-lint: $(VENV)/.dev $(VENV)/.lint
+lint: $(VENV)/.dev $(VENV)/.lint node_modules
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/eslint
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/paced.py
 	$(BIN)/python benchmarks/write.py
 	$(BIN)/python benchmarks/host.py
 	$(BIN)/python benchmarks/read.py
-	$(BIN)/python benchmarks/year.py
+	@mkdir -p build/year
+	$(BIN)/python benchmarks/year.py --folder build/year
+	$(BIN)/python benchmarks/ui.py build/year
 	$(BIN)/python benchmarks/growing.py
 	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/report.py
@@ -75,7 +78,11 @@ fuzz:
 	checks/fuzz/run.sh
 
 clean:
-	rm -rf $(VENV) $(VENV)-tracers $(VENV)-mitmproxy $(VENV)-litellm build logs
+	rm -rf $(VENV) $(VENV)-tracers $(VENV)-mitmproxy $(VENV)-litellm build logs node_modules
+
+node_modules: package.json
+	npm install --no-package-lock --no-audit --no-fund --silent
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sselog needs Python 3.11 or later: make PYTHON=python3.12 ...")'

@@ -19,14 +19,14 @@ import sselog
 
 HERE = Path(__file__).resolve().parent
 SESSIONS, CALLS = 40, 50
-SEARCHES = ("rename", '"the build"', "nothing has this word")
+SEARCHES = ("rename", "the build", "nothing has this word")
 # Each ends when its result has been drawn.
 DRAWN = "await new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 OPENED = f"async () => {{ {DRAWN}; return performance.now(); }}"
 SEARCHED = f"""async (words) => {{
     const [box, began] = [document.querySelector("#search"), performance.now()];
     box.value = words;
-    box.oninput();
+    box.onblur();
     {DRAWN};
     return performance.now() - began;
 }}"""
@@ -61,7 +61,7 @@ def write_page(log: Path) -> Path:
 
 
 def use_page(page: Path) -> None:
-    picture = runpy.run_path(str(HERE.parent / "docs" / "images" / "make_report_picture.py"))
+    picture = runpy.run_path(str(HERE.parent / "docs" / "images" / "make_page_picture.py"))
     with picture["open_tab"]() as tab:
         tab.goto(page.as_uri(), timeout=0)
         opened = tab.evaluate(OPENED) / 1000

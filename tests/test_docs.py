@@ -38,7 +38,7 @@ from support.requests import asking, sending, tools
 from support.servers import HELLO, chat_answer
 
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-WITH_TESTS_OF_THEIR_OWN = ("backend", "reading", "replay", "report")
+WITH_TESTS_OF_THEIR_OWN = ("backend", "page", "reading", "replay")
 SCHEMA = json.loads((DOCS / "record.schema.json").read_text())
 
 

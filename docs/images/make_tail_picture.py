@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from make_report_picture import HERE, make_demo_log, open_tab
+from make_page_picture import HERE, make_demo_log, open_tab
 from rich.console import Console
 from rich.terminal_theme import MONOKAI
 from rich.text import Text

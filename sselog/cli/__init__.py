@@ -15,7 +15,7 @@ from sselog.errors import SselogError
 
 _PANELS = {
     "Record": ("run", "proxy", "record", "replay"),
-    "Read": ("tail", "turns", "show", "why", "request", "report"),
+    "Read": ("ui", "tail", "turns", "show", "why", "request", "report"),
     "Analyse": ("sql", "export", "otel"),
     "Check and maintain": ("verify", "status", "receipts", "prune", "shapes"),
 }

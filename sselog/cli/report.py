@@ -4,10 +4,10 @@ import typer
 
 from sselog.cli._options import LogInput, reads_logs
 from sselog.cli.render.terminal import note
-from sselog.read.report.contents import gather
-from sselog.read.report.output import checked_target, write_page
-from sselog.read.report.page import render
 from sselog.units import counted, format_size
+from sselog.web.contents import gather
+from sselog.web.output import checked_target, write_page
+from sselog.web.page import render
 
 
 @reads_logs
@@ -17,7 +17,7 @@ def command(
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to write the page.")
     ] = "report.html",
 ) -> None:
-    """One offline HTML page: timelines, latency, tokens, cost and searchable transcripts."""
+    """Write the page of `sselog ui` as one offline HTML file."""
     with source.open() as (logs, filters):
         target = checked_target(output, logs)
         contents = gather(logs, filters)

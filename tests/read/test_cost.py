@@ -20,8 +20,8 @@ from read.logs import Script, printed_json, transcripts
 from sselog.protocol.prices import prices_to_store
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.report.contents import gather
 from sselog.read.turns.totals import totals
+from sselog.web.contents import gather
 from support import ROOT, run_python, shared
 from support.cli import invoke
 

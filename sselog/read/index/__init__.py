@@ -14,5 +14,5 @@ files, the whole index is deleted and begun again, so that no erased text stays 
     sync       those steps in their order, and what happens when something goes wrong
     extents    reads some groups' records
     rows       a `Turn` as stored
-    select     the questions; `ids`, `text` and `shares` each answer one kind
+    select     the questions; `ids`, `text`, `shares` and `listing` each answer one kind
 """

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from random import randrange
 
 from sselog.logfiles import delete_index, index_path
 from sselog.read.files.scan import Logs
@@ -58,12 +59,13 @@ _SCHEMA = """
     create index turns_by_run on turns (sid, run);
     create table rows (id integer primary key, row blob);
 
-    -- These two are filled when a question first needs them.
+    -- These are filled when a question first needs them.
     create table shares (
         id integer primary key, priced_with integer, time integer, sid text, host text, cwd text,
         ver text, tags text, {shares}
     );
     create index shares_by_time on shares (time);
+    create table listed (id integer primary key, priced_with integer, json text);
     create table texts (id integer primary key, text blob);
     create virtual table trigrams using fts5 (
         text, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1'
@@ -123,6 +125,7 @@ def _create_tables(db: sqlite3.Connection) -> int:
             for statement in _SCHEMA.format(shares=", ".join(Share._fields)).split(";"):
                 db.execute(statement)
             db.execute(f"pragma user_version = {_version()}")
+            db.execute(f"pragma application_id = {randrange(2**31)}")  # tells it from the last
     return _version_of(db)
 
 
@@ -154,7 +157,7 @@ def _version() -> int:
     """Return a number that changes with any code that rows depend on, and with the time zone."""
     package = Path(__file__).parents[2]
     checksum = zlib.crc32(repr((time.tzname, time.timezone)).encode())
-    for folder in ("read", "protocol", "credentials"):
+    for folder in ("read", "protocol", "credentials", "web"):
         for source in sorted((package / folder).rglob("*.py")):
             checksum = zlib.crc32(source.read_bytes(), checksum)
     return checksum % (2**31 - 1) + 1

@@ -50,7 +50,7 @@ def rebuild(db: sqlite3.Connection, extents: Extents) -> None:
     turns = builder.finish()
 
     ids = [as_list(extents.ids_by_key.values())]
-    for table in ("rows", "shares", "texts"):
+    for table in ("rows", "shares", "listed", "texts"):
         db.execute(
             f"delete from {table} where id in (select id from turns where group_id {AMONG})", ids
         )

@@ -28,6 +28,7 @@ from sselog.read.matching import RecordFilter
 from sselog.read.pricing.charges import ReadersPrices
 from sselog.read.record import Record
 from sselog.read.turns.draft import is_bookkeeping
+from sselog.read.turns.locate import TurnKey
 from sselog.read.turns.model import Turn
 from sselog.read.turns.transcript import Transcript, TranscriptBuilder
 
@@ -86,6 +87,28 @@ def _select_one(
 ) -> list[Turn]:
     turns = select_turns(logs, filters, [sid])
     return [turn for turn in turns if turn.turn_id == turn_id and run in (None, turn.run)]
+
+
+def select_by_keys(logs: Logs, keys: list[TurnKey], earliest: int) -> list[Turn]:
+    """`earliest` is when the first of them began, in microseconds."""
+    is_wanted = """(sid, run, turn_id) in (
+        select json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')
+        from json_each(?)
+    )"""
+    condition = Condition(is_wanted, [as_list(map(tuple, keys))])
+    return index_of(logs).ask(partial(_select, Filters(), condition), time_at(earliest))
+
+
+def words_around(logs: Logs, wanted: str) -> dict[TurnKey, list[str]]:
+    """Return the matches of `--grep` in each turn, without reading the turns' rows."""
+
+    def look(index: Index) -> dict[TurnKey, list[str]]:
+        matches = text.search(index, wanted, "true", [])
+        query = f"select id, sid, run, turn_id from turns where id {AMONG}"
+        found = index.db.execute(query, [as_list(matches)])
+        return {TurnKey(*key): matches[turn_id] for turn_id, *key in found}
+
+    return index_of(logs).ask(look)
 
 
 def turns_at_work(logs: Logs, filters: Filters) -> list[Turn]:

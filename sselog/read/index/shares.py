@@ -82,7 +82,7 @@ def _shares_by_key(condition: Condition, by: Sequence[str], index: Index) -> dic
 
 def _price_new_turns(db: sqlite3.Connection, condition: Condition) -> None:
     prices = ReadersPrices()
-    priced_with = _signature_of(prices)
+    priced_with = signature_of(prices)
     counts = f"""
         select (select count(*) from turns where {condition.sql})
             - (select count(*) from shares where priced_with = ? and {condition.sql})
@@ -107,7 +107,7 @@ def _storable(value: Any) -> Any:
     return float(value) if isinstance(value, int) and value > _LARGEST_INTEGER else value
 
 
-def _signature_of(prices: ReadersPrices) -> int:
+def signature_of(prices: ReadersPrices) -> int:
     """Return a number that changes with the user's prices, and when genai-prices is upgraded."""
     library = find_spec("genai_prices")
     installed = os.stat(library.origin).st_ctime_ns if library and library.origin else None

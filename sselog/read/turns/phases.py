@@ -148,6 +148,7 @@ class PhaseBuilder:
             wait = row.first_event_ms
         first = None if wait is None else max(0, round(began + wait))
         return {
+            "stream": name,
             "kind": "served" if row.direction == "served" else "stream",
             "name": row.model,
             "start": max(0, round(began)),

@@ -1,0 +1,216 @@
+// Draws the view that the address names, and again when the turns change.
+
+import { addressOf, viewInAddress } from "./address.js";
+import { drawCharts } from "./charts.js";
+import { bringIntoView, fill, find, make, styled, withCode } from "./dom.js";
+import { embeddedSource } from "./embedded.js";
+import { clockOf, count, counted, dayOf, duration, momentOf } from "./figures.js";
+import { filtersIn, isGrouping, passing } from "./filters.js";
+import { groupTable } from "./groups.js";
+import { turnList } from "./list.js";
+import { livePanel } from "./live.js";
+import { menus } from "./menus.js";
+import { patternFor, tagIn, turnsFound } from "./search.js";
+import { servedSource } from "./served.js";
+import { drawTotals } from "./summary.js";
+import { timeline } from "./timeline.js";
+import { transcriptPanel } from "./transcript.js";
+import { addressOfTurn, allTurns, turnNamed } from "./turns.js";
+import { whyPanel } from "./why.js";
+
+const TYPING_PAUSE_MS = 150;
+
+const data = JSON.parse(find("#data").textContent);
+const { about } = data;
+const searchBox = find("#search");
+
+let view = viewInAddress();
+let [matching, listed, told] = [[], [], null];
+
+const openTurn = (turn) => go({ turn: addressOfTurn(turn) });
+const live = livePanel(about, { open: openTurn, onChange: () => redrawListInPlace() });
+const source = data.rows ? embeddedSource(data) : servedSource(about, live.take);
+const notes = { query: null, matches: null, cacheMisses: new Set(), isRunning: live.isRunning };
+
+const drawList = turnList(go, notes);
+const drawMenus = menus(go);
+const drawGroups = groupTable(go);
+const drawTimeline = timeline(source, openTurn, about.filters.length > 0);
+const drawPanel = transcriptPanel(go, source, live.isRunning);
+const drawWhy = whyPanel(source, about, {
+  open: openTurn,
+  onCacheMisses(turns) {
+    notes.cacheMisses = turns;
+    redrawListInPlace();
+  },
+});
+
+/** Changes the view. With `replace`, Back skips the view that it had. */
+function go(changes, { replace = false } = {}) {
+  const [before, next] = [addressOf(view), addressOf({ ...view, ...changes })];
+  if (next !== before) history[replace ? "replaceState" : "pushState"](null, "", next);
+  draw(viewInAddress());
+  // A filter's button is gone once it is used, and the keyboard needs a place to go on from.
+  const isByButton = Object.keys(changes).some(isGrouping) && document.activeElement !== find("#filter");
+  if (isByButton) find("#controls").focus({ preventScroll: true });
+}
+
+/** Redraws only what differs, so that the rest keeps its focus and its place. */
+function draw(wanted) {
+  const before = view;
+  view = wanted;
+  const differs = (...keys) => keys.some((key) => view[key] !== before[key]);
+  const hasOtherFilters = String(filtersIn(view)) !== String(filtersIn(before));
+  if (differs("q")) search();
+  else if (hasOtherFilters || differs("by")) drawResults();
+  else if (differs("groups")) drawGroups(matching, view);
+  else if (differs("sort", "page")) drawWholeList();
+  if (differs("turn")) drawPanel(turnNamed(view.turn), notes.query);
+  if (differs("by", "groups")) bringIntoView(find("#results"));
+  else if (hasOtherFilters || differs("q", "sort")) bringIntoView(find("#turns"));
+  drawNotes();
+}
+
+async function search({ isUpdate = false } = {}) {
+  const text = view.q ?? "";
+  if (!isUpdate && searchBox.value.trim() !== text) searchBox.value = text;
+  if (text && !isUpdate) fill(find("#matches"), "Searching…");
+  try {
+    const matches = text ? await turnsFound(source, text) : null;
+    if (text !== (view.q ?? "")) return;
+    Object.assign(notes, { matches, query: tagIn(text) ? null : patternFor(text) });
+    drawResults({ isUpdate });
+    drawPanel(turnNamed(view.turn), notes.query);
+    drawNotes();
+  } catch (error) {
+    fill(find("#matches"), `The search failed: ${error.message}`);
+  }
+}
+
+/** `isUpdate` means that the log has changed, and not the view. */
+function drawResults({ isUpdate = false } = {}) {
+  const found = notes.matches ? allTurns.filter((turn) => notes.matches.has(turn)) : allTurns;
+  const filters = filtersIn(view);
+  matching = passing(found, filters);
+  const isNarrowed = notes.matches || filters.length;
+  const share = isNarrowed && `${count(matching.length)} of ${counted(allTurns.length, "turn")}`;
+  fill(find("#matches"), told.isPartial ? "Reading older turns…" : share);
+  fill(find("#period"), periodOfTheLog(), about.filters.map((filter) => make("code", filter)));
+  fill(find("#empty"), whyEmpty()).hidden = matching.length > 0;
+  find("#controls").hidden = !allTurns.length;
+  document.body.classList.toggle("has-turns", matching.length > 0);
+  if (!(isUpdate && document.activeElement.matches("select"))) drawMenus(view, found);
+  const holdsStill = (selector) => isUpdate && listed.length > 0 && isBeingRead(find(selector));
+  if (holdsStill("#turns") || (isUpdate && view.page && listed.length && !told.wasPartial)) redrawListInPlace();
+  else drawWholeList();
+  if (!matching.length) return;
+  drawTotals(matching, go);
+  if (!holdsStill("#groups")) drawGroups(matching, view);
+  if (!holdsStill("#charts")) drawCharts(matching, view, about.hasPrices, go);
+  if (!holdsStill("#timeline")) drawTimeline(matching);
+  if (!told.isPartial && !holdsStill("#why")) drawWhy(matching);
+}
+
+function drawWholeList() {
+  drawList((listed = matching), view);
+  find("#newer").hidden = true;
+}
+
+/** Its figures change, but no row comes, goes or moves until the reader asks. */
+function redrawListInPlace() {
+  if (!listed.length || !getSelection().isCollapsed) return;
+  drawList(listed, view, { keepsOrder: true });
+  const more = matching.length - listed.length;
+  fill(find("#newer"), `Show ${counted(more, "new turn")}`).hidden = more <= 0;
+}
+
+function isBeingRead(section) {
+  if (told.wasPartial) return false;
+  const { top, bottom } = section.getBoundingClientRect();
+  const isScrolledInto = scrollY > 0 && top < innerHeight / 2 && bottom > 0;
+  return isScrolledInto || section.matches(":hover, :has(:focus-visible)") || find("#transcript").open;
+}
+
+function periodOfTheLog() {
+  if (!allTurns.length) return null;
+  const [first, last] = [allTurns[0].time, allTurns.at(-1).time];
+  const end = dayOf(first) === dayOf(last) ? clockOf(last) : momentOf(last);
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  return `${momentOf(first)}${end === clockOf(first) ? "" : ` to ${end}`}, ${zone}`;
+}
+
+function whyEmpty() {
+  if (allTurns.length) return "No turn matches the search and the filters.";
+  return about.filters.length ? "No turn matches the filters." : "The log has no turns yet.";
+}
+
+/** The note on the cost is about all the turns. Where fewer are shown, their total has its own. */
+function drawNotes() {
+  const texts = told.notes.filter((note) => note !== about.unpriced || matching.length === allTurns.length);
+  const lacksTheTurn = view.turn && !told.isPartial && !turnNamed(view.turn);
+  if (lacksTheTurn) texts.push("the address names a turn that this page does not hold");
+  const sentence = (note) => `${note[0].toUpperCase()}${note.slice(1)}.`;
+  fill(find("#left-out ul"), texts.map((note) => make("li", withCode(sentence(note)))));
+  find("#left-out").hidden = !texts.length;
+}
+
+function onTurns(news) {
+  const isFirst = !told;
+  told = { ...news, wasPartial: told?.isPartial };
+  search({ isUpdate: !isFirst });
+}
+
+// All of one search is one step back.
+let [pendingSearch, isTyping] = [0, false];
+function takeTypedText() {
+  clearTimeout(pendingSearch);
+  if (searchBox.value.trim() === (view.q ?? "")) return;
+  go({ q: searchBox.value.trim(), page: "" }, { replace: isTyping });
+  isTyping = true;
+}
+searchBox.oninput = () => {
+  clearTimeout(pendingSearch);
+  pendingSearch = setTimeout(takeTypedText, TYPING_PAUSE_MS);
+};
+searchBox.onblur = () => {
+  takeTypedText();
+  isTyping = false;
+};
+searchBox.onkeydown = (event) => {
+  if (event.key !== "Enter") return;
+  event.preventDefault();
+  takeTypedText();
+  find("#turns tbody button")?.focus();
+};
+addEventListener("popstate", () => {
+  isTyping = false;
+  if (told) draw(viewInAddress());
+});
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target === searchBox || find("#transcript").open) return;
+  event.preventDefault();
+  searchBox.focus();
+  searchBox.select();
+});
+
+find("#newer").onclick = () => {
+  go({ page: "" });
+  drawWholeList();
+  bringIntoView(find("#turns"));
+};
+find("#theme").onclick = () => {
+  const { dataset } = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  dataset.theme = (dataset.theme ?? system) === "dark" ? "light" : "dark";
+};
+
+// The lists' headings stay in view below the controls, whose height depends on what they hold.
+new ResizeObserver(([{ target }]) =>
+  styled(document.documentElement, { controls: `${target.offsetHeight}px` }),
+).observe(find("#controls"));
+
+document.title = `${about.source} · sselog${source.isLive ? "" : " report"}`;
+fill(find("#source"), about.source);
+fill(find("#stall-label"), `Stall ≥ ${duration(about.stallMs)}`);
+find("#live").hidden = !source.isLive;
+source.start(onTurns);

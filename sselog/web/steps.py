@@ -1,0 +1,114 @@
+"""A transcript's steps, as the page has them."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from sselog.format import parse_json
+from sselog.protocol.dialects.base import Json
+from sselog.read.pricing.cost import Cost
+from sselog.read.turns.branches import Branch
+from sselog.read.turns.model import share
+from sselog.read.turns.transcript import Step, ToolCall
+from sselog.units import counted
+from sselog.web.markup import edit_in, lines_of_patch, markdown_tree
+from sselog.web.texts import ends, fields, known, label, script_json
+
+# A JSON text, up to its last whole character if it has no end; or a bracket or comma.
+_TEXT_OR_SIGN = re.compile(r'"[^"\\]*(?:\\(?:u\w{4}|[^u])[^"\\]*)*("?)|[][{},]')
+_CLOSERS = {"{": "}", "[": "]"}
+
+
+def steps_json(said: list[Step], unread: int, characters: int, room: int) -> tuple[str, bool]:
+    """With whether they are whole. The last step holds the answer, so it always stays."""
+    steps = [_step(step, characters) for step in said]
+    texts = list(map(script_json, steps))
+    room, kept = room - sum(len(text.encode()) for text in texts[-1:]), 0
+    while kept < len(texts) - 1 and (room := room - len(texts[kept].encode())) >= 0:
+        kept += 1
+    if skipped := len(texts[kept:-1]):
+        texts[kept:-1] = [_gap(f"{counted(skipped, 'step')} left out")]
+    if unread:
+        texts.append(_gap(f"The last {counted(unread, 'record')} left out"))
+    return f"[{','.join(texts)}]", not (skipped or unread or any(map(_is_cut, steps)))
+
+
+def cost_figures(cost: Cost) -> Json:
+    return {
+        "cost": cost.dollars,  # of the calls that have one
+        "source": cost.source,
+        "unpriced": {why: cost.unpriced.count(why) for why in sorted({*cost.unpriced})} or None,
+    }
+
+
+def _gap(text: str) -> str:
+    return script_json({"kind": "gap", "text": text})
+
+
+def _is_cut(step: Json) -> bool:
+    texts = [step.get("text"), step.get("result"), *(text for _, text in step.get("fields", ()))]
+    return any(isinstance(text, list) for text in texts)
+
+
+def _step(step: Step, most: int) -> Json:
+    shown: Json = {"kind": step.kind} | ({"retried": True} if step.retried else {})
+    if branch := step.branch:
+        shown["depth"] = branch.depth
+        if step.kind in ("agent", "side"):
+            shown["figures"] = _figures(branch)
+    if not (call := step.call):
+        is_whole_answer = step.kind == "text" and len(step.text) <= most
+        tree = markdown_tree(step.text) if is_whole_answer else None
+        return shown | {"text": ends(step.text, most)} | ({"markdown": tree} if tree else {})
+    result = None if call.result is None else ends(call.result, most)
+    shown |= {"hasFailed": True} if call.is_error else {}
+    return shown | {"name": label(call.name), "result": result} | _arguments(call, most)
+
+
+def _arguments(call: ToolCall, most: int) -> Json:
+    raw, value, rest = call.arguments_raw, call.arguments, ""
+    shown: Json = {}
+    if value is None and raw.startswith("{"):
+        shown["cutOff"] = True
+        value, rest = _whole_part(raw)
+    if len(raw) <= most and (edit := edit_in(value)):
+        shown["edit"], value = edit
+        if not value:
+            return shown
+    elif len(raw) <= most and (patch := lines_of_patch(raw)):
+        return shown | {"edit": patch}
+    if value and isinstance(value, dict):
+        with suppress(TypeError):  # nested too deeply to be written
+            return shown | {"fields": fields(value, most) + [("…", ends(rest, most))] * bool(rest)}
+    return shown | {"text": ends(raw, most)}
+
+
+def _whole_part(raw: str) -> tuple[Any, str]:
+    """The value in JSON that was cut off, and the end that could not be made a part of it."""
+    closers: list[str] = []
+    settled, end, quote = 0, len(raw), ""  # all before `settled` is whole
+    for token in _TEXT_OR_SIGN.finditer(raw):
+        if token[1] == "":
+            end, quote = token.end(), '"'
+            break
+        if token[1] is None:
+            settled = token.start() if token[0] == "," else token.end()
+            if token[0] in _CLOSERS:
+                closers.append(_CLOSERS[token[0]])
+            elif token[0] != ",":
+                del closers[-1:]
+    closing = "".join(reversed(closers))
+    if (value := parse_json(raw[:end] + quote + closing)) is not None:
+        return value, raw[end:]
+    return parse_json(raw[:settled] + closing), raw[settled:].lstrip(", ")
+
+
+def _figures(branch: Branch) -> Json:
+    own = branch.as_dict()
+    figures = {key: own[key] for key in ("model", "outcome", "calls")} | {
+        "took": own["duration_ms"],
+        "input": own["input_tokens"],
+        "output": own["output_tokens"],
+        "cached": share(own["cache_read_tokens"], own["input_tokens"]),
+    }
+    return known(figures | cost_figures(branch.cost))
