@@ -227,8 +227,10 @@ _NAME_ENDINGS = (
 )
 # As in API_KEY_MISTRAL. Only a long value counts there, which leaves out nearly all code.
 _QUALIFIER = r"""_[a-z0-9_]{1,24}+(?=[\\"' ]{0,8}+[=:][\\"' ]{0,8}+[a-z0-9_+/]{16})"""
+# No letter follows, so that a stream is not searched after each "tokens", "passed" or "author".
 _NAME_CUES = tuple(
-    Cue(f"{ending}(?:{_QUALIFIER}|{VARIANT})", _A_VALUE_FOLLOWS) for ending in _NAME_ENDINGS
+    Cue(f"{ending}(?:{_QUALIFIER}|{VARIANT})(?![a-z])", _A_VALUE_FOLLOWS)
+    for ending in _NAME_ENDINGS
 )
 
 RULES = (

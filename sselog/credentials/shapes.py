@@ -95,7 +95,8 @@ def _after_a_prefix() -> str:
     }
     endings = "|".join(sorted({prefix[-3:] for prefix in shortest}))  # rules most marks out at once
     whole = "|".join(f"(?<={prefix})" for prefix in sorted(shortest))
-    return f"(?<={endings})(?:{whole})"
+    # Most events of OpenAI's Responses API have an id whose start ends as SendGrid's prefix does.
+    return f'(?<={endings})(?<!"msg_)(?:{whole})'
 
 
 _ENDS_IN_AN_AWS_PREFIX = re.compile(rf"{_WORD_START}A[KS]IA\Z")

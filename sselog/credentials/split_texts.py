@@ -11,6 +11,7 @@ import re
 from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from sselog.credentials.masker import Masker
@@ -38,6 +39,7 @@ _NOT_TEXT = frozenset({
 # The tokens of a part, which spell it out again.
 _TOKEN_LISTS = ("logprobs", "logprobsResult", "token_ids")
 _LAST_EVENT = re.compile(r"(?:stop|done|end|completed?|aborted|failed|incomplete|finish)\Z", re.I)
+_NUMBERS = (bool, float, int)
 _DEEPEST = 8
 _MOST_TEXTS = 256
 _KEPT_AT_LEAST = 96  # enough for a name and what links it to its value
@@ -198,10 +200,10 @@ class SplitGuard(Generic[Item]):
         """`parsed` is the event's data as JSON, else as text, or None if it continues no text."""
         event = _Waiting(item, data)
         self._waiting.append(event)
-        if data == "[DONE]" or _LAST_EVENT.search(name, max(0, len(name) - 10)):
+        if data == "[DONE]" or _ends_a_text(name[-10:]):
             return self.release(is_complete=True)
         # A part such as 41 is text, although it would parse.
-        self._add_parts(event, data if isinstance(parsed, int | float) else parsed, (), name)
+        self._add_parts(event, data if type(parsed) in _NUMBERS else parsed, (), name)
         return self._decided()
 
     def release(self, *, is_complete: bool) -> list[tuple[Item, str]]:
@@ -238,6 +240,11 @@ class SplitGuard(Generic[Item]):
             event = self._waiting.popleft()
             decided.append((event.item, _changed_data(event) if event.changes else event.data))
         return decided
+
+
+@lru_cache(256)
+def _ends_a_text(name: str) -> bool:
+    return _LAST_EVENT.search(name) is not None
 
 
 def _changed_data(event: _Waiting[Any]) -> str:
