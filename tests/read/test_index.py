@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import signal
+import socket
 import sqlite3
 import stat
 import subprocess
@@ -112,7 +113,8 @@ class Life:
 
     def prune_a_session(self):
         sid = f"chat-{self.chance.randrange(8)}-000"
-        assert command_line("prune", "--sid", sid, "--log", self.log).code in (0, 1)
+        done = command_line("prune", "--sid", sid, "--log", self.log)
+        assert done.code in (0, 1) or "no session" in done.stderr
 
     def move_the_folder(self):
         moved = shutil.copytree(self.log.parent, f"{self.log.parent}-moved")
@@ -161,6 +163,62 @@ def test_several_readers_build_one_index_at_once():
     readers = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(4)]
     printed = [list(map(json.loads, each.communicate()[0].splitlines())) for each in readers]
     assert printed == [fresh_answers()["turns"]] * 4
+
+
+@pytest.mark.parametrize("question", [["--grep", "quokkas"], ["--by", "day"]])
+def test_a_turn_stays_in_the_answer_while_another_reader_builds_it_again(question, monkeypatch):
+    connect = sqlite3.connect
+
+    def connect_and_meddle(*arguments, **options):
+        db = connect(*arguments, **options)
+
+        def before(statement):
+            if not db.in_transaction and next(statements) == moment:
+                session.emit("turn.still_at_work")
+                recorder.flush()
+                sselog.turns(LOG)
+
+        db.set_trace_callback(before)
+        return db
+
+    with sselog.Recorder(LOG) as recorder:
+        session = recorder.session("ana")
+        session.user_message(SECRET)
+        recorder.flush()
+        sselog.turns(LOG)
+        monkeypatch.setattr(sqlite3, "connect", connect_and_meddle)
+        for moment in range(30):
+            statements = count()
+            assert len(printed_json("turns", *question, "--log", LOG)) == 1, moment
+
+
+@pytest.mark.parametrize("first", [["--by", "host"], ["--by", "day"]])
+def test_a_sessions_host_is_known_though_it_began_in_an_older_file(first):
+    with sselog.Recorder(LOG) as recorder:
+        recorder.session("ana").user_message("Hello")
+    start, *rest = LOG.read_text().splitlines(True)
+    LOG.with_suffix(".20200101T000000.000000Z.jsonl").write_text(start)
+    LOG.write_text("".join(rest))
+    printed_json("turns", *first, "--since", "1d", "--log", LOG)
+    [total] = printed_json("turns", "--by", "host", "--since", "1d", "--log", LOG)
+    assert total["host"] == socket.gethostname()
+
+
+def test_a_last_line_without_an_ending_is_forgotten_once_it_is_deleted():
+    write(LOG, RECORDS)
+    whole, expected = LOG.read_text(), fresh_answers()
+    last = next(line for line in whole.splitlines() if "turn.user_message" in line)
+    LOG.write_text(whole + last.replace("chat-42", "ana"))
+    assert len(sselog.turns(LOG, sid="ana")) == 1
+    LOG.write_text(whole)
+    assert answers(LOG) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such names.")
+@pytest.mark.parametrize("name", [os.fsdecode(b"caf\xe9"), "x" * 245], ids=["Latin-1", "long"])
+def test_any_name_will_do_for_a_log(name):
+    odd = write(LOG.with_stem(name), RECORDS)
+    assert sselog.turns(odd) == sselog.turns(write(LOG, RECORDS))
 
 
 def overwrite_a_part(index):

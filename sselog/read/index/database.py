@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import takewhile
@@ -130,10 +130,14 @@ def _create_tables(db: sqlite3.Connection) -> int:
 
 
 def _open(path: Path | None) -> sqlite3.Connection:
-    if path and not path.exists():  # SQLite gives its other files this mode too.
+    if path:  # SQLite gives its other files this mode too.
         with suppress(OSError):  # SQLite will then say what is wrong.
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY | os.O_EXCL, 0o600))
-    db = sqlite3.connect(path or "", _LONGEST_WAIT, isolation_level=None, check_same_thread=False)
+    # If it has just been deleted, SQLite must not make one that everybody can read.
+    uri = f"{path.as_uri()}?mode=rw" if path else ""
+    db = sqlite3.connect(
+        uri, _LONGEST_WAIT, isolation_level=None, check_same_thread=False, uri=True
+    )
     try:
         db.execute("pragma journal_mode = wal")
         db.execute("pragma synchronous = normal")
@@ -149,6 +153,24 @@ def writing(db: sqlite3.Connection) -> Iterator[None]:
     """One reader at a time changes the index, and one that is killed changes nothing."""
     db.execute("begin immediate")
     with db:
+        yield
+
+
+@contextmanager
+def filled(
+    db: sqlite3.Connection, is_full: Callable[[], bool], fill: Callable[[], None]
+) -> Iterator[None]:
+    """Fill a table if need be, and keep it full for the body's queries.
+
+    Another reader empties a turn's rows in `shares` and `texts` when it builds that turn again.
+    """
+    db.execute("begin")
+    with db:
+        if is_full():
+            yield
+            return
+    with writing(db):
+        fill()
         yield
 
 

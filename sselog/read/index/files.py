@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedReader
 
+from sselog.format import well_formed
 from sselog.read.files.blocks import blocks_within
 from sselog.read.files.scan import Listed, Logs, name_of
 
@@ -46,6 +47,11 @@ def signature_of(stat: os.stat_result) -> str:
     return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns}"
 
 
+def stored_name(listed: Listed) -> str:
+    """SQLite takes only Unicode, and a file's name can be any bytes."""
+    return well_formed(listed.path.name)
+
+
 @contextmanager
 def opened(logs: Logs, listed: Listed) -> Iterator[BufferedReader]:
     file = logs.open(listed)
@@ -71,8 +77,8 @@ def identify(
             continue
         # It is most likely to have its old name, or else to be among the newest.
         free = [at for at in reversed(range(len(listing))) if found[at] is None]
-        free.sort(key=lambda at: listing[at].path.name != row.name)
-        at = next((at for at in free if _goes_on_from(row, logs, listing[at])), None)
+        free.sort(key=lambda at: stored_name(listing[at]) != row.name)
+        at = next((at for at in free if _goes_on_from(db, row, logs, listing[at])), None)
         if at is not None:
             found[at] = row
         elif row.length or row.is_cut_off or _has_extents(db, row):
@@ -84,7 +90,13 @@ def _has_extents(db: sqlite3.Connection, row: IndexedFile) -> bool:
     return db.execute("select 1 from extents where file_id = ?", [row.id]).fetchone() is not None
 
 
-def _goes_on_from(row: IndexedFile, logs: Logs, listed: Listed) -> bool:
+def _ends_in_a_record(db: sqlite3.Connection, row: IndexedFile) -> bool:
+    """Whether a last line that has no ending was indexed."""
+    query = "select 1 from extents where file_id = ? and end > ?"
+    return db.execute(query, [row.id, row.length]).fetchone() is not None
+
+
+def _goes_on_from(db: sqlite3.Connection, row: IndexedFile, logs: Logs, listed: Listed) -> bool:
     inode, size, _ = map(int, row.signature.split())
     has_grown = inode == listed.stat.st_ino and size < listed.stat.st_size
     if not row.length:
@@ -94,7 +106,8 @@ def _goes_on_from(row: IndexedFile, logs: Logs, listed: Listed) -> bool:
             return False
         if has_grown:  # Reading all of it again would make each append cost as much as the file.
             return checksum_of(file, listed, row.length - MARK_BYTES, row.length) == row.tail
-        return checksum_of(file, listed, 0, row.length) == row.checksum
+        is_the_same = checksum_of(file, listed, 0, row.length) == row.checksum
+        return is_the_same and not _ends_in_a_record(db, row)  # No checksum covers that one.
 
 
 def has_head_of(row: IndexedFile, file: BufferedReader, listed: Listed) -> bool:

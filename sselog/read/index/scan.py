@@ -11,7 +11,14 @@ from sselog import format as fmt
 from sselog.protocol.dialects.base import as_text
 from sselog.read.files.blocks import LineBlock, blocks_within
 from sselog.read.files.scan import Listed, LogFile, Logs, name_of
-from sselog.read.index.files import MARK_BYTES, IndexedFile, checksum_of, opened, signature_of
+from sselog.read.index.files import (
+    MARK_BYTES,
+    IndexedFile,
+    checksum_of,
+    opened,
+    signature_of,
+    stored_name,
+)
 from sselog.read.index.lines import stamps_of
 from sselog.read.index.rows import microseconds
 from sselog.read.record import Record, parse_line
@@ -46,7 +53,7 @@ def scan(
 ) -> None:
     """Go on from `row.length`. The caller has begun a transaction."""
     with opened(logs, listed) as file:
-        row.name, row.signature = listed.path.name, signature_of(os.fstat(file.fileno()))
+        row.name, row.signature = stored_name(listed), signature_of(os.fstat(file.fileno()))
         if row.id is None:
             row.id = db.execute("insert into files default values").lastrowid
         if row.length or logs.is_a_log(LogFile(listed.path, file, listed.named)):
@@ -133,6 +140,11 @@ class _Scan:
                set host = coalesce(excluded.host, host), ended = coalesce(excluded.ended, ended)""",
             (record.sid, record.run or "", host, None if is_start else microseconds(record.time)),
         )
+        if is_start:  # With `since`, its later turns may have been summed up without their host.
+            self._db.execute(
+                "delete from shares where id in (select id from turns where sid = ? and run = ?)",
+                (record.sid, record.run or ""),
+            )
 
     def _store(self) -> None:
         db, extents, names = self._db, [], []

@@ -103,10 +103,10 @@ def words_around(logs: Logs, wanted: str) -> dict[TurnKey, list[str]]:
     """Return the matches of `--grep` in each turn, without reading the turns' rows."""
 
     def look(index: Index) -> dict[TurnKey, list[str]]:
-        matches = text.search(index, wanted, "true", [])
         query = f"select id, sid, run, turn_id from turns where id {AMONG}"
-        found = index.db.execute(query, [as_list(matches)])
-        return {TurnKey(*key): matches[turn_id] for turn_id, *key in found}
+        with text.searching(index, wanted, "true", []) as matches:
+            found = index.db.execute(query, [as_list(matches)])
+            return {TurnKey(*key): matches[turn_id] for turn_id, *key in found}
 
     return index_of(logs).ask(look)
 
@@ -168,9 +168,12 @@ def in_scope(filters: Filters, sids: Collection[str] = ()) -> Condition:
     return condition
 
 
-def read_their_past(index: Index, condition: Condition) -> None:
-    """Read older files, for as long as one of these turns began in them or depends on them."""
-    query, further = f"select 1 from turns where lacks_past and {condition.sql}", 1
+def read_their_past(index: Index, condition: Condition, lack: str = "lacks_past") -> None:
+    """Read older files, for as long as one of these turns began in them or depends on them.
+
+    `lack` is that test, in SQL.
+    """
+    query, further = f"select 1 from turns where {lack} and {condition.sql}", 1
     while index.unread and index.db.execute(query, condition.values).fetchone():
         index.update(index.unread[:further][-1].ended())
         further *= 4
@@ -180,10 +183,16 @@ def _select(
     filters: Filters, condition: Condition, index: Index, last: int | None = None
 ) -> list[Turn]:
     read_their_past(index, condition)
-    matches: dict[int, list[str]] = {}
-    if filters.grep:
-        matches = text.search(index, filters.grep, *condition)
-        condition = Condition(f"id {AMONG}", [as_list(matches)])
+    if not filters.grep:
+        return _turns_where(filters, condition, index, last, matches={})
+    with text.searching(index, filters.grep, *condition) as matches:
+        matching = Condition(f"id {AMONG}", [as_list(matches)])
+        return _turns_where(filters, matching, index, last, matches)
+
+
+def _turns_where(
+    filters: Filters, condition: Condition, index: Index, last: int | None, matches: text.Matches
+) -> list[Turn]:
     query = f"""
         select id, origins, row, place, {HOST} from turns join rows using (id)
         where {condition.sql} order by {_NEWEST_FIRST}

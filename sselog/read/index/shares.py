@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from sselog.format import well_formed
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
-from sselog.read.index.database import writing
+from sselog.read.index.database import filled
 from sselog.read.index.rows import turn_from
 from sselog.read.index.select import HOST, Condition, in_scope, read_their_past, select_turns
 from sselog.read.index.sync import Index, index_of
@@ -43,6 +44,9 @@ class Grouped(NamedTuple):
 
 
 def grouped(logs: Logs, filters: Filters, by: Sequence[str], *, with_overall: bool) -> Grouped:
+    if "host" in by:  # Only a session's first record names it.
+        read_back = partial(read_their_past, condition=in_scope(filters), lack=f"{HOST} is null")
+        index_of(logs).ask(read_back, filters.since)
     is_of_whole_turns = all(name in OF_A_TURN or name.startswith("tag:") for name in by)
     in_sql = Filters(sid=filters.sid, since=filters.since, until=filters.until)
     if not (is_of_whole_turns and filters == in_sql):
@@ -56,13 +60,12 @@ def grouped(logs: Logs, filters: Filters, by: Sequence[str], *, with_overall: bo
 
 def _shares_by_key(condition: Condition, by: Sequence[str], index: Index) -> dict[Key, list[Any]]:
     read_their_past(index, condition)
-    _price_new_turns(index.db, condition)
     facts, makers, tags = [], [], []
     for name in by:
         fact, make_key = OF_A_TURN.get(name, (_VALUE_OF_A_TAG, None))
         facts.append(f"time / {QUARTER_HOUR * 10**6}" if fact == "quarter_hour" else fact)
         makers.append(make_key)
-        tags += [] if make_key else [name.removeprefix("tag:")]
+        tags += [] if make_key else [well_formed(name.removeprefix("tag:"))]
 
     @cache
     def key_for(values: tuple[Any, ...]) -> Key:
@@ -75,32 +78,35 @@ def _shares_by_key(condition: Condition, by: Sequence[str], index: Index) -> dic
         order by time, id
     """
     found: defaultdict[Key, list[Any]] = defaultdict(list)
-    for row in index.db.execute(query, [*tags, *condition.values]):
-        found[key_for(row[: len(by)])].append(row[len(by) :])
+    pricing = index.db, condition, ReadersPrices()
+    with filled(index.db, partial(_are_priced, *pricing), partial(_price_new_turns, *pricing)):
+        for row in index.db.execute(query, [*tags, *condition.values]):
+            found[key_for(row[: len(by)])].append(row[len(by) :])
     return found
 
 
-def _price_new_turns(db: sqlite3.Connection, condition: Condition) -> None:
-    prices = ReadersPrices()
-    priced_with = signature_of(prices)
+def _are_priced(db: sqlite3.Connection, condition: Condition, prices: ReadersPrices) -> bool:
     counts = f"""
         select (select count(*) from turns where {condition.sql})
-            - (select count(*) from shares where priced_with = ? and {condition.sql})
+            = (select count(*) from shares where priced_with = ? and {condition.sql})
     """
-    if not db.execute(counts, [*condition.values, priced_with, *condition.values]).fetchone()[0]:
-        return
+    values = [*condition.values, signature_of(prices), *condition.values]
+    return bool(db.execute(counts, values).fetchone()[0])
+
+
+def _price_new_turns(db: sqlite3.Connection, condition: Condition, prices: ReadersPrices) -> None:
+    priced_with = signature_of(prices)
     unpriced = f"""
         select id, time, {HOST}, row from turns join rows using (id)
         where {condition.sql} and id not in (select id from shares where priced_with = ?)
     """
     insert = f"replace into shares values ({', '.join('?' * (8 + len(Share._fields)))})"
-    with writing(db):
-        rows = []
-        for turn_id, time, host, row in db.execute(unpriced, [*condition.values, priced_with]):
-            turn = turn_from(row, prices)
-            facts = turn.sid, host, turn.cwd, turn.ver, orjson.dumps(turn.tags).decode()
-            rows.append((turn_id, priced_with, time, *facts, *map(_storable, whole_share(turn))))
-        db.executemany(insert, rows)
+    rows = []
+    for turn_id, time, host, row in db.execute(unpriced, [*condition.values, priced_with]):
+        turn = turn_from(row, prices)
+        facts = turn.sid, host, turn.cwd, turn.ver, orjson.dumps(turn.tags).decode()
+        rows.append((turn_id, priced_with, time, *facts, *map(_storable, whole_share(turn))))
+    db.executemany(insert, rows)
 
 
 def _storable(value: Any) -> Any:

@@ -6,10 +6,12 @@ narrow the turns down, and each one's stored text then decides.
 
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sselog.format import well_formed
-from sselog.read.index.database import writing
+from sselog.read.index.database import filled, writing
 from sselog.read.index.extents import AMONG, as_list
 from sselog.read.index.sync import GROUPS_AT_ONCE, Index
 from sselog.read.turns.grep import SearchableText
@@ -19,11 +21,37 @@ _APART = "\x1f"  # between two texts of a turn, so that no match spans them
 _AROUND = 40  # characters
 _MOST_MATCHES = 20
 _MOST_TRIGRAMS = 24
+_INDEXED_AT_ONCE = GROUPS_AT_ONCE // 4
+
+Matches = dict[int, list[str]]  # the words around each match, by the turn's id in the index
 
 
-def search(index: Index, wanted: str, condition: str, values: list[Any]) -> dict[int, list[str]]:
-    """Return the words around each match, by turn, among those that meet the condition."""
-    _index_new_turns(index, condition, values)
+@contextmanager
+def searching(index: Index, wanted: str, condition: str, values: list[Any]) -> Iterator[Matches]:
+    """Search the turns that meet the condition. Their ids hold for as long as the body runs."""
+    query = f"""
+        select distinct group_id from turns
+        where {condition} and id not in (select id from texts)
+    """
+
+    def lacking() -> list[int]:
+        return [group_id for (group_id,) in index.db.execute(query, values)]
+
+    def is_full() -> bool:
+        return _changes_by_others(index) == changes or not lacking()
+
+    changes = _changes_by_others(index)
+    _index_in_batches(index, lacking())  # The bulk comes first, and others can write in between.
+    with filled(index.db, is_full, lambda: _index_groups(index, lacking())):
+        yield _search(index, wanted, condition, values)
+
+
+def _changes_by_others(index: Index) -> int:
+    """Return a number that moves whenever another reader writes to the index."""
+    return int(index.db.execute("pragma data_version").fetchone()[0])
+
+
+def _search(index: Index, wanted: str, condition: str, values: list[Any]) -> Matches:
     folded = well_formed(wanted).casefold()
     trigrams = list({folded[at : at + 3] for at in range(len(folded) - 2)})[:_MOST_TRIGRAMS]
     if trigrams and "\0" not in folded:
@@ -37,16 +65,11 @@ def search(index: Index, wanted: str, condition: str, values: list[Any]) -> dict
     return found
 
 
-def _index_new_turns(index: Index, condition: str, values: list[Any]) -> None:
-    lacking = f"""
-        select distinct group_id from turns
-        where {condition} and id not in (select id from texts)
-    """
-    group_ids = [group_id for (group_id,) in index.db.execute(lacking, values)]
-    for at in range(0, len(group_ids), GROUPS_AT_ONCE // 4):
+def _index_in_batches(index: Index, group_ids: list[int]) -> None:
+    for at in range(0, len(group_ids), _INDEXED_AT_ONCE):
         index.show_progress(at, len(group_ids))
         with writing(index.db):
-            _index_groups(index, group_ids[at : at + GROUPS_AT_ONCE // 4])
+            _index_groups(index, group_ids[at : at + _INDEXED_AT_ONCE])
 
 
 def _index_groups(index: Index, group_ids: list[int]) -> None:
