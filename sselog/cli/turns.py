@@ -16,7 +16,7 @@ from sselog.read.index.shares import grouped
 from sselog.read.limits import Limit, breaches
 from sselog.read.turns.model import cost_in
 from sselog.read.turns.tools import ToolTotal, ToolUseReader, tool_totals
-from sselog.read.turns.totals import GROUPINGS, Total, check_grouping
+from sselog.read.turns.totals import GROUPINGS, Total, check_grouping, total_of
 from sselog.units import counted
 
 _SORTS = {
@@ -81,7 +81,8 @@ def command(
             groups = _print_groups(screen, logs, filters, view)
         else:
             _print_turns(screen, logs, filters, view)
-            groups = grouped(logs, filters, by, with_overall=True).overall if limits else ()
+            if limits:  # A total of nothing can fail too, as with "turns<1".
+                groups = grouped(logs, filters, by, with_overall=True).overall or [total_of((), [])]
     _enforce(limits, groups, by)
 
 

@@ -23,7 +23,7 @@ _SYSTEM_KEYS = ("system", "instructions", "preamble", "systemInstruction", "syst
 _SYSTEM_ROLES = ("system", "developer")
 _GROUPS_OF_TOOLS = ("tools", "functionDeclarations", "function_declarations")
 _TYPES_OF_OWN_TOOLS = (None, "function", "custom")
-_MARKS = ("cache_control", "cachePoint")
+_MARKS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
 # Claude Code's first block can change with each call, and is no part of the cached prompt.
 _BILLING_HEADER = "x-anthropic-billing-header:"
 _TOKENS_AROUND_A_BLOCK = 3

@@ -13,14 +13,20 @@ class CacheRules(NamedTuple):
     """One family of models' cache."""
 
     least_tokens: int  # a shorter prefix is never cached
-    needs_marks: bool = False  # else the provider caches by itself, and promises no hit
+    needs_marks: bool = False  # else the provider caches by itself
+    counts_writes: bool = False  # so the bill says how much was cached, up to a breakpoint
     step: int = 1  # a hit is a whole number of these
     sure_seconds: float = 300  # of idleness, for which it is kept
     longest_seconds: float = HOUR  # for which it may be
 
 
 def _claude(least_tokens: int) -> CacheRules:
-    return CacheRules(least_tokens, needs_marks=True, longest_seconds=300)
+    return CacheRules(least_tokens, needs_marks=True, counts_writes=True, longest_seconds=300)
+
+
+_GPT_WITH_BREAKPOINTS = CacheRules(
+    1024, counts_writes=True, sure_seconds=1800, longest_seconds=24 * HOUR
+)
 
 
 # The first that fits applies. A model that is newer than this table gets its maker's largest
@@ -29,7 +35,8 @@ _RULES = (
     (r"claude-(3-5-|3-)haiku|claude-sonnet-4-6", _claude(2048)),
     (r"claude-3|claude-sonnet-4(-5|-0|-\d{8}|$)|claude-opus-4(-1|-0|-\d{8}|$)", _claude(1024)),
     (r"claude", _claude(4096)),
-    (r"(^|[/:])(gpt-(4o|4\.1|[5-9])|o[1-9](-|$))", CacheRules(1024, step=128)),
+    (r"(^|[/:])gpt-(5\.[6-9]|[6-9])", _GPT_WITH_BREAKPOINTS),
+    (r"(^|[/:])(gpt-(4o|4\.1|5)|o[1-9](-|$))", CacheRules(1024, step=128)),
     (r"gemini-2\.5", CacheRules(2048)),
     (r"gemini-[3-9]", CacheRules(4096)),
 )

@@ -55,6 +55,7 @@ def gather(logs: Logs, turns: list[Turn]) -> Traffic:
         requests=[request for request in requests if request.turn._key in selected],
         tool_uses=[of_turn for of_turn in uses if of_turn[0].turn._key in selected],
         tool_names=lineage.tool_names | names,
+        answered_with_files=lineage.answered_with_files,
     )
 
 

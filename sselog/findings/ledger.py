@@ -2,7 +2,7 @@
 
 A request's input is billed in three stretches: read from the cache, written to it, and plain. A
 cache miss claims only what its tokens cost beyond a read, and leaves the read's price to whichever
-incident put those tokens there.
+incident put those tokens there. Tokens that were needless to begin with are no loss of the cache's.
 """
 
 from functools import cached_property
@@ -69,11 +69,13 @@ class Ledger:
             price = bill.left
         elif bill.rates is None:
             return None
+        elif not bill.left:
+            return 0.0
         elif isinstance(claim, Missed):
             price = bill.take_miss(bill.rates, claim)
         else:
-            price = bill.price_of(bill.rates, claim.start, claim.start + claim.tokens)
-        price = min(price, bill.left) if bill.left else 0.0
+            price = bill.take_carried(bill.rates, claim)
+        price = min(price, bill.left)
         bill.left -= max(0.0, price)
         return price
 
@@ -84,6 +86,7 @@ class _Bill:
         self.left = request.stream.cost  # what nobody has claimed
         self._read_until: float = request.tokens("cache_read")
         self._written_until = self._read_until + request.tokens("cache_write")
+        self._carried: set[tuple[float, float]] = set()  # the start and end of each claimed block
 
     def price_of(self, rates: Rates, start: float, end: float) -> float:
         read = max(0.0, min(end, self._read_until) - start)
@@ -92,10 +95,25 @@ class _Bill:
             read * rates.read + (end - start - read - plain) * rates.written + plain * rates.plain
         )
 
+    def take_carried(self, rates: Rates, claim: Carried) -> float:
+        stretch = claim.start, claim.start + claim.tokens
+        if stretch in self._carried:
+            return 0.0
+        self._carried.add(stretch)
+        return self.price_of(rates, *stretch)
+
     def take_miss(self, rates: Rates, claim: Missed) -> float:
-        paid = self.price_of(rates, self._read_until, self._read_until + claim.tokens)
-        self._read_until += claim.tokens
-        return paid - claim.tokens * rates.read - claim.to_write * (rates.written - rates.plain)
+        start, end = self._read_until, self._read_until + claim.tokens
+        lost = self._beyond_a_read(rates, start, end)
+        for carried_from, carried_until in self._carried:
+            lost -= self._beyond_a_read(rates, max(start, carried_from), min(end, carried_until))
+        self._read_until = end
+        return lost - claim.to_write * (rates.written - rates.plain)
+
+    def _beyond_a_read(self, rates: Rates, start: float, end: float) -> float:
+        if end <= start:
+            return 0.0
+        return self.price_of(rates, start, end) - (end - start) * rates.read
 
     @cached_property
     def rates(self) -> Rates | None:

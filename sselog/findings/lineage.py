@@ -7,10 +7,11 @@ to the same model that starts alike, from any session.
 from collections import defaultdict, deque
 from datetime import datetime
 
-from sselog.findings.blocks import Cutter, held_answer
+from sselog.findings.blocks import Block, Cutter, held_answer
 from sselog.findings.traffic import Request
 from sselog.findings.window import Window
 from sselog.protocol.dialects.base import as_text
+from sselog.protocol.requests import has_attachment
 from sselog.read.turns.model import SIDE
 from sselog.read.turns.tool_clock import after
 
@@ -28,6 +29,7 @@ class Lineage:
 
     def __init__(self) -> None:
         self.tool_names: dict[str, str] = {}  # by the ids of the tool calls in the histories
+        self.answered_with_files: set[str] = set()  # the ids of such tool calls
         self._cutter = Cutter()
         self._by_answer: dict[str, Request] = {}
         self._latest = defaultdict[object, deque[Request]](
@@ -44,8 +46,7 @@ class Lineage:
         request.earlier = own or _with_a_like_start(request, of_its_model)
         request.goes_on = own is not None
         window.scale(request.tokens("input"), own.window if own else None)
-        for block in window.blocks[window.blocks_shared_with(own.window) if own else 0 :]:
-            self.tool_names.update(call for call in block.calls if call[0])
+        self._note_tools(window.blocks[window.blocks_shared_with(own.window) if own else 0 :])
         if request.draft.response_id:
             self._by_answer[request.draft.response_id] = request
         if request.tokens("input"):
@@ -54,6 +55,18 @@ class Lineage:
                 latest.remove(own)
             latest.appendleft(request)
             of_its_model.appendleft(request)
+
+    def _note_tools(self, new_blocks: list[Block]) -> None:
+        answered: list[str] = []  # since the model last spoke
+        for block in new_blocks:
+            self.tool_names.update(call for call in block.calls if call[0])
+            if block.kind == "answers":
+                answered = []
+            elif block.call_id:
+                answered.append(block.call_id)
+            # Where a result can only be text, its file follows it as a message.
+            if block.kind == "files" or (block.call_id and _holds_a_file(block)):
+                self.answered_with_files.update(answered)
 
     def _window_of(self, request: Request) -> Window:
         body = request.body
@@ -68,18 +81,25 @@ class Lineage:
         return Window(self._cutter.head_of(body), held + own, is_whole=is_whole)
 
 
+def _holds_a_file(result: Block) -> bool:
+    parts = result.value.get("content") or result.value.get("output")
+    return has_attachment({"content": parts})
+
+
 def _in_its_conversation(request: Request, latest: deque[Request]) -> Request | None:
     window = request.window
     candidates = [each for each in latest if _cached_at(each) <= request.stream.time]
     if not window.blocks:  # Without the requests, only the writer's word is left.
         same = (e for e in candidates if e.draft.conversation == request.draft.conversation)
         return next(same, None)
-    answers = {block.digest for block in window.conversation if block.kind == "answers"}
+    answers = set(window.answers)
     if not answers:
         return None
     candidates = [each for each in candidates if each.window.blocks]
     if extended := [each for each in candidates if window.extends(each.window)]:
         return max(extended, key=lambda each: len(each.window.blocks))
+    # Separate questions after the same worked examples have all their answers in common.
+    candidates = [each for each in candidates if each.window.answers != window.answers]
     related = [
         each
         for each in candidates

@@ -49,6 +49,7 @@ class Traffic:
     requests: list[Request]
     tool_uses: list[list[ToolUse]]  # for each turn
     tool_names: dict[str, str]  # by the id of a tool call
+    answered_with_files: set[str]  # the ids of tool calls whose results have an image or the like
 
     def __post_init__(self) -> None:
         self._by_draft = {request.draft: request for request in self.requests}

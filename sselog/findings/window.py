@@ -37,6 +37,11 @@ class Window:
         """Its tools and system prompt, wherever the request has them."""
         return [block for block in self.blocks if block.kind in ("tools", "system")]
 
+    @cached_property
+    def answers(self) -> list[int]:
+        """The digests of what the model has said in it."""
+        return [block.digest for block in self.conversation if block.kind == "answers"]
+
     @property
     def unexplained(self) -> float:
         """The billed tokens that no block accounts for."""

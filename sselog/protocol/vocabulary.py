@@ -22,7 +22,8 @@ PROVIDER_KEYS = _words("""
     maxOutputTokens mcp_servers media_type messages metadata mime_type mimeType modalities mode
     model n name outcome output output_config output_format parallel_tool_calls parameters
     parameters_json_schema parametersJsonSchema parts phase prediction presence_penalty
-    presencePenalty previous_response_id prompt prompt_cache_key prompt_cache_retention properties
+    presencePenalty previous_response_id prompt prompt_cache_breakpoint prompt_cache_key
+    prompt_cache_options prompt_cache_retention properties
     reasoning reasoning_content reasoning_effort refusal require_approval required response
     response_format responseJsonSchema responseMimeType responseModalities responseSchema role
     safety_identifier safetySettings schema seed server_label server_url service_tier signature

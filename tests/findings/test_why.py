@@ -66,6 +66,40 @@ class Caller:
         answer |= {"content": [{"type": "text", "text": "Yes"}], "stop_reason": "end_turn"}
         self.post("/v1/messages", body | {"messages": messages}, answer, **more)
 
+    def gpt(self, messages, *, read=0, written=0, model="gpt-4o", asks=None, after=1, **options):
+        """Return the answer. The input is billed at four bytes to a token."""
+        said = {"role": "assistant", "content": "Yes"}
+        if asks:
+            function = {"name": asks, "arguments": "{}"}
+            call = {"id": f"call_{len(messages)}", "type": "function", "function": function}
+            said = {"role": "assistant", "content": None, "tool_calls": [call]}
+        usage = {"prompt_tokens": len(json.dumps(messages)) // 4, "completion_tokens": 10}
+        usage["prompt_tokens_details"] = {"cached_tokens": read, "cache_write_tokens": written}
+        choice = {"index": 0, "message": said, "finish_reason": "tool_calls" if asks else "stop"}
+        answer = {"object": "chat.completion", "model": model, "choices": [choice], "usage": usage}
+        body = {"model": model, "messages": messages, **options}
+        self.post("/v1/chat/completions", body, answer, after=after)
+        return said
+
+    def use_a_tool(self, results, *, with_images=False):
+        """The model makes the same call for each of the results, and then answers."""
+        messages = [user("Get on with it")]
+        for number, result in enumerate(results):
+            said = self.gpt(messages, asks="look")
+            call_id = said["tool_calls"][0]["id"]
+            messages += [said, {"role": "tool", "tool_call_id": call_id, "content": result}]
+            if with_images:
+                image = {"url": f"data:image/png;base64,AAA{number}"}
+                messages.append(user([{"type": "image_url", "image_url": image}]))
+        self.gpt(messages)
+
+
+def user(content):
+    return {"role": "user", "content": content}
+
+
+YES = {"role": "assistant", "content": "Yes"}
+
 
 @contextmanager
 def calling(log):
@@ -126,6 +160,67 @@ def test_a_cache_for_an_hour_has_its_own_life_and_price(idle, cause, log_path):
     [finding] = sselog.why(log_path)
     assert (finding.cause, finding.estimated) == (cause, False)
     assert finding.dollars == pytest.approx(5000 * (6 - 0.3) / 1e6)
+
+
+@pytest.mark.parametrize(
+    ("options", "idle", "cause"),
+    [({}, 600, "unknown"), ({}, 2400, "expired"), ({"ttl": "12h"}, 7200, "unknown")],
+)
+def test_gpts_breakpoints_have_their_own_life_and_may_move(options, idle, cause, log_path):
+    mark = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+    asked = {"model": "gpt-5.6", "prompt_cache_options": options, "written": 5000}
+    with calling(log_path) as call:
+        call.gpt([user([{"type": "text", "text": RULES, **mark}])], **asked)
+        call.gpt([user(RULES), YES, user("Go on")], after=idle, **asked)
+    [finding] = sselog.why(log_path)
+    assert (finding.kind, finding.cause) == ("cache_miss", cause)
+    compared = command_line(*finding.example, "--json", "--log", log_path)
+    assert json.loads(compared.stdout)["breaks_at"] is None
+
+
+def test_what_follows_gpts_last_breakpoint_is_no_miss(log_path):
+    mark = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+    asked = {"model": "gpt-5.6", "prompt_cache_options": {"mode": "explicit"}}
+    messages = [user([{"type": "text", "text": RULES, **mark}]), user("Read this. " * 1000)]
+    with calling(log_path) as call:
+        call.gpt(messages, written=5000, **asked)
+        call.gpt([*messages, YES, user("Go on")], read=5000, **asked)
+    assert causes(log_path) == []
+
+
+def test_like_questions_after_the_same_examples_are_no_edited_history(log_path):
+    examples = [{"role": "system", "content": RULES}, user("An example"), YES]
+    with calling(log_path) as call:
+        for number in range(3):
+            invoice = user(f"Invoice {number}. " + "The usual terms apply. " * 500)
+            call.gpt([*examples, invoice], read=4992 if number else 0)
+    assert causes(log_path) == []
+
+
+@pytest.mark.parametrize(
+    ("results", "with_images", "is_a_loop"),
+    [
+        (["running"] * 4, False, True),
+        (["running"] * 4 + ["done"], False, False),
+        (["Here is the screen."] * 4, True, False),
+    ],
+    ids=["stuck", "polling", "screenshots"],
+)
+def test_which_repeats_are_loops(results, with_images, is_a_loop, log_path):
+    with calling(log_path) as call:
+        call.use_a_tool(results, with_images=with_images)
+    assert causes(log_path) == [("loop", "look")] * is_a_loop
+
+
+def test_a_loops_large_results_are_not_counted_again(tmp_path):
+    stuck, needed = tmp_path / "stuck.jsonl", tmp_path / "needed.jsonl"
+    for log, times in ((stuck, 4), (needed, 1)):
+        with calling(log) as call:
+            call.use_a_tool(["page " * 12_000] * times)
+    [wasteful], [lean] = sselog.turns(stuck), sselog.turns(needed)
+    dollars = {each.kind: each.dollars for each in sselog.why(stuck)}
+    assert dollars.pop("loop") == pytest.approx(wasteful.cost - lean.cost, rel=0.01)
+    assert sum(dollars.values()) == 0
 
 
 def test_a_history_that_the_provider_holds_is_followed(log_path):
@@ -245,6 +340,14 @@ def test_each_finding_has_a_command_that_shows_it(wasteful):
         assert evidence in shown
 
 
+@pytest.mark.parametrize("sid", ["-100123", "it's  $(me)"])
+def test_the_command_works_whatever_the_session_is_called(sid, log_path):
+    with calling(log_path) as call, call.rec.session(sid):
+        call.use_a_tool(["running"] * 4)
+    [line] = [each for each in invoke(f"why --log {log_path}").stdout.split("\n") if " $ " in each]
+    assert "Get on with it" in invoke(line.partition("$ sselog ")[2]).stdout
+
+
 def test_the_json_has_the_published_keys(wasteful):
     lines = invoke(f"why planted --log {wasteful} --json").stdout.splitlines()
     found = list(map(json.loads, lines))
@@ -280,6 +383,8 @@ def test_the_context_adds_up_to_the_bill(wasteful):
         ("--fail-if cost>5 --fail-if 'turns >= 8' --json", 1, "turns>=8: it is 8 for the total"),
         ("--by session --fail-if turns<3 -n 1", 1, "turns<3: it is 2 for session calm"),
         ("--by tool --fail-if p95_ms>100000", 1, "for tool read_file"),
+        ("--sid nobody --fail-if turns<1", 1, "turns<1: it is 0 for the total"),
+        ("--sid nobody --fail-if cost>5", 0, "cost>5 was not checked"),
         ("--fail-if score<1", 0, "score<1 was not checked"),
         ("--fail-if price>5", 2, "expected one of turns, incomplete"),
         ("--fail-if cost", 2, "expected a test such as 'cost>5'"),

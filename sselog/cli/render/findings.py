@@ -4,7 +4,7 @@ import shlex
 import textwrap
 
 from sselog.cli.render import figures
-from sselog.cli.render.terminal import Screen, one_line
+from sselog.cli.render.terminal import Screen, one_line, safe
 from sselog.findings.finding import Finding
 from sselog.findings.search import KINDS, Search
 from sselog.units import counted, format_duration
@@ -24,10 +24,18 @@ def print_search(screen: Screen, found: Search, limit: int, options: list[str]) 
         screen.print(_INDENT + painted + screen.paint(about, "dim"))
         _print_wrapped(screen, finding.evidence, indent=_INDENT)
         _print_wrapped(screen, f"→ {finding.advice}", "green", _INDENT)
-        command = one_line(shlex.join(["sselog", *finding.example, *options]), 2000)
+        command = _command_for(finding, options)
         screen.print(_INDENT + screen.paint(f"$ {command}", "cyan"))
         screen.print()
     _print_wrapped(screen, _closing_words(found, limit), "dim" if found.findings else "")
+
+
+def _command_for(finding: Finding, options: list[str]) -> str:
+    name, wanted, *more = finding.example
+    words = [name, wanted, *more, *options]
+    if wanted.startswith("-"):  # as the id of a Telegram group does
+        words = [name, *more, *options, "--", wanted]
+    return safe(shlex.join(["sselog", *words])).replace("\n", "\\n")
 
 
 def cost_of(finding: Finding) -> str:

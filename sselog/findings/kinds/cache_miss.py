@@ -43,8 +43,8 @@ _HEADLINES_AND_ADVICE = {
     ),
     "expired": (
         "The cache expired between calls",
-        "Ask for a longer life (Anthropic's `ttl`, OpenAI's `prompt_cache_retention`), "
-        "or start afresh after a break.",
+        "Ask for a longer life (Anthropic's `ttl`, OpenAI's `prompt_cache_options.ttl` or "
+        "`prompt_cache_retention`), or start afresh after a break.",
     ),
     "not_requested": (
         "Input was sent again without asking to cache it",
@@ -73,8 +73,7 @@ def find(traffic: Traffic) -> Iterator[Incident]:
         earlier, rules = request.earlier, cache_rules_of(request.stream.model)
         if not (earlier and rules and request.tokens("input")):
             continue
-        if rules.needs_marks and _is_cached_for_an_hour(earlier):
-            rules = rules._replace(sure_seconds=HOUR, longest_seconds=HOUR)
+        rules = _with_the_life_asked_for(earlier, rules)
         miss = _not_requested(earlier, request, rules, is_first=earlier not in unmarked)
         if miss:
             unmarked.add(request)
@@ -83,7 +82,7 @@ def find(traffic: Traffic) -> Iterator[Incident]:
         if miss is None:
             continue
         # A server that only borrows a model's name may have no cache at all.
-        has_a_cache = rules.needs_marks or request.stream.model in with_hits
+        has_a_cache = rules.counts_writes or request.stream.model in with_hits
         if has_a_cache or miss.cause not in ("expired", "unknown"):
             yield _incident(earlier, request, miss)
 
@@ -111,7 +110,7 @@ def _not_requested(
     if request.goes_on:
         to_write += max(0.0, request.tokens("input") - reusable)
     return _Miss(
-        "not_requested", lost, "the call before had no cache mark at their end", to_write=to_write
+        "not_requested", lost, "the call before did not mark them for the cache", to_write=to_write
     )
 
 
@@ -131,7 +130,7 @@ def _lost(earlier: Request, request: Request, rules: CacheRules) -> _Miss | None
     cause, detail = _cause(earlier, request, rules, kept)
     if not request.goes_on and cause not in ("system", "tools"):
         return None
-    return _Miss(cause, lost, detail, is_measured=is_intact and rules.needs_marks)
+    return _Miss(cause, lost, detail, is_measured=is_intact and rules.counts_writes)
 
 
 def _is_comparable(earlier: Request, request: Request, rules: CacheRules) -> bool:
@@ -165,7 +164,7 @@ def _is_changed(earlier: Request, request: Request, rules: CacheRules, kept: flo
     if shared == len(earlier.window.blocks) or earlier.window.blocks[shared].value is None:
         return False
     before_it = earlier.window.unexplained + sum(earlier.window.tokens[:shared])
-    if rules.needs_marks:  # Only a whole marked prefix can be read.
+    if rules.counts_writes:  # Only a whole marked prefix can be read.
         return before_it < _cached_by(earlier) - 1
     return kept - before_it > rules.step
 
@@ -174,7 +173,7 @@ def _cached_by(request: Request) -> int:
     rules = cache_rules_of(request.stream.model)
     if rules is None or request.tokens("input") < rules.least_tokens:
         return 0
-    if rules.needs_marks:
+    if rules.counts_writes:
         return request.tokens("cache_read") + request.tokens("cache_write")
     return request.tokens("input") // rules.step * rules.step
 
@@ -198,9 +197,16 @@ def _marks_its_conversation(request: Request) -> bool:
     return is_marked or bool(request.body.get("cache_control"))
 
 
-def _is_cached_for_an_hour(request: Request) -> bool:
-    marks = _marks_of(request)
-    return is_cached_for_an_hour(request) or bool(marks and marks[-1].get("ttl") == "1h")
+def _with_the_life_asked_for(request: Request, rules: CacheRules) -> CacheRules:
+    marks, options = _marks_of(request), as_object(request.body.get("prompt_cache_options"))
+    life = (marks[-1].get("ttl") if marks else None) or options.get("ttl")
+    if rules.needs_marks and (life == "1h" or is_cached_for_an_hour(request)):
+        return rules._replace(sure_seconds=HOUR, longest_seconds=HOUR)
+    if life == "12h":
+        return rules._replace(sure_seconds=12 * HOUR)
+    if request.body.get("prompt_cache_retention") == "24h":  # a limit, and no promise
+        return rules._replace(longest_seconds=24 * HOUR)
+    return rules
 
 
 def _has_another_model(earlier: Request, request: Request) -> bool:

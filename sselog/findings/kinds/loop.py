@@ -1,7 +1,8 @@
 """An agent made the same tool call and got the same result three times, with nothing new between.
 
-Tests that are run again after each edit are no loop, because the edits are new. A loop costs the
-calls that asked for the repeats, and the room that the repeats took in later calls.
+Tests that are run again after each edit are no loop, because the edits are new. Nor is asking
+after a job until its state changes. A loop costs the calls that asked for the repeats, and the room
+that the repeats took in later calls.
 """
 
 from collections import Counter, defaultdict
@@ -19,7 +20,7 @@ _Same = tuple[str, str, str | None]
 
 
 def find(traffic: Traffic) -> Iterator[Incident]:
-    loops = [loop for uses in traffic.tool_uses for loop in _loops_in(uses)]
+    loops = [loop for uses in traffic.tool_uses for loop in _loops_in(uses, traffic)]
     carried = _carried(traffic, loops) if loops else {}
     asked = Counter(use.asked_by for uses in traffic.tool_uses for use in uses)
     for loop in loops:
@@ -31,11 +32,12 @@ def find(traffic: Traffic) -> Iterator[Incident]:
         claims: list[Claim] = [Whole(asker) for asker in askers]
         claims += [claim for use in loop for claim in carried.get(_id_of(use), ())]
         (name, arguments, _), times = Counter(map(_sameness, loop)).most_common(1)[0]
+        shown = excerpt(arguments) or "it had no arguments."
         yield Incident(
             turn=loop[0].turn,
             cause=name,
             headline=f"The model went round in circles with {name}",
-            evidence=f"It made one call {times:,} times, for the same result: {excerpt(arguments)}",
+            evidence=f"It made one call {times:,} times, for the same result: {shown}",
             advice="Stop the agent when a call repeats, or have the result say what to try next.",
             claims=claims,
             seconds=_seconds(askers, needless),
@@ -43,31 +45,41 @@ def find(traffic: Traffic) -> Iterator[Incident]:
         )
 
 
-def _loops_in(uses: list[ToolUse]) -> Iterator[list[ToolUse]]:
+def _loops_in(uses: list[ToolUse], traffic: Traffic) -> Iterator[list[ToolUse]]:
     by_agent: defaultdict[object, list[ToolUse]] = defaultdict(list)
     for use in uses:
         by_agent[use.asked_by.agent if use.asked_by else None].append(use)
     for own in by_agent.values():
-        for stretch in _stretches_without_news(own):
+        for stretch, following in _stretches_without_news(own, traffic):
             times = Counter(map(_sameness, stretch))
-            if max(times.values()) >= _LEAST_TIMES:
+            if max(times.values()) >= _LEAST_TIMES and not _ends_a_wait(following, stretch):
                 yield [use for use in stretch if times[_sameness(use)] > 1]
 
 
-def _stretches_without_news(uses: list[ToolUse]) -> Iterator[list[ToolUse]]:
-    """Yield each run of repeats, after the uses just before it that it repeats."""
+def _ends_a_wait(following: ToolUse | None, stretch: list[ToolUse]) -> bool:
+    """Whether one of the same calls then brought something new."""
+    if following is None or following.call.result is None or following.call.is_error:
+        return False
+    asked = following.call.name, following.call.arguments_raw
+    return any((use.call.name, use.call.arguments_raw) == asked for use in stretch)
+
+
+def _stretches_without_news(
+    uses: list[ToolUse], traffic: Traffic
+) -> Iterator[tuple[list[ToolUse], ToolUse | None]]:
+    """Yield each run of repeats, led by the uses that it repeats, and the use that ends it."""
     seen: set[_Same] = set()
     news: list[ToolUse] = []
     repeats: list[ToolUse] = []
     for use in [*uses, None]:
-        if use and _can_be_compared(use) and _sameness(use) in seen:
+        if use and _can_be_compared(use, traffic) and _sameness(use) in seen:
             repeats.append(use)
             continue
         if repeats:
             repeated, originals = set(map(_sameness, repeats)), list[ToolUse]()
             while news and _sameness(news[-1]) in repeated:
                 originals.insert(0, news.pop())
-            yield originals + repeats
+            yield originals + repeats, use
             news, repeats = [], []
         if use:
             seen.add(_sameness(use))
@@ -101,9 +113,11 @@ def _seconds(askers: list[Request], uses: list[ToolUse]) -> float:
     return (sum(each.stream.duration_ms or 0 for each in askers) + sum(by_asker.values())) / 1000
 
 
-def _can_be_compared(use: ToolUse) -> bool:
-    """Texts that were stored only as their sizes can differ unseen."""
-    return use.call.result is not None and not fmt.HIDDEN_MARKER.search(use.call.result)
+def _can_be_compared(use: ToolUse, traffic: Traffic) -> bool:
+    """Screenshots can differ unseen, and so can texts that were stored only as their sizes."""
+    if use.call.result is None or use.call.id in traffic.answered_with_files:
+        return False
+    return not fmt.HIDDEN_MARKER.search(use.call.result)
 
 
 def _sameness(use: ToolUse) -> _Same:

@@ -30,7 +30,7 @@ _SECTIONS = {
 }
 _NAMES_A_PARENT = ("previous_response_id", "previous_interaction_id")
 _SENTENCE = re.compile(r"[^\n.]*[\n.]+ ?|[^\n.]+")
-_MARK = "cache_control"
+_MARKS = ("cache_control", "prompt_cache_breakpoint")
 _BEFORE, _AFTER = 20, 60  # characters around a difference
 _MOST_ALIGNED = 2000  # items or sentences; aligning is quadratic
 _ABSENT = object()
@@ -203,7 +203,7 @@ class Items:
         if (found := self._marks.get(id(value))) is None:
             found = []
             for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
-                if step == _MARK:
+                if step in _MARKS:
                     found.append(())
                 elif self._marks.get(id(inner)) != [] and (below := self._marked(inner)):
                     found += [(step, *path) for path in below]
@@ -239,7 +239,7 @@ def _unmarked(value: Any) -> Any:
     """A mark needs a block to sit on, so one block of text also counts as the bare text."""
     if not isinstance(value, dict):
         return value
-    plain = {key: member for key, member in value.items() if key != _MARK}
+    plain = {key: member for key, member in value.items() if key not in _MARKS}
     if isinstance(content := plain.get("content"), list):
         plain["content"] = content = [_unmarked(block) for block in content]
         block = as_object(content[0]) if len(content) == 1 else {}

@@ -229,9 +229,10 @@ def _part(turn: Turn, streams: list[Stream], charges: list[Charge]) -> Share:
 
 def total_of(key: Key, shares: Sequence[tuple[Any, ...]]) -> Total:
     """`shares` can be plain tuples. It works on whole columns, since there may be a million."""
+    columns = zip(*shares, strict=True) if shares else [()] * len(Share._fields)
     known: dict[str, list[Any]] = {
         name: [value for value in column if value is not None]
-        for name, column in zip(Share._fields, zip(*shares, strict=True), strict=True)
+        for name, column in zip(Share._fields, columns, strict=True)
     }
     unpriced = [Cost(unpriced=tuple(each.split(","))) for each in known["unpriced"] if each]
     cost = sum_of(
