@@ -48,7 +48,7 @@ def _run(command: list[str]) -> Measure:
 
 
 def forget_index(log: Path) -> None:
-    for file in log.parent.glob(f".{log.name}.sselog-index*"):
+    for file in log.parent.glob(f".{log.stem}*.sselog-index*"):
         file.unlink()
 
 

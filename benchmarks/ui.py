@@ -74,7 +74,7 @@ def seconds_to_open(tab: Page, address: str) -> tuple[float, float]:
     tab.goto(address)
     tab.locator("#turns tbody tr").first.wait_for(timeout=0)
     first = time.perf_counter() - began
-    tab.wait_for_function("!document.querySelector('#matches').textContent", timeout=0)
+    tab.locator("#matches:empty").wait_for(state="attached", timeout=0)
     return first, time.perf_counter() - began
 
 

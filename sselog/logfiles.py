@@ -67,8 +67,9 @@ def compressed_path(rotated: Path) -> Path:
 def index_path(folder: Path, name: str | None, chosen_by: str = "") -> Path:
     """Return the index of the log with this name, or of several that `chosen_by` describes."""
     if name is None:
-        name = f"{zlib.crc32(os.fsencode(chosen_by)):08x}.{_SEVERAL}"
-    return folder / f".{name}{_INDEX}"
+        return folder / f".{zlib.crc32(os.fsencode(chosen_by)):08x}.{_SEVERAL}{_INDEX}"
+    # Without its dots, or a glob such as `*.jsonl*` would give it to DuckDB or a log shipper.
+    return folder / f".{name.replace('.', '+')}{_INDEX}"
 
 
 def delete_index(index: Path) -> None:

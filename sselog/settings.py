@@ -174,6 +174,13 @@ def default_path() -> Path:
     return platformdirs.user_log_path("sselog", appauthor=False) / DEFAULT_NAME
 
 
+def users_own_file() -> Path:
+    """Return the settings file that holds in every folder."""
+    import platformdirs
+
+    return platformdirs.user_config_path("sselog", appauthor=False) / "sselog.toml"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """A checked set of settings, described in docs/settings.md. `load` applies all sources."""
@@ -242,7 +249,7 @@ class Settings:
 
     @classmethod
     def load(cls, **arguments: Any) -> "Settings":
-        """Arguments, then SSELOG_* variables, then the settings file, then the defaults."""
+        """Arguments, then SSELOG_* variables, then the project's file, then the user's."""
         return resolve(arguments, os.environ).settings
 
 
@@ -259,14 +266,16 @@ class Resolved(NamedTuple):
 
 
 def resolve(
-    arguments: Mapping[str, Any], environ: Mapping[str, str], cwd: Path = Path()
+    arguments: Mapping[str, Any],
+    environ: Mapping[str, str],
+    cwd: Path = Path(),
+    users_file: Path | None = None,
 ) -> Resolved:
     """The settings that a process with these arguments, variables and folder runs with."""
     file, named = _file_of(environ, cwd)
     stored = {
-        name: _anchored(_checked(name, value, f"{name} in {file}"), file.parent)
-        for name, value in _read_file(file, required=named).items()
-        if value != ""
+        name: _anchored(_checked(name, value, f"{name} in {source}"), source.parent)
+        for name, (value, source) in _stored(users_file or users_own_file(), file, named).items()
     }
     pinned: dict[str, Any] = {}
     for name in _CHECKS.keys() - {"config"}:  # SSELOG_CONFIG names the file
@@ -283,8 +292,18 @@ def load_prices() -> Mapping[str, Mapping[str, float]]:
     if value := os.environ.get(origin := "SSELOG_PRICES"):
         return _checked("prices", value, origin)  # type: ignore[no-any-return]
     file, named = _file_of(os.environ, Path())
-    value = _read_file(file, required=named).get("prices", "")
-    return {} if value == "" else _checked("prices", value, f"prices in {file}")
+    value, source = _stored(users_own_file(), file, named).get("prices", (None, file))
+    return {} if value is None else _checked("prices", value, f"prices in {source}")
+
+
+def _stored(users_file: Path, file: Path, is_required: bool) -> dict[str, tuple[Any, Path]]:
+    """Return each setting of the two files, with the one that it is from. The project's wins."""
+    return {
+        name: (value, source)
+        for source, required in ((users_file, False), (file, is_required))
+        for name, value in _read_file(source, required=required).items()
+        if value != ""
+    }
 
 
 def _file_of(environ: Mapping[str, str], cwd: Path) -> tuple[Path, bool]:

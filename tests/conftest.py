@@ -66,6 +66,7 @@ def isolated(tmp_path, monkeypatch, one_authority):
             monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # tests start many Pythons
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))
     monkeypatch.setenv("SSL_CERT_FILE", one_authority)
     monkeypatch.chdir(tmp_path)
     yield

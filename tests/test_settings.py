@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from sselog import Settings
+from sselog.settings import load_prices
 
 
 def test_arguments_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
@@ -61,4 +62,17 @@ def test_a_bad_source_is_named(monkeypatch):
         Settings.load()
     monkeypatch.setenv("SSELOG_CONFIG", "absent.toml")
     with pytest.raises(ValueError, match=r"absent\.toml: No such file"):
+        Settings.load()
+
+
+def test_the_users_own_file_holds_in_every_folder_below_the_projects(tmp_path):
+    (folder := tmp_path / ".config" / "sselog").mkdir(parents=True)
+    own = 'ver = "user"\nsid_key = "user"\npath = "all.jsonl"\nprices.m = {input = 1, output = 2}'
+    (folder / "sselog.toml").write_text(own)
+    Path("sselog.toml").write_text('ver = "project"')
+    settings = Settings.load()
+    assert (settings.ver, settings.sid_key) == ("project", "user")
+    assert (settings.path, load_prices()["m"]["output"]) == (folder / "all.jsonl", 2)
+    (folder / "sselog.toml").write_text("rotate_bytes = true")
+    with pytest.raises(ValueError, match=r"\.config/sselog/sselog\.toml"):
         Settings.load()

@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 from sselog.errors import SselogError
 
 _PANELS = {
-    "Record": ("run", "proxy", "record", "replay"),
+    "Record": ("run", "proxy", "record", "extract", "replay"),
     "Read": ("ui", "tail", "turns", "show", "why", "request", "report"),
     "Analyse": ("sql", "export", "otel"),
     "Check and maintain": ("verify", "status", "receipts", "prune", "shapes"),

@@ -111,4 +111,4 @@ def select_named(logs: Logs, filters: Filters, wanted: str) -> list[Turn]:
     if found or by_place is None:
         return found
     of_session = select_by_id(logs, filters, by_place[1])
-    return [turn for turn in of_session if number_of(turn) == by_place[2]]
+    return [turn for turn in of_session if number_of(turn).lstrip("#") == by_place[2][1:]]

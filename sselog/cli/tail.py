@@ -36,9 +36,11 @@ def command(
     with source.open(must_exist=not follow) as (logs, filters):
         view = LiveView(screen, every_event=bool(filters.events or filters.grep))
 
+        stored_lines = _stored_lines_in(logs, filters) if raw else None
+
         def show(records: Iterable[Record]) -> None:
-            if raw:
-                screen.print_stored(record.raw for record in records)
+            if stored_lines:
+                screen.print_stored(stored_lines(records))
             elif as_json:
                 screen.print_json(record.as_dict() for record in records)
             else:
@@ -53,6 +55,16 @@ def command(
         else:
             show(last_records(logs, filters, count))
         view.close()
+
+
+def _stored_lines_in(logs: Logs, filters: Filters) -> Callable[[Iterable[Record]], Iterable[bytes]]:
+    """A selection of whole turns is a log in itself, so it gets the parts of its requests."""
+    picks_single_events = bool(filters.events or filters.grep)
+    if filters == Filters() or picks_single_events or logs.is_piped:
+        return lambda records: (record.raw for record in records)
+    from sselog.slices import Slice  # It loads much that `tail` does not need.
+
+    return Slice(logs).lines_for
 
 
 def _follow(

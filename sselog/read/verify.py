@@ -3,6 +3,7 @@
 - In a turn, `data_count` goes 0, 1, 2 ... in file order.
 - A user message's hash recomputes, and no record carries it earlier.
 - Every stream ends, and nothing was dropped.
+- Every part that a stored request names is there.
 
 A run whose start has been rotated away may lack the beginnings of the turns that were under way.
 A turn that `prune` marked as erased may lack its message, and one stretch of records.
@@ -24,11 +25,13 @@ from sselog.read.files.scan import Logs, name_of
 from sselog.read.filters import Filters
 from sselog.read.matching import RecordFilter
 from sselog.read.record import Record
+from sselog.read.requests.part_tally import PartTally
 from sselog.read.turns.locate import Locator, RunKey, TurnKey
+from sselog.units import counted
 
 Kind = Literal[
     "damaged", "bad_hash", "early_hash", "missing_message", "gap", "repeat", "inversion",
-    "dropped", "unfinished",
+    "dropped", "unfinished", "missing_part",
 ]  # fmt: skip
 
 # How long a stream can be silent and still count as running.
@@ -94,6 +97,8 @@ class Verifier:
         self._runs: defaultdict[RunKey, _Run] = defaultdict(_Run)
         self._turns: dict[TurnKey, _Turn] = {}
         self._streams: dict[str, _Stream] = {}
+        self._parts = PartTally()
+        self._lacking_parts: list[tuple[_Spot, set[str]]] = []  # A later record may yet have them.
 
     def findings(self) -> Iterator[Finding]:
         """In file order, and then those that only the end of the log settles."""
@@ -130,6 +135,8 @@ class Verifier:
             turn.is_erased = True
         elif event == fmt.DROPPED:
             yield from _note_drop(record, run, turn, spot)
+        if lacking := self._parts.lacked_by(record):
+            self._lacking_parts.append((spot, lacking))
         digest = record.user_msg_hash
         if event == fmt.USER_MESSAGE:
             yield from self._check_message(record, run, spot)
@@ -172,6 +179,10 @@ class Verifier:
                 if not excused:
                     message = f"carries {digest[:8]}, whose user message is not in the log"
                     yield from spot.finding("missing_message", message)
+        for spot, names in self._lacking_parts:
+            if lost := names - self._parts.stored:
+                message = f"the log lacks {counted(len(lost), 'part')} of this request"
+                yield from spot.finding("missing_part", message)
         for spot, run, latest in self._streams.values():
             if _is_running(run, latest):
                 self.running += spot.selected

@@ -253,6 +253,7 @@ def test_a_spoilt_index_is_built_again(spoil):
 def test_the_index_is_private_and_no_reader_takes_it_for_a_log():
     expected = sselog.turns(write(LOG, RECORDS))
     assert [stat.S_IMODE(file.stat().st_mode) for file in index_files()] == [0o600]
+    assert list(LOG.parent.glob("*.jsonl*")) == [LOG]
     assert sselog.turns(LOG.parent) == expected
     assert run("verify", "--log", LOG.parent).stderr == ""
 

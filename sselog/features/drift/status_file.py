@@ -21,7 +21,7 @@ from sselog.features.drift.config import Described, config_hash, describe
 from sselog.features.drift.watched import Watched, look_at
 from sselog.format import well_formed
 from sselog.recording.observer import Observer
-from sselog.settings import STDOUT, Resolved, default_path
+from sselog.settings import STDOUT, Resolved, default_path, users_own_file
 from sselog.sink.descriptor import Descriptor
 from sselog.sink.file import FD_ALIASES
 from sselog.sink.locking import is_at, lock, open_private, unlock
@@ -42,6 +42,7 @@ class Note:
     pinned: list[str]  # set by an argument or a variable, which the file cannot override
     default_path: str
     watched: dict[str, Any]
+    users_file: str = os.devnull  # the settings file of the writer's own user
     pid: int = 0
     sessions: int = 0
     dropped: int = 0
@@ -76,6 +77,7 @@ class StatusFile(Observer):
             pinned=sorted(resolved.pinned),
             default_path=str(default_path()),
             watched=watched,
+            users_file=str(users_own_file()),
         )
         self._file: Descriptor | None = None
         self.after_fork()

@@ -51,7 +51,7 @@ def _followers(then: dict[str, object], now: dict[str, object]) -> set[str]:
 def _settings_after_restart(note: Note) -> Described:
     file = Path(note.settings_file)
     environ = {"SSELOG_CONFIG": str(file)} if note.file_is_required else {}
-    resolved = resolve({}, environ, file.parent)
+    resolved = resolve({}, environ, file.parent, Path(note.users_file))
     now = describe(resolved.settings)
     if "path" not in resolved.from_file:  # the default depends on the writer's own user
         now["path"] = note.default_path

@@ -100,11 +100,11 @@ def select_by_keys(logs: Logs, keys: list[TurnKey], earliest: int) -> list[Turn]
 
 
 def words_around(logs: Logs, wanted: str) -> dict[TurnKey, list[str]]:
-    """Return the matches of `--grep` in each turn, without reading the turns' rows."""
+    """Return the first match of `--grep` in each turn, without reading the turns' rows."""
 
     def look(index: Index) -> dict[TurnKey, list[str]]:
         query = f"select id, sid, run, turn_id from turns where id {AMONG}"
-        with text.searching(index, wanted, "true", []) as matches:
+        with text.searching(index, wanted, "true", [], most=1) as matches:
             found = index.db.execute(query, [as_list(matches)])
             return {TurnKey(*key): matches[turn_id] for turn_id, *key in found}
 

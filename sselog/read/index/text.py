@@ -27,7 +27,9 @@ Matches = dict[int, list[str]]  # the words around each match, by the turn's id 
 
 
 @contextmanager
-def searching(index: Index, wanted: str, condition: str, values: list[Any]) -> Iterator[Matches]:
+def searching(
+    index: Index, wanted: str, condition: str, values: list[Any], *, most: int = _MOST_MATCHES
+) -> Iterator[Matches]:
     """Search the turns that meet the condition. Their ids hold for as long as the body runs."""
     query = f"""
         select distinct group_id from turns
@@ -43,7 +45,7 @@ def searching(index: Index, wanted: str, condition: str, values: list[Any]) -> I
     changes = _changes_by_others(index)
     _index_in_batches(index, lacking())  # The bulk comes first, and others can write in between.
     with filled(index.db, is_full, lambda: _index_groups(index, lacking())):
-        yield _search(index, wanted, condition, values)
+        yield _search(index, wanted, condition, values, most)
 
 
 def _changes_by_others(index: Index) -> int:
@@ -51,7 +53,7 @@ def _changes_by_others(index: Index) -> int:
     return int(index.db.execute("pragma data_version").fetchone()[0])
 
 
-def _search(index: Index, wanted: str, condition: str, values: list[Any]) -> Matches:
+def _search(index: Index, wanted: str, condition: str, values: list[Any], most: int) -> Matches:
     folded = well_formed(wanted).casefold()
     trigrams = list({folded[at : at + 3] for at in range(len(folded) - 2)})[:_MOST_TRIGRAMS]
     if trigrams and "\0" not in folded:
@@ -60,7 +62,7 @@ def _search(index: Index, wanted: str, condition: str, values: list[Any]) -> Mat
     found = {}
     query = f"select id, text from turns join texts using (id) where {condition}"
     for turn_id, packed in index.db.execute(query, values):
-        if matches := _matches_in(zlib.decompress(packed).decode(), folded):
+        if matches := _matches_in(zlib.decompress(packed).decode(), folded, most):
             found[turn_id] = matches
     return found
 
@@ -91,8 +93,10 @@ def _index_groups(index: Index, group_ids: list[int]) -> None:
         index.db.execute("insert into trigrams (rowid, text) values (?, ?)", (number, folded))
 
 
-def _matches_in(text: str, folded_wanted: str) -> list[str]:
+def _matches_in(text: str, folded_wanted: str, most: int) -> list[str]:
     folded = text.casefold()
+    if folded_wanted not in folded:
+        return []
     shown = text if len(folded) == len(text) else folded  # Folding can move the letters, as in ß.
     matches: dict[str, None] = {}
     for match in re.finditer(re.escape(folded_wanted), folded):
@@ -100,6 +104,6 @@ def _matches_in(text: str, folded_wanted: str) -> list[str]:
         after = shown[match.end() : match.end() + _AROUND].partition(_APART)[0]
         opening, closing = ("…" * (len(side) == _AROUND) for side in (before, after))
         matches[f"{opening}{before}{shown[match.start() : match.end()]}{after}{closing}"] = None
-        if len(matches) == _MOST_MATCHES:
+        if len(matches) == most:
             break
     return list(matches)

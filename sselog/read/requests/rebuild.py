@@ -1,7 +1,7 @@
 """Puts a request together from its parts. `protocol.request_parts` defines their forms."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -86,6 +86,46 @@ def path_text(path: Path) -> str:
     return "." + "".join(steps).removeprefix(".")
 
 
+def parts_for(logs: Logs, names: Collection[str], *, since: datetime) -> dict[str, Form]:
+    """Return these parts and all that they name, as far as the log has them."""
+    parts: dict[str, Form] = {}
+    wanted = set(names)
+    # A request's own file has all of its parts, unless the log has been cut up.
+    for earliest, newest_first in ((since, False), (None, True)):
+        for held in _parts_by_file(logs, earliest, newest_first) if wanted else ():
+            wanted = _take(wanted, held, into=parts)
+            if not wanted:
+                break
+    return parts
+
+
+def _parts_by_file(
+    logs: Logs, since: datetime | None, newest_first: bool
+) -> Iterator[dict[str, Form]]:
+    holders = Prefilter(map(event_needle, _HOLDERS))
+    for files in logs.walk(since, newest_first=newest_first):
+        for file in files:
+            held: dict[str, Form] = {}
+            for record in logs.records_in([file], holders):
+                if record.event in _HOLDERS:
+                    held |= forms.parts_in(record.event, record.payload)
+            yield held
+
+
+def _take(wanted: set[str], held: dict[str, Form], *, into: dict[str, Form]) -> set[str]:
+    """Return the ids that are still wanted."""
+    pending, lacking = list(wanted), set()
+    while pending:
+        if (name := pending.pop()) in into:
+            continue
+        if name in held:
+            into[name] = held[name]
+            pending += forms.ids_in(held[name])
+        else:
+            lacking.add(name)
+    return lacking
+
+
 class _Built(NamedTuple):
     value: Any
     size: int  # in bytes, roughly
@@ -97,14 +137,10 @@ class Builder:
 
     def __init__(self, logs: Logs, calls: list[SentCall]) -> None:
         self.has_gaps = False
-        self._parts: dict[str, Form] = {}
         self._built: dict[str, _Built] = {}
         self._stored_values = 0  # in all that was built, with each part counted once
-        self._wanted = {root for call in calls if (root := forms.root_of(call.sent))}
-        self._take(forms.parts_in(fmt.STREAM_START, call.sent) for call in calls)
-        # A request's own file has all of its parts, unless the log has been cut up.
-        self._gather(logs, min(call.start.time for call in calls), newest_first=False)
-        self._gather(logs, None, newest_first=True)
+        roots = {root for call in calls if (root := forms.root_of(call.sent))}
+        self._parts = parts_for(logs, roots, since=min(call.start.time for call in calls))
 
     def body_of(self, call: SentCall) -> Any:
         if (root := forms.root_of(call.sent)) is None:
@@ -120,33 +156,6 @@ class Builder:
         """It may be too deep to write as JSON, but takes no time for the parts that recur."""
         root = forms.root_of(call.sent)
         return _from_full(call.sent) if root is None else self._value(root).value
-
-    def _gather(self, logs: Logs, since: datetime | None, *, newest_first: bool) -> None:
-        holders = Prefilter(map(event_needle, _HOLDERS))
-        for files in logs.walk(since, newest_first=newest_first) if self._wanted else ():
-            for file in files:
-                self._take(
-                    forms.parts_in(record.event, record.payload)
-                    for record in logs.records_in([file], holders)
-                    if record.event in _HOLDERS
-                )
-                if not self._wanted:
-                    return
-
-    def _take(self, holdings: Iterable[dict[str, Form]]) -> None:
-        found: dict[str, Form] = {}
-        for parts in holdings:
-            found |= parts
-        pending = list(self._wanted)
-        self._wanted.clear()
-        while pending:
-            if (name := pending.pop()) in self._parts:
-                continue
-            if name in found:
-                self._parts[name] = found[name]
-                pending += forms.ids_in(found[name])
-            else:
-                self._wanted.add(name)
 
     def _value(self, form: Form) -> _Built:
         if isinstance(form, str):
