@@ -286,6 +286,15 @@ def test_what_prune_erases_is_gone_from_the_index_at_once(erasure):
     assert not is_in_the_index("Xk29fjQ81mzPw7")
 
 
+def test_a_folder_of_links_keeps_no_text_that_prune_erases():
+    record_a_secret()
+    Path("links").mkdir()
+    Path("links/log.jsonl").symlink_to(LOG.absolute())
+    assert len(sselog.turns("links", grep=SECRET)) == 1
+    assert command_line("prune", "--sid", "ana", "--log", LOG).code == 0
+    assert index_files(Path("links")) == []
+
+
 def test_what_retention_deletes_is_gone_from_the_index_at_once():
     record_a_secret()
     program = """

@@ -82,6 +82,9 @@ def path_for(logs: Logs) -> Path | None:
     home = min(homes, key=lambda folder: len(folder.parts))
     if not (all(each.is_relative_to(home) for each in homes) and _is_writable(home)):
         return None
+    # `prune` looks for indexes only in the folders above a file, and not above links to it.
+    if not all(Path(os.path.realpath(log.path)).is_relative_to(home) for log in logs.logs):
+        return None
     if len(given) == 1 and given[0].parent == home and not glob.has_magic(given[0].name):
         return index_path(home, given[0].name)
     return index_path(home, None, "\n".join(str(path.relative_to(home)) for path in given))
