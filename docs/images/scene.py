@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -99,10 +100,15 @@ def turns_under_way(log: Path) -> Iterator[None]:
         }.items():
             with agent.recorder.agent(name):
                 streams.append(ana.start(f"Check the {name}", model="gpt-5"))
+                time.sleep(0.4)
                 streams[-1].say(words)
         ben.prompt(prompt := "Run the whole test suite")
         run = chunk(call=("call_1", "shell", '{"command":"make test"}'))
-        ben.answer("I will run it now.", run, ask=prompt)
+        stream = ben.start(prompt)
+        for seconds, said in ((0.6, "I will run it now."), (0.1, finished(run, (3260, 84)))):
+            time.sleep(seconds)
+            stream.say(said)
+        stream.end()
         agent.recorder.flush()
         yield
         for stream in streams:

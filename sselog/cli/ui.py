@@ -80,7 +80,9 @@ def _own_folder() -> Path:
 def _keep(name: str, text: str) -> Path | None:
     try:
         _own_folder().mkdir(0o700, parents=True, exist_ok=True)
-        (path := _own_folder() / name).write_text(text)
+        path = _own_folder() / name
+        path.touch(0o600)
+        path.write_text(text)
     except OSError as error:
         note(f"cannot write in {_own_folder()}: {error.strerror}")
         return None

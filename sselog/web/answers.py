@@ -14,7 +14,7 @@ from sselog.read.index.reading import built_turns
 from sselog.read.index.select import select_by_keys, words_around
 from sselog.read.turns.locate import TurnKey
 from sselog.read.turns.model import Turn
-from sselog.web.contents import Limits, details_of, notes_on_files
+from sselog.web.contents import Limits, details_of, notes_on_files, source_of
 from sselog.web.rows import row_json
 from sselog.web.why import MOST_TURNS, findings_json
 
@@ -25,9 +25,10 @@ _OF_ONE_TURN = Limits(text_characters=_WHOLE, transcript_bytes=_WHOLE, all_trans
 def rows(logs: Logs, asked: Json) -> bytes:
     """Return the `last` so many rows, or all that are new since the `mark` of an earlier answer."""
     mark = asked.get("mark") and (int(asked["mark"][0]), int(asked["mark"][1]))
+    logs.not_logs.clear()
     found = listing(logs, row_json, after=mark, last=asked.get("last") and int(asked["last"]))
     about = {"mark": found.mark, "count": found.turns, "isAll": found.is_all}
-    about_json = orjson.dumps(about | {"notes": notes_on_files(logs)})
+    about_json = orjson.dumps(about | {"notes": _lasting_notes(logs), "source": source_of(logs)})
     return b"".join([about_json[:-1], b',"rows":[', found.rows, b"]}"])
 
 
@@ -59,6 +60,13 @@ def why(logs: Logs, asked: Json) -> bytes:
 QUESTIONS: dict[str, Callable[[Logs, Json], bytes]] = {
     each.__name__: each for each in (rows, search, turn, requests, context, why)
 }
+
+
+def _lasting_notes(logs: Logs) -> list[str]:
+    """`Logs` tells of a skipped file only once, but the page shows the notes of the last answer."""
+    untold = Logs(logs.paths, must_exist=False)
+    untold.not_logs, untold.damaged = logs.not_logs, logs.damaged
+    return notes_on_files(untold)
 
 
 def _turns(logs: Logs, asked: Any) -> list[Turn]:

@@ -84,7 +84,7 @@ def gather(logs: Logs, filters: Filters, limits: Limits = Limits()) -> Contents:
 
 def about_page(logs: Logs, filters: Filters) -> Json:
     return {
-        "source": _source(logs),
+        "source": source_of(logs),
         "filters": _filter_labels(filters),
         "stallMs": STALL_MS,
         "hasPrices": has_prices(),
@@ -237,7 +237,7 @@ def notes_on_files(logs: Logs) -> list[str]:
     return [_printable(note) for note in notes]
 
 
-def _source(logs: Logs) -> str:
+def source_of(logs: Logs) -> str:
     first, *others = logs.paths
     name = name_of(first) if str(first) == "-" else first.absolute().name
     return _printable(name) + (f" and {len(others):,} more" if others else "")

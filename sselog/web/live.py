@@ -26,10 +26,13 @@ class _Lane:
     agent: str | None = None
     model: str | None = None
     text: str = ""  # its end
+    last: float = 0.0  # the time of its latest record
     is_streaming: bool = True
+    has_begun: bool = False  # whether the answer that it waits for has
     tools: dict[str, str] = field(default_factory=dict)  # the names of those with no result yet
 
     def add(self, piece: Piece) -> None:
+        self.has_begun = piece.kind != "result"
         if piece.kind in ("text", "reasoning", "refusal"):
             self.text = (self.text + piece.text)[-_SHOWN_CHARACTERS:]
         elif piece.kind == "call":
@@ -42,6 +45,8 @@ class _Lane:
             "agent": label(self.agent),
             "model": label(self.model),
             "text": self.text,
+            "last": round(self.last * 1000),
+            "hasBegun": self.has_begun,
             "isStreaming": self.is_streaming,
             "tools": list(map(label, self.tools.values())),
         }
@@ -92,6 +97,10 @@ class RunningTurns:
         for piece in pieces:
             if lane := self._lane_for(turn, stream):
                 lane.add(piece)
+        if lane := turn.lanes.get(stream):
+            lane.last = time
+            if stream is None:  # Log calls mark no end of an answer, but a tool runs after one.
+                lane.is_streaming = not lane.tools
 
     def as_list(self, now: float) -> list[Json]:
         """Return them oldest first, and forget those that are over."""
@@ -115,7 +124,9 @@ class RunningTurns:
         """A session that has moved on no longer waits for its earlier turns' tools."""
         for its_key, turn in self._turns.items():
             if its_key[:2] == key[:2]:
-                has_open_call = any(name and e.is_streaming for name, e in turn.lanes.items())
+                has_open_call = any(
+                    stream and lane.is_streaming for stream, lane in turn.lanes.items()
+                )
                 turn.has_ended = turn.has_ended or not has_open_call
 
     def _start(self, turn: _Turn, stream: str, start: Json) -> None:

@@ -3,11 +3,9 @@
 import asyncio
 import hmac
 import socket
-import threading
 import time
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -15,9 +13,8 @@ import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sselog.errors import SselogError, UnreadableLogError
+from sselog.errors import SselogError
 from sselog.protocol.dialects.base import Json
-from sselog.read.files.discover import find_logs
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.tail import POLL_SECONDS, Follower
@@ -25,10 +22,12 @@ from sselog.web import page
 from sselog.web.answers import QUESTIONS
 from sselog.web.contents import about_page
 from sselog.web.live import SILENT_SECONDS, RunningTurns
+from sselog.web.readers import Readers
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 _RECORDS_AT_START = 20_000
-_QUESTIONS_AT_ONCE = 4
+_SECONDS_BETWEEN_CHECKS = 1  # for what `prune` has erased
+_SECONDS_AFTER_A_PROBLEM = 5
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 5
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -44,8 +43,8 @@ class Server:
 
     def __init__(self, paths: list[Path], token: str) -> None:
         self._paths, self._token = paths, token
-        self._workers = ThreadPoolExecutor(_QUESTIONS_AT_ONCE, "sselog-ui")
-        self._of_a_worker = threading.local()
+        self._readers = Readers(paths)
+        self._records = 0  # A page asks for new rows when this changes.
         self._news = b"{}"
         self._listeners: set[asyncio.Event] = set()
 
@@ -77,23 +76,15 @@ class Server:
         return web.Response(text=page.live_page(about), content_type="text/html")
 
     async def _answer(self, request: web.Request) -> web.Response:
-        question, loop = QUESTIONS[request.match_info["question"]], asyncio.get_running_loop()
+        question = QUESTIONS[request.match_info["question"]]
         try:
             asked = dict(orjson.loads(await request.read()))
-            answer = await loop.run_in_executor(self._workers, self._ask, question, asked)
+            answer = await self._readers.answer(question, asked)
         except (SselogError, OSError) as error:
             raise web.HTTPConflict(text=str(error)) from None
         except (ValueError, TypeError, LookupError, OverflowError) as error:
             raise web.HTTPBadRequest(text=f"cannot answer that: {error!r}") from None
         return web.Response(body=answer, content_type="application/json")
-
-    def _ask(self, question: Callable[[Logs, Json], bytes], asked: Json) -> bytes:
-        """Each worker keeps its own `Logs`, and with it a connection to the index."""
-        if not hasattr(self._of_a_worker, "logs"):
-            self._of_a_worker.logs = Logs(self._paths, must_exist=False)
-        logs: Logs = self._of_a_worker.logs
-        logs.logs = find_logs(self._paths, must_exist=False)  # A folder may have a new one.
-        return question(logs, asked)
 
     async def _send_news(self, request: web.Request) -> web.StreamResponse:
         """Each message tells all that is running, so a slow or new listener misses nothing."""
@@ -112,32 +103,57 @@ class Server:
             self._listeners.discard(has_news)
 
     async def _following(self, _: web.Application) -> AsyncIterator[None]:
-        task = asyncio.create_task(self._follow())
+        tasks = [asyncio.create_task(job) for job in (self._follow(), self._tend_readers())]
         yield
-        task.cancel()
+        for task in tasks:
+            task.cancel()
+
+    async def _tend_readers(self) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
+            self._readers.let_go_of_deleted_indexes()
 
     async def _follow(self) -> None:
-        try:
-            await self._follow_records()
-        except (UnreadableLogError, OSError) as error:
-            self._publish({"problem": str(error)})
+        while True:
+            try:
+                await self._follow_until_a_file_goes()
+                self._records += 1
+            except (SselogError, OSError) as error:
+                self._publish({"problem": str(error)})
+                await asyncio.sleep(_SECONDS_AFTER_A_PROBLEM)
 
-    async def _follow_records(self) -> None:
+    async def _follow_until_a_file_goes(self) -> None:
+        """`prune` replaces or deletes files, and what was read from them must then be forgotten."""
         recent = Filters(since=datetime.now(UTC) - timedelta(seconds=SILENT_SECONDS))
         logs = Logs(self._paths, must_exist=False)
+        files, checked = self._inodes(), time.time()
         follower = await asyncio.to_thread(Follower, logs, recent, _RECORDS_AT_START)
-        turns, records, published = RunningTurns(), 0, 0.0
-        while True:
-            before = records
-            for record in follower.poll():
-                turns.add(record)
-                records += 1
-                if records % 1000 == 0:  # A backlog must not hold up the answers.
-                    await asyncio.sleep(0)
-            if records > before or time.time() - published > 1:
-                published = time.time()
-                self._publish({"records": records, "running": turns.as_list(published)})
-            await asyncio.sleep(POLL_SECONDS)
+        turns, running, published = RunningTurns(), list[Json](), 0.0
+        with closing(follower):
+            while True:
+                was_idle = not running
+                has_grown = await self._take_new_records(follower, turns)
+                now = time.time()
+                if has_grown or now - published > 1:
+                    running, published = turns.as_list(now), now
+                    self._publish({"records": self._records, "running": running})
+                if running and (was_idle or now - checked > _SECONDS_BETWEEN_CHECKS):
+                    files_before, files, checked = files, self._inodes(), now
+                    if files_before - files:
+                        return
+                await asyncio.sleep(POLL_SECONDS)
+
+    async def _take_new_records(self, follower: Follower, turns: RunningTurns) -> bool:
+        before = self._records
+        for record in follower.poll():
+            turns.add(record)
+            self._records += 1
+            if self._records % 1000 == 0:  # A backlog must not hold up the answers.
+                await asyncio.sleep(0)
+        return self._records > before
+
+    def _inodes(self) -> set[int]:
+        return {each.stat.st_ino for each in Logs(self._paths, must_exist=False).listing()}
 
     def _publish(self, news: Json) -> None:
         if (text := orjson.dumps(news)) != self._news:

@@ -168,7 +168,7 @@ def test_only_the_main_agent_gives_the_answer(show, agent):
     assert texts(page, ".steps > .step .said") == ["Hi", "Hello"]
     assert texts(page, ".branch summary b") == ["Sub-agent checker", "Side call"]
     assert texts(page, ".branch .said") == ["Is it polite?", "Polite", "A greeting"]
-    assert texts(page, "dialog .facts dd")[-1] == "$0.0071 with estimated tokens"
+    assert texts(page, "dialog .facts dd")[-1] == "~$0.0071 with estimated tokens"
 
 
 def test_a_click_opens_the_transcript(show):
@@ -548,6 +548,13 @@ def test_a_narrow_page_keeps_every_column_and_sorts_by_it(visit, width):
     cost = page.locator("#totals strong span")
     assert (cost.text_content(), cost.evaluate(lines)) == ("~$10,000.02", 1)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_an_open_turn_marks_its_estimates(visit):
+    page = visit()
+    page.locator(ROWS, has_text="Write the file").click()
+    marked = page.locator(".facts div", has_text="~")
+    expect(marked.locator("dt")).to_have_text(["Tokens in", "Tokens out", "Cost"])
 
 
 def test_failures_are_in_words_and_arguments_have_no_escapes(visit):

@@ -1,10 +1,14 @@
 """`sselog ui` as a process, in a real browser, while a real recorder writes."""
 
+import asyncio
+import gzip
 import json
+import os
 import re
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,6 +19,8 @@ from playwright.sync_api import expect
 
 from read.agent import finished, recording
 from read.logs import chunk, conversation, run, write_sample_log
+from sselog.web.answers import rows, search
+from sselog.web.readers import Readers
 from support import wait_until
 from support.cli import command_line
 from web.browser import HOSTILE, PROMPTS, ROWS, texts
@@ -147,6 +153,159 @@ def test_the_page_keeps_up_across_rotation_a_restart_and_pruning(page, log_path)
             expect(page.locator(PROMPTS)).to_have_text(["Afterwards", "Meanwhile"])
             expect(page.locator(f"{CARDS} > button").last).to_have_text("Afterwards")
     assert len(list(log_path.parent.glob("*.2*"))) > 0
+
+
+def test_one_agents_stall_shows_while_another_goes_on(watching, agent):
+    chat = agent.session("s")
+    chat.prompt("Ask both")
+    streams = []
+    for name in ("stuck", "busy"):
+        with agent.recorder.agent(name):
+            streams.append(chat.start(name))
+        streams[-1].say("Well")
+
+    def is_stalled_amid_events():
+        streams[-1].say(".")
+        return watching.locator("#live .stalled").count()
+
+    wait_until(is_stalled_amid_events)
+
+
+def test_a_logged_tool_is_running_and_no_stall(watching, agent):
+    chat = agent.session("s")
+    chat.prompt("Build it")
+    chat.log("turn.agent_message.delta", delta="I will")
+    chat.log("turn.exec.begin", call_id="c1", command=["make"])
+    expect(watching.locator(".doing")).to_contain_text("running")
+    expect(watching.locator(".figures")).to_contain_text(re.compile(r"last event [2-9]"))
+
+
+def test_erased_text_leaves_the_page_even_where_it_is_being_read(watching, agent, log_path):
+    page, ann = watching, agent.session("ann")
+    take_a_turn(agent.session("bob"), "Stays")
+    ann.prompt("Private")
+    ann.answer(chunk(call=("c1", "private_tool", "{}")), ask="Private")
+    expect(page.locator(".doing")).to_have_text("running private_tool")
+    page.locator(ROWS, has_text="Private").click()
+    expect(page.locator(".is-tool_call")).to_be_visible()
+    assert command_line("prune", "--sid", "ann", "--log", log_path).code == 0
+    expect(page.locator(PROMPTS)).to_have_text(["Stays"])
+    for part in ("main", "dialog"):
+        expect(page.locator(part)).not_to_contain_text("private", ignore_case=True)
+
+
+def test_masked_text_leaves_the_open_turn(page, log_path):
+    secret = "ghp_" + "a1B2c3D4e5F6" * 3
+    with recording(log_path, redact="off") as agent:
+        chat = agent.session("s")
+        chat.prompt("Show it")
+        chat.answer(f"It is {secret} now", ask="Show it")
+    with serving(log_path) as address:
+        page.goto(address)
+        page.locator(ROWS).click()
+        expect(page.locator(".is-text")).to_contain_text(secret)
+        assert command_line("prune", "--secrets", "--log", log_path).code == 0
+        expect(page.locator("body")).not_to_contain_text(secret)
+        expect(page.locator(".is-text")).to_contain_text("It is")
+
+
+@pytest.mark.parametrize("folder_mode", [0o700, 0o500], ids=["kept", "temporary"])
+def test_all_readers_share_one_index_and_let_go_of_a_deleted_one(tmp_path, folder_mode):
+    (folder := tmp_path / "logs").mkdir()
+    log = conversation().save(folder / "log.jsonl")
+    readers = Readers([log])
+
+    def editions():
+        # Playwright has an event loop running in this thread.
+        with ThreadPoolExecutor() as thread:
+            return thread.submit(asyncio.run, ask_many_at_once()).result()
+
+    async def ask_many_at_once():
+        asked = [readers.answer(each, {"text": "build"}) for each in [rows, search] * 6]
+        return {json.loads(each)["mark"][0] for each in (await asyncio.gather(*asked))[::2]}
+
+    def holds_a_deleted_index():
+        readers.let_go_of_deleted_indexes()
+        files = map(os.path.realpath, Path("/proc/self/fd").iterdir())
+        return any(str(folder) in name and "(deleted)" in name for name in files)
+
+    folder.chmod(folder_mode)
+    assert len(editions() | editions()) == 1
+    folder.chmod(0o700)
+    assert command_line("prune", "--sid", "chat-57", "--log", log).code == 0
+    wait_until(lambda: not holds_a_deleted_index())
+    assert len(editions() | editions()) == 1
+
+
+def test_a_click_is_not_lost_to_an_update(watching, agent):
+    page, chat = watching, agent.session("s")
+    take_a_turn(chat, "First")
+    page.locator(PROMPTS).hover()
+    page.mouse.down()
+    with page.expect_response(lambda got: "/rows" in got.url and "Second" in got.text()):
+        take_a_turn(chat, "Second")
+    page.mouse.up()
+    expect(page.locator(".is-prompt .said")).to_have_text("First")
+
+
+def test_what_waited_for_the_reader_catches_up(watching, agent):
+    page, chat = watching, agent.session("s")
+    take_a_turn(chat, "First")
+    page.locator(ROWS).click()
+    take_a_turn(chat, "Second")
+    expect(page.locator("#newer")).to_have_text("Show 1 new turn")
+    page.locator("#close").click()
+    expect(page.locator("#timeline .turn")).to_have_count(2)
+
+
+def test_an_open_turn_keeps_the_keyboards_place(watching, agent):
+    page, chat = watching, agent.session("s")
+    chat.prompt("line\n" * 30)
+    stream = chat.start()
+    page.locator(ROWS).click()
+    page.locator(".fold summary").press("Enter")
+    stream.say("More")
+    expect(page.locator(".is-text")).to_contain_text("More")
+    expect(page.locator(".fold [open] summary")).to_be_focused()
+
+
+def test_hidden_tabs_leave_the_browsers_connections_to_the_one_in_use(tab, agent, log_path):
+    set_hidden = """(hidden) => {
+        Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    take_a_turn(chat := agent.session("s"), "First")
+    with serving(agent.log) as address, tab.context.browser.new_context() as window:
+        for _ in range(7):
+            (page := window.new_page()).goto(address)
+            expect(page.locator(ROWS)).to_have_count(1)
+            page.evaluate(set_hidden, True)
+        take_a_turn(chat, "Second")
+        page.evaluate(set_hidden, False)
+        expect(page.locator(ROWS)).to_have_count(2)
+
+
+def test_a_folder_is_read_whole_and_a_skipped_file_stays_noted(page, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    text = conversation().save(tmp_path / "plain").read_bytes()
+    (folder / "old.jsonl.gz").write_bytes(gzip.compress(text))
+    (folder / "other.jsonl").write_text('{"not":"a record"}\n')
+    with serving(folder) as address, recording(folder / "new.jsonl") as agent:
+        page.goto(address)
+        expect(page.locator(ROWS)).to_have_count(3)
+        agent.session("s").prompt("Just now")
+        expect(page.locator(f"{CARDS} > button")).to_have_text("Just now")
+        expect(page.locator(ROWS)).to_have_count(4)
+        expect(page.locator("#left-out")).to_contain_text("other.jsonl")
+
+
+def test_after_a_restart_on_another_log_the_page_names_that_one(page, log_path, tmp_path):
+    with serving(conversation().save(log_path)) as address:
+        page.goto(address)
+        expect(page.locator(ROWS)).to_have_count(3)
+    with serving(tmp_path / "other.jsonl", urlsplit(address).port):
+        expect(page.locator("#source")).to_have_text("other.jsonl")
+        expect(page.locator(ROWS)).to_have_count(0)
 
 
 def terminal_table(*arguments):

@@ -2,6 +2,8 @@
 
 export const find = (selector) => document.querySelector(selector);
 
+const LONGEST_CLICK_MS = 2000;
+
 // Control characters, and those that reorder text unseen.
 // eslint-disable-next-line no-control-regex
 const UNSEEN = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
@@ -50,12 +52,24 @@ export function bringIntoView(section) {
   if (section.getBoundingClientRect().top < covered) section.scrollIntoView();
 }
 
-/** Redraws a container, and gives the focus to the button that takes the focused one's place. */
-export function keepingFocus(container, redraw) {
-  const at = [...container.querySelectorAll("button")].indexOf(document.activeElement);
+/** Redraws a container, and gives the focus to the control that takes the focused one's place. */
+export function keepingFocus(container, redraw, controls = "button") {
+  const at = [...container.querySelectorAll(controls)].indexOf(document.activeElement);
   redraw();
-  container.querySelectorAll("button")[at]?.focus({ preventScroll: true });
+  container.querySelectorAll(controls)[at]?.focus({ preventScroll: true });
 }
+
+let pointerIsUp = Promise.resolve();
+addEventListener("pointerdown", () => {
+  pointerIsUp = new Promise((done) => {
+    const release = () => setTimeout(done); // after the click
+    addEventListener("pointerup", release, { once: true });
+    setTimeout(done, LONGEST_CLICK_MS); // A menu or a scroll keeps the release to itself.
+  });
+});
+
+/** A click is lost if what was pressed is redrawn before it is released. */
+export const untilClickIsOver = () => pointerIsUp;
 
 /** Shows a long list one page at a time, to stay quick. With `onPage`, the caller turns the pages. */
 export function pager(nav, size, draw, onPage) {
@@ -94,6 +108,8 @@ export function pager(nav, size, draw, onPage) {
     turnTo(Number.isInteger(page) && items[wanted] ? wanted : 0);
   };
 }
+
+export const isPastFirstPage = (section) => section.querySelector(".pager button")?.ariaDisabled === "false";
 
 /** Makes the buttons in a container one tab stop, with the arrow keys to move between them. */
 export function arrowKeys(container, selector) {

@@ -27,7 +27,7 @@ export function embeddedSource({ about, rows, phases, transcripts, calls, pieces
     isLive: false,
     start(onTurns) {
       takeRows(rows, { replacesAll: true });
-      onTurns({ notes: about.leftOut });
+      onTurns({ notes: about.leftOut, name: about.source });
     },
     async search(text) {
       const pattern = patternFor(text);

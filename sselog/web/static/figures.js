@@ -92,10 +92,12 @@ export const promptOf = (turn) => turn.prompt?.trim() || "(no prompt)";
 /** The terminal marks the same figures so. */
 export const tokensText = (of, key) => (of.source === "estimated" && of[key] != null ? "~" : "") + count(of[key]);
 
+export const costText = ({ cost, source }) => (source === "estimated" && cost != null ? "~" : "") + dollars(cost);
+
 /** A `~` marks an estimate, and a `+` that some calls have no known cost. */
 export function costCell({ cost, source, unpriced }) {
   if (cost == null) return UNKNOWN;
   const title = [source === "estimated" && "From estimated tokens.", unpriced && "Some calls have no known cost."];
-  const text = (source === "estimated" ? "~" : "") + dollars(cost) + (unpriced ? "+" : "");
+  const text = costText({ cost, source }) + (unpriced ? "+" : "");
   return Object.assign(make("span", text), { title: title.filter(Boolean).join(" ") });
 }

@@ -31,11 +31,17 @@ export function livePanel(about, { open, onChange }) {
     return { title, figures, lanes, node: list.appendChild(make("li", title, figures, lanes)) };
   }
 
+  /** One agent may be stalled while the others go on. */
+  function stallOf({ isStreaming, hasBegun, last }) {
+    const silent = Date.now() - last;
+    return isStreaming && silent >= (hasBegun ? about.stallMs : LONG_WAIT_MS) ? silent : 0;
+  }
+
   function drawHeading({ running, title, figures, node }) {
     const [turn, silent] = [turnWithKey(running.key), Math.max(0, Date.now() - running.last)];
-    const isOverdue = (lane) => lane.isStreaming && silent >= (lane.text ? about.stallMs : LONG_WAIT_MS);
-    const isStalled = running.isRunning && running.lanes.some(isOverdue);
-    const state = isStalled ? `stalled for ${duration(silent)}` : `last event ${(silent / 1000).toFixed(1)}s ago`;
+    const stall = running.isRunning ? Math.max(0, ...running.lanes.map(stallOf)) : 0;
+    const isStalled = stall > 0;
+    const state = isStalled ? `stalled for ${duration(stall)}` : `last event ${(silent / 1000).toFixed(1)}s ago`;
     const prompt = running.prompt ?? (turn ? promptOf(turn) : "…");
     if (title.title !== prompt) fill(title, oneLine((title.title = prompt)));
     fill(
@@ -52,7 +58,13 @@ export function livePanel(about, { open, onChange }) {
   function take({ running = [], problem }) {
     const before = runningKeys();
     const keys = new Set(running.map((each) => keyText(each.key)));
-    for (const [key, card] of cards) if (!keys.has(key) && cards.delete(key)) card.node.remove();
+    for (const [key, card] of cards) {
+      // Taking a finished card away would move the one that is being read.
+      const waits = !card.running.isRunning && list.matches(":hover") && turnWithKey(card.running.key);
+      if (keys.has(key) || waits) continue;
+      cards.delete(key);
+      card.node.remove();
+    }
     for (const each of running) {
       const key = keyText(each.key);
       const card = cards.get(key) ?? cards.set(key, newCard(each.key)).get(key);

@@ -2,7 +2,7 @@
 
 import { addressOf, viewInAddress } from "./address.js";
 import { drawCharts } from "./charts.js";
-import { bringIntoView, fill, find, make, styled, withCode } from "./dom.js";
+import { bringIntoView, fill, find, isPastFirstPage, make, styled, untilClickIsOver, withCode } from "./dom.js";
 import { embeddedSource } from "./embedded.js";
 import { clockOf, count, counted, dayOf, duration, momentOf } from "./figures.js";
 import { filtersIn, isGrouping, passing } from "./filters.js";
@@ -15,20 +15,25 @@ import { servedSource } from "./served.js";
 import { drawTotals } from "./summary.js";
 import { timeline } from "./timeline.js";
 import { transcriptPanel } from "./transcript.js";
-import { addressOfTurn, allTurns, turnNamed } from "./turns.js";
+import { addressOfTurn, allTurns, turnNamed, turnWithKey } from "./turns.js";
 import { whyPanel } from "./why.js";
 
 const TYPING_PAUSE_MS = 150;
+const CATCH_UP_MS = 500;
 
 const data = JSON.parse(find("#data").textContent);
 const { about } = data;
 const searchBox = find("#search");
 
 let view = viewInAddress();
-let [matching, listed, told] = [[], [], null];
+let matching = []; // the turns that the search and the filters leave
+let listed = []; // those in the list, which lags behind while it is being read
+let told = null; // the source's latest news
+let searched = null; // the text whose matches are shown
+const waiting = new Map(); // how to draw each section that lags behind
 
 const openTurn = (turn) => go({ turn: addressOfTurn(turn) });
-const live = livePanel(about, { open: openTurn, onChange: () => redrawListInPlace() });
+const live = livePanel(about, { open: openTurn, onChange: showWhatIsRunning });
 const source = data.rows ? embeddedSource(data) : servedSource(about, live.take);
 const notes = { query: null, matches: null, cacheMisses: new Set(), isRunning: live.isRunning };
 
@@ -39,8 +44,9 @@ const drawTimeline = timeline(source, openTurn, about.filters.length > 0);
 const drawPanel = transcriptPanel(go, source, live.isRunning);
 const drawWhy = whyPanel(source, about, {
   open: openTurn,
-  onCacheMisses(turns) {
+  async onCacheMisses(turns) {
     notes.cacheMisses = turns;
+    await untilClickIsOver();
     redrawListInPlace();
   },
 });
@@ -71,24 +77,29 @@ function draw(wanted) {
   drawNotes();
 }
 
-async function search({ isUpdate = false } = {}) {
+/** `isUpdate` means that the log has changed, and not the view. After `mayBeErased`, no old text stays. */
+async function search({ isUpdate = false, mayBeErased = false } = {}) {
   const text = view.q ?? "";
   if (!isUpdate && searchBox.value.trim() !== text) searchBox.value = text;
   if (text && !isUpdate) fill(find("#matches"), "Searching…");
+  let matches;
   try {
-    const matches = text ? await turnsFound(source, text) : null;
-    if (text !== (view.q ?? "")) return;
-    Object.assign(notes, { matches, query: tagIn(text) ? null : patternFor(text) });
-    drawResults({ isUpdate });
-    drawPanel(turnNamed(view.turn), notes.query);
-    drawNotes();
+    matches = text ? await turnsFound(source, text) : null;
   } catch (error) {
-    fill(find("#matches"), `The search failed: ${error.message}`);
+    if (text === (view.q ?? "")) fill(find("#matches"), `The search failed. ${error.message}`);
+    return;
   }
+  if (text && isUpdate) await untilClickIsOver();
+  if (text === (view.q ?? "")) {
+    Object.assign(notes, { matches, query: tagIn(text) ? null : patternFor(text) });
+    drawResults({ isUpdate: isUpdate && text === searched, mayBeErased });
+    searched = text;
+  }
+  drawPanel(turnNamed(view.turn), notes.query, { mayBeErased });
+  drawNotes();
 }
 
-/** `isUpdate` means that the log has changed, and not the view. */
-function drawResults({ isUpdate = false } = {}) {
+function drawResults({ isUpdate = false, mayBeErased = false } = {}) {
   const found = notes.matches ? allTurns.filter((turn) => notes.matches.has(turn)) : allTurns;
   const filters = filtersIn(view);
   matching = passing(found, filters);
@@ -100,15 +111,30 @@ function drawResults({ isUpdate = false } = {}) {
   find("#controls").hidden = !allTurns.length;
   document.body.classList.toggle("has-turns", matching.length > 0);
   if (!(isUpdate && document.activeElement.matches("select"))) drawMenus(view, found);
-  const holdsStill = (selector) => isUpdate && listed.length > 0 && isBeingRead(find(selector));
-  if (holdsStill("#turns") || (isUpdate && view.page && listed.length && !told.wasPartial)) redrawListInPlace();
+
+  const mayWait = isUpdate && !told.wasPartial && listed.length > 0;
+  if (mayWait && isBeingRead(find("#turns"))) redrawListInPlace({ mayBeErased });
   else drawWholeList();
+  waiting.clear();
   if (!matching.length) return;
   drawTotals(matching, go);
-  if (!holdsStill("#groups")) drawGroups(matching, view);
-  if (!holdsStill("#charts")) drawCharts(matching, view, about.hasPrices, go);
-  if (!holdsStill("#timeline")) drawTimeline(matching);
-  if (!told.isPartial && !holdsStill("#why")) drawWhy(matching);
+  waiting.set(find("#groups"), () => drawGroups(matching, view));
+  waiting.set(find("#charts"), () => drawCharts(matching, view, about.hasPrices, go));
+  waiting.set(find("#timeline"), () => drawTimeline(matching));
+  if (!told.isPartial) waiting.set(find("#why"), () => drawWhy(matching));
+  catchUp({ evenIfRead: !mayWait || mayBeErased });
+}
+
+/** Draws the sections that wait, each as soon as the reader has left it. */
+let nextCatchUp = 0;
+function catchUp({ evenIfRead = false } = {}) {
+  clearTimeout(nextCatchUp);
+  for (const [section, drawSection] of waiting) {
+    if (!evenIfRead && isBeingRead(section)) continue;
+    waiting.delete(section);
+    drawSection();
+  }
+  if (waiting.size) nextCatchUp = setTimeout(catchUp, CATCH_UP_MS);
 }
 
 function drawWholeList() {
@@ -116,19 +142,30 @@ function drawWholeList() {
   find("#newer").hidden = true;
 }
 
-/** Its figures change, but no row comes, goes or moves until the reader asks. */
-function redrawListInPlace() {
-  if (!listed.length || !getSelection().isCollapsed) return;
-  drawList(listed, view, { keepsOrder: true });
-  const more = matching.length - listed.length;
-  fill(find("#newer"), `Show ${counted(more, "new turn")}`).hidden = more <= 0;
+/** Its figures change, but no row comes or moves until the reader asks. Only an erased one goes. */
+function redrawListInPlace({ mayBeErased = false } = {}) {
+  if (mayBeErased) listed = listed.filter((turn) => turnWithKey(turn.key) === turn);
+  if (!listed.length) return drawWholeList();
+  const shown = new Set(listed);
+  if (mayBeErased || !holdsSelection(find("#turns"))) drawList(listed, view, { keepsOrder: true });
+  const more = matching.filter((turn) => !shown.has(turn)).length;
+  fill(find("#newer"), `Show ${counted(more, "new turn")}`).hidden = !more;
 }
 
+async function showWhatIsRunning() {
+  await untilClickIsOver();
+  if (searched === null) return;
+  redrawListInPlace();
+  drawPanel(turnNamed(view.turn), notes.query);
+}
+
+const holdsSelection = (section) => !getSelection().isCollapsed && section.contains(getSelection().anchorNode);
+
 function isBeingRead(section) {
-  if (told.wasPartial) return false;
   const { top, bottom } = section.getBoundingClientRect();
   const isScrolledInto = scrollY > 0 && top < innerHeight / 2 && bottom > 0;
-  return isScrolledInto || section.matches(":hover, :has(:focus-visible)") || find("#transcript").open;
+  const isInUse = section.matches(":hover, :has(:focus-visible)") || holdsSelection(section);
+  return isScrolledInto || isInUse || isPastFirstPage(section) || find("#transcript").open;
 }
 
 function periodOfTheLog() {
@@ -149,7 +186,7 @@ function drawNotes() {
   const texts = told.notes.filter((note) => note !== about.unpriced || matching.length === allTurns.length);
   const lacksTheTurn = view.turn && !told.isPartial && !turnNamed(view.turn);
   if (lacksTheTurn) texts.push("the address names a turn that this page does not hold");
-  const sentence = (note) => `${note[0].toUpperCase()}${note.slice(1)}.`;
+  const sentence = (note) => `${note[0].toUpperCase()}${note.slice(1).replace(/\.$/, "")}.`;
   fill(find("#left-out ul"), texts.map((note) => make("li", withCode(sentence(note)))));
   find("#left-out").hidden = !texts.length;
 }
@@ -157,7 +194,12 @@ function drawNotes() {
 function onTurns(news) {
   const isFirst = !told;
   told = { ...news, wasPartial: told?.isPartial };
-  search({ isUpdate: !isFirst });
+  if (news.name) {
+    // After a restart, the server may have another log.
+    document.title = `${news.name} · sselog${source.isLive ? "" : " report"}`;
+    fill(find("#source"), news.name);
+  }
+  return search({ isUpdate: !isFirst, mayBeErased: news.isAll && !told.wasPartial });
 }
 
 // All of one search is one step back.
@@ -209,7 +251,6 @@ new ResizeObserver(([{ target }]) =>
   styled(document.documentElement, { controls: `${target.offsetHeight}px` }),
 ).observe(find("#controls"));
 
-document.title = `${about.source} · sselog${source.isLive ? "" : " report"}`;
 fill(find("#source"), about.source);
 fill(find("#stall-label"), `Stall ≥ ${duration(about.stallMs)}`);
 find("#live").hidden = !source.isLive;

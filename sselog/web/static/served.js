@@ -1,14 +1,21 @@
 // The live page's source of turns: the server of `sselog ui`.
 
+import { untilClickIsOver } from "./dom.js";
 import { allTurns, sessionOf, takeRows, turnWithKey } from "./turns.js";
 
 const FIRST_TURNS = 200;
 const LEAST_PAUSE_MS = 500; // between two looks at the index
 const LONGEST_PAUSE_MS = 10_000; // for changes that write no record, such as pruning
+const NO_SERVER = "The server is not answering. The page goes on when `sselog ui` runs again.";
+const NEW_TOKEN = "The server has a new token. Open the address that `sselog ui` has printed.";
+
+class NoAnswerError extends Error {}
 
 async function ask(question, about) {
   const options = { method: "POST", body: JSON.stringify(about) };
-  const response = await fetch(`/${question}${location.search}`, options);
+  const response = await fetch(`/${question}${location.search}`, options).catch(() => {
+    throw new NoAnswerError("The server is not answering.");
+  });
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
@@ -17,10 +24,15 @@ const naming = (turns) => ({ keys: turns.map((turn) => turn.key), since: turns[0
 const pause = (ms) => new Promise((done) => setTimeout(done, ms));
 
 export function servedSource(about, onNews) {
-  let [records, hasGrown, isConnected] = [null, false, true];
+  let [records, hasGrown, isConnected] = [null, false, false];
+  let news = null;
 
-  function listen() {
-    const news = new EventSource(`/news${location.search}`);
+  /** A browser makes only six connections to a server, so a tab that nobody sees gives its own up. */
+  function listenWhileSeen() {
+    news?.close();
+    isConnected = false;
+    if (document.hidden) return;
+    news = new EventSource(`/news${location.search}`);
     news.onmessage = ({ data }) => {
       const told = JSON.parse(data);
       hasGrown ||= told.records !== records || !isConnected;
@@ -29,7 +41,7 @@ export function servedSource(about, onNews) {
     };
     news.onerror = () => {
       isConnected = false;
-      onNews({ problem: "The server is not answering. The page goes on when `sselog ui` runs again." });
+      onNews({ problem: news.readyState === EventSource.CLOSED ? NEW_TOKEN : NO_SERVER });
     };
   }
 
@@ -46,16 +58,19 @@ export function servedSource(about, onNews) {
     for (;;) {
       let tookMs = 0;
       try {
-        const { rows, mark, isAll, count: all, notes } = await ask("rows", wanted);
+        const { rows, mark, isAll, count: all, notes, source: name } = await ask("rows", wanted);
+        await untilClickIsOver();
         const began = performance.now();
         takeRows(rows, { replacesAll: isAll });
         const told = JSON.stringify(notes);
-        if (rows.length || isAll || told !== toldBefore) onTurns({ notes, isPartial: !mark });
+        // Waiting for it keeps searches from piling up while the log grows.
+        if (rows.length || isAll || told !== toldBefore) await onTurns({ notes, name, isAll, isPartial: !mark });
         [toldBefore, tookMs] = [told, performance.now() - began];
-        wanted = allTurns.length > all ? {} : { mark };
-        if (!mark) continue;
+        const hasLostTurns = !isAll && allTurns.length > all;
+        wanted = hasLostTurns ? {} : { mark };
+        if (!mark || hasLostTurns) continue;
       } catch (error) {
-        if (isConnected) onTurns({ notes: [error.message] });
+        if (!(error instanceof NoAnswerError)) await onTurns({ notes: [error.message] });
         toldBefore = null;
       }
       await untilThereMayBeMore(tookMs);
@@ -65,7 +80,8 @@ export function servedSource(about, onNews) {
   return {
     isLive: true,
     start(onTurns) {
-      listen();
+      listenWhileSeen();
+      document.addEventListener("visibilitychange", listenWhileSeen);
       keepUp(onTurns);
     },
     async search(text) {

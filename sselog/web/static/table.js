@@ -11,6 +11,7 @@ function sortedBy(rows, key, direction) {
   return rows.toSorted((a, b) => compare(a[key], b[key]));
 }
 
+const onlyThose = (rows, kept) => rows.filter((row) => kept.has(row));
 const reversedOrder = (order) => (order.startsWith("-") ? order.slice(1) : `-${order}`);
 const firstOrderOf = ({ key, isText }) => (isText ? key : `-${key}`);
 
@@ -55,6 +56,7 @@ export function sortableTable(section, { columns, usual, perPage, onSort, onPage
     menu.value = firstOrderOf(column);
     fill(section.querySelector(".sort button"), isDescending ? "↓" : "↑");
     if (!keepsOrder) sorted = sortedBy(rows, column.key, isDescending ? -1 : 1);
+    else if (rows.length < sorted.length) sorted = onlyThose(sorted, new Set(rows));
     show(sorted, page);
   };
 }

@@ -1,12 +1,11 @@
 // The panel with one turn: its figures, its streams and tools, and what was said.
 
 import { TAG_PREFIX } from "./address.js";
-import { arrowStep, fact, fill, find, make } from "./dom.js";
+import { arrowStep, fact, fill, find, keepingFocus, make, untilClickIsOver } from "./dom.js";
 import {
   cacheShare,
-  count,
+  costText,
   counted,
-  dollars,
   duration,
   isIncomplete,
   outcomeBadge,
@@ -14,6 +13,7 @@ import {
   percent,
   promptOf,
   secondOf,
+  tokensText,
   UNKNOWN,
 } from "./figures.js";
 import { editView, folded, markdownView } from "./markup.js";
@@ -54,10 +54,10 @@ function phaseFigures(phase) {
   const cached = cacheShare([phase]);
   return [
     duration(phase.end - phase.start),
-    phase.input != null && `${count(phase.input)} in`,
+    phase.input != null && `${tokensText(phase, "input")} in`,
     cached && `${percent(cached)} cached`,
-    phase.output != null && `${count(phase.output)} out`,
-    phase.cost != null && (phase.source === "estimated" ? "~" : "") + dollars(phase.cost),
+    phase.output != null && `${tokensText(phase, "output")} out`,
+    phase.cost != null && costText(phase),
   ].filter(Boolean).join(" · ");
 }
 
@@ -116,10 +116,10 @@ function branchView({ kind, text, figures }, query) {
     model,
     calls > 1 && counted(calls, "call"),
     duration(took),
-    input != null && `${count(input)} in`,
+    input != null && `${tokensText(figures, "input")} in`,
     cached && `${percent(cached)} cached`,
-    output != null && `${count(output)} out`,
-    cost != null && dollars(cost),
+    output != null && `${tokensText(figures, "output")} out`,
+    cost != null && costText(figures),
     unpricedNote([figures]),
   ];
   const summary = make(
@@ -157,10 +157,10 @@ function turnView(turn, details, query, { source, go, isRunning }) {
     fact("Longest stall", duration(turn.stall)),
     fact("Took", duration(turn.took)),
     fact("Model", turn.model ?? UNKNOWN),
-    fact("Tokens in", count(turn.input)),
+    fact("Tokens in", tokensText(turn, "input")),
     fact("Cached", percent(turn.cached)),
-    fact("Tokens out", count(turn.output)),
-    fact("Cost", make("span.figure", dollars(turn.cost)), note && make("span.quiet", ` ${note}`)),
+    fact("Tokens out", tokensText(turn, "output")),
+    fact("Cost", make("span.figure", costText(turn)), note && make("span.quiet", ` ${note}`)),
   );
   const steps = [
     ...(details.steps ?? [
@@ -202,6 +202,8 @@ function turnView(turn, details, query, { source, go, isRunning }) {
 export function transcriptPanel(go, source, isRunning) {
   const [dialog, body] = [find("#transcript"), find("#transcript-body")];
   let [turn, drawn, opening, isSecondClick] = [null, null, null, false];
+  let questions = 0; // Only the latest one's answer is drawn.
+  let holdsErasedText = false;
 
   function walk(by) {
     const session = sessionOf(turn);
@@ -214,7 +216,7 @@ export function transcriptPanel(go, source, isRunning) {
   find("#next").onclick = () => walk(1);
   find("#close").onclick = close;
   find("#copy").onclick = async ({ target }) => {
-    const copied = navigator.clipboard.writeText(location.href);
+    const copied = navigator.clipboard?.writeText(location.href) ?? Promise.reject();
     fill(target, await copied.then(() => "Copied", () => "Not allowed"));
     setTimeout(() => fill(target, "Copy link"), 1500);
   };
@@ -245,32 +247,53 @@ export function transcriptPanel(go, source, isRunning) {
     find("#next").ariaDisabled = turn === session.at(-1);
   }
 
-  /** A turn that goes on is drawn again as the reader has left it: scrolled, and unfolded. */
-  function redraw([about, story]) {
-    const unfolded = [...body.querySelectorAll(".story details")].map((each) => each.open);
-    story.querySelectorAll("details").forEach((each, n) => (each.open = unfolded[n] ?? each.open));
-    const [scrolled, own] = [body.scrollTop, body.querySelector(".about").scrollTop];
-    const requests = body.querySelector(".requests[open]");
-    if (requests) about.querySelector(".requests").replaceWith(requests);
-    fill(body, about, story);
-    [body.scrollTop, about.scrollTop] = [scrolled, own];
+  /** A turn that goes on is drawn again as the reader has left it: scrolled, unfolded and focused. */
+  function redraw([about, story], { keepsRequests }) {
+    // A fold belongs to its step, since an earlier step may get one when its result comes.
+    const foldsOf = (root) => [...root.querySelectorAll(".step")].map((step) => [...step.querySelectorAll("details")]);
+    const [folds, branches] = [foldsOf(body), body.querySelectorAll("details.branch")];
+    const openLike = (before) => (each, n) => (each.open = before?.[n]?.open ?? each.open);
+    foldsOf(story).forEach((own, step) => own.forEach(openLike(folds[step])));
+    story.querySelectorAll("details.branch").forEach(openLike(branches));
+    const scrollers = () => [body, ...body.querySelectorAll(".about, .waterfall")];
+    const scrolled = scrollers().map((each) => each.scrollTop);
+    const requests = keepsRequests && body.querySelector(".requests[open]");
+    function replace() {
+      if (requests) about.querySelector(".requests").replaceWith(requests);
+      fill(body, about, story);
+    }
+    keepingFocus(body, replace, "button, summary");
+    scrollers().forEach((each, n) => (each.scrollTop = scrolled[n] ?? 0));
   }
 
-  return async (wanted, query) => {
+  return async (wanted, query, { mayBeErased = false } = {}) => {
     const isSame = wanted === turn;
-    if (!(turn = wanted)) return dialog.close();
+    if (!(turn = wanted)) {
+      dialog.close();
+      return fill(body);
+    }
+    holdsErasedText ||= mayBeErased && isSame;
     const state = JSON.stringify([turn, String(query), isRunning(turn)]);
-    if (isSame && (state === drawn || !getSelection().isCollapsed)) return;
+    if (isSame && !holdsErasedText && (state === drawn || !getSelection().isCollapsed)) return;
     drawn = state;
+    const question = ++questions;
     const takesFocus = !isSame && (!dialog.open || body.contains(document.activeElement));
     drawHeader();
     if (!isSame) fill(body, make("p.quiet", "Loading…"));
     if (!dialog.open) dialog.showModal();
     if (takesFocus) body.focus();
-    const details = await source.details(turn).catch((error) => ({ steps: [{ kind: "gap", text: error.message }] }));
-    if (state !== drawn || turn !== wanted) return;
+    const details = await source.details(turn).catch((error) => ({ error }));
+    if (isSame) await untilClickIsOver();
+    if (question !== questions || turn !== wanted) return;
+    const [isDrawn, keepsRequests] = [body.querySelector(".story"), !holdsErasedText];
+    holdsErasedText = false;
+    if (details.error) {
+      drawn = null; // so that the next news asks again
+      if (isDrawn && keepsRequests) return;
+      details.steps = [{ kind: "gap", text: details.error.message }];
+    }
     const parts = turnView(turn, details, query, { source, go, isRunning: isRunning(turn) });
-    if (body.querySelector(".story")) return redraw(parts);
+    if (isDrawn) return redraw(parts, { keepsRequests });
     fill(body, parts).scrollTop = 0;
     body.querySelector("mark")?.scrollIntoView({ block: "center" });
   };
