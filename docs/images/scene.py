@@ -101,11 +101,13 @@ def turns_under_way(log: Path) -> Iterator[None]:
             with agent.recorder.agent(name):
                 streams.append(ana.start(f"Check the {name}", model="gpt-5"))
                 time.sleep(0.4)
-                streams[-1].say(words)
+                streams[-1].say(words[:20])
+                time.sleep(0.03)
+                streams[-1].say(words[20:])
         ben.prompt(prompt := "Run the whole test suite")
         run = chunk(call=("call_1", "shell", '{"command":"make test"}'))
         stream = ben.start(prompt)
-        for seconds, said in ((0.6, "I will run it now."), (0.1, finished(run, (3260, 84)))):
+        for seconds, said in ((0.6, "I will run it now."), (0.05, finished(run, (3260, 84)))):
             time.sleep(seconds)
             stream.say(said)
         stream.end()

@@ -1,6 +1,8 @@
 """Markdown and edits, as trees and lines of plain text. The page never gets HTML."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import cache
 from typing import Any
@@ -13,6 +15,9 @@ DiffLine = tuple[str, str]  # "+", "-" or " ", and the line
 
 _LONGEST_PARSED = 100_000  # characters
 _MOST_LINES_COMPARED = 2000  # comparing is quadratic
+_DEEPEST = 40  # elements inside each other
+_WORD = re.compile(r"[^\W_]+")
+_NUMBER_OR_LANGUAGE = re.compile(r"^[ \t>]*(?:\d+[.)]|(?:```|~~~).*)", re.MULTILINE)
 _MAY_BE_MARKDOWN = re.compile(r"[`*|]|\]\(|^ *(#+|[->]|\d+\.) ", re.MULTILINE)
 # The page lays such text out line by line, so that code in it keeps its direction.
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
@@ -26,7 +31,21 @@ def markdown_tree(text: str) -> list[Node] | None:
         return None
     if not _MAY_BE_MARKDOWN.search(text):
         return None
-    return _children_of(SyntaxTreeNode(_parser().parse(text)))
+    tokens = _parser().parse(text)
+    if any(child.level > _DEEPEST for token in tokens for child in token.children or ()):
+        return None
+    tree = _children_of(SyntaxTreeNode(tokens))
+    # Markdown drops a row's extra cells, an unused footnote and the inside of a deep list.
+    written = Counter(_WORD.findall(_NUMBER_OR_LANGUAGE.sub("", text)))
+    return tree if written <= Counter(_words_in(tree)) else None
+
+
+def _words_in(nodes: list[Node]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, str):
+            yield from _WORD.findall(node)
+        elif isinstance(node, list):
+            yield from _words_in(node[1:])
 
 
 @cache

@@ -641,6 +641,25 @@ def test_the_middle_of_a_long_answer_is_searched(show, agent):
     assert (search(page, "quokka"), texts(page, f"{ROWS} mark")) == (["go"], ["quokka"])
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "| Command | Count |\n| --- | --- |\n| `ls | wc` | 42 |",
+        "It is **so** [1].\n\n[2]: https://example.org/source",
+        "".join(f"{'  ' * depth}- item{depth}\n" for depth in range(13)).strip(),
+        "*" * 1500 + "a" + "*" * 1500,
+    ],
+    ids=["extra cell", "unused footnote", "deep list", "deep emphasis"],
+)
+def test_an_answer_that_markdown_would_lose_words_of_is_shown_as_written(show, agent, answer):
+    session = agent.session("s")
+    session.prompt("go")
+    session.answer(answer)
+    page = show(agent.timed())
+    page.locator(ROWS).click()
+    expect(page.locator(".is-text .said")).to_have_text(answer)
+
+
 def test_markdown_is_drawn_but_cannot_link_load_or_run(show, agent):
     session = agent.session("s")
     session.prompt("go")

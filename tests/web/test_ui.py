@@ -171,6 +171,15 @@ def test_one_agents_stall_shows_while_another_goes_on(watching, agent):
     wait_until(is_stalled_amid_events)
 
 
+def test_finished_turns_make_room_for_a_running_one(watching, agent):
+    for name in ("a", "b", "c"):
+        take_a_turn(agent.session(name), "Finished")
+    agent.session("d").prompt("At work")
+    card = watching.locator(CARDS, has_text="At work")
+    card.wait_for()
+    assert card.bounding_box()["y"] < watching.locator(".cards").bounding_box()["y"] + 5
+
+
 def test_a_logged_tool_is_running_and_no_stall(watching, agent):
     chat = agent.session("s")
     chat.prompt("Build it")
@@ -242,8 +251,8 @@ def test_a_click_is_not_lost_to_an_update(watching, agent):
     take_a_turn(chat, "First")
     page.locator(PROMPTS).hover()
     page.mouse.down()
-    with page.expect_response(lambda got: "/rows" in got.url and "Second" in got.text()):
-        take_a_turn(chat, "Second")
+    chat.prompt("Second")
+    expect(page.locator(f"{CARDS} > button").last).to_have_text("Second")
     page.mouse.up()
     expect(page.locator(".is-prompt .said")).to_have_text("First")
 

@@ -2,8 +2,6 @@
 
 export const find = (selector) => document.querySelector(selector);
 
-const LONGEST_CLICK_MS = 2000;
-
 // Control characters, and those that reorder text unseen.
 // eslint-disable-next-line no-control-regex
 const UNSEEN = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
@@ -59,14 +57,19 @@ export function keepingFocus(container, redraw, controls = "button") {
   container.querySelectorAll(controls)[at]?.focus({ preventScroll: true });
 }
 
-let pointerIsUp = Promise.resolve();
-addEventListener("pointerdown", () => {
-  pointerIsUp = new Promise((done) => {
-    const release = () => setTimeout(done); // after the click
-    addEventListener("pointerup", release, { once: true });
-    setTimeout(done, LONGEST_CLICK_MS); // A menu or a scroll keeps the release to itself.
-  });
+let [pointerIsUp, release] = [Promise.resolve(), null];
+addEventListener("pointerdown", (event) => {
+  const opensAMenu = event.button || event.target.closest("select");
+  if (!opensAMenu && !release) pointerIsUp = new Promise((done) => (release = done));
 });
+// A move counts too, since a scroll bar may keep the release to itself.
+for (const type of ["pointerup", "pointercancel", "pointermove"]) {
+  addEventListener(type, ({ buttons }) => {
+    if (buttons || !release) return;
+    setTimeout(release); // after the click
+    release = null;
+  });
+}
 
 /** A click is lost if what was pressed is redrawn before it is released. */
 export const untilClickIsOver = () => pointerIsUp;

@@ -1,10 +1,11 @@
 // The turns that are running now. The panel has a fixed size, so nothing else moves for it.
 
-import { button, fill, find, make, withCode } from "./dom.js";
+import { button, fill, find, make, styled, withCode } from "./dom.js";
 import { costCell, count, duration, promptOf } from "./figures.js";
 import { oneLine } from "./text.js";
 import { keyText, turnWithKey } from "./turns.js";
 
+const CARDS_IN_SIGHT = 2;
 const TICK_MS = 200;
 const LONG_WAIT_MS = 10_000; // for an answer to begin
 
@@ -55,6 +56,14 @@ export function livePanel(about, { open, onChange }) {
 
   const drawHeadings = () => cards.forEach(drawHeading);
 
+  /** Finished cards stay for a moment, but must not push running ones out of sight. */
+  function makeRoomForTheRunning() {
+    if (list.matches(":hover")) return;
+    for (const { node, running } of cards.values()) {
+      styled(node, { order: running.isRunning || cards.size <= CARDS_IN_SIGHT ? 0 : 1 });
+    }
+  }
+
   function take({ running = [], problem }) {
     const before = runningKeys();
     const keys = new Set(running.map((each) => keyText(each.key)));
@@ -71,6 +80,7 @@ export function livePanel(about, { open, onChange }) {
       card.running = each;
       fill(card.lanes, each.lanes.map((lane) => laneView(lane, each.isRunning)));
     }
+    makeRoomForTheRunning();
     const atWork = running.filter((each) => each.isRunning).length;
     fill(status, problem ? "not following" : atWork ? `${count(atWork)} running` : "idle");
     section.dataset.state = problem ? "off" : atWork ? "busy" : "idle";

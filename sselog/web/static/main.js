@@ -42,7 +42,7 @@ const drawMenus = menus(go);
 const drawGroups = groupTable(go);
 const drawTimeline = timeline(source, openTurn, about.filters.length > 0);
 const drawPanel = transcriptPanel(go, source, live.isRunning);
-const drawWhy = whyPanel(source, about, {
+const why = whyPanel(source, about, {
   open: openTurn,
   async onCacheMisses(turns) {
     notes.cacheMisses = turns;
@@ -121,16 +121,17 @@ function drawResults({ isUpdate = false, mayBeErased = false } = {}) {
   waiting.set(find("#groups"), () => drawGroups(matching, view));
   waiting.set(find("#charts"), () => drawCharts(matching, view, about.hasPrices, go));
   waiting.set(find("#timeline"), () => drawTimeline(matching));
-  if (!told.isPartial) waiting.set(find("#why"), () => drawWhy(matching));
-  catchUp({ evenIfRead: !mayWait || mayBeErased });
+  if (!told.isPartial) waiting.set(find("#why"), () => why.findIn(matching));
+  catchUp({ atOnce: !mayWait || mayBeErased });
 }
 
 /** Draws the sections that wait, each as soon as the reader has left it. */
 let nextCatchUp = 0;
-function catchUp({ evenIfRead = false } = {}) {
+function catchUp({ atOnce = false } = {}) {
   clearTimeout(nextCatchUp);
   for (const [section, drawSection] of waiting) {
-    if (!evenIfRead && isBeingRead(section)) continue;
+    const hasToWait = isBeingRead(section) || (section.id === "why" && why.isBusy());
+    if (hasToWait && !atOnce) continue;
     waiting.delete(section);
     drawSection();
   }

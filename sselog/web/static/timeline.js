@@ -49,9 +49,26 @@ export function track(phases, length) {
   return make("span.track", phases.flatMap(spansOf).map(place));
 }
 
+// While the log grows, the same bars are drawn again and again.
+const knownPhases = new WeakMap();
+
+function phasesOf(turn, source) {
+  const state = JSON.stringify(turn);
+  if (knownPhases.get(turn)?.state !== state) {
+    const phases = source.details(turn).then((details) => details.phases);
+    knownPhases.set(turn, { state, phases });
+  }
+  return knownPhases.get(turn).phases;
+}
+
 /** The bar's parts come when the turn's records have been read. */
 async function drawTrack(bar, turn, source) {
-  const { phases } = await source.details(turn).catch(() => ({}));
+  let phases = null;
+  try {
+    phases = await phasesOf(turn, source);
+  } catch {
+    knownPhases.delete(turn); // The bar stays plain, and the next drawing asks again.
+  }
   // A served stream spans the whole turn, and would hide what was received meanwhile.
   const inner = (phases ?? []).filter((phase) => phase.kind !== "served");
   const shown = inner.some((phase) => phase.kind !== "tool") ? inner : (phases ?? []);

@@ -6,6 +6,7 @@ import { oneLine } from "./text.js";
 import { allTurns, turnWithKey } from "./turns.js";
 
 const TURNS_OF_A_FINDING = 3;
+const REST_PER_WORK = 4; // While the log grows, the server has running turns to show first.
 
 function findingView(finding, open) {
   const about = finding.estimated ? "~" : "";
@@ -21,10 +22,11 @@ function findingView(finding, open) {
   );
 }
 
-/** Gives a function that finds them for some turns. It asks one question at a time, the latest. */
+/** `findIn` finds them for some turns. It asks one question at a time, the latest. */
 export function whyPanel(source, about, { open, onCacheMisses }) {
   const section = find("#why");
   let [wanted, isAsking, drawn] = [null, false, null];
+  let restsUntil = 0;
   section.open = matchMedia("(min-width: 80rem)").matches;
 
   function draw(findings, turns) {
@@ -41,18 +43,22 @@ export function whyPanel(source, about, { open, onCacheMisses }) {
     onCacheMisses(new Set(misses.map(turnWithKey)));
   }
 
-  return async (turns) => {
+  async function findIn(turns) {
     wanted = turns;
     if (isAsking) return;
     for (isAsking = true; wanted; ) {
       const asked = wanted;
+      const began = Date.now();
       wanted = null;
       try {
         draw(await source.findings(asked), asked);
       } catch (error) {
         fill(section.querySelector("summary span"), error.message);
       }
+      restsUntil = Date.now() + REST_PER_WORK * (Date.now() - began);
     }
     isAsking = false;
-  };
+  }
+
+  return { findIn, isBusy: () => isAsking || Date.now() < restsUntil };
 }
