@@ -22,7 +22,7 @@ def stamps_of(lines: list[bytes]) -> list[bytes]:
     """
     return [
         line[at + len(_STREAM) : line.rfind(b',"data_count":')]
-        if line.rfind(_START) == 0
+        if line.rfind(b'"event"') == 1  # and not again, as after a torn line
         and line.endswith(_ENDINGS)
         and not line.startswith(_OWN_STARTS)
         and (at := line.rfind(_STREAM)) > 0
