@@ -6,6 +6,7 @@ import webbrowser
 from pathlib import Path
 from typing import Annotated
 
+import platformdirs
 import typer
 
 from sselog.cli.render.terminal import note
@@ -74,7 +75,7 @@ def _open_in_browser(address: str) -> None:
 
 
 def _own_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "sselog", "ui")
+    return platformdirs.user_state_path("sselog", appauthor=False) / "ui"
 
 
 def _keep(name: str, text: str) -> Path | None:

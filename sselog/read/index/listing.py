@@ -50,9 +50,7 @@ def listing(
 
 
 def _latest(index: Index, last: int) -> Condition:
-    """Read no more files than it takes to have some turns."""
-    while index.unread and not index.db.execute("select 1 from turns").fetchone():
-        index.update(index.unread[0].ended())
+    index.read_back_to_a_turn()
     condition = Condition("id in (select id from turns order by time desc limit ?)", [last])
     read_their_past(index, condition)
     return condition

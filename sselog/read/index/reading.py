@@ -10,7 +10,7 @@ from sselog.read.files.scan import Logs
 from sselog.read.index.extents import Extents
 from sselog.read.index.files import OutOfDateError
 from sselog.read.index.lines import WithoutDeltas
-from sselog.read.index.sync import GROUPS_AT_ONCE, Index, index_of
+from sselog.read.index.sync import GROUPS_AT_ONCE, KEEPS_CHANGING, MOST_TRIES, Index, index_of
 from sselog.read.record import Record
 from sselog.read.turns.build import build_turns
 from sselog.read.turns.locate import TurnKey
@@ -19,8 +19,6 @@ from sselog.read.turns.reading import TurnReader, read_turns_in
 from sselog.read.turns.row import BuiltTurn
 
 T = TypeVar("T")
-
-_MOST_TRIES = 20
 
 
 def built_turns(logs: Logs, turns: list[Turn]) -> list[BuiltTurn]:
@@ -38,7 +36,7 @@ def read_turns(
     done = 0
     for batch in _batches(turns):
         waiting = {turn._key: turn for turn in batch}
-        for _ in range(_MOST_TRIES):
+        for _ in range(MOST_TRIES):
             extents, built = _prepare(logs, list(waiting.values()))
             try:
                 records = extents.records(skipping(built) if skipping else None)
@@ -51,7 +49,7 @@ def read_turns(
             except OutOfDateError:  # A file has been rotated just now.
                 continue
         else:
-            raise UnreadableLogError("the log's files keep changing while they are read; try again")
+            raise UnreadableLogError(KEEPS_CHANGING)
 
 
 def records_named(

@@ -124,8 +124,7 @@ def last_turn(logs: Logs) -> list[Turn]:
     latest = Condition(f"id = (select id from turns order by {_NEWEST_FIRST})", [])
 
     def look(index: Index) -> list[Turn]:
-        while index.unread and not index.db.execute("select 1 from turns").fetchone():
-            index.update(index.unread[0].ended())
+        index.read_back_to_a_turn()
         index.skips_files = bool(index.unread)
         return _select(Filters(), latest, index)
 

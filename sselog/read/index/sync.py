@@ -31,7 +31,8 @@ from sselog.read.index.scan import scan
 Answer = TypeVar("Answer")
 
 GROUPS_AT_ONCE = 2000
-_MOST_TRIES = 20
+MOST_TRIES = 20
+KEEPS_CHANGING = "the log's files keep changing while they are read; try again"
 _TRIES_ON_DISK = 3
 _DAMAGE = (sqlite3.DatabaseError, orjson.JSONDecodeError, zlib.error)
 
@@ -79,7 +80,7 @@ class Index:
     def ask(self, question: Callable[["Index"], Answer], since: datetime | None = None) -> Answer:
         """Read the files that end after `since`, and then answer."""
         tries = faults = 0
-        while tries < _MOST_TRIES:
+        while tries < MOST_TRIES:
             try:
                 self.update(since)
                 self.skips_files = any(each.is_before(since) for each in self._listing)
@@ -96,7 +97,7 @@ class Index:
                 faults += 1
                 self._start_over(keeps_a_file=faults < _TRIES_ON_DISK)
             tries += 1
-        raise UnreadableLogError("the log's files keep changing while they are read; try again")
+        raise UnreadableLogError(KEEPS_CHANGING)
 
     def update(self, since: datetime | None) -> None:
         pairs = self._identify()
@@ -114,6 +115,11 @@ class Index:
         if changed:
             self._identify()  # `prune` may have erased what we have just stored.
         self._report_damage(since)
+
+    def read_back_to_a_turn(self) -> None:
+        """Read no more of the older files than it takes to have some turn."""
+        while self.unread and not self.db.execute("select 1 from turns").fetchone():
+            self.update(self.unread[0].ended())
 
     def extents_of(self, group_ids: Collection[int]) -> Extents:
         """Return those of the groups, and of all that have to be built with them."""
