@@ -6,7 +6,7 @@ DEMO_LOG := logs/sse_lines.jsonl
 # Installing without compiling is twice as quick; Python then compiles only what gets used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-tracers bench-proxy soak spark real-model frameworks agents otel fuzz clean
+.PHONY: demo test lint bench bench-tracers bench-proxy soak spark real-model frameworks agents peers otel fuzz clean
 
 demo: $(VENV)/.demo
 	@rm -f $(DEMO_LOG)
@@ -70,6 +70,9 @@ frameworks:
 
 agents:
 	checks/agents/run.sh
+
+peers:
+	checks/peers/run.sh
 
 otel:
 	checks/otel/run.sh

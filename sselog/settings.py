@@ -169,21 +169,33 @@ def _setting(default: Any, check: Check, *, secret: bool = False) -> Any:
 
 
 def default_path() -> Path:
-    import platformdirs  # slow to load, and a reader that is given its log has no need
+    """Return the log that is used when no setting names one."""
+    import platformdirs  # slow to load, and a reader that is given its log may have no need
 
-    return platformdirs.user_log_path("sselog", appauthor=False) / DEFAULT_NAME
+    try:
+        return platformdirs.user_log_path("sselog", appauthor=False) / DEFAULT_NAME
+    except RuntimeError:
+        raise SettingError(
+            "there is no home folder for the default log; give a path, or set SSELOG_PATH"
+        ) from None
 
 
 def users_own_file() -> Path:
-    """Return the settings file that holds in every folder."""
+    """Return the user's settings file, which applies in every folder.
+
+    A user with no home folder, as in many containers, gets the null device, which has no settings.
+    """
     import platformdirs
 
-    return platformdirs.user_config_path("sselog", appauthor=False) / "sselog.toml"
+    try:
+        return platformdirs.user_config_path("sselog", appauthor=False) / "sselog.toml"
+    except RuntimeError:
+        return Path(os.devnull)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """A checked set of settings, described in docs/settings.md. `load` applies all sources."""
+    """A checked set of settings, described in docs/reference.md. `load` applies all sources."""
 
     path: Path = _setting(default_path, _path)
     ver: str = _setting("unknown", _text)
@@ -249,7 +261,10 @@ class Settings:
 
     @classmethod
     def load(cls, **arguments: Any) -> "Settings":
-        """Arguments, then SSELOG_* variables, then the project's file, then the user's."""
+        """Take each setting from the first source that has it.
+
+        The order is: arguments, SSELOG_* variables, the project's file, and the user's own file.
+        """
         return resolve(arguments, os.environ).settings
 
 
@@ -271,7 +286,7 @@ def resolve(
     cwd: Path = Path(),
     users_file: Path | None = None,
 ) -> Resolved:
-    """The settings that a process with these arguments, variables and folder runs with."""
+    """Return the settings that a process with these arguments, variables and folder runs with."""
     file, named = _file_of(environ, cwd)
     stored = {
         name: _anchored(_checked(name, value, f"{name} in {source}"), source.parent)
@@ -288,7 +303,7 @@ def resolve(
 
 
 def load_prices() -> Mapping[str, Mapping[str, float]]:
-    """That setting alone, so that a mistake in one for recording stops no reader."""
+    """Return the `prices` setting alone, so that a mistake in another one stops no reader."""
     if value := os.environ.get(origin := "SSELOG_PRICES"):
         return _checked("prices", value, origin)  # type: ignore[no-any-return]
     file, named = _file_of(os.environ, Path())
@@ -307,7 +322,7 @@ def _stored(users_file: Path, file: Path, is_required: bool) -> dict[str, tuple[
 
 
 def _file_of(environ: Mapping[str, str], cwd: Path) -> tuple[Path, bool]:
-    """The settings file, and whether the user has named it."""
+    """Return the project's settings file, and whether SSELOG_CONFIG has named it."""
     named = environ.get("SSELOG_CONFIG")
     return _anchored(Path(os.path.expanduser(named or "sselog.toml")), cwd), bool(named)
 

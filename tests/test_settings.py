@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+import sselog
 from sselog import Settings
 from sselog.settings import load_prices
+from support.cli import invoke
 
 
 def test_arguments_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
@@ -76,3 +78,27 @@ def test_the_users_own_file_holds_in_every_folder_below_the_projects(tmp_path):
     (folder / "sselog.toml").write_text("rotate_bytes = true")
     with pytest.raises(ValueError, match=r"\.config/sselog/sselog\.toml"):
         Settings.load()
+
+
+def test_a_user_with_no_home_folder_can_record_to_a_named_log(log_path, monkeypatch):
+    def no_such_user(uid):
+        raise KeyError(uid)
+
+    monkeypatch.setattr(pytest.importorskip("pwd"), "getpwuid", no_such_user)
+    for name in ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    with sselog.Recorder(log_path) as rec:
+        rec.session("s").user_message("Hello")
+    assert [turn.prompt for turn in sselog.turns(log_path)] == ["Hello"]
+    assert load_prices() == {}
+    with pytest.raises(ValueError, match=r"no home folder .* SSELOG_PATH"):
+        Settings.load()
+
+
+def test_a_change_to_the_users_own_file_calls_for_a_restart(tmp_path, log_path):
+    (folder := tmp_path / ".config" / "sselog").mkdir(parents=True)
+    with sselog.Recorder(log_path):
+        (folder / "sselog.toml").write_text('content = "none"')
+        assert "content changed" in invoke(f"status --log {log_path}", code=1).stdout
+        Path("sselog.toml").write_text('content = "full"')
+        assert "current" in invoke(f"status --log {log_path}").stdout

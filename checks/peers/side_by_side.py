@@ -18,6 +18,7 @@ from setups import claude
 PASSWORD = "x7Kq2mVz9Lp4"
 PROMPTS = (f"{USES_TOOL}. DB_PASSWORD={PASSWORD}", DELEGATES)
 OFFLINE = {"DO_NOT_TRACK": "1", "AGENTSVIEW_DISABLE_UPDATE_CHECK": "1"}
+EVERY_SESSION = "session list --include-one-shot --include-automated --include-children --json"
 PROGRAMS = Path(sys.executable).parent
 
 
@@ -52,10 +53,11 @@ def record(tool: str, npm: Path, folder: Path) -> dict[str, str]:
 def read_claudes_files(npm: Path, folder: Path, variables: dict[str, str]) -> None:
     claudes = Path(variables["HOME"], ".claude")
     own = {"HOME": str(folder / "ccusage"), "CLAUDE_CONFIG_DIR": str(claudes)}
-    run(npm / "node_modules/.bin/ccusage", ["daily", "--offline", "--json"], folder, variables | own)
+    for question in ("daily --offline --json", "claude blocks --offline"):
+        run(npm / "node_modules/.bin/ccusage", question.split(), folder, variables | own)
     own = {"HOME": str(folder / "agentsview"), "CLAUDE_PROJECTS_DIR": str(claudes / "projects")}
     try:
-        for question in ("sync", "usage daily --offline --json", "health", "secrets scan"):
+        for question in ("sync", "usage daily --offline", EVERY_SESSION, "secrets scan"):
             run(PROGRAMS / "agentsview", question.split(), folder, variables | own)
     finally:
         run(PROGRAMS / "agentsview", ["daemon", "stop"], folder, variables | own)

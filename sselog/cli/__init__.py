@@ -13,11 +13,13 @@ from typer.core import TyperGroup
 
 from sselog.errors import SselogError
 
+# The help lists the commands in this order, under the manual's own headings.
 _PANELS = {
-    "Record": ("run", "proxy", "record", "extract", "replay"),
-    "Read": ("ui", "tail", "turns", "show", "why", "request", "report"),
-    "Analyse": ("sql", "export", "otel"),
-    "Check and maintain": ("verify", "status", "receipts", "prune", "shapes"),
+    "Record": ("run", "proxy", "record"),
+    "Watch": ("tail", "ui", "turns", "show", "report"),
+    "Ask why": ("why", "request", "sql", "export", "otel"),
+    "Test": ("extract", "replay"),
+    "Upkeep": ("prune", "verify", "status", "receipts", "shapes"),
 }
 
 
@@ -49,7 +51,7 @@ class _Commands(TyperGroup):
 
 
 def _hide_types_of_flags(command: Any) -> None:
-    """Or the help has `<bool>` after each of them."""
+    """Keep Typer from printing `<bool>` after each flag in the help."""
     for parameter in command.get_params(command.context_class(command)):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
@@ -71,4 +73,9 @@ def _root(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """The flight recorder for LLM agents' streams."""
+    """The flight recorder for LLM agents.
+
+    Record with `sselog run python agent.py`, watch with `sselog tail -f`, and
+    then ask `sselog why`. A turn is one prompt and all the work that it causes.
+    A session is one conversation or job.
+    """

@@ -17,11 +17,12 @@ import orjson
 
 from sselog.events.sessions import current_folder, new_id
 from sselog.events.values import to_json
+from sselog.errors import SettingError
 from sselog.features.drift.config import Described, config_hash, describe
 from sselog.features.drift.watched import Watched, look_at
 from sselog.format import well_formed
 from sselog.recording.observer import Observer
-from sselog.settings import STDOUT, Resolved, default_path, users_own_file
+from sselog.settings import STDOUT, Resolved, Settings, default_path, users_own_file
 from sselog.sink.descriptor import Descriptor
 from sselog.sink.file import FD_ALIASES
 from sselog.sink.locking import is_at, lock, open_private, unlock
@@ -54,6 +55,14 @@ def look_at_all(paths: list[str], settings_file: str) -> dict[str, Watched]:
     return {well_formed(path): look_at(Path(path)) for path in paths if path != settings_file}
 
 
+def _default_path_of(settings: Settings) -> str:
+    """Return where this writer's log would be if its `path` setting were taken away."""
+    try:
+        return str(default_path())
+    except SettingError:  # it has no home folder, and so no other place to write
+        return str(settings.path)
+
+
 class StatusFile(Observer):
     """Keeps the note. `counts` gives the live sessions and the dropped records."""
 
@@ -75,7 +84,7 @@ class StatusFile(Observer):
             file_is_required=resolved.file_is_required,
             settings=described,
             pinned=sorted(resolved.pinned),
-            default_path=str(default_path()),
+            default_path=_default_path_of(self.settings),
             watched=watched,
             users_file=str(users_own_file()),
         )
