@@ -19,7 +19,9 @@ STAND_IN = "http://127.0.0.1:8808/v1"
 SET_UP = re.compile(r"make |source |export SSELOG_PATH=logs/sse_lines.jsonl$")
 # An example that starts one of these belongs in a `console` block that no test runs.
 CODING_AGENTS = re.compile(r"\b(claude|codex|gemini|opencode)(?![\w-])")
-CHANGES_ITS_PROCESS = re.compile(r"^(sselog\.install|logging\.basicConfig)", re.MULTILINE)
+CHANGES_ITS_PROCESS = re.compile(
+    r"^(sselog\.install|structlog\.configure|logging\.basicConfig)", re.MULTILINE
+)
 
 
 def blocks(page, language):

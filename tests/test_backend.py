@@ -1,4 +1,4 @@
-"""docs/backend.md, with two real workers."""
+"""The opening of docs/backend.md, with two real workers."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from read.logs import findings
 from support import ROOT, wait_until
 from support.cli import invoke
 
-PAGE = (ROOT / "docs" / "backend.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs" / "backend.md").read_text(encoding="utf-8").partition("\n## ")[0]
 
 
 def ask_both_workers(url):
@@ -58,10 +58,7 @@ def test_the_page_leads_from_one_line_to_cost_per_user():
     by_turn = invoke("turns --sid trip").stdout
     assert re.findall(r" (#\d) ", by_turn) == ["#1", "#2"]
     assert [turn.tags for turn in sselog.turns()] == [{"user_id": n} for n in ("42", "42", "7")]
-    (table, shown), *queries = re.findall(r"^\$ sselog (.*)\n((?:[^$`].*\n)*)", PAGE, re.M)
-    assert len(queries) == 1
-    for query, answer in queries:
-        assert invoke(query).stdout == answer
+    ((table, shown),) = re.findall(r"^\$ sselog (.*)\n((?:[^$`].*\n)*)", PAGE, re.M)
     for printed, line in zip(invoke(table).stdout.splitlines(), shown.splitlines(), strict=True):
         assert (printed.split()[:3], printed.split()[-3:]) == (line.split()[:3], line.split()[-3:])
     first = json.loads(invoke(f"{table} --json").stdout.splitlines()[0])

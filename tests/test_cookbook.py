@@ -1,4 +1,4 @@
-"""Runs what docs/cookbook.md and docs/analysis.md print, and checks the answers."""
+"""Runs what docs/analysis.md prints and links to, and checks the answers."""
 
 import io
 import json
@@ -24,10 +24,9 @@ from support import ROOT, data, expected_of, payload, program, records, shared
 from support.cli import invoke
 
 QUERIES = ROOT / "samples" / "queries"
-COOKBOOK, ANALYSIS = (
-    (DOCS / f"{name}.md").read_text(encoding="utf-8") for name in ("cookbook", "analysis")
-)
-LINKED = re.findall(r"\(\.\./samples/queries/(\w+\.\w+)\)", COOKBOOK)
+PAGE = DOCS / "analysis.md"
+ANALYSIS = PAGE.read_text(encoding="utf-8")
+LINKED = re.findall(r"\(\.\./samples/queries/(\w+\.\w+)\)", ANALYSIS)
 RECIPES = sorted({Path(name).stem for name in LINKED})
 TYPES = {  # in Arrow, pandas and SQL
     "text": ("large_string", "str", "VARCHAR"),
@@ -122,10 +121,9 @@ def test_recipes_take_hidden_text_from_its_own_record_and_a_relayed_answer_once(
     assert answer("session_tokens", log) == [("web", 1000, 100)]
 
 
-@pytest.mark.parametrize(("page", "count"), [("cookbook.md", 3), ("analysis.md", 4)])
-def test_each_command_prints_what_the_page_shows(page, count, demo):
-    examples = shown_commands(DOCS / page)
-    assert len(examples) == count
+def test_each_command_prints_what_the_page_shows(demo):
+    examples = shown_commands(PAGE)
+    assert len(examples) == 4
     for command, shown in examples:
         assert run_script(command) == (shown, "")
 

@@ -37,8 +37,9 @@ from support.proxies import url_of
 from support.requests import asking, sending, tools
 from support.servers import HELLO, chat_answer
 
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-WITH_TESTS_OF_THEIR_OWN = ("backend", "page", "reading", "replay")
+README = ROOT / "README.md"
+PAGES = [README, *sorted(DOCS.glob("*.md"))]
+WITH_TESTS_OF_THEIR_OWN = ("backend", "watching", "replay")
 SCHEMA = json.loads((DOCS / "record.schema.json").read_text())
 
 
@@ -65,15 +66,28 @@ def test_every_example_runs(page, provider, monkeypatch):
         run_script(source.replace(STAND_IN, provider))
 
 
-def test_the_readmes_query_gives_the_answer_that_it_shows(monkeypatch):
+def test_the_readmes_first_screen_writes_the_record_that_it_shows(monkeypatch):
     as_after_make_demo(monkeypatch)
-    printed, _ = run_script(next(each for each in blocks(PAGES[0], "sh") if "jq " in each))
-    assert sorted(printed.split()) == sorted(blocks(PAGES[0], "json")[0].split())
+    run_program(blocks(README, "python")[0])
+    shown, written = json.loads(blocks(README, "json")[0]), records(Path("sse_lines.jsonl"))
+    (record,) = [each for each in written if each["event"] == shown["event"]]
+    assert (list(record), list(record["metadata"])) == (list(shown), list(shown["metadata"]))
+    for key in shown.keys() - {"t", "run", "metadata"}:
+        assert record[key] == shown[key]
+    printed, _ = run_script(blocks(README, "sh")[0])
+    assert "> Rename foo to bar" in printed
+    assert printed.count("Done.") == 2
+
+
+def test_the_backend_pages_further_examples_run():
+    _, middleware, feedback = blocks(DOCS / "backend.md", "python")
+    assert run_program(middleware)["app"].user_middleware[0].cls is sselog.ASGIMiddleware
+    assert run_program(feedback)["turn"]
 
 
 def test_the_replayed_example_is_answered_by_the_tapped_one(provider):
     (replayed,) = blocks(DOCS / "replay.md", "python")
-    run_program(blocks(DOCS / "taps.md", "python")[0].replace(STAND_IN, provider))
+    run_program(blocks(DOCS / "recording.md", "python")[0].replace(STAND_IN, provider))
     assert len(sselog.turns("logs", sid="chat-42")) == 1
     assert not run_program(replayed.replace(STAND_IN, provider))["replay"].unused
 
@@ -84,7 +98,7 @@ def test_the_cache_miss_is_explained_as_the_page_shows(provider, log_path):
             system = {"role": "system", "content": f"Be brief. The time is 09:{minute}."}
             body = {"model": "m", "messages": [system, {"role": "user", "content": "Hello"}]}
             httpx2.post(f"{provider}/chat/completions", json=body | {"stream": True})
-    ((command, shown),) = shown_commands(DOCS / "requests.md")
+    ((command, shown),) = shown_commands(DOCS / "why.md")[1:]
     command = command.replace("9c172a", sselog.turns(log_path)[-1].user_msg_hash[:6])
     printed, _ = run_script(f"{command} --log {log_path}")
     ids_and_time = re.compile(r"\w{12} against \w{12}, sent \S+")
@@ -104,7 +118,7 @@ def as_the_manual_writes(name, member):
     "owner", [sselog, sselog.processors, sselog.testing, sselog.Recorder, sselog.Session]
 )
 def test_the_api_reference_has_every_public_name_with_its_signature(owner):
-    page = (DOCS / "api.md").read_text(encoding="utf-8")
+    page = (DOCS / "reference.md").read_text(encoding="utf-8")
     section = page.split(f"\n## {owner.__name__}\n")[1].split("\n## ")[0]
     listed = re.findall(r"`(.+?)`", "".join(re.findall(r"(?m)^\| (`.+?) \|", section)))
     names = getattr(owner, "__all__", [name for name in vars(owner) if name[0] != "_"])
@@ -112,19 +126,33 @@ def test_the_api_reference_has_every_public_name_with_its_signature(owner):
 
 
 def test_the_readme_leads_to_every_page():
-    linked = re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text(encoding="utf-8"))
+    linked = re.findall(r"\]\(docs/([\w-]+\.md)", README.read_text(encoding="utf-8"))
     assert set(linked) == {page.name for page in PAGES[1:]}
 
 
 def test_every_setting_is_described_and_the_example_file_loads():
-    page = DOCS / "settings.md"
-    described = re.findall(r"^\| `(\w+)` \|", page.read_text(), re.MULTILINE)
+    page = DOCS / "reference.md"
+    section = page.read_text(encoding="utf-8").split("\n## ")[1]
+    described = re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)
     assert described == [field.name for field in dataclasses.fields(sselog.Settings)]
     Path("sselog.toml").write_text(blocks(page, "toml")[0])
     assert sselog.Settings.load().retention_age == 30 * 86400
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_page_that_the_source_names_exists():
+    folders = ("sselog", "processors", "samples", "checks", "benchmarks")
+    sources = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
+    text = "".join(file.read_text(encoding="utf-8") for file in sources)
+    named = set(re.findall(r"\bdocs/([\w-]+\.md)", text))
+    assert named
+    assert named <= {page.name for page in PAGES}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", ROOT / "checks" / "README.md"],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(
         r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")

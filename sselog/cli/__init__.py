@@ -4,7 +4,9 @@ Only the command that is run is imported. `--help` imports them all, so each lea
 until it runs.
 """
 
+import inspect
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -36,12 +38,27 @@ def main() -> None:
         else:
             # What follows the program in `sselog run` is the program's.
             context = {"allow_interspersed_args": name != "run"}
-            app.command(name, rich_help_panel=panels[name], context_settings=context)(command)
+            summary, details = _help_of(command)
+            register = app.command(
+                name,
+                help=summary,
+                epilog=details,
+                rich_help_panel=panels[name],
+                context_settings=context,
+            )
+            register(command)
     try:
         app(prog_name="sselog")
     except SselogError as error:
         print(f"sselog: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _help_of(command: Callable[..., None]) -> tuple[str, str]:
+    """Split a command's docstring into its summary and the details, which follow the options."""
+    paragraphs = (inspect.getdoc(command) or "").split("\n\n")
+    summary, *details = [paragraph.replace("\n", " ") for paragraph in paragraphs]
+    return summary, "\n\n".join(details)
 
 
 class _Commands(TyperGroup):

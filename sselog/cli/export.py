@@ -28,7 +28,18 @@ def command(
     as_json: AsJson = False,
     memory: Memory = DEFAULT_MEMORY,
 ) -> None:
-    """Write events, streams and turns as Parquet, by day. A rerun adds only what is new."""
+    """Write events, streams and turns as Parquet, by day. A rerun adds only what is new.
+
+    If retention deletes the start of a turn, the export keeps the turn whole,
+    across pauses of up to 7 days. A change of prices reaches only the runs
+    that have gained records. After an upgrade, new columns are added to this
+    host's older files, where they are null, except that `streamed` is true.
+
+    Hosts can share a folder, but must not export the same log at the same
+    moment. If you use --name, give each host a lasting one from its first
+    export on. A Codex-style log needs the same TZ at each export, and two
+    hosts with the same sid and pid count as one.
+    """
     if not folder or "://" in folder:
         raise SettingError(f"bad DIR: expected a local or mounted folder, got {folder!r}")
     if name is not None and (_NOT_IN_A_NAME.search(name) or not 0 < len(name) <= _LONGEST_NAME):

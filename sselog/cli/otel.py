@@ -29,7 +29,27 @@ def command(
         typer.Option(metavar="TIME", help="Send a turn with no ending once it is quiet this long."),
     ] = "10m",
 ) -> None:
-    """Send turns as OpenTelemetry traces, to where the OTEL_* variables say."""
+    """Send turns as OpenTelemetry traces, to where the OTEL_* variables say.
+
+    A turn is sent once its session has ended, or after 10 seconds of quiet if
+    it has an answer or was aborted. It waits 2 minutes after a failed call,
+    and otherwise for --settle, which also caps the other waits. If it goes on
+    later, its new spans join the trace, but a call that was sent before it
+    ended has no tokens.
+
+    Every span has session.id, and each tag as sselog.tag.KEY. The tag user_id
+    is also user.id. A call has sselog.stream, for `sselog request`, and
+    sselog.cost_source. A tool with no logged times fills the pause between
+    two calls, and has sselog.timing set to "inferred". If your program had an
+    active, sampled span at a turn's first call, the turn goes below that
+    span. With --content, each text is cut at 64 KiB.
+
+    The protocol is always http/protobuf, and nothing is sampled out. A busy
+    or unreachable receiver is tried for ten seconds or
+    OTEL_EXPORTER_OTLP_TIMEOUT, and a Retry-After of up to a minute is
+    honoured. Then the command exits with 2, even under -f. It exits with 1 if
+    only some spans were refused.
+    """
     longest_wait, receiver = _duration(settle), _receiver()
     with source.open(must_exist=not follow) as (logs, filters):
         if follow and logs.is_piped:

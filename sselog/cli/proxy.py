@@ -23,7 +23,35 @@ def command(
         str | None, typer.Option(metavar="ID", help="The session; by default a new one.")
     ] = None,
 ) -> None:
-    """Relay and record any program's calls, on loopback until Ctrl-C. Prints the base URLs."""
+    """Relay and record any program's calls, on loopback until Ctrl-C. Prints the base URLs.
+
+    It changes only Host, Expect, a missing Date and the headers of a single
+    connection, and loses header bytes that are not UTF-8. It never repeats a
+    request or follows a redirect. If the upstream cannot be reached or
+    trusted, the client gets a 502 that names the cause. If records were
+    dropped, the command exits with 1.
+
+    It does not store the fields user, safety_identifier, metadata.user_id,
+    client_metadata and project. It refuses an upstream's URL with a password
+    or a query. For Claude Code, set CLAUDE_CODE_GATEWAY_HINT_HEADERS=1, so
+    that /compact and /review are recognised.
+
+    Behind a firewall, it honours HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and
+    NO_PROXY, which takes names and CIDR ranges. It trusts the system's
+    certificates, and those in SSL_CERT_FILE, NODE_EXTRA_CA_CERTS and
+    CODEX_CA_CERTIFICATE, without the strict X.509 checks of Python 3.13.
+
+    It refuses a request or WebSocket message over 64 MiB, more than 128
+    headers or one over 64 KiB, and more than 1,000 requests or 2,000
+    connections at once. It waits 30 seconds to connect. A response has no
+    limit, but of a compressed one only the first 64 MiB are recorded. Beyond
+    256 unanswered requests on one WebSocket, calls are relayed but recorded
+    as errors.
+
+    It speaks HTTP/1.1 only, sends no client certificate, and cannot use a
+    SOCKS proxy. Bedrock refuses signed requests that come through it, because
+    AWS signs the Host header.
+    """
     from sselog.events.sessions import new_id
     from sselog.notices import say
     from sselog.proxy.agents import open_exchange

@@ -31,7 +31,27 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
-    """Delete old records, erase a user, or mask credentials. Safe while agents write."""
+    """Delete old records, erase a user, or mask credentials. Safe while agents write.
+
+    Without options, it applies the retention settings. It finds old records
+    by the first one in each file, so it can miss some in a file that you have
+    joined from others out of order.
+
+    --tag erases the turns that `sselog turns` lists for that tag, any that
+    follow them with no prompt or user of their own, and calls that were made
+    with the tag in someone else's turn. It cannot find a turn whose tag is in
+    a damaged or deleted line; use --sid for that. In a Codex-style log, it
+    leaves the events of a call that overlaps another in someone else's turn.
+
+    Erasure keeps the parts of requests that other turns need, such as a
+    shared system prompt. It replaces the active file, so tail -F and log
+    shippers read that file anew. Erasing from an export needs the query
+    extra, and room in TMPDIR for a copy of its events. Files in zstd, and
+    those that are not plain JSON Lines in UTF-8, are refused.
+
+    With --secrets, a prompt that changes gets a new hash, so `sselog verify`
+    still passes.
+    """
     import json
 
     from sselog.notices import say

@@ -25,7 +25,14 @@ def command(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List delivery receipts, or compare a server's streams with what a client received."""
+    """List delivery receipts, or compare a server's streams with what a client received.
+
+    A receipt holds the text's length, never its content. Markers are looked
+    for in the last 4 MiB of a transcript.
+
+    With --against, it exits with 1 unless every stream arrived whole. With
+    privacy on, it can compare only the events' structure and sizes.
+    """
     if against and transcript:
         raise SettingError("give --transcript or --against, not both")
     if against:

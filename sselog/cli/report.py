@@ -17,7 +17,17 @@ def command(
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to write the page.")
     ] = "report.html",
 ) -> None:
-    """Write the page of `sselog ui` as one offline HTML file."""
+    """Write the page of `sselog ui` as one offline HTML file.
+
+    Every selected turn is in the list and the totals. Beyond 10,000 turns, 20
+    MiB of transcripts or 5 MiB of timings, the earliest turns keep only their
+    figures. Beyond 2,000 requests, 10 MiB of them on the page or 256 MiB as
+    sent, the earliest are left out. A text is cut at 1,000,000 characters,
+    and a transcript at 4 MiB. The command says what it left out.
+
+    A report's findings are those of all its turns, and it does not show what
+    filled a call's context.
+    """
     with source.open() as (logs, filters):
         target = checked_target(output, logs)
         contents = gather(logs, filters)

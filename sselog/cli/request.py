@@ -31,7 +31,21 @@ def command(
         typer.Option(metavar="PATH", help="A file, folder, glob or - for stdin. Repeats."),
     ] = None,
 ) -> None:
-    """What one call sent, as JSON. It exits with 1 if a part is gone or was cut."""
+    """What one call sent, as JSON. It exits with 1 if a part is gone or was cut.
+
+    The provider's request id and rate limits go to stderr. A turn's hash
+    alone means its first main call. The JSON equals what was sent after
+    masking, except that integers beyond 64 bits are rounded, NaN becomes
+    null, and a lone surrogate becomes U+FFFD.
+
+    A body of over 32 MiB, or nested over 90 levels deep, is not kept. Parts
+    that add up to over 1 GiB, or that repeat over 250,000 values, are
+    refused.
+
+    --diff reads the tools, the system prompt and then the messages. The order
+    of keys counts, but a cache_control mark does not. A call with a
+    previous_response_id is compared with the call that got that response.
+    """
     if other is not None and not diff:
         raise SettingError("give one id, or compare two with `sselog request ID --diff ID`")
     screen = Screen()

@@ -34,7 +34,36 @@ def command(
         ),
     ] = None,
 ) -> None:
-    """Run a program and record its model calls: python agent.py, claude, codex, gemini, opencode"""
+    """Run a program and record its model calls: python agent.py, claude, codex, gemini, opencode
+
+    The terminal, signals and the exit status are the program's own. On Linux,
+    a kill -9 of sselog kills a coding agent too, and a signal to their whole
+    process group reaches it twice. A Python script that has an agent's name
+    is run as Python.
+
+    Under --proxy, calls go on to what the base-URL variables held before, or
+    else to the provider. A Python child with its own tap on the same log is
+    not recorded twice.
+
+    The proxy stays while anything that the program started is running.
+    Outside Linux, it stays only for a process whose variables or arguments
+    name it, or for a background session of Claude Code. If the proxy crashes,
+    what uses it loses its model. If --log is a pipe, the proxy holds it open.
+
+    Claude Code: `claude attach` needs no `sselog run`. A background session
+    is recorded for as long as its proxy runs. The settings file in the resume
+    command points at the proxy while that runs, and then becomes your own
+    --settings. A !command is a turn of its own. A title that is asked for
+    just before a prompt counts in the turn before.
+
+    Codex: without a gateway, calls with an API key go to OpenAI's API, and
+    others to ChatGPT. A /btw has its own session. A message that cuts an
+    answer short aborts that call, and the turn goes on. Sessions on its
+    shared background server are not recorded.
+
+    If you leave an agent without a prompt, its own calls can show as a turn
+    that has none.
+    """
     if program[0].endswith(".py") and not (os.sep in program[0] and os.access(program[0], os.X_OK)):
         program = [sys.executable, *program]
     if proxy or is_an_agent(program[0]):

@@ -30,7 +30,17 @@ def replay(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fill each shape with invented people, redact it, and report what is left or damaged."""
+    """Fill each shape with invented people, redact it, and report what is left or damaged.
+
+    Shapes are collected from Messages, Chat Completions, Responses and Gemini
+    requests. The invented names are given as the session's identifiers, and
+    each person's address, phone, card and API key are left to your rules.
+    With no rules set, the built-in ones are tested.
+
+    It exits with 1 if an identifier is left, ordinary text is damaged, JSON
+    inside a string breaks, or a rule raises. A shape of over 100,000 values
+    or about eight million characters also fails.
+    """
     from sselog.features.shapes.people import PEOPLE
     from sselog.features.shapes.replay import UnusableShapeError
     from sselog.features.shapes.replay import replay as replay_shape

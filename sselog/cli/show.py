@@ -37,7 +37,16 @@ def command(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """The transcript of a turn or a session: prompt, reasoning, answer and tool calls."""
+    """The transcript of a turn or a session: prompt, reasoning, answer and tool calls.
+
+    In the last line, "waiting" runs from each request to its first token,
+    "tools" includes sub-agents, and "other" includes side calls.
+
+    --json adds the transcript to the keys of `turns --json`, without attempts
+    that were retried. Its `instructions` are what the user typed while the
+    agent worked, its `side_calls` are the side work, and its `notes` say what
+    sselog could not interpret.
+    """
     if markdown and as_json:
         raise SettingError("give either --markdown or --json")
     if context and (markdown or served):

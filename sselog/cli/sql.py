@@ -25,7 +25,14 @@ def command(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     memory: Memory = DEFAULT_MEMORY,
 ) -> None:
-    """Query events, streams, turns, answers and tool_calls: sselog sql "from turns" """
+    """Query events, streams, turns, answers and tool_calls: sselog sql "from turns"
+
+    The log can be larger than memory, because the tables are copied to a
+    private temporary folder. A query cannot load extensions. In CSV, text
+    that a spreadsheet would take for a formula gets a leading apostrophe.
+    Count sessions in `turns`, because `events` also has the sid
+    sselog.request_parts.
+    """
     if as_json and as_csv:
         raise SettingError("give --json or --csv, not both")
     if (query is None) == (file is None):

@@ -20,7 +20,17 @@ def command(
     log: Annotated[Path | None, typer.Option(metavar="PATH", help="The log's active file.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the log's size and its live writers, and which of them need a restart."""
+    """Show the log's size and its live writers, and which of them need a restart.
+
+    A writer is `invalid` if one of its files can no longer be read. TOML,
+    JSON, INI and .env files are compared by meaning, so comments and the
+    order of keys make no difference. So is YAML, if PyYAML is installed. You
+    can watch files of up to 16 MiB, and folders or globs of up to 1,000
+    files.
+
+    Each writer keeps its settings in a private .writer file beside the log,
+    with `config` and the redaction rules only as hashes.
+    """
     from sselog.features.drift.status_file import live_notes, read_note
     from sselog.features.drift.verdict import judge
     from sselog.settings import Settings, default_path

@@ -29,7 +29,16 @@ def command(
     raw: Annotated[bool, typer.Option("--raw", help="Print the lines as stored.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """The end of the log as flowing text, or with -f what is being said right now."""
+    """The end of the log as flowing text, or with -f what is being said right now.
+
+    With -f, it misses and repeats nothing across rotation and pruning. It
+    holds back up to 16 MiB of records until their turn shows the wanted tag
+    or model. It refuses --outcome, --failed and --score, which only a
+    finished turn has.
+
+    "(from the request)" marks a prompt that was taken from an unstreamed
+    request, so it may not be the user's own.
+    """
     if raw and as_json:
         raise SettingError("give either --raw or --json")
     screen = Screen()

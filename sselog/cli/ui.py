@@ -27,7 +27,17 @@ def command(
     ] = None,
     no_open: Annotated[bool, typer.Option("--no-open", help="Only print the address.")] = False,
 ) -> None:
-    """Watch agents live in the browser, and search everything that they did."""
+    """Watch agents live in the browser, and search everything that they did.
+
+    The page needs a browser from mid-2024 or later. Its address holds your
+    choices, as in #outcome=error&tag:user_id=42 or #turn=9c172a10. To get a
+    new token, delete its file, which on Linux is
+    ~/.local/state/sselog/ui/token.
+
+    Live needs a plain log, and drops a turn that has been silent for ten
+    minutes. What `sselog prune` erases leaves an open page within about ten
+    seconds. A transcript stops after 32 MiB of events.
+    """
     try:
         from sselog.web.server import Server
     except ImportError:

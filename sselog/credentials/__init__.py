@@ -5,6 +5,9 @@ the program itself has sent, and masks parsed values. A `SplitGuard` masks those
 
 The search uses only the standard library. Faster matchers give up the GIL at each call, which costs
 the writer 5 ms a time beside a busy host.
+
+Under a name that goes on after the secret's word, such as `API_KEY_MISTRAL`, only a random value of
+16 characters or more counts. Session and turn ids are never masked.
 """
 
 from sselog.credentials.masker import Masker

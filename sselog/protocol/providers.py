@@ -1,6 +1,10 @@
 """Which requests go to a provider of models, and which of those cost nothing.
 
 Whatever else is posted to a provider may be billed, so it is counted even if sselog cannot read it.
+
+A provider is known by its host, or by the user agent of OpenAI's, Anthropic's, Google's or
+Mistral's SDK. A call that is only counted has neither body stored, though a stream keeps its
+events.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""What is kept of the request that caused a stream. docs/requests.md has the rules."""
+"""What is kept of the request that caused a stream. The setting `requests` decides."""
 
 from collections.abc import Container
 from itertools import chain

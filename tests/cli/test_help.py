@@ -30,3 +30,8 @@ def test_no_command_is_left_out():
     modules = pkgutil.iter_modules(sselog.cli.__path__)
     commands = {each.name for each in modules if not each.ispkg and each.name[0] != "_"}
     assert commands == {name for _, names in listed_commands() for name in names}
+
+
+def test_a_commands_details_come_after_its_options():
+    text = invoke("proxy --help").stdout
+    assert text.index("Relay and record") < text.index("--upstream") < text.index("NO_PROXY")

@@ -12,7 +12,7 @@ import pytest
 from sselog.protocol.endpoints import dialect_of
 from sselog.protocol.providers import is_a_providers, may_be_billed
 
-# These may set a model to work, and sselog only counts them. docs/coverage.md lists their kinds.
+# These may set a model to work, and sselog only counts them. docs/recording.md says so.
 COUNTED = {
     "openai": """
         /agents/automations/x /agents/automations/x/invocations /agents/automations/x/resume

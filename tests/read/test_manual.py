@@ -1,4 +1,4 @@
-"""Every example in docs/reading.md runs, and prints what the page says."""
+"""Every example in docs/watching.md runs, and prints what the page says."""
 
 import re
 import shlex
@@ -8,7 +8,7 @@ import pytest
 from manual import DOCS, blocks, run_program, run_script, shown_commands
 from read.logs import conversation, run
 
-PAGE = DOCS / "reading.md"
+PAGE = DOCS / "watching.md"
 COMMANDS = shown_commands(PAGE)
 
 

@@ -376,7 +376,7 @@ def test_without_the_query_extra_only_the_cost_is_missing(log_path, tmp_path):
     assert '"cost":' not in page
 
 
-MANUAL = (ROOT / "docs" / "page.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs" / "watching.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("example", re.findall(r"^sselog (report .*)", MANUAL, re.MULTILINE))

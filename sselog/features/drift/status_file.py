@@ -15,9 +15,9 @@ from typing import Any
 
 import orjson
 
+from sselog.errors import SettingError
 from sselog.events.sessions import current_folder, new_id
 from sselog.events.values import to_json
-from sselog.errors import SettingError
 from sselog.features.drift.config import Described, config_hash, describe
 from sselog.features.drift.watched import Watched, look_at
 from sselog.format import well_formed

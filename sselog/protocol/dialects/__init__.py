@@ -1,4 +1,22 @@
-"""Follows a stream's events, in whichever provider's dialect they turn out to be."""
+"""Follows a stream's events, in whichever provider's dialect they turn out to be.
+
+What users may notice of particular dialects:
+
+- Bedrock's binary frames and Ollama's lines are stored as events. The frames need botocore, also in
+  the proxy. Without it, such a stream's outcome is `unknown`.
+- `bedrock-text` covers Llama, Titan and Mistral, and `openai-chat` covers legacy completions too.
+- `requests="full"` keeps the media that a single task has in JSON, but never an upload or a binary
+  answer.
+- An embedding, a rerank, a transcription or an OCR call is a side call of the prompt that follows
+  it. Speech is a side call of the turn before it.
+- A background response counts in the first session that finds it finished. If another process
+  fetches it in another session, it counts there too. Each poll is a stream.
+- An agent session has tokens but no cost, because its events do not name the models.
+- Anthropic's tokens include compaction, advisors and fallback models. Cohere's are the billed ones.
+- `a2a` and `vercel-ai` report no tokens. In `vercel-ai`, a cut-off answer that ends with `other`
+  counts as complete.
+- Citations are in the log, but not in transcripts. `<think>` tags stay in an answer's text.
+"""
 
 from typing import Any
 

@@ -1,6 +1,10 @@
 """How the place where a call ran changes its price. The table of genai-prices has one price only.
 
 Each rule is from its provider's page on prices or on data residency.
+
+Tokens cost 10% more with Anthropic's `inference_geo` `us`, on a region's host of OpenAI or xAI, and
+outside Vertex AI's `global` location. On Bedrock, a profile that is not global has a price of its
+own for some models.
 """
 
 import re

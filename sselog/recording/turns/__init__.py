@@ -11,4 +11,8 @@
     conversations   the memory of earlier calls
 
 Everything but `caller` runs in the drain, so nothing here has a lock.
+
+The memory has limits. It holds 16,000 conversations, about the last 20 steps of each, and 4,096 web
+requests, or 64 in a named session. Sub-agents are recognised for an hour after their tool call, and
+up to eight levels deep. A call that goes on from anything forgotten opens a new turn.
 """
