@@ -8,8 +8,8 @@ from sselog.format import parse_json
 from sselog.protocol import endpoints, requests
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects import Interpreter
-from sselog.protocol.dialects.embeddings import without_vectors
 from sselog.protocol.summary import StreamSummary, revised
+from sselog.protocol.vectors import without_vectors
 
 
 def check(choices: Choices) -> None:

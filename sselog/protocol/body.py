@@ -4,6 +4,7 @@ Some servers give their events another type, and some ignore the wish for a stre
 stream was asked for, only a body that is called JSON and starts like it is taken for a whole one.
 """
 
+import base64
 from typing import Any, Literal
 
 from sselog.large_json import read_json
@@ -19,13 +20,18 @@ MAX_WHOLE = 64 * 2**20  # past this, only the start of each long string is kept
 UNREADABLE = (CannotUnpackError, CannotDecodeError)
 _SLICE = 2**16
 
-_Form = Literal["events", "refusal", "whole", "events or whole", "text", "opaque", "unreadable"]
+_Form = Literal[
+    "events", "refusal", "whole", "events or whole", "text", "sound", "opaque", "unreadable"
+]
 
 
 class BodyReader:
     """It notes sizes, cuts and a refusal's text in `summary`."""
 
-    def __init__(self, summary: StreamSummary, max_block: int) -> None:
+    def __init__(
+        self, summary: StreamSummary, max_block: int, *, keeps_sound: bool = False
+    ) -> None:
+        self._keeps_sound = keeps_sound
         self._summary, self._max_block = summary, max_block
         self._form: _Form = "events"
         self._decoder = Decoder(max_block)
@@ -41,7 +47,9 @@ class BodyReader:
             summary.streamed = True
         elif status >= 300:
             self._form = "refusal"
-        elif summary.expected == OTHER or (summary.expected == SPEECH and not is_json):
+        elif summary.expected == SPEECH and not is_json:
+            self._form, summary.is_opaque = "sound" if self._keeps_sound else "opaque", True
+        elif summary.expected == OTHER:
             self._form, summary.is_opaque = "opaque", True
         elif summary.expected == TRANSCRIPTION and not is_json:
             self._form = "text"
@@ -79,7 +87,9 @@ class BodyReader:
         self._summary.bytes += len(chunk)
         if self._form == "events":
             return self._decoder.feed(self._framing.as_sse(chunk) if self._framing else chunk)
-        if self._form in ("whole", "text"):
+        if self._form == "sound" and self._summary.bytes > min(self._max_block, MAX_WHOLE):
+            self._form, self._whole = "opaque", bytearray()
+        if self._form in ("whole", "text", "sound"):
             self._hold(chunk)
         return []
 
@@ -96,6 +106,9 @@ class BodyReader:
     def take_whole(self, *, is_complete: bool) -> Any:
         """At the end: a whole body's JSON value, else its text. None if there was none."""
         held, self._whole = self._whole, bytearray()
+        if self._form == "sound":
+            self._summary.is_opaque = not is_complete
+            return {"audio": base64.b64encode(held).decode()} if is_complete else None
         if self._form == "text" and is_complete:  # the same as a transcription in JSON
             return {"text": held.decode("utf-8-sig", "replace")}
         if (body := read_json(held)) is not None:

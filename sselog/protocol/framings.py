@@ -1,7 +1,9 @@
-"""Rewrites streams that are not SSE as SSE, so that the rest of sselog knows one framing only."""
+"""Rewrites other streams as SSE, so that the rest of sselog knows one framing only, and back."""
 
 import base64
+import struct
 import sys
+import zlib
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -12,6 +14,8 @@ from sselog.protocol.dialects.base import as_object, as_text
 
 AWS_EVENTS = "application/vnd.amazon.eventstream"
 AWS_DECODER = "botocore.eventstream"
+_AWS_STRING = 7  # the type of a header's value
+_AWS_OVERHEAD = 16  # the bytes of a frame's lengths and checksums
 _JSON_LINES = ("application/x-ndjson", "application/stream+json")  # Ollama's, and Cohere's
 
 
@@ -98,3 +102,30 @@ def _event_in(headers: dict[str, Any], payload: bytes) -> bytes:
         name, payload = "", base64.b64decode(as_object(parse_json(payload))["bytes"])
     field = f"event: {name}\n".encode() if name.isidentifier() else b""
     return b"%sdata: %s\n\n" % (field, b"\ndata: ".join(payload.splitlines()))
+
+
+def aws_frame_of(name: str, data: str) -> bytes:
+    """Return a frame that `AwsEvents` would rewrite as this event."""
+    if name == "error":
+        error = as_object(parse_json(data))
+        headers = {":message-type": "exception", ":exception-type": as_text(error.get("type"))}
+        return _aws_frame(headers, orjson.dumps({"message": error.get("message")}))
+    payload = data.encode()
+    if not name:
+        payload = orjson.dumps({"bytes": base64.b64encode(payload).decode()})
+    return _aws_frame({":message-type": "event", ":event-type": name or "chunk"}, payload)
+
+
+def _aws_frame(headers: dict[str, str], payload: bytes) -> bytes:
+    """A frame is two lengths, their checksum, the headers, the payload and a checksum of all."""
+    head = b""
+    for name, value in (headers | {":content-type": "application/json"}).items():
+        text = value.encode()
+        head += bytes([len(name)]) + name.encode()
+        head += struct.pack(">BH", _AWS_STRING, len(text)) + text
+    lengths = struct.pack(">II", _AWS_OVERHEAD + len(head) + len(payload), len(head))
+    return _with_checksum(_with_checksum(lengths) + head + payload)
+
+
+def _with_checksum(content: bytes) -> bytes:
+    return content + struct.pack(">I", zlib.crc32(content))

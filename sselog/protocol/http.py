@@ -35,7 +35,7 @@ _RESPONSE_HEADERS = re.compile(
     r"content-type|location|retry-after(?:-ms)?|(?:x-|apim-|x-amzn-|x-goog-)?request-?id"
     r"|(?:x-|anthropic-)?ratelimit[\w-]{0,48}|anthropic-(?:priority|fast)-[\w-]{1,40}"
     r"|cf-aig-cache-status|helicone-cache|x-portkey-cache-status|x-litellm-cache-key"
-    r"|x-amzn-bedrock-(?:in|out)put-token-count"
+    r"|x-amzn-bedrock-(?:in|out)put-token-count|x-amzn-bedrock-content-type|x-amzn-errortype"
     r"|x-codex-(?:primary|secondary)-(?:used-percent|reset-at|window-minutes)"
 )
 _LONGEST_HEADER = 2048

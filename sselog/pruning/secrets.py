@@ -209,4 +209,5 @@ _PAYLOAD_MASKS: dict[str, Callable[[Json, Masking], Any]] = {
     fmt.STREAM_START: _masked_start,
     fmt.REQUEST_PARTS: _masked_parts,
     fmt.TAGS: _masked_tags,
+    fmt.VECTORS: lambda payload, masking: payload,  # Packed numbers can look like a key.
 }

@@ -20,6 +20,7 @@ class RecordedStream:
     start: Record
     request: Json  # the start's payload
     blocks: list[Record] = field(default_factory=list)  # of any kind, or one whole body
+    vectors: list[Record] = field(default_factory=list)
     end: Record | None = None
     summary: Json = field(default_factory=dict)  # the end's payload
     has_gap: bool = False
@@ -55,6 +56,8 @@ def recorded_streams(logs: Logs, filters: Filters) -> Iterator[RecordedStream]:
             yield running.pop(record.stream or "")
             if not running:
                 next_counts.clear()
+        elif stream and record.event == fmt.VECTORS:
+            stream.vectors.append(record)
         elif stream and (
             record.event in _BLOCKS or not record.event.startswith(fmt.RESERVED_PREFIX)
         ):

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 _LONGEST_TURN_NUMBER = "0" * 12
 _TURNS_WITH_HELD_TEXT = 64
+# A start comes masked, and the ids of its request's parts look like keys. So can packed numbers.
+_NOT_MASKED_HERE = frozenset({format.STREAM_START, format.VECTORS})
 
 
 class _Held(NamedTuple):
@@ -142,8 +144,7 @@ class Sequencer:
             if self.policies.any and (policy := self.policies.of(ref.session.sid)):
                 cwd = self._apply(policy, event, ref, parts)
             if event.hash is None:
-                # A start comes masked, and the ids of its request's parts look like keys.
-                if event.name != format.STREAM_START:
+                if event.name not in _NOT_MASKED_HERE:
                     self.masking.apply(event)
                 self._cap.apply(event, ref.turn.id, cwd, ref.session.ver)
             if (self._sink.has_room() and not self.losses.pending) or self._admits(ref, essential):

@@ -15,7 +15,6 @@ from sselog.events.values import to_json
 from sselog.format import RESPONSE, USER_MESSAGE, digested, line_of, parse_json
 from sselog.protocol.body import UNREADABLE, BodyReader
 from sselog.protocol.dialects import event_name
-from sselog.protocol.dialects.embeddings import without_vectors
 from sselog.protocol.dialects.tasks import WITH_MEDIA
 from sselog.protocol.echoes import Echoes, ProxiedEchoes
 from sselog.protocol.endpoints import EMBEDDINGS, WITHOUT_A_PROMPT
@@ -27,6 +26,7 @@ from sselog.protocol.media import without_media
 from sselog.protocol.prices import prices_to_store
 from sselog.protocol.sse import parse_block
 from sselog.protocol.summary import Ending, StreamSummary
+from sselog.protocol.vectors import Vector, packed_in_batches, without_vectors
 from sselog.recording.observer import CallEnded, FinishedCall
 from sselog.recording.sequencer import Sequencer
 from sselog.recording.stored_request import write_start
@@ -46,6 +46,7 @@ Origin = Literal["client", "server", "given"]
 _DIGEST_EVERY = 2**14  # BLAKE3 is quickest in bulk, and gives up the GIL at each call
 _CAN_BE_FETCHED = ("openai-responses", "gemini-interactions")
 _RESPONSES_REMEMBERED = 10_000
+_VECTOR_BYTES_IN_A_RECORD = 2**18
 
 
 class Reason(Enum):
@@ -131,7 +132,10 @@ class StreamRecorder:
         continues, conversation.id = conversation.id, conversation.id or self._id
         if follows:
             follows.ref, follows.started = self._ref, True
-        self._body = BodyReader(summary, sequencer.settings.max_event_bytes)
+        keeps_sound = sequencer.settings.requests == "full"
+        self._body = BodyReader(
+            summary, sequencer.settings.max_event_bytes, keeps_sound=keeps_sound
+        )
         self._digest, self._digested_at = blake3(), 0
         self._undigested: list[str] = []
         self._texts = SplitTexts(sequencer.masking, self._write_event)
@@ -330,28 +334,43 @@ class StreamRecorder:
             if ending == "eof" or not isinstance(body, str):  # else it was cut short on its way
                 self._summary.add_body(body, arrived)
             cap = self._sequencer.settings.max_event_bytes
-            data = wrap(RESPONSE, roughly_fitted(self._stored_form(body), cap))
+            payload, vectors = self._stored_form(body)
+            data = wrap(RESPONSE, roughly_fitted(payload, cap))
             data = self._echoes.out_of_answer(data) if self._echoes else data
             event = Event(RESPONSE, data, self.sid, self._id)
             if self._sequencer.write(event, self._ref):
                 self._note_stored(event)
+            self._write_vectors(vectors)
         except BaseException as error:  # its end is still due
             self._sequencer.notices.fault(error)
             self._sequencer.losses.add(self._ref, "error")
 
-    def _stored_form(self, body: Any) -> dict[str, Any]:
+    def _stored_form(self, body: Any) -> tuple[dict[str, Any], list[Vector]]:
+        """Return the payload of `sselog.response`, and the vectors that were taken out of it."""
         payload, policy = {"body": body}, self._sequencer.policies.of(self.sid)
-        if self._summary.interpreter.dialect.name == EMBEDDINGS:
-            keeps_vectors = self._sequencer.settings.requests == "full" and policy is None
-            bare, sizes = without_vectors(body)
-            payload = {"body": body if keeps_vectors else bare, **sizes}
-        elif self._summary.interpreter.dialect.name in WITH_MEDIA:
+        dialect = self._summary.interpreter.dialect.name
+        vectors: list[Vector] = []
+        if EMBEDDINGS in (dialect, self._summary.expected):
+            payload["body"], vectors = without_vectors(body)
+            payload["vectors"] = len(vectors)
+            payload["dimensions"] = max((each.dimensions for each in vectors), default=None)
+        elif dialect in WITH_MEDIA:
             payload["body"] = self._without_media(body)
         if policy:
             from sselog.privacy import allowed_body
 
             payload["body"] = allowed_body(policy, payload["body"], self._parts_under(policy))
-        return payload
+        return payload, vectors
+
+    def _write_vectors(self, vectors: list[Vector]) -> None:
+        """Much of a text can be worked out from its vector, so what hides texts drops vectors."""
+        sequencer = self._sequencer
+        if sequencer.policies.of(self.sid) or sequencer.settings.requests == "none":
+            return
+        room = min(sequencer.settings.max_event_bytes // 2, _VECTOR_BYTES_IN_A_RECORD)
+        for batch in packed_in_batches(vectors, room):
+            payload = {"packed": batch}
+            sequencer.write_own(format.VECTORS, payload, self._ref, self._id, essential=False)
 
     def _without_media(self, answer: Any) -> Any:
         """Return the very same value if it has none, or if everything is to be kept."""

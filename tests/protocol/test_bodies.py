@@ -9,8 +9,8 @@ import pytest
 from sselog.protocol import endpoints, requests
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects import Interpreter
-from sselog.protocol.dialects.embeddings import without_vectors
 from sselog.protocol.summary import StreamSummary
+from sselog.protocol.vectors import without_vectors
 
 CITY = {"city": "Oslo"}
 FUNCTION = {"name": "weather", "arguments": json.dumps(CITY)}
@@ -157,8 +157,8 @@ PACKED = base64.b64encode(struct.pack("3f", *VECTOR)).decode()
     ],
 )
 def test_embeddings_keep_their_usage_without_their_vectors(body):
-    stored, sizes = without_vectors(body)
-    assert sizes == {"vectors": 2, "dimensions": 3}
+    stored, vectors = without_vectors(body)
+    assert [each.dimensions for each in vectors] == [3, 3]
     assert json.dumps(stored).count("[sselog hid") == 2
     for form in (body, stored):
         end = end_of(form)

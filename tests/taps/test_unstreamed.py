@@ -202,16 +202,14 @@ def test_a_huge_body_is_stored_cut_and_keeps_its_usage(log_path, server, http, m
 
 
 @pytest.mark.parametrize(("setting", "is_kept"), [("new", False), ("full", True)])
-def test_embeddings_keep_their_texts_and_vectors_only_in_full(
-    log_path, server, client, setting, is_kept
-):
+def test_embeddings_keep_their_texts_only_in_full(log_path, server, client, setting, is_kept):
     data = [{"object": "embedding", "index": at, "embedding": [0.123456] * 3} for at in (0, 1)]
     body = {"object": "list", "data": data, "usage": {"prompt_tokens": 8, "total_tokens": 8}}
     server.reply(json.dumps(body).encode(), content_type=JSON)
     with sselog.Recorder(log_path, requests=setting) as rec, rec.tap():
         client.embeddings.create(model="text-embedding-3-small", input=["first text", "second"])
     text = log_path.read_text()
-    assert ("first text" in text, "0.123456" in text) == (is_kept, is_kept)
+    assert ("first text" in text) == is_kept
     sizes = payload(records(log_path, "sselog.response")[0])
     assert (sizes["vectors"], sizes["dimensions"]) == (2, 3)
     (turn,) = sselog.turns(log_path)

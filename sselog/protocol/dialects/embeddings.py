@@ -1,10 +1,5 @@
 """Embeddings, from any provider. They have usage and vectors, but no answer."""
 
-from typing import Any
-
-import orjson
-
-from sselog.format import hidden_marker
 from sselog.protocol.dialects.base import (
     Dialect,
     Json,
@@ -12,7 +7,6 @@ from sselog.protocol.dialects.base import (
     Usage,
     as_object,
     as_objects,
-    as_text,
     first_count,
     known_sum,
 )
@@ -21,10 +15,6 @@ _HOLDERS = frozenset({
     "embedding", "embeddings", "embeddingsByType", "imageEmbedding", "textEmbedding",
     "videoEmbeddings",
 })  # fmt: skip
-_BASE64_KEYS = ("embedding", "base64")
-_PACKED_KEYS = ("binary", "ubinary")  # eight dimensions in each number
-_NUMBERS = (float, int, type(None))  # NaN is read as null
-_DEEPEST = 8
 
 
 class Embeddings(Dialect):
@@ -62,31 +52,3 @@ class Embeddings(Dialect):
             cache_write_tokens=None,
             reasoning_tokens=None,
         )
-
-
-def without_vectors(body: Any) -> tuple[Any, Json]:
-    """The body with markers for its vectors and texts; how many vectors, and how long at most."""
-    lengths: list[int] = []
-
-    def hide(value: Any, key: str, is_held: bool, depth: int) -> Any:
-        if is_held and isinstance(value, str) and key in _BASE64_KEYS:
-            lengths.append(len(value.rstrip("=")) * 3 // 4 // 4)  # of 32-bit floats
-            return hidden_marker(len(value))
-        if depth == 1 and key == "texts" and isinstance(value, list):  # Cohere sends them back
-            return [hidden_marker(len(as_text(text).encode())) for text in value]
-        if depth > _DEEPEST or not value:
-            return value
-        if isinstance(value, dict):
-            return {
-                inner: hide(item, inner, is_held or inner in _HOLDERS, depth + 1)
-                for inner, item in value.items()
-            }
-        if not isinstance(value, list):
-            return value
-        if is_held and key != "shape" and all(type(item) in _NUMBERS for item in value[:4]):
-            lengths.append(len(value) * (8 if key in _PACKED_KEYS else 1))
-            return hidden_marker(len(orjson.dumps(value)))
-        return [hide(item, key, is_held, depth + 1) for item in value]
-
-    stored = hide(body, "", False, 0)
-    return stored, {"vectors": len(lengths), "dimensions": max(lengths, default=None)}

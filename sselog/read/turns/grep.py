@@ -11,6 +11,7 @@ from sselog.format import (
     STREAM_END,
     STREAM_START,
     USER_MESSAGE,
+    VECTORS,
     parse_json,
 )
 from sselog.read.record import Record
@@ -117,7 +118,7 @@ def _is_speech(added: Addition) -> bool:
 
 def _texts_in(record: Record) -> Iterator[str]:
     """A stored request is left out: its form has words of its own, and repeats nothing."""
-    if record.event == REQUEST_PARTS:
+    if record.event in (REQUEST_PARTS, VECTORS):
         return
     data = record.data
     if record.event == STREAM_START:
