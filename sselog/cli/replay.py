@@ -15,13 +15,17 @@ def command(
     speed: Annotated[
         float | None, typer.Option(help="1 is the recorded pace. By default there is no waiting.")
     ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REGEX", help="Text, or a field's name, that may differ. Repeats."),
+    ] = None,
 ) -> None:
     """Serve the recorded calls on loopback until Ctrl-C. Prints the base URL."""
     from sselog.replaying.library import Library
     from sselog.replaying.server import ReplayServer
 
     with source.open() as (logs, filters):
-        library = Library(logs, filters, speed)
+        library = Library(logs, filters, speed, ignore or ())
     try:
         server = ReplayServer(library, port, note)
     except OSError as error:

@@ -1,5 +1,8 @@
 """The replays that are entered now. The innermost one answers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -14,10 +17,23 @@ class Entered(NamedTuple):
 
 
 entered: list[Entered] = []
+_is_live = ContextVar("live_for_sselog", default=False)
+
+
+@contextmanager
+def going_live() -> Iterator[None]:
+    """Let a request through the libraries below its own, such as urllib3 below requests."""
+    token = _is_live.set(True)
+    try:
+        yield
+    finally:
+        _is_live.reset(token)
 
 
 def library_for(url: str) -> Library | None:
     """Return the recordings that answer for this URL, or None if it may be reached."""
+    if _is_live.get():
+        return None
     for library, allow in entered[-1:]:
         if allow.isdisjoint(_names_of_host(url)):
             return library

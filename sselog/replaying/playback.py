@@ -10,21 +10,28 @@ from urllib.parse import urlsplit
 from sselog.errors import DivergenceError
 from sselog.protocol.http import Request
 from sselog.replaying.library import Library
+from sselog.replaying.recording import Recording
 
 ErrorFor = Callable[[str, str], Exception]  # a library's own error, for a recorded name and message
 _SDK_ERRORS = {"openai": "OpenAIError", "anthropic": "AnthropicError"}
 
 
-class Playback:
-    """Raises `DivergenceError` if the request has no recording."""
+def playback_for(library: Library, request: Request, error_for: ErrorFor) -> "Playback | None":
+    """Return None if the request is to go live. Raise `DivergenceError` if it has no answer."""
+    try:
+        recording = library.take(request)
+    except DivergenceError as error:
+        if not library.could_hold(request):
+            error.args = (_why_it_was_stopped(request),)
+        raise _past_the_sdks(error) from None
+    return Playback(library, recording, error_for) if recording else None
 
-    def __init__(self, library: Library, request: Request, error_for: ErrorFor) -> None:
-        try:
-            self.recording = library.take(request)
-        except DivergenceError as error:
-            if not library.could_hold(request):
-                error.args = (_why_it_was_stopped(request),)
-            raise _past_the_sdks(error) from None
+
+class Playback:
+    """Gives out a recording's chunks, and then ends as the recording did."""
+
+    def __init__(self, library: Library, recording: Recording, error_for: ErrorFor) -> None:
+        self.recording = recording
         self._library, self._error_for = library, error_for
         self._began = time.monotonic()
         self._given = 0

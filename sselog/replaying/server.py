@@ -35,7 +35,9 @@ class _Handler(BaseHTTPRequestHandler):
             if urlsplit(f"//{self.headers['host']}").hostname not in _OWN_HOSTS:
                 raise ValueError("address this server as 127.0.0.1 or localhost")
             request = Request(self.command, self.path, self.headers.items(), self._read_body())
-            self._play(self.server.library.take(request), began)
+            recording = self.server.library.take(request)
+            assert recording, "the server knows no provider, so its library never goes live"
+            self._play(recording, began)
         except (DivergenceError, ValueError) as error:
             self.server.say(str(error))
             self._refuse(str(error))

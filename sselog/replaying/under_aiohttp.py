@@ -13,7 +13,7 @@ from typing import Any
 
 from sselog.protocol.http import Request
 from sselog.replaying.active import library_for
-from sselog.replaying.playback import Playback, mixed, named_error
+from sselog.replaying.playback import Playback, mixed, named_error, playback_for
 from sselog.taps.aiohttp_clients import describe, note_connecting
 from sselog.taps.patch import Target
 
@@ -31,7 +31,10 @@ def _wrap(original: Callable[..., Any]) -> Callable[..., Any]:
         library = library_for(str(req.url))
         if library is None:
             return await original(connector, req, *arguments, **keywords)
-        playback = Playback(library, Request(*describe(req)), functools.partial(_error_for, req))
+        asked = Request(*describe(req))
+        playback = playback_for(library, asked, functools.partial(_error_for, req))
+        if playback is None:
+            return await original(connector, req, *arguments, **keywords)
         if playback.recording.status is None:
             await asyncio.sleep(playback.delay)
             playback.take()

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from sselog.protocol.http import Request
-from sselog.replaying.active import library_for
+from sselog.replaying.active import going_live, library_for
 from sselog.replaying.library import Library
-from sselog.replaying.playback import Playback, mixed, named_error
+from sselog.replaying.playback import Playback, mixed, named_error, playback_for
 from sselog.taps.patch import Target
 
 
@@ -25,30 +25,38 @@ def _wrap(original: Callable[..., Any]) -> Callable[..., Any]:
         transport = original(client, url)
         in_process = hasattr(transport, "app")  # a test client, which calls the app under test
         library = None if in_process else library_for(str(url))
-        return _Transport(library, httpx) if library else transport
+        return _Transport(transport, library, httpx) if library else transport
 
     return transport_for_url
 
 
 class _Transport:
-    def __init__(self, library: Library, httpx: Any) -> None:
-        self._library, self._httpx = library, httpx
+    def __init__(self, real: Any, library: Library, httpx: Any) -> None:
+        self._real, self._library, self._httpx = real, library, httpx
 
     def handle_request(self, request: Any) -> Any:
-        body = self._body_for(request, request.read(), self._httpx.SyncByteStream)
-        if body.playback.recording.status is None:
+        playback = self._playback_for(request, request.read())
+        if playback is None:
+            with going_live():
+                return self._real.handle_request(request)
+        body = mixed(_Body, self._httpx.SyncByteStream)(playback)
+        if playback.recording.status is None:
             list(body)
         return self._response(body)
 
     async def handle_async_request(self, request: Any) -> Any:
-        body = self._body_for(request, await request.aread(), self._httpx.AsyncByteStream)
-        if body.playback.recording.status is None:
+        playback = self._playback_for(request, await request.aread())
+        if playback is None:
+            with going_live():
+                return await self._real.handle_async_request(request)
+        body = mixed(_Body, self._httpx.AsyncByteStream)(playback)
+        if playback.recording.status is None:
             [chunk async for chunk in body]
         return self._response(body)
 
-    def _body_for(self, request: Any, content: bytes, stream_type: type) -> Any:
+    def _playback_for(self, request: Any, content: bytes) -> Playback | None:
         asked = Request(request.method, str(request.url), request.headers.items(), content)
-        return mixed(_Body, stream_type)(Playback(self._library, asked, self._error_for))
+        return playback_for(self._library, asked, self._error_for)
 
     def _response(self, body: "_Body") -> Any:
         recording = body.playback.recording

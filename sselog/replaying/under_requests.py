@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sselog.protocol.http import Request
-from sselog.replaying.active import library_for
+from sselog.replaying.active import going_live, library_for
 from sselog.replaying.library import Library
-from sselog.replaying.playback import Playback, named_error
+from sselog.replaying.playback import named_error, playback_for
 from sselog.replaying.wire import response_of, socket_error
 from sselog.taps.patch import Target
 from sselog.taps.requests_clients import describe
@@ -37,7 +37,10 @@ class _Adapter:
         return getattr(self._real, name)
 
     def send(self, request: Any, **keywords: Any) -> Any:
-        playback = Playback(self._library, Request(*describe(request)), self._error_for)
+        playback = playback_for(self._library, Request(*describe(request)), self._error_for)
+        if playback is None:
+            with going_live():
+                return self._real.send(request, **keywords)
         if playback.recording.status is None:
             list(playback)
         self._is_answered = True

@@ -16,8 +16,8 @@ CLIENTS = ("HTTPConnection",)
 
 
 def targets(http_client: Any) -> Iterator[Target]:
-    yield http_client.HTTPConnection, "request", _wrap_request
-    yield http_client.HTTPConnection, "getresponse", _wrap_getresponse
+    yield http_client.HTTPConnection, "request", wrap_request
+    yield http_client.HTTPConnection, "getresponse", wrap_getresponse
 
 
 def describe(
@@ -31,7 +31,7 @@ def describe(
     return RawRequest(method, url_at(scheme, host, port, url), pairs, content_of(body))
 
 
-def _wrap_request(original: Callable[..., Any]) -> Callable[..., Any]:
+def wrap_request(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def request(connection: Any, *arguments: Any, **keywords: Any) -> Any:
         if Sending.current():  # a library on top of this one has the call
@@ -46,7 +46,7 @@ def _wrap_request(original: Callable[..., Any]) -> Callable[..., Any]:
     return request
 
 
-def _wrap_getresponse(original: Callable[..., Any]) -> Callable[..., Any]:
+def wrap_getresponse(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def getresponse(connection: Any, *arguments: Any, **keywords: Any) -> Any:
         sending = vars(connection).pop("_sselog_sending", None)

@@ -13,7 +13,7 @@ CLIENTS = ("HTTPConnectionPool",)
 
 
 def targets(urllib3: Any) -> Iterator[Target]:
-    yield urllib3.HTTPConnectionPool, "urlopen", _wrap_urlopen
+    yield urllib3.HTTPConnectionPool, "urlopen", wrap_urlopen
 
 
 def describe(
@@ -27,7 +27,7 @@ def describe(
     )
 
 
-def _wrap_urlopen(original: Callable[..., Any]) -> Callable[..., Any]:
+def wrap_urlopen(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def urlopen(pool: Any, *arguments: Any, **keywords: Any) -> Any:
         if Sending.current():  # requests or botocore has the call, or it is urllib3's own retry

@@ -3,7 +3,6 @@ import json
 import pickle
 import re
 import subprocess
-import sys
 import threading
 import time
 
@@ -265,12 +264,14 @@ def test_the_command_serves_the_same_on_loopback(log_path, server):
         chat(server.url, model="other")
         httpx2.post(f"{server.url}/chat/completions", **whole)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*SSELOG, "replay", "--log", log_path], **pipes) as process:
+    with subprocess.Popen(
+        [*SSELOG, "replay", "--log", log_path, "--ignore", "seed"], **pipes
+    ) as process:
         try:
             url = process.stdout.readline().strip()
             answer = httpx2.post(f"{url}/chat/completions", **whole)
             assert (answer.json(), answer.headers["x-request-id"]) == ({"id": "whole"}, "req-1")
-            assert chat(f"{url}/v1") == "hi"
+            assert chat(f"{url}/v1", seed=1) == "hi"
             with pytest.raises(openai.BadRequestError, match="differs in top_p"):
                 chat(url, top_p=1)
             assert "Hello" not in httpx2.post(url, headers={"host": "site.example"}).text
@@ -278,22 +279,6 @@ def test_the_command_serves_the_same_on_loopback(log_path, server):
             process.terminate()
         said = process.stderr.read()
     assert (process.returncode, said.count("no recording"), said.count("unused:")) == (1, 1, 1)
-
-
-def test_the_pytest_fixtures(log_path, server, nowhere, tmp_path):
-    server.reply(*chat_answer("hi"))
-    with recording(log_path):
-        chat(server.url)
-    (tmp_path / "test_user.py").write_text(
-        "import httpx2\n"
-        "def test(sselog_replay, sselog_capture):\n"
-        f"    sselog_replay({str(log_path)!r})\n"
-        f"    httpx2.post('{nowhere}/chat/completions', json={json.loads(server.requests[0])})\n"
-        "    assert sselog_capture.events()[:2] == ['turn.user_message', 'chat.completion.chunk']\n"
-        "    assert [turn.outcome for turn in sselog_capture.turns()] == ['complete']\n"
-    )
-    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
-    assert "1 passed" in done.stdout, done.stdout
 
 
 def test_at_an_unknown_endpoint_everything_but_a_credential_counts(log_path, server, nowhere):

@@ -72,7 +72,7 @@ def backend(url, question="Will it rain?"):
 
 def test_a_backend_that_embeds_makes_a_title_and_streams_a_tool_loop(log_path, server, nowhere):
     script_the_backend(server)
-    with recording(log_path, requests="full"):
+    with recording(log_path):
         original = backend(server.url)
     assert original == ([0.25, -1e-07], "Weather", "req-1", "Sunny")
     streams = [stream for turn in sselog.turns(log_path) for stream in turn.streams]
@@ -82,14 +82,6 @@ def test_a_backend_that_embeds_makes_a_title_and_streams_a_tool_loop(log_path, s
     with sselog.replay(log_path) as replay:
         assert backend(nowhere) == original
     assert (replay.unused, replay.divergences) == ([], [])
-
-
-def test_an_embedding_without_its_vectors_is_refused(log_path, server, nowhere):
-    script_the_backend(server)
-    with recording(log_path):
-        backend(server.url)
-    with sselog.replay(log_path), pytest.raises(sselog.DivergenceError, match='requests="full"'):
-        backend(nowhere)
 
 
 def test_a_changed_body_is_refused(log_path, server, nowhere):
@@ -129,7 +121,7 @@ def test_a_divergence_is_an_error_of_the_sdks_own_which_no_version_retries(
     log_path, server, nowhere
 ):
     script_the_backend(server)
-    with recording(log_path, requests="full"):
+    with recording(log_path):
         backend(server.url)
     with sselog.replay(log_path) as replay, pytest.raises(openai.OpenAIError) as raised:
         backend(nowhere, "Will it snow?")

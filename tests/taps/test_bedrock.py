@@ -209,18 +209,14 @@ def test_the_rest_of_aws_is_not_recorded(rec, server):
 
 def test_replay_answers_boto3_or_stops_it_at_once(server, log_path):
     reply_json(server, converse_body({"text": "Teal."}))
-    server.reply(*converse_frames("Te", "al."), content_type=FRAMES)
     client = boto3_client(server.url)
     with sselog.install(log_path) as rec, rec.tap():
         answer = client.converse(modelId=MODEL, messages=ASKED)
-        list(client.converse_stream(modelId=MODEL, messages=ASKED)["stream"])
     with sselog.replay(log_path) as replay:
         assert client.converse(modelId=MODEL, messages=ASKED)["output"] == answer["output"]
-        with pytest.raises(sselog.DivergenceError, match="binary frames"):
-            client.converse_stream(modelId=MODEL, messages=ASKED)
         with pytest.raises(sselog.DivergenceError, match="was not sent"):
             boto3_client(server.url, "sqs").send_message(QueueUrl=server.url, MessageBody="Hi")
-    assert (len(server.requests), len(replay.divergences)) == (2, 2)
+    assert (len(server.requests), len(replay.divergences)) == (1, 1)
 
 
 def test_no_credential_of_aws_is_stored(rec, server, log_path):

@@ -10,7 +10,6 @@ from google import genai
 from mistralai.client import Mistral
 
 import sselog
-from sselog.errors import DivergenceError
 from support.answers import reply_json, said, shown, turns_in
 from support.cli import command_line
 from support.logs import written
@@ -115,13 +114,13 @@ def test_a_transcription(rec, server, client, form):
 
 
 @pytest.mark.usefixtures("client")
-def test_a_form_that_comes_whole_loses_its_file_and_is_not_replayed(rec, server, log_path):
+def test_a_form_that_comes_whole_loses_its_file_and_replays(rec, server, log_path):
     reply_json(server, {"text": "Teal.", "duration": 59.5})
     url, form = f"{server.url}/v1/audio/translations", {"model": "whisper-1"}
     requests.post(url, form, files={"file": ("a.wav", MEDIA)})
     assert figures(rec) == ("complete", None, None, 0.006)
-    with pytest.raises(DivergenceError, match="uploaded"), sselog.replay(log_path):
-        requests.post(url, form, files={"file": ("a.wav", b"another sound")})
+    with sselog.replay(log_path):
+        assert requests.post(url, form, files={"file": ("a.wav", MEDIA)}).json()["text"] == "Teal."
 
 
 @pytest.mark.usefixtures("client")

@@ -1,0 +1,150 @@
+"""How a request differs from the recorded ones: for an error's message, and for `ignore`."""
+
+import os.path
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from sselog.errors import SettingError
+from sselog.large_json import json_pieces
+from sselog.protocol import endpoints, requests
+from sselog.protocol.dialects.base import Json, as_object, as_objects
+from sselog.protocol.fingerprint import fingerprint
+from sselog.protocol.http import Request
+from sselog.protocol.left_out import without_body_credentials
+from sselog.protocol.markers import without_ids
+from sselog.replaying.recording import Recording
+
+Pattern = str | re.Pattern[str]
+
+_SHOWN = 60
+
+
+class Ignored:
+    """What may differ: the text that a pattern matches, and a field whose whole name it matches."""
+
+    def __init__(self, patterns: Pattern | Iterable[Pattern]) -> None:
+        is_several = isinstance(patterns, Iterable) and not isinstance(patterns, str)
+        given: Any = patterns if is_several else [patterns]
+        self.patterns = [_compiled(each) for each in given]
+
+    def is_all_that_differs(
+        self, request: Request, parts: dict[str, str], recording: Recording, stored: Json
+    ) -> bool:
+        """`stored` is the recorded request's body. A field that it lacks cannot be compared."""
+        if not recording.fingerprint or not _has_same_address(request, recording, stored):
+            return False
+        sent = as_object(without_body_credentials(request.body))
+        changed = _changed(parts, recording)
+        return bool(changed) and all(self.covers(key, stored, sent) for key in changed)
+
+    def covers(self, key: str, stored: Json, sent: Json) -> bool:
+        """Return whether a changed field of the body differs only in what is ignored."""
+        if self._names(key):
+            return True
+        if not (self.patterns and key in stored and key in sent):
+            return False
+        return _text(self.without(stored[key])) == _text(self.without(sent[key]))
+
+    def without(self, value: Any) -> Any:
+        """Return a copy of parsed JSON that lacks whatever may differ."""
+        if isinstance(value, dict):
+            return {key: self.without(item) for key, item in value.items() if not self._names(key)}
+        if isinstance(value, list):
+            return [self.without(item) for item in value]
+        if isinstance(value, str):
+            for pattern in self.patterns:
+                value = pattern.sub("", value)
+        return value
+
+    def _names(self, key: str) -> bool:
+        return any(pattern.fullmatch(key) for pattern in self.patterns)
+
+
+def _compiled(pattern: Any) -> re.Pattern[str]:
+    if not isinstance(getattr(pattern, "pattern", pattern), str):
+        raise SettingError(f"bad ignore: expected regular expressions, got {pattern!r}")
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise SettingError(f"bad ignore: {pattern!r} is no regular expression: {error}") from None
+
+
+def _has_same_address(request: Request, recording: Recording, stored: Json) -> bool:
+    """The log keeps only some of a query, so away from models' APIs the fingerprint must tell."""
+    if request.is_model_call:
+        return endpoint_of(request) == endpoint_of(recording.sent)
+    return fingerprint(request.method, request.target, stored) == recording.fingerprint
+
+
+def endpoint_of(request: Request) -> str:
+    return f"{request.method} {endpoints.endpoint_of(request.path)}"
+
+
+def _endpoints(request: Request, recording: Recording) -> tuple[str, str]:
+    return endpoint_of(recording.sent), endpoint_of(request)
+
+
+def _changed(parts: dict[str, str], recording: Recording) -> list[str]:
+    recorded = as_object(recording.request.get("parts"))
+    return sorted(
+        key for key in parts.keys() | recorded.keys() if parts.get(key) != recorded.get(key)
+    )
+
+
+def _messages(request: Request, recording: Recording) -> tuple[str, str]:
+    """The recorded messages, and those of the request that correspond to them."""
+    sent = requests.messages_of(request.body)
+    sent = sent if "params" in recording.request else requests.new_messages(sent)
+    return _text(as_objects(recording.request.get("messages"))), _text(sent)
+
+
+def distance(request: Request, parts: dict[str, str], recording: Recording) -> tuple[Any, ...]:
+    then, now = _messages(request, recording)
+    alike = _shared_start(then, now) + _shared_start(then[::-1], now[::-1])
+    other_endpoint = len(set(_endpoints(request, recording))) > 1
+    return other_endpoint, then != now, len(_changed(parts, recording)), recording.used, -alike
+
+
+def differences(
+    request: Request, parts: dict[str, str], recording: Recording, stored: Json, ignored: Ignored
+) -> list[str]:
+    """Describe each field that differs in more than what is ignored."""
+    recorded, found = recording.request, []
+    if len(set(endpoints := _endpoints(request, recording))) > 1:
+        found.append(f"the endpoint: {_contrast(*endpoints)}")
+    known = {"model": recorded.get("model"), **as_object(recorded.get("params")), **stored}
+    sent = as_object(without_body_credentials(request.body))
+    for key in _changed(parts, recording):
+        if ignored.covers(key, stored, sent):
+            continue
+        then, now = _messages(request, recording)
+        if key not in as_object(recorded.get("parts")) or key not in parts:
+            found.append(f"{key}, which is {'new' if key in parts else 'missing'}")
+        elif key in known:
+            then, now = (_text(ignored.without(each)) for each in (known[key], sent.get(key)))
+            found.append(f"{key}: {_contrast(then, now) if then != now else 'a credential'}")
+        elif key not in requests.MESSAGE_KEYS or recorded.get("messages") is None:
+            found.append(key)
+        elif then != now:
+            found.append(f"{key}: {_contrast(then, now)}")
+        else:
+            found.append(f"{key}, before the newest ones, which are all that the log has")
+    return found or ["its path or query, which the log does not keep whole"]
+
+
+def _text(value: Any) -> str:
+    return without_ids(b"".join(json_pieces(value, sort_keys=True))).decode()
+
+
+def _shared_start(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071 - these are not paths
+
+
+def _contrast(then: str, now: str) -> str:
+    start = max(_shared_start(then, now) - _SHOWN // 2, 0)
+    then, now = (
+        "…" * bool(start) + text[start : start + _SHOWN] + "…" * (len(text) > start + _SHOWN)
+        for text in (then, now)
+    )
+    return f"recorded {then}, now {now}"
