@@ -1,23 +1,25 @@
 """Cuts a piece out of a log, so that it can be read and replayed by itself."""
 
-import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from sselog import format as fmt
-from sselog.errors import SselogError
 from sselog.pruning.actions import Pruner
 from sselog.pruning.stores import find_stores
 from sselog.read.files.scan import Logs
+from sselog.read.filters import Filters
 from sselog.read.index.reading import records_named
 from sselog.read.record import Record
 from sselog.read.requests.part_tally import PartTally
 from sselog.read.requests.rebuild import parts_for
-from sselog.read.turns.locate import Locator
+from sselog.read.turns.locate import Locator, turn_rated_by
 from sselog.read.turns.model import Turn
+from sselog.read.verify import Verifier
+from sselog.replaying.library import refusals_in
+from sselog.replaying.new_log import copy_as_new_log, refuse_if_taken
 from sselog.sink.parts import part_records
 
 _LONGEST_RECORD = 4 * 2**20  # of those that hold parts
@@ -46,10 +48,14 @@ class Slice:
             yield from (record.raw for record in batch)
 
 
-def extract(logs: Logs, turns: list[Turn], target: Path, *, whole_session: bool) -> int:
-    """Write these turns as a new log with no credential in it. Return how many were masked."""
-    if os.path.lexists(target):
-        raise SselogError(f"will not write {target}: it exists")
+class Extracted(NamedTuple):
+    masked: int  # credentials
+    flaws: list[str]  # what the new log lacks, because the old one did
+
+
+def extract(logs: Logs, turns: list[Turn], target: Path, *, whole_session: bool) -> Extracted:
+    """Write these turns as a new log with no credential in it."""
+    refuse_if_taken(target)
     records = _records_of(logs, turns, whole_session)
     with tempfile.TemporaryDirectory(prefix="sselog-") as folder:
         draft = Path(folder, "extract.jsonl")
@@ -57,9 +63,11 @@ def extract(logs: Logs, turns: list[Turn], target: Path, *, whole_session: bool)
             file.writelines(line + b"\n" for line in Slice(logs).lines_for(records))
         pruner = Pruner(find_stores(draft), _LONGEST_RECORD, dry_run=False)
         masked = sum("kind" in change for change in pruner.mask_secrets())
-        draft.chmod(0o600)
-        shutil.move(draft, target)
-    return masked
+        with Logs(draft) as piece:
+            flaws = [each.message for each in Verifier(piece, Filters()).findings()]
+            flaws += refusals_in(piece)
+        copy_as_new_log(draft, target)
+    return Extracted(masked, flaws)
 
 
 def _records_of(logs: Logs, turns: list[Turn], whole_session: bool) -> Iterator[Record]:
@@ -71,6 +79,18 @@ def _records_of(logs: Logs, turns: list[Turn], whole_session: bool) -> Iterator[
             is_wanted = whole_session or (key in keys and record.event != fmt.SESSION_END)
             if record.sid == sid and is_wanted:
                 yield record
+        if not whole_session:
+            yield from _feedback_on(turns, logs, sid)
+
+
+def _feedback_on(turns: list[Turn], logs: Logs, sid: str) -> Iterator[Record]:
+    """Feedback that names its turn is stored apart from it, as a run of its own."""
+    keys, locator = {turn._key for turn in turns}, Locator()
+    by_hash = {turn.user_msg_hash: turn._key for turn in turns}
+    for record in records_named(logs, sid, lambda each: each.event == fmt.FEEDBACK):
+        is_apart = record.sid == sid and locator.locate(record)[0] not in keys
+        if is_apart and turn_rated_by(record, by_hash) in keys:
+            yield record
 
 
 def _narrowest_name(turn: Turn) -> str:

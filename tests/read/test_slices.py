@@ -72,3 +72,24 @@ def test_a_raw_slice_keeps_its_parts_and_verify_misses_them(agent, how_many):
     assert parts.startswith('{"event":"sselog.request_parts"')
     PIECE.write_text("".join(rest))
     assert {kind for kind, _ in findings(PIECE)} == {"missing_part"}
+
+
+def test_an_extracted_turn_keeps_its_tags_and_its_feedback(rec, log_path):
+    session = rec.session("s", tags={"plan": "pro"})
+    for score in (1, 0):
+        session.user_message(f"Rated {score}")
+        rec.feedback(session.turn_ref, score=score)
+    rec.close()
+    piece = Path("new", "folder", "piece.jsonl")
+    assert command_line("extract", "s#2", "-o", piece, "--log", log_path).code == 0
+    assert list(piece.parent.iterdir()) == [piece]
+    [turn] = sselog.turns(piece)
+    assert (turn.prompt, turn.tags, turn.score) == ("Rated 0", {"plan": "pro"}, 0)
+    assert findings(piece) == []
+
+
+def test_extract_says_what_will_not_replay(log_path):
+    with recording(log_path, content="none") as agent:
+        serve_two_users(agent)
+    done = command_line("extract", "bob#2", "-o", PIECE, "--log", log_path)
+    assert (done.code, "cannot be replayed: it was stored redacted" in done.stderr) == (0, True)
