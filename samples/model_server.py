@@ -1,13 +1,16 @@
 """A stand-in for a model provider, so that the samples need no key.
 
-It speaks OpenAI's Chat Completions over real HTTP on loopback. Its answers are scripted, and
-its token counts are word counts. Run it alone with `python samples/model_server.py [PORT]`.
+It speaks OpenAI's Chat Completions and embeddings over real HTTP on loopback. Its answers are
+scripted, and its vectors and token counts are word counts. Run it alone with
+`python samples/model_server.py [PORT]`.
 """
 
 import json
+import re
 import sys
 import threading
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,10 +22,20 @@ ANSWERS = {
     "Write a haiku about logs": "Tokens drift like snow / one line a flake / jq finds the way",
     "Now explain it at length": "The poem compares a stream of tokens to snowfall, " * 6,
     "And once more, briefly": "Every token is kept, and can be found again.",
+    "How long do refunds take?": "Refunds usually reach you within five working days.",
 }
 USES_TOOL = "Which tests fail?"
 RATE_LIMITED_ONCE = "Why is it a cent short?"
 CUT_OFF = "And once more, briefly"
+CUT_OFF_ONCE = "How long do refunds take?"
+DIMENSIONS = 64
+
+
+def vector_of(text: str) -> list[float]:
+    counts = [0.0] * DIMENSIONS
+    for word in re.findall(r"\w+", text.lower()):
+        counts[zlib.crc32(word.encode()) % DIMENSIONS] += 1
+    return counts
 
 
 def deltas(request: dict[str, Any], prompt: str) -> tuple[list[dict[str, Any]], str]:
@@ -37,8 +50,24 @@ def deltas(request: dict[str, Any], prompt: str) -> tuple[list[dict[str, Any]], 
 
 
 class Provider(BaseHTTPRequestHandler):
+    server: "Server"
+
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path.endswith("/embeddings"):
+            self.embed(request)
+        else:
+            self.chat(request)
+
+    def embed(self, request: dict[str, Any]) -> None:
+        texts = [request["input"]] if isinstance(request["input"], str) else request["input"]
+        data = [{"index": at, "embedding": vector_of(text)} for at, text in enumerate(texts)]
+        usage = {"prompt_tokens": len(" ".join(texts).split())}
+        answer = {"object": "list", "model": request["model"], "data": data, "usage": usage}
+        self.begin(200, "application/json")
+        self.wfile.write(json.dumps(answer).encode())
+
+    def chat(self, request: dict[str, Any]) -> None:
         prompt = [m["content"] for m in request["messages"] if m["role"] == "user"][-1]
         if prompt == RATE_LIMITED_ONCE and self.headers["x-stainless-retry-count"] == "0":
             self.begin(429, "application/json")
@@ -47,8 +76,12 @@ class Provider(BaseHTTPRequestHandler):
         self.begin(200, "text/event-stream")
         time.sleep(0.15)
         parts, reason = deltas(request, prompt)
+        is_cut_off = prompt == CUT_OFF or (
+            prompt == CUT_OFF_ONCE and prompt not in self.server.seen
+        )
+        self.server.seen.add(prompt)
         for number, delta in enumerate(parts):
-            if prompt == CUT_OFF and number == 4:
+            if is_cut_off and number == 4:
                 return
             self.chunk(request, [{"index": 0, "delta": delta, "finish_reason": None}])
             time.sleep(0.02)
@@ -72,10 +105,16 @@ class Provider(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    def __init__(self, port: int) -> None:
+        super().__init__(("127.0.0.1", port), Provider)
+        self.seen: set[str] = set()  # prompts
+
+
 @contextmanager
 def serve(port: int = 0) -> Iterator[str]:
     """Serves in the background, and gives the `base_url`."""
-    with ThreadingHTTPServer(("127.0.0.1", port), Provider) as server:
+    with Server(port) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/v1"

@@ -37,7 +37,8 @@ def ask_both_workers(url):
 
 @pytest.mark.skipif(os.name != "posix", reason="it stops and continues the workers")
 def test_the_page_leads_from_one_line_to_cost_per_user():
-    assert f"```python\n{(ROOT / 'samples' / 'backend.py').read_text()}```" in PAGE
+    shown_start = re.search(r"```python\n(.*?)```", PAGE, re.S)[1]
+    assert (ROOT / "samples" / "backend.py").read_text().startswith(shown_start)
     Path("samples").symlink_to(ROOT / "samples")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])

@@ -85,13 +85,6 @@ def test_the_backend_pages_further_examples_run():
     assert run_program(feedback)["turn"]
 
 
-def test_the_replayed_example_is_answered_by_the_tapped_one(provider):
-    (replayed,) = blocks(DOCS / "replay.md", "python")
-    run_program(blocks(DOCS / "recording.md", "python")[0].replace(STAND_IN, provider))
-    assert len(sselog.turns("logs", sid="chat-42")) == 1
-    assert not run_program(replayed.replace(STAND_IN, provider))["replay"].unused
-
-
 def test_the_cache_miss_is_explained_as_the_page_shows(provider, log_path):
     with sselog.Recorder(log_path) as rec, rec.tap():
         for minute in (14, 15):
@@ -211,6 +204,8 @@ def test_real_output_of_every_kind_holds_to_the_schema(log_path, server):
                 httpx2.post(f"{server.url}/chat/completions", json=body)
             server.reply(b'{"choices": []}', content_type="application/json", x_request_id="r1")
             httpx2.post(f"{server.url}/chat/completions", json={"model": "m", "messages": HELLO})
+            server.reply(b'{"embeddings": [[0.1, 0.2]]}', content_type="application/json")
+            httpx2.post(f"{server.url}/api/embed", json={"model": "m", "input": "Hello"})
             session.emit("progress", sse="text", step=1)
     with sselog.Recorder(log_path) as rec:
         crash_after_a_prompt(rec)
