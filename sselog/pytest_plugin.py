@@ -1,6 +1,5 @@
 """Fixtures that pytest finds by itself. It loads this in every run, so imports wait for use."""
 
-import glob
 import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
@@ -45,8 +44,11 @@ def sselog_replay(request: pytest.FixtureRequest) -> Iterator[Callable[..., "Rep
     with ExitStack() as stack:
 
         def start(log: Any, **keywords: Any) -> "Replay":
-            if not _is_a_missing_file(log):
+            try:
                 return stack.enter_context(replay(log, **keywords))
+            except UnreadableLogError:
+                if not _is_a_missing_file(log):
+                    raise
             if not request.config.getoption(_RECORD):
                 raise UnreadableLogError(f"no log at {log}. To record it, run pytest {_RECORD}")
             return _record(log, keywords, request.node, stack)
@@ -58,7 +60,7 @@ def _is_a_missing_file(log: Any) -> bool:
     if not isinstance(log, str | os.PathLike):
         return False
     is_a_glob = any(character in os.fspath(log) for character in "*?")
-    return not (os.path.lexists(log) or is_a_glob or glob.glob(os.fspath(log)))
+    return not (is_a_glob or os.path.lexists(os.path.expanduser(log)))
 
 
 def _record(log: Any, keywords: dict[str, Any], test: pytest.Item, stack: ExitStack) -> "Replay":

@@ -34,7 +34,7 @@ class NewLog:
     """It is written in a temporary folder, so that no half of it ever has the name `target`."""
 
     def __init__(self, target: str | os.PathLike[str] | None) -> None:
-        self.target = None if target is None else Path(target).absolute()
+        self.target = None if target is None else Path(target).expanduser().absolute()
         self.path: Path | None = None  # where it is, once it has stopped
         self._settings = _settings_for_recording()
         if self.target:

@@ -50,7 +50,10 @@ class Playback:
             self._given += 1
             return recording.chunks[self._given - 1].content
         if recording.was_abandoned:
-            message = f"the program read past the point where it left {recording.name}"
+            message = (
+                f"the program read past the point where it left {recording.name}, and the log "
+                "has no more of it. Record it again, and let it run to its end"
+            )
             raise _past_the_sdks(self._library.diverge(message))
         if recording.failure:
             name, _, message = recording.failure.partition(": ")
