@@ -5,8 +5,8 @@ What users may notice of particular dialects:
 - Bedrock's binary frames and Ollama's lines are stored as events. The frames need botocore, also in
   the proxy. Without it, such a stream's outcome is `unknown`.
 - `bedrock-text` covers Llama, Titan and Mistral, and `openai-chat` covers legacy completions too.
-- `requests="full"` keeps the media that a single task has in JSON, but never an upload or a binary
-  answer.
+- `requests="full"` keeps the media that a single task has in JSON, and raw speech that fits
+  `max_event_bytes`, but never an upload.
 - An embedding, a rerank, a transcription or an OCR call is a side call of the prompt that follows
   it. Speech is a side call of the turn before it.
 - A background response counts in the first session that finds it finished. If another process
