@@ -5,8 +5,10 @@ providers' own do.
 """
 
 import random
+import re
 import string
 from functools import cache
+from pydoc_data.topics import topics
 
 import orjson
 
@@ -14,23 +16,8 @@ ANSWER_EVENTS = 200
 PROMPT = (
     "The checkout test fails by one cent since Tuesday. Find the cause, fix it and run the tests."
 )
-WORDS = [
-    "The",
-    " stream",
-    " of",
-    " tokens",
-    ",",
-    " café",
-    " is",
-    " kept",
-    ".\n",
-    ' "quoted"',
-    " in",
-    " order",
-    " `total`",
-    "ing",
-    " 42",
-]
+# Real prose, cut about as a tokeniser would. A few words over and over would flatter any cache.
+WORDS = re.findall(r" ?[A-Za-z]{1,8}| ?\S", " ".join(" ".join(topics.values()).split()))
 
 
 def _sse(data, event=None, ending=b"\n\n"):
@@ -47,7 +34,8 @@ def _padding(chance):
 
 
 def words(count, chance):
-    return chance.choices(WORDS, k=count)
+    start = chance.randrange(len(WORDS))
+    return [WORDS[(start + at) % len(WORDS)] for at in range(count)]
 
 
 def openai_chat(count, chance):

@@ -14,6 +14,6 @@ from sselog.credentials.masker import Masker
 from sselog.credentials.names import is_secret_key
 from sselog.credentials.rule import MASK
 from sselog.credentials.search import Credential, find, mask
-from sselog.credentials.split_texts import SplitGuard
+from sselog.credentials.split_texts import Doubt, SplitGuard
 
-__all__ = ["MASK", "Credential", "Masker", "SplitGuard", "find", "is_secret_key", "mask"]
+__all__ = ["MASK", "Credential", "Doubt", "Masker", "SplitGuard", "find", "is_secret_key", "mask"]

@@ -12,19 +12,17 @@ from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-from sselog.credentials.masker import Masker
+from sselog.credentials.masker import KNOWN_BY, Masker
 from sselog.credentials.rule import MASK
 from sselog.credentials.search import (
     LONGEST_CUE_WORD,
     LOOK_BACK,
     Credential,
-    has_a_cue_word,
-    search,
+    search
 )
 
-Item = TypeVar("Item")
 Path = tuple[str | int, ...]
 
 # What says which text an event continues, where several are streamed side by side.
@@ -39,31 +37,33 @@ _NOT_TEXT = frozenset({
 # The tokens of a part, which spell it out again.
 _TOKEN_LISTS = ("logprobs", "logprobsResult", "token_ids")
 _LAST_EVENT = re.compile(r"(?:stop|done|end|completed?|aborted|failed|incomplete|finish)\Z", re.I)
-_NUMBERS = (bool, float, int)
+_NUMBERS = frozenset({bool, float, int})
+_MAY_HOLD_TEXT = frozenset({dict, list, str})
 _DEEPEST = 8
 _MOST_TEXTS = 256
 _KEPT_AT_LEAST = 96  # enough for a name and what links it to its value
 _KEPT_AT_MOST = 2**14
 _SHORTEST_SNAPSHOT = 3
-_KNOWN_BY = 4  # the characters of a known credential that make an event wait
 _READS_AS_WORDS = re.compile(r"\W*+(?:\d{0,5}|[A-Z_]{0,8}|(?:[A-Za-z][a-z]{0,11}+(?:\W++|_|\Z))*+)")
 
 
 @dataclass(slots=True)
-class _Waiting(Generic[Item]):
-    """An event that has not been given back yet."""
+class Doubt:
+    """What becomes of an event that holds a possible part of a credential."""
 
-    item: Item
-    data: str
     undecided: int = 0  # how many of its parts
     changes: dict[Path, str] = field(default_factory=dict)
+
+    def masked(self, data: str) -> str:
+        """Return the event's data as it is to be stored, once no part is undecided."""
+        return _changed_data(data, self.changes) if self.changes else data
 
 
 @dataclass(slots=True)
 class _Part:
     """One string of an event, and where it starts in its text."""
 
-    event: _Waiting[Any]
+    doubt: Doubt
     path: Path
     text: str
     start: int
@@ -73,34 +73,42 @@ class _Part:
 class _Text:
     """The end of one text so far. Places count from the start of the whole text."""
 
+    __slots__ = (
+        "_masked_up_to", "_masker", "_searched_until", "last_used", "length", "open_from",
+        "secrets", "tail", "tail_start", "undecided",
+    )  # fmt: skip
+
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
-        self.tail, self.tail_start = "", 0
+        self.tail, self.tail_start, self.length = "", 0, 0
         self.undecided: deque[_Part] = deque()
         self.secrets: list[Credential] = []
         self.open_from = 0  # the text before this is decided
+        self.last_used = 0  # the number of the event that last added to it
         self._masked_up_to = -1
         self._searched_until = 0  # only the text soon after a cue is searched
 
-    def add(self, event: _Waiting[Any], path: Path, part: str) -> None:
-        known = self._masker.known
-        length_before = self.tail_start + len(self.tail)
+    def add(self, part: str, path: Path, doubt: Doubt | None) -> Doubt | None:
+        """Take the next part. Return its event's doubt, which this part may be the first to raise."""
+        before = self.length
         # Some programs send all of the text so far each time.
-        is_snapshot = length_before >= _SHORTEST_SNAPSHOT and part.startswith(
+        is_snapshot = _SHORTEST_SNAPSHOT <= before <= len(part) and part.startswith(
             self.tail, self.tail_start
         )
-        new = part[length_before:] if is_snapshot else part
+        new = part[before:] if is_snapshot else part
         self.tail += new
-        length = length_before + len(new)
-        if _may_begin_a_credential(self.tail[-len(new) - LONGEST_CUE_WORD :], known):
-            self._searched_until = length + _KEPT_AT_LEAST
-        if length_before < self._searched_until:
-            event.undecided += 1
-            start = 0 if is_snapshot else length_before
-            self.undecided.append(_Part(event, path, part, start, is_snapshot))
-            self._search(known)
-        elif len(self.tail) > 2 * _KEPT_AT_LEAST:
+        self.length += len(new)
+        if self._masker.may_find_a_beginning_in(self.tail[-len(new) - LONGEST_CUE_WORD :]):
+            self._searched_until = self.length + _KEPT_AT_LEAST
+        if before < self._searched_until:
+            doubt = doubt or Doubt()
+            doubt.undecided += 1
+            start = 0 if is_snapshot else before
+            self.undecided.append(_Part(doubt, path, part, start, is_snapshot))
+            self._search(self._masker.known)
+        elif self.length - self.tail_start > 2 * _KEPT_AT_LEAST:
             self._keep_from(len(self.tail) - _KEPT_AT_LEAST)
+        return doubt
 
     def _search(self, known: Sequence[str]) -> None:
         found, unfinished = search(self.tail, known, may_go_on=True)
@@ -132,13 +140,13 @@ class _Text:
             if part.start + len(part.text) > self.open_from:
                 return
             self.undecided.popleft()
-            part.event.undecided -= 1
+            part.doubt.undecided -= 1
             if self.secrets and (masked := self._masked(part)) != part.text:
-                part.event.changes[part.path] = masked
+                part.doubt.changes[part.path] = masked
 
     def settle(self, *, is_complete: bool) -> None:
         """Decides the rest. What was cut short is masked unless it reads as ordinary words."""
-        end = self.tail_start + len(self.tail)
+        end = self.length
         beginning = self.tail[max(0, self.open_from - self.tail_start) :]
         if not (is_complete or _READS_AS_WORDS.fullmatch(beginning)):
             decided = [each for each in self.secrets if each.end <= self.open_from]
@@ -162,27 +170,20 @@ class _Text:
         return "".join([*pieces, part.text[kept_from:]])
 
 
-def _may_begin_a_credential(text: str, known: Sequence[str]) -> bool:
-    for value in known:
-        if value[:_KNOWN_BY] in text:
-            return True
-    return has_a_cue_word(text)
-
-
 def _beginnings_of(known: Sequence[str], text: str) -> list[int]:
     """Where the text ends in the first characters of a known credential."""
     starts = []
     for value in known:
-        start = text.find(value[:_KNOWN_BY], max(0, len(text) - len(value)))
+        start = text.find(value[:KNOWN_BY], max(0, len(text) - len(value)))
         while start >= 0 and not value.startswith(text[start:]):
-            start = text.find(value[:_KNOWN_BY], start + 1)
+            start = text.find(value[:KNOWN_BY], start + 1)
         if start >= 0:
             starts.append(start)
     return starts
 
 
-class SplitGuard(Generic[Item]):
-    """Takes a stream's events in order, and gives each back, in order, with its data as masked.
+class SplitGuard:
+    """Reads a stream's events in order, and says which of them have to wait.
 
     It masks only what is split. Each event still has to be masked as a whole.
     """
@@ -190,69 +191,64 @@ class SplitGuard(Generic[Item]):
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
         self._texts: dict[Hashable, _Text] = {}
-        self._waiting: deque[_Waiting[Item]] = deque()
+        self._events = 0
 
-    @property
-    def first_waiting(self) -> Item | None:
-        return self._waiting[0].item if self._waiting else None
+    def read(self, name: str, data: str, parsed: Any) -> Doubt | None:
+        """Return None for an event that needs no change, whatever follows it.
 
-    def add(self, item: Item, name: str, data: str, parsed: Any) -> list[tuple[Item, str]]:
-        """`parsed` is the event's data as JSON, else as text, or None if it continues no text."""
-        event = _Waiting(item, data)
-        self._waiting.append(event)
-        if data == "[DONE]" or _ends_a_text(name[-10:]):
-            return self.release(is_complete=True)
-        # A part such as 41 is text, although it would parse.
-        self._add_parts(event, data if type(parsed) in _NUMBERS else parsed, (), name)
-        return self._decided()
+        `parsed` is the event's data as JSON, else as text, or None if it continues no text.
+        """
+        if data == "[DONE]" or _ends_a_text(name):
+            self.settle(is_complete=True)
+            return None
+        if type(parsed) in _NUMBERS:
+            parsed = data  # a part such as 41 is text, although it would parse
+        self._events += 1
+        doubt = None
+        pending: list[tuple[Any, Path, Hashable]] = [(parsed, (), name)]
+        for value, path, place in pending:
+            kind = type(value)
+            if kind is str:
+                text = self._texts.get(place) or self._new_text(place)
+                text.last_used = self._events
+                doubt = text.add(value, path, doubt)
+            elif kind is dict and len(path) < _DEEPEST:
+                for key in _PLACE_KEYS.intersection(value):
+                    place = (place, str(value[key]))
+                for key in value:
+                    if key not in _NOT_TEXT and type(value[key]) in _MAY_HOLD_TEXT and value[key]:
+                        pending.append((value[key], path + (key,), (place, key)))
+            elif kind is list and len(path) < _DEEPEST:
+                for at, item in enumerate(value):
+                    pending.append((item, path + (at,), place))
+        return doubt
 
-    def release(self, *, is_complete: bool) -> list[tuple[Item, str]]:
-        """All the events that wait. Unless the texts are complete, they may still go on."""
-        if self._waiting:
-            for text in self._texts.values():
-                if text.undecided:
-                    text.settle(is_complete=is_complete)
-        return self._decided()
+    def settle(self, *, is_complete: bool) -> None:
+        """Decide every doubt. Unless the texts are complete, they may still go on."""
+        for text in self._texts.values():
+            if text.undecided:
+                text.settle(is_complete=is_complete)
 
-    def _add_parts(self, event: _Waiting[Item], value: Any, path: Path, place: Hashable) -> None:
-        if isinstance(value, list) and len(path) < _DEEPEST:
-            for at, item in enumerate(value):
-                self._add_parts(event, item, (*path, at), place)
-        elif isinstance(value, str):
-            self._text_at(place).add(event, path, value)
-        elif isinstance(value, dict) and len(path) < _DEEPEST:
-            for key in _PLACE_KEYS.intersection(value):
-                place = (place, str(value[key]))
-            for key, member in value.items():
-                if member and key not in _NOT_TEXT:
-                    self._add_parts(event, member, (*path, key), (place, key))
-
-    def _text_at(self, place: Hashable) -> _Text:
-        text = self._texts.pop(place, None) or _Text(self._masker)
-        self._texts[place] = text  # the one that was used longest ago comes first
-        if len(self._texts) > _MOST_TEXTS:
-            self._texts.pop(next(iter(self._texts))).settle(is_complete=False)
+    def _new_text(self, place: Hashable) -> _Text:
+        if len(self._texts) >= _MOST_TEXTS:
+            by_use = sorted(self._texts, key=lambda place: self._texts[place].last_used)
+            for unused in by_use[: _MOST_TEXTS // 2]:
+                self._texts.pop(unused).settle(is_complete=False)
+        text = self._texts[place] = _Text(self._masker)
         return text
-
-    def _decided(self) -> list[tuple[Item, str]]:
-        decided = []
-        while self._waiting and not self._waiting[0].undecided:
-            event = self._waiting.popleft()
-            decided.append((event.item, _changed_data(event) if event.changes else event.data))
-        return decided
 
 
 @lru_cache(256)
 def _ends_a_text(name: str) -> bool:
-    return _LAST_EVENT.search(name) is not None
+    return _LAST_EVENT.search(name[-10:]) is not None
 
 
-def _changed_data(event: _Waiting[Any]) -> str:
-    if () in event.changes:
-        is_json_string = event.data.startswith('"') and _is_json(event.data)
-        return json.dumps(event.changes[()]) if is_json_string else event.changes[()]
-    root = json.loads(event.data)  # unlike orjson, it keeps long integers and lone surrogates
-    for path, text in event.changes.items():
+def _changed_data(data: str, changes: dict[Path, str]) -> str:
+    if () in changes:
+        is_json_string = data.startswith('"') and _is_json(data)
+        return json.dumps(changes[()]) if is_json_string else changes[()]
+    root = json.loads(data)  # unlike orjson, it keeps long integers and lone surrogates
+    for path, text in changes.items():
         holder = root
         for step in path:
             _empty_token_lists(holder)

@@ -1,10 +1,11 @@
 """Masks the credentials in events: in each by itself, and in texts that go on over several."""
 
+from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
-from sselog.credentials import MASK, Masker, SplitGuard, is_secret_key, mask
+from sselog.credentials import MASK, Doubt, Masker, SplitGuard, is_secret_key, mask
 from sselog.events.deltas import is_delta
 from sselog.events.event import Event
 from sselog.events.values import to_json
@@ -62,33 +63,57 @@ class Masking:
 class SplitTexts(Generic[Place]):
     """One stream's events, or one turn's log calls. Each goes on to `write`, in order.
 
-    An event waits here while it holds a part of what may turn out to be a credential.
+    An event waits here while it holds a part of what may turn out to be a credential, and later
+    ones wait behind it. `on_wait` is told of each event that has joined that queue.
     """
 
-    def __init__(self, masking: Masking, write: Callable[[Event, Place], object]) -> None:
-        self._guard: SplitGuard[tuple[Event, Place]] = SplitGuard(masking.masker)
-        self._write = write
+    def __init__(
+        self,
+        masking: Masking,
+        write: Callable[[Event, Place], object],
+        on_wait: Callable[["SplitTexts[Place]", Event], None] = lambda texts, event: None,
+    ) -> None:
+        self._guard = SplitGuard(masking.masker)
+        self._write, self._on_wait = write, on_wait
+        self._queue: deque[tuple[Event, Place, Doubt | None]] = deque()
 
     @property
     def first_waiting(self) -> Event | None:
-        first = self._guard.first_waiting
-        return first[0] if first else None
+        return self._queue[0][0] if self._queue else None
 
     def add(self, event: Event, place: Place, parsed: Any) -> None:
         """`parsed` is its data as JSON or else as text, or None if it continues no text."""
-        self._pass_on(self._guard.add((event, place), event.name, event.data, parsed))
+        doubt = self._guard.read(event.name, event.data, parsed)
+        if doubt is None and not self._queue:
+            self._write(event, place)
+            return
+        self._queue.append((event, place, doubt))
+        self._write_decided()
+        self._on_wait(self, event)
 
     def release(self, *, is_complete: bool) -> None:
         """Write all that wait. Unless the texts are complete, a doubtful beginning is masked."""
-        self._pass_on(self._guard.release(is_complete=is_complete))
+        self._guard.settle(is_complete=is_complete)
+        self._write_decided()
 
-    def _pass_on(self, decided: list[tuple[tuple[Event, Place], str]]) -> None:
-        for (event, place), data in decided:
-            event.data = data
+    def _write_decided(self) -> None:
+        while self._queue:
+            event, place, doubt = self._queue[0]
+            if doubt and doubt.undecided:
+                return
+            self._queue.popleft()
+            if doubt:
+                event.data = doubt.masked(event.data)
             self._write(event, place)
 
 
 def part_in(logged: Event) -> Any:
     """Return a log call's parsed data if it may be one part of a longer text, and else None."""
     data = read_json(logged.data, logged.data)
-    return data if logged.verbatim or is_delta(logged.name, data) else None
+    if logged.verbatim:
+        return data
+    if not is_delta(logged.name, data):
+        return None
+    if type(data) is dict and type(payload := data.get("payload")) is dict:
+        payload.pop("index", None)  # a program numbers its parts so, where a provider numbers texts
+    return data

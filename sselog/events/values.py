@@ -49,7 +49,11 @@ def _has_much_text(value: Any) -> bool:
     size, pending, seen = 0, [value], set()
     for item in pending:
         kind = type(item)
-        if issubclass(kind, str):
+        if kind is str:
+            size += len(item)
+        elif kind is int or kind is float:
+            continue
+        elif issubclass(kind, str):
             size += str.__len__(item)
         elif issubclass(kind, _CONTAINERS) and id(item) not in seen:
             seen.add(id(item))

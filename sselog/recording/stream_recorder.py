@@ -8,7 +8,6 @@ from blake3 import blake3
 
 from sselog import format
 from sselog.events.event import Event, public_name, wrap
-from sselog.events.masking import SplitTexts
 from sselog.events.sessions import TurnRef, new_id
 from sselog.events.size_cap import roughly_fitted
 from sselog.events.values import to_json
@@ -138,7 +137,7 @@ class StreamRecorder:
         )
         self._digest, self._digested_at = blake3(), 0
         self._undigested: list[str] = []
-        self._texts = SplitTexts(sequencer.masking, self._write_event)
+        self._texts = sequencer.waiting.new_texts(self._write_event)
         self.open, sequencer.streams[self._id] = True, lambda: self.end("left", None, monotonic())
         purpose = "side" if summary.expected in WITHOUT_A_PROMPT else conversation.purpose
         self._facts = facts = {
@@ -315,7 +314,7 @@ class StreamRecorder:
     def _pass_on(self, event: Event, parsed: Any) -> None:
         sequencer = self._sequencer
         if sequencer.follows_split_texts(self.sid):
-            sequencer.waiting.add(self._texts, event, self._ref, parsed)
+            self._texts.add(event, self._ref, parsed)
         else:  # the session may have been given a policy just now
             sequencer.waiting.release(self._texts, is_complete=False)
             self._write_event(event, self._ref)

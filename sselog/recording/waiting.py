@@ -25,29 +25,19 @@ class Waiting:
         self._may_wait = settings.durability == "queue"  # else its caller waits for the file
         self._since: dict[SplitTexts[TurnRef], tuple[Event, float]] = {}
 
-    def add(self, texts: SplitTexts[TurnRef], event: Event, ref: TurnRef, parsed: Any) -> None:
-        texts.add(event, ref, parsed)
-        first = texts.first_waiting
-        if first is None:
-            self._since.pop(texts, None)
-        elif not self._may_wait:
-            texts.release(is_complete=False)
-        else:
-            event.t = self._now_as_text()
-            if texts not in self._since or self._since[texts][0] is not first:
-                self._since[texts] = first, self._inbox.now
+    def new_texts(self, write: Write) -> SplitTexts[TurnRef]:
+        return SplitTexts(self._masking, write, self._note_wait)
 
     def add_log_call(self, event: Event, ref: TurnRef, write: Write) -> None:
-        turns = _turns_of(ref.session)
-        texts, parsed = turns.get(ref.turn), part_in(event)
-        if texts is None and parsed is None:
+        turns = ref.session.notes.get(Waiting)
+        texts = turns.get(ref.turn) if turns else None
+        parsed = part_in(event)
+        if texts:
+            texts.add(event, ref, parsed)
+        elif parsed is None:
             write(event, ref)
-            return
-        if texts is None:
-            texts = turns[ref.turn] = SplitTexts(self._masking, write)
-            if len(turns) > _TURNS_FOLLOWED:
-                self.release(turns.pop(next(iter(turns))), is_complete=False)
-        self.add(texts, event, ref, parsed)
+        else:
+            self._follow_turn(ref, write).add(event, ref, parsed)
 
     def release(self, texts: SplitTexts[TurnRef], *, is_complete: bool) -> None:
         if self._since.pop(texts, None):
@@ -66,6 +56,20 @@ class Waiting:
         for texts in list(self._since):
             self.release(texts, is_complete=False)
 
+    def _follow_turn(self, ref: TurnRef, write: Write) -> SplitTexts[TurnRef]:
+        turns: dict[TurnCounter, SplitTexts[TurnRef]] = ref.session.notes.setdefault(Waiting, {})
+        texts = turns[ref.turn] = self.new_texts(write)
+        if len(turns) > _TURNS_FOLLOWED:
+            self.release(turns.pop(next(iter(turns))), is_complete=False)
+        return texts
 
-def _turns_of(session: SessionState) -> dict[TurnCounter, SplitTexts[TurnRef]]:
-    return session.notes.setdefault(Waiting, {})  # type: ignore[no-any-return]
+    def _note_wait(self, texts: SplitTexts[TurnRef], newest: Event) -> None:
+        first = texts.first_waiting
+        if first is None:
+            self._since.pop(texts, None)
+        elif not self._may_wait:
+            texts.release(is_complete=False)
+        else:
+            newest.t = self._now_as_text()
+            if texts not in self._since or self._since[texts][0] is not first:
+                self._since[texts] = first, self._inbox.now
