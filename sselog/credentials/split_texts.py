@@ -9,7 +9,7 @@ began, and its other parts become empty, so the joined text is what `mask` makes
 import json
 import re
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -24,6 +24,7 @@ from sselog.credentials.search import (
 )
 
 Path = tuple[str | int, ...]
+Place = int  # a hash of the event's name, and of the keys and ids on the way to a string
 
 # What says which text an event continues, where several are streamed side by side.
 _PLACE_KEYS = frozenset({
@@ -190,7 +191,7 @@ class SplitGuard:
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
-        self._texts: dict[Hashable, _Text] = {}
+        self._texts: dict[Place, _Text] = {}
         self._events = 0
 
     def read(self, name: str, data: str, parsed: Any) -> Doubt | None:
@@ -205,7 +206,7 @@ class SplitGuard:
             parsed = data  # a part such as 41 is text, although it would parse
         self._events += 1
         doubt = None
-        pending: list[tuple[Any, Path, Hashable]] = [(parsed, (), name)]
+        pending: list[tuple[Any, Path, Place]] = [(parsed, (), hash(name))]
         for value, path, place in pending:
             kind = type(value)
             if kind is str:
@@ -214,10 +215,10 @@ class SplitGuard:
                 doubt = text.add(value, path, doubt)
             elif kind is dict and len(path) < _DEEPEST:
                 for key in _PLACE_KEYS.intersection(value):
-                    place = (place, str(value[key]))
+                    place = hash((place, str(value[key])))
                 for key in value:
                     if key not in _NOT_TEXT and type(value[key]) in _MAY_HOLD_TEXT and value[key]:
-                        pending.append((value[key], path + (key,), (place, key)))
+                        pending.append((value[key], path + (key,), hash((place, key))))
             elif kind is list and len(path) < _DEEPEST:
                 for at, item in enumerate(value):
                     pending.append((item, path + (at,), place))
@@ -229,7 +230,7 @@ class SplitGuard:
             if text.undecided:
                 text.settle(is_complete=is_complete)
 
-    def _new_text(self, place: Hashable) -> _Text:
+    def _new_text(self, place: Place) -> _Text:
         if len(self._texts) >= _MOST_TEXTS:
             by_use = sorted(self._texts, key=lambda place: self._texts[place].last_used)
             for unused in by_use[: _MOST_TEXTS // 2]:
