@@ -25,7 +25,7 @@ from pathlib import Path
 import peers
 import streams
 import trials
-from peers import PEER, UNRECORDED
+from peers import PEER, QUEUED_PEER, UNMASKED, UNRECORDED
 from trials import percentile, print_heading, print_row, spread
 
 LOG = "log.jsonl"
@@ -192,7 +192,7 @@ def compare(asked, others, trial, *arguments):
 
 
 def print_cpu(asked, row):
-    results = compare(asked, [UNRECORDED, PEER], cpu_trial, *CPU_ROWS[row])
+    results = compare(asked, [UNRECORDED, PEER, QUEUED_PEER, UNMASKED], cpu_trial, *CPU_ROWS[row])
     idle = results.pop(UNRECORDED)
 
     def added(name, threads):

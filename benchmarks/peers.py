@@ -1,8 +1,13 @@
 """sselog, the structlog peer that writes the same envelope, and no recording, behind one face."""
 
+import fcntl
 import os
 import sys
+import threading
+import time
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -15,6 +20,8 @@ from httpx_sse._decoders import SSEDecoder, SSELineDecoder
 import sselog
 
 UNRECORDED, PEER = "unrecorded", "structlog peer"
+QUEUED_PEER, UNMASKED = "the peer behind a queue", 'sselog, redact="off"'
+ROUND = 0.04  # seconds between writes, as in sselog
 
 
 class Logger(NamedTuple):
@@ -89,9 +96,8 @@ def _with_sselog(path, **settings):
         rec.flush(60)
 
 
-@contextmanager
-def _with_the_peer(path):
-    """httpx-sse's decoder feeds it the events of streams."""
+def _feeding(info):
+    """A `Logger` in which httpx-sse's decoder feeds `info` the events of streams."""
 
     def decoder_for(sid):
         lines, events = SSELineDecoder(), SSEDecoder()
@@ -109,9 +115,49 @@ def _with_the_peer(path):
         async for chunk in chunks:
             yield feed(chunk)
 
+    return Logger(info, lambda sid, chunks: map(decoder_for(sid), chunks), astream)
+
+
+@contextmanager
+def _with_the_peer(path):
     with open(path, "ab") as file:
-        info = _fast_logger([PlainEnvelope()], file).info
-        yield Logger(info, lambda sid, chunks: map(decoder_for(sid), chunks), astream)
+        yield _feeding(_fast_logger([PlainEnvelope()], file).info)
+
+
+@contextmanager
+def _with_the_queued_peer(path):
+    """The least that any logger does which never lets its caller wait for a shared file."""
+    calls, envelope, over = deque(), PlainEnvelope(), threading.Event()
+
+    def queue(logger, method, event_dict):
+        calls.append(event_dict)
+        raise structlog.DropEvent
+
+    def write():
+        records = (envelope(None, "info", calls.popleft()) for _ in range(len(calls)))
+        lines = b"".join(orjson.dumps(record) + b"\n" for record in records)
+        fcntl.flock(file, fcntl.LOCK_EX)
+        os.stat(path)  # another process may have rotated it
+        file.write(lines)
+        fcntl.flock(file, fcntl.LOCK_UN)
+
+    def make_rounds():
+        while not over.is_set():
+            time.sleep(ROUND)
+            write()
+
+    def flush():
+        while calls:
+            time.sleep(ROUND)
+
+    with open(path, "ab", buffering=0) as file, ThreadPoolExecutor(1) as pool:
+        rounds = pool.submit(make_rounds)
+        try:
+            yield _feeding(_fast_logger([queue]).info)._replace(flush=flush)
+        finally:
+            over.set()
+        rounds.result()
+        write()
 
 
 @contextmanager
@@ -123,6 +169,10 @@ def opened(contender, path, **settings):
     """Gives a `Logger`, and writes the last byte on exit. Any other name is some sselog."""
     if contender == UNRECORDED:
         return _unrecorded()
+    if contender == QUEUED_PEER:
+        return _with_the_queued_peer(path)
+    if contender == UNMASKED:
+        settings["redact"] = "off"
     return _with_the_peer(path) if contender == PEER else _with_sselog(path, **settings)
 
 

@@ -24,6 +24,7 @@ _ITEMS_AT_ONCE = 256
 _WEIGHT_OF_A_VALUE = 64  # about what Python takes for one, apart from its text
 _DEEPEST = 254  # as orjson writes
 _PIECES_AT_START, _PIECES_AT_END = 4, 16  # that an outline keeps of an array or an object
+_CONTAINERS = frozenset({dict, list})
 _INVALID = object()
 
 
@@ -48,6 +49,21 @@ def weight_of(value: Any, limit: float = inf) -> int:
 
 def is_large(value: Any) -> bool:
     return weight_of(value, LARGE) > LARGE
+
+
+def is_deeper_than(value: Any, levels: int) -> bool:
+    """Whether a JSON value has more than so many levels of arrays and objects."""
+    level: list[Any] = [[value]]
+    for _ in range(levels + 1):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if type(outer) is dict else outer)
+            if type(inner) in _CONTAINERS
+        ]
+        if not level:
+            return False
+    return True
 
 
 def with_strings_cut(value: Any, longest: int) -> Any:
@@ -91,12 +107,17 @@ def write_json(value: Any) -> bytes:
     return written.getvalue()
 
 
-def json_pieces(value: Any, *, sort_keys: bool = False, depth: int = 0) -> Iterator[bytes]:
-    """The bytes of `orjson.dumps`, in pieces. Like it, this raises TypeError for deep nesting."""
+def json_pieces(
+    value: Any, *, sort_keys: bool = False, is_small: bool = False, depth: int = 0
+) -> Iterator[bytes]:
+    """The bytes of `orjson.dumps`, in pieces. Like it, this raises TypeError for deep nesting.
+
+    Weighing a value takes longer than writing it, so say `is_small` where that is known.
+    """
     if depth > _DEEPEST:
         raise TypeError("nested too deep")
     option = orjson.OPT_SORT_KEYS if sort_keys else None
-    if not is_large(value):
+    if is_small or not is_large(value):
         yield orjson.dumps(value, option=option)
     elif isinstance(value, str):
         yield b'"'

@@ -51,9 +51,10 @@ class Masker:
                 return True
         return has_a_cue_word(text)
 
-    def value(self, value: Any) -> Any:
+    def value(self, value: Any, *, is_small: bool = False) -> Any:
         """Return a masked copy of parsed JSON. A request's history is searched only once."""
-        return self._value(value, inf if is_large(value) else _LEVELS_SPLIT)
+        is_small = is_small or not is_large(value)
+        return self._value(value, _LEVELS_SPLIT if is_small else inf)
 
     def _value(self, value: Any, levels: float) -> Any:
         """Go `levels` deep, and read what lies deeper as JSON. orjson must get nothing large."""

@@ -16,12 +16,7 @@ from typing import Any
 
 from sselog.credentials.masker import KNOWN_BY, Masker
 from sselog.credentials.rule import MASK
-from sselog.credentials.search import (
-    LONGEST_CUE_WORD,
-    LOOK_BACK,
-    Credential,
-    search
-)
+from sselog.credentials.search import LONGEST_CUE_WORD, LOOK_BACK, Credential, search
 
 Path = tuple[str | int, ...]
 Place = int  # a hash of the event's name, and of the keys and ids on the way to a string

@@ -39,12 +39,12 @@ class Masking:
     def text(self, text: str) -> str:
         return self.masker.text(text) if self.is_on else text
 
-    def value(self, value: Any) -> Any:
+    def value(self, value: Any, *, is_small: bool = False) -> Any:
         """Return a masked copy of parsed JSON."""
         if not self.is_on:
             return value
         try:
-            return self.masker.value(value)
+            return self.masker.value(value, is_small=is_small)
         except (TypeError, RecursionError):  # too deep to be stored whole in any case
             return parse_json(self.masker.text(to_json(value).decode()))
 

@@ -72,26 +72,31 @@ class BodyReader:
     def feed(self, chunk: bytes) -> list[str]:
         """The SSE blocks that a chunk completes. Raises one of `UNREADABLE` at most once."""
         try:
-            return self._feed(self._unpacker.feed(chunk) if self._unpacker else chunk)
+            chunk = self._unpacker.feed(chunk) if self._unpacker else chunk
+            if self._form != "events" and not self._turns_out_to_be_events(chunk):
+                self._take_other(chunk)
+                return []
+            self._summary.bytes += len(chunk)
+            return self._decoder.feed(self._framing.as_sse(chunk) if self._framing else chunk)
         except UNREADABLE as error:
             self.note_gap(str(error))
             raise
 
-    def _feed(self, chunk: bytes) -> list[str]:
+    def _turns_out_to_be_events(self, chunk: bytes) -> bool:
         if self._form == "events or whole" and (start := chunk.lstrip()[:1]):
             self._summary.streamed = start not in b"{["
             self._form = "events" if self._summary.streamed else "whole"
+        return self._form == "events"
+
+    def _take_other(self, chunk: bytes) -> None:
         if self._form == "refusal":
             self._summary.add_error_body(chunk)
-            return []
+            return
         self._summary.bytes += len(chunk)
-        if self._form == "events":
-            return self._decoder.feed(self._framing.as_sse(chunk) if self._framing else chunk)
         if self._form == "sound" and self._summary.bytes > min(self._max_block, MAX_WHOLE):
             self._form, self._whole = "opaque", bytearray()
         if self._form in ("whole", "text", "sound"):
             self._hold(chunk)
-        return []
 
     def take_partial(self) -> str | None:
         """At the end: the text of an unterminated last block."""

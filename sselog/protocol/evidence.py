@@ -6,6 +6,7 @@ is Python's `hash`, and means nothing outside its process.
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from sselog.format import parse_json
@@ -83,6 +84,7 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
     unique_ids = [each for each in reversed(named) if len(each) >= _SHORTEST_UNIQUE_ID]
     instructions = instructions_of(body, messages)
     forces_a_tool = _forces_a_tool(body)
+    digest_of = partial(digest, is_small=request.is_small)
     return Evidence(
         prompt=prompt and prompt.text,
         is_new=bool(prompt and prompt.is_new and not body.get("continuationToken")),
@@ -98,15 +100,15 @@ def evidence_of(request: Request, *, streamed: bool) -> Evidence:
         streamed=streamed,
         attempt=request.attempt,
         model=endpoints.model_of(request.path, request.body),
-        body=digest("body", request.method, request.target, request.body),
-        history=digest("history", messages[:until]),
-        history_before=digest("history", messages[: before.position + 1]) if before else None,
-        instructions=digest("instructions", instructions),
-        setup=digest("setup", request.path, instructions, body.get("model"), body.get("tools")),
-        sender=digest("sender", body.get("user"), body.get("metadata")),
+        body=digest_of("body", request.method, request.target, request.body),
+        history=digest_of("history", messages[:until]),
+        history_before=digest_of("history", messages[: before.position + 1]) if before else None,
+        instructions=digest_of("instructions", instructions),
+        setup=digest_of("setup", request.path, instructions, body.get("model"), body.get("tools")),
+        sender=digest_of("sender", body.get("user"), body.get("metadata")),
         follows=digests_of_ids([*earlier_answers, *unique_ids][:_LATEST]),
         tool_ids=digests_of_ids(tool_ids),
-        tool_calls=[digest("call", *call) for call in _calls_in(since, depth=6)],
+        tool_calls=[digest_of("call", *call) for call in _calls_in(since, depth=6)],
     )
 
 
@@ -156,9 +158,9 @@ def tags_of(request: Request) -> dict[str, str]:
     return tags_in({key: value for key, value in given.items() if value != ACCOUNT_ID})
 
 
-def digest(*facts: Any) -> Digest:
+def digest(*facts: Any, is_small: bool = False) -> Digest:
     try:
-        return hash(tuple(map(hash, json_pieces(facts, sort_keys=True))))
+        return hash(tuple(map(hash, json_pieces(facts, sort_keys=True, is_small=is_small))))
     except TypeError:  # nested too deep to write
         return hash(facts[0])
 

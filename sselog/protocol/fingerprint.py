@@ -33,21 +33,21 @@ _ENDPOINTS = (
 _MAX_PARTS = 40
 
 
-def fingerprint(method: str, target: str, body: Any) -> str:
+def fingerprint(method: str, target: str, body: Any, *, is_small: bool = False) -> str:
     """`target` is the path with its query; `body` is parsed JSON, else the text."""
     asked = {"body": _significant(target, body), "endpoint": _endpoint(method, target)}
-    return _digest(asked).hexdigest()
+    return _digest(asked, is_small).hexdigest()
 
 
 def fingerprint_of_bytes(method: str, target: str, content: bytes) -> str:
     return blake3(f"{_endpoint(method, target)}\n".encode()).update(content).hexdigest()
 
 
-def parts_of(target: str, body: Any) -> dict[str, str]:
+def parts_of(target: str, body: Any, *, is_small: bool = False) -> dict[str, str]:
     """A short digest of each field, so that a mismatch can be explained without the request."""
     body = _significant(target, body)
     fields = sorted(body.items()) if isinstance(body, dict) else [("body", body)]
-    return {key: _digest(value).hexdigest(4) for key, value in fields[:_MAX_PARTS]}
+    return {key: _digest(value, is_small).hexdigest(4) for key, value in fields[:_MAX_PARTS]}
 
 
 def _is_reduced(target: str) -> bool:
@@ -59,9 +59,9 @@ def _endpoint(method: str, target: str) -> str:
     return f"{method.upper()} {path}"
 
 
-def _digest(value: Any) -> blake3:
+def _digest(value: Any, is_small: bool) -> blake3:
     digest = blake3()
-    for piece in pieces_without_ids(json_pieces(value, sort_keys=True)):
+    for piece in pieces_without_ids(json_pieces(value, sort_keys=True, is_small=is_small)):
         digest.update(piece)
     return digest
 

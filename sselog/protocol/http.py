@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit, urlunsplit
 
 from sselog.credentials.names import is_secret_key, looks_generated
-from sselog.large_json import TooHeavyError, read_json, read_outline
+from sselog.large_json import LARGE, TooHeavyError, read_json, read_outline
 from sselog.protocol.compression import CannotUnpackError, Unpacker, UnpacksTooLargeError
 from sselog.protocol.endpoints import (
     OLLAMA,
@@ -123,6 +123,7 @@ class Request:
                 content, self.is_too_large = None, isinstance(error, UnpacksTooLargeError)
         self.content = content
         self.body = self._read(content, limit) if content else None
+        self.is_small = len(content or b"") <= LARGE  # so orjson may get any part of it whole
         self.is_whole = content is not None and not self.is_too_large
         self._is_a_providers = is_a_providers(self.url, given.get("user-agent", ""))
         self.dialect = dialect_of(self.path)

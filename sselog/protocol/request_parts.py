@@ -49,12 +49,14 @@ class Split:
     `messages` are stored in the same record, so what is in them is only pointed to.
     """
 
-    def __init__(self, body: Any, known: Container[str], messages: Any = None) -> None:
+    def __init__(
+        self, body: Any, known: Container[str], messages: Any = None, *, is_small: bool = False
+    ) -> None:
         self.parts: dict[str, Form] = {}
         self.reused: set[str] = set()
         self._known = known
         self._places = dict(_places(messages, ()))
-        self._has_large_values = is_large(body)
+        self._has_large_values = not is_small and is_large(body)
         form = self._inside(body) or [IS, body]
         self.root = self._named(form)
 

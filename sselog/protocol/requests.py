@@ -23,6 +23,7 @@ _MEDIA_KEYS = frozenset({  # Gemini's and Bedrock's
     "fileData", "file_data", "inlineData", "inline_data", "audio", "document", "image", "video",
 })  # fmt: skip
 _MODELS_ITEMS = ("reasoning", "item_reference", "model_output", "thought", "mcp_approval_request")
+_RESULT_KEYS = ({"functionResponse"}, {"function_response"}, {"toolResult"})
 _MOST_FILE_MESSAGES = 16  # after one round of tools
 # The result that a framework makes up for an answer in JSON. A person's next prompt follows it.
 _RUN_ENDED = re.compile(r'(\{"\w+": ?")?(Final result processed\.|Returning structured response:)')
@@ -127,6 +128,8 @@ def has_attachment(message: Json) -> bool:
 def _is_from_a_tool(messages: list[Json], position: int) -> bool:
     """Where a result can only be text, a tool's screenshot follows it as a user's message."""
     message = messages[position]
+    if _holds_only_results(message):
+        return True
     text = text_of(message.get("content", message.get("parts")))
     if has_attachment(message):
         latest = messages[max(position - _MOST_FILE_MESSAGES, 0) : position + 1]
@@ -138,6 +141,15 @@ def _is_from_a_tool(messages: list[Json], position: int) -> bool:
     if text.startswith(_TOOLS_FILE):
         return bool(results)
     return bool(results) and not any(_RUN_ENDED.match(each.text) for each in results)
+
+
+def _holds_only_results(message: Json) -> bool:
+    """A long tool loop has hundreds of such messages, and their texts need not be read."""
+    parts = as_objects(message.get("content", message.get("parts")))
+    for part in parts:
+        if not (part.get("type") == "tool_result" or part.keys() in _RESULT_KEYS):
+            return False
+    return bool(parts)
 
 
 def tool_results(messages: list[Json]) -> list[ToolResult]:

@@ -1,7 +1,6 @@
 """What is kept of the request that caused a stream. The setting `requests` decides."""
 
 from collections.abc import Container
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from sselog import format
@@ -11,6 +10,7 @@ from sselog.events.sessions import TurnRef
 from sselog.events.size_cap import roughly_fitted
 from sselog.large_json import (
     LARGE,
+    is_deeper_than,
     is_large,
     lost_in_parsing,
     weight_of,
@@ -79,17 +79,20 @@ def write_start(
             sequencer.notices.sparingly("too large", _TOO_LARGE)
         return
     try:
-        body = masking.value(_allowed_body(request, keep, policy, sequencer.stored_parts))
-        _refuse_if_too_deep(body)
-        if is_large(body):
+        body = _allowed_body(request, keep, policy, sequencer.stored_parts)
+        body = masking.value(body, is_small=request.is_small)
+        if is_deeper_than(body, _DEEPEST):
+            raise RecursionError
+        if (weight := weight_of(body)) > LARGE:
             body = with_strings_cut(body, max(cap, LARGE))
-        split = Split(body, sequencer.stored_parts, payload["messages"])
+            weight = weight_of(body)
+        split = Split(body, sequencer.stored_parts, payload["messages"], is_small=weight <= LARGE)
         may_fit = not is_large(split.parts)
         event = start({"body": split.root, "parts": split.parts}) if may_fit else None
         brought, expected = frozenset(split.parts), frozenset(split.reused)
         if not (event and sequencer.fits(event, ref)):  # then the sink writes the parts apart
             event, brought, expected = start({"body": split.root}), frozenset(), brought | expected
-        needs = Needs(body, weight_of(body), brought, expected)
+        needs = Needs(body, weight, brought, expected)
     except (TypeError, RecursionError):  # the stream matters more
         event, needs = start({"omitted": "too_deep"}), None
     sequencer.write(event, ref, True, needs=needs)
@@ -110,16 +113,6 @@ def _why_omitted(request: Request | None, keep: str, is_served: bool) -> str | N
         return None
     names_a_model = endpoints.model_of(request.path, request.body)  # at a path that we do not know
     return None if names_a_model and requests.messages_of(request.body) else "no_model"
-
-
-def _refuse_if_too_deep(body: Any) -> None:
-    level = [body]
-    for _ in range(_DEEPEST):
-        objects = [each.values() for each in level if isinstance(each, dict)]
-        arrays = [each for each in level if isinstance(each, list)]
-        level = list(chain(*objects, *arrays))
-    if any(isinstance(each, dict | list) for each in level):
-        raise TypeError("nested too deep")
 
 
 def _allowed_body(
@@ -198,8 +191,11 @@ def _digests_of(
         return {"fingerprint": fingerprint_of_bytes(method, path, content)} if content else {}
     if policy:
         path, body = policy.value(path), policy.value(body, recurs=True)
-    body = masking.value(body)
+    body = masking.value(body, is_small=request.is_small)
     try:
-        return {"fingerprint": fingerprint(method, path, body), "parts": parts_of(path, body)}
+        return {
+            "fingerprint": fingerprint(method, path, body, is_small=request.is_small),
+            "parts": parts_of(path, body, is_small=request.is_small),
+        }
     except (TypeError, RecursionError):  # nested too deep to write; the stream matters more
         return {}

@@ -1,7 +1,6 @@
 """Sees to it that no event waits long for the rest of what may be a credential."""
 
 from collections.abc import Callable
-from typing import Any
 
 from sselog.events.event import Event
 from sselog.events.masking import Masking, SplitTexts, part_in

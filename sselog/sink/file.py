@@ -119,7 +119,7 @@ class LogFile(Output):
     _end: int  # where our last write ended
 
     def __init__(self, path: Path, settings: Settings, sender: Sender) -> None:
-        self.path = path
+        self.path, self._name = path, str(path)
         self._limit = _largest_file(settings)
         self._syncs = settings.durability == "fsync"
         super().__init__(self._open, sender)
@@ -167,7 +167,7 @@ class LogFile(Output):
                     raise
             else:
                 try:
-                    found = os.stat(self.path)
+                    found = os.stat(self._name)
                     if os.path.samestat(found, self._file.identity):
                         return fd, found.st_size
                 except OSError:

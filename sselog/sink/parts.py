@@ -66,6 +66,8 @@ class PartKeeper:
 
     def lacking(self, end: int) -> bytes:
         """The records to write before the lines up to `end`. If that fails, call `forget`."""
+        if not self._waiting:
+            return b""
         if len(self._written) > _IDS_REMEMBERED:
             self._written = set()
         parts: dict[str, Form] = {}
