@@ -36,6 +36,8 @@ _LAST_EVENT = re.compile(r"(?:stop|done|end|completed?|aborted|failed|incomplete
 _NUMBERS = frozenset({bool, float, int})
 _MAY_HOLD_TEXT = frozenset({dict, list, str})
 _DEEPEST = 8
+_DEPTH_OF_A_CHOICE = 2  # in a list, where `index` always names a text
+_RISES_OF_A_COUNTER = 4
 _MOST_TEXTS = 256
 _KEPT_AT_LEAST = 96  # enough for a name and what links it to its value
 _KEPT_AT_MOST = 2**14
@@ -85,7 +87,7 @@ class _Text:
         self._searched_until = 0  # only the text soon after a cue is searched
 
     def add(self, part: str, path: Path, doubt: Doubt | None) -> Doubt | None:
-        """Take the next part. Return its event's doubt, which this part may be the first to raise."""
+        """Take the next part, and return its event's doubt, which this part may have raised."""
         before = self.length
         # Some programs send all of the text so far each time.
         is_snapshot = _SHORTEST_SNAPSHOT <= before <= len(part) and part.startswith(
@@ -178,6 +180,34 @@ def _beginnings_of(known: Sequence[str], text: str) -> list[int]:
     return starts
 
 
+class _Numbering:
+    """Tells what an event's own `index` numbers.
+
+    Providers number texts with it, so it repeats. Many programs number the parts of one text, so
+    it rises with each event. It counts as that until it first fails to rise, and for good once it
+    has risen several times in a row.
+    """
+
+    __slots__ = ("_first", "_has_repeated", "_latest", "_rises")
+
+    def __init__(self) -> None:
+        self._first = self._latest = self._rises = 0
+        self._has_repeated: bool | None = None  # None before the first event
+
+    def text_of(self, index: int) -> int:
+        """Return the number of the text that the next event continues."""
+        if self._rises >= _RISES_OF_A_COUNTER:
+            return self._first
+        if self._has_repeated is None:
+            self._first, self._has_repeated = index, False
+        elif index > self._latest:
+            self._rises += 1
+        else:
+            self._rises, self._has_repeated = 0, True
+        self._latest = index
+        return index if self._has_repeated else self._first
+
+
 class SplitGuard:
     """Reads a stream's events in order, and says which of them have to wait.
 
@@ -187,6 +217,7 @@ class SplitGuard:
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
         self._texts: dict[Place, _Text] = {}
+        self._numbering = _Numbering()
         self._events = 0
 
     def read(self, name: str, data: str, parsed: Any) -> Doubt | None:
@@ -210,13 +241,16 @@ class SplitGuard:
                 doubt = text.add(value, path, doubt)
             elif kind is dict and len(path) < _DEEPEST:
                 for key in _PLACE_KEYS.intersection(value):
-                    place = hash((place, str(value[key])))
+                    mark = value[key]
+                    if key == "index" and type(mark) is int and len(path) < _DEPTH_OF_A_CHOICE:
+                        mark = self._numbering.text_of(mark)
+                    place = hash((place, str(mark)))
                 for key in value:
                     if key not in _NOT_TEXT and type(value[key]) in _MAY_HOLD_TEXT and value[key]:
-                        pending.append((value[key], path + (key,), hash((place, key))))
+                        pending.append((value[key], (*path, key), hash((place, key))))
             elif kind is list and len(path) < _DEEPEST:
                 for at, item in enumerate(value):
-                    pending.append((item, path + (at,), place))
+                    pending.append((item, (*path, at), place))
         return doubt
 
     def settle(self, *, is_complete: bool) -> None:

@@ -110,10 +110,4 @@ class SplitTexts(Generic[Place]):
 def part_in(logged: Event) -> Any:
     """Return a log call's parsed data if it may be one part of a longer text, and else None."""
     data = read_json(logged.data, logged.data)
-    if logged.verbatim:
-        return data
-    if not is_delta(logged.name, data):
-        return None
-    if type(data) is dict and type(payload := data.get("payload")) is dict:
-        payload.pop("index", None)  # a program numbers its parts so, where a provider numbers texts
-    return data
+    return data if logged.verbatim or is_delta(logged.name, data) else None

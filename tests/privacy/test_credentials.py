@@ -111,13 +111,46 @@ def test_a_tool_calls_arguments_in_parts(rec, log_path):
     assert json.loads(joined) == {"content": mask(ALL_OF_THEM)}
 
 
+@pytest.mark.parametrize("numbers", [range(10**6), range(1, 10**6, 2), [3] * 10**4])
+def test_parts_with_an_index_of_their_own(rec, numbers):
+    parts = in_parts(ALL_OF_THEM, 4)
+    events = [
+        {"index": at, "token": {"text": part}} for at, part in zip(numbers, parts, strict=False)
+    ]
+    list(rec.stream(events))
+    joined = "".join(data(each)["token"]["text"] for each in written(rec)[2:-1])
+    assert joined == mask(ALL_OF_THEM)
+
+
+def test_choices_that_take_turns_are_followed_apart(rec, log_path):
+    texts = [f"Choice {index}: {ALL_OF_THEM}" for index in (0, 1)]
+    chunks = [
+        sse({"choices": [{"index": index, "delta": {"content": part}}]})
+        for parts in zip(*(in_parts(text, 5) for text in texts), strict=True)
+        for index, part in enumerate(parts)
+    ]
+    list(rec.stream(chunks + chat_answer()))
+    choices = [data(each)["choices"][0] for each in written(rec)[2 : 2 + len(chunks)]]
+    joined = ["".join(each["delta"]["content"] for each in choices[at::2]) for at in (0, 1)]
+    assert joined == [mask(text) for text in texts]
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_is_masked_in_a_short_event_however_often_it_comes(rec, name):
+    for _ in range(2):
+        rec.session("s").emit("turn.exec.end", code=0, output=TEXTS[name])
+    outputs = [payload(each)["output"] for each in written(rec)[1:]]
+    assert outputs == [mask(TEXTS[name])] * 2 != [TEXTS[name]] * 2
+
+
+@pytest.mark.parametrize("numbered", [False, True])
 @pytest.mark.parametrize("durability", ["queue", "write"])
-def test_logged_parts(log_path, durability):
+def test_logged_parts(log_path, durability, numbered):
     with sselog.install(log_path, durability=durability):
         log = structlog.get_logger()
         log.info("turn.user_message", message=ALL_OF_THEM)
-        for part in in_parts(ALL_OF_THEM, 6):
-            log.info("turn.agent_message.delta", delta=part)
+        for index, part in enumerate(in_parts(ALL_OF_THEM, 6)):
+            log.info("turn.agent_message.delta", delta=part, index=index if numbered else 0)
         log.info("turn.exec.end", output=ALL_OF_THEM, env={"DB_PASSWORD": FORMS["env"][1]})
         log.info("turn.response.completed")
     assert leaked(log_path.read_text() + said(log_path)[0]) == []
