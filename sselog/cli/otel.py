@@ -7,12 +7,12 @@ import typer
 from sselog.cli._options import LogInput, reads_logs
 from sselog.cli.render.terminal import PROGRESS, note
 from sselog.errors import MissingExtraError, SettingError, SselogError
+from sselog.otel.feed import Feed
 from sselog.read.files.scan import Logs
-from sselog.read.otel.feed import Feed
 from sselog.units import counted, parse_duration
 
 if TYPE_CHECKING:
-    from sselog.read.otel.receiver import Receiver
+    from sselog.otel.receiver import Receiver
 
 
 @reads_logs
@@ -114,7 +114,7 @@ def _duration(given: str) -> timedelta:
 
 def _receiver() -> "Receiver":
     try:
-        from sselog.read.otel.receiver import Receiver
+        from sselog.otel.receiver import Receiver
     except ImportError:
         remedy = 'in sselog\'s source folder, run: pip install ".[otel]"'
         raise MissingExtraError(f"this needs the OpenTelemetry SDK; {remedy}") from None

@@ -18,8 +18,8 @@ import sselog
 from read.agent import recorded, recording, relay
 from read.logs import CONVERSATION, START, Script, as_codex, chunk, write
 from sselog import format as fmt
-from sselog.read.otel import feed
-from sselog.read.otel.receiver import Receiver
+from sselog.otel import feed
+from sselog.otel.receiver import Receiver
 from support import ROOT, records, shared
 from support.answers import reply_json
 from support.chats import FORMS, Chat, Gemini, Messages, client_of, send
@@ -610,7 +610,7 @@ def test_bad_input_is_named(monkeypatch, receiver, flags, variables, said):
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
-    monkeypatch.delitem(sys.modules, "sselog.read.otel.receiver", raising=False)
+    monkeypatch.delitem(sys.modules, "sselog.otel.receiver", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.resources", None)
     assert 'pip install ".[otel]"' in invoke(f"otel --log {CONVERSATION}", code=2).stderr
 

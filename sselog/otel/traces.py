@@ -12,11 +12,11 @@ import re
 from collections import Counter, defaultdict, deque
 
 from sselog import format as fmt
+from sselog.otel import attributes, messages
+from sselog.otel.attributes import INPUT, OPERATION, OUTPUT, PROVIDER
+from sselog.otel.span import HostSpan, Span, Trace, stable_id
 from sselog.protocol.dialects.base import Json, as_objects, as_text
 from sselog.protocol.requests import new_messages, tool_results
-from sselog.read.otel import attributes, messages
-from sselog.read.otel.attributes import INPUT, OPERATION, OUTPUT, PROVIDER
-from sselog.read.otel.span import HostSpan, Span, Trace, stable_id
 from sselog.read.record import Record
 from sselog.read.turns.branches import Branch
 from sselog.read.turns.calls import Call

@@ -15,12 +15,12 @@ from functools import partial
 from typing import NamedTuple
 
 from sselog import format as fmt
+from sselog.otel.span import Trace
+from sselog.otel.traces import TraceBuilder
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.index.reading import read_turns
 from sselog.read.index.select import ended_runs, select_turns
-from sselog.read.otel.span import Trace
-from sselog.read.otel.traces import TraceBuilder
 from sselog.read.record import Record
 from sselog.read.tail import Follower
 from sselog.read.turns.draft import is_bookkeeping

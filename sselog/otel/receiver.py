@@ -28,7 +28,7 @@ from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from sselog.errors import SettingError, SselogError
-from sselog.read.otel.span import Span, Trace
+from sselog.otel.span import Span, Trace
 from sselog.read.turns.locate import Recent
 
 _MOST_SPANS, _MOST_BYTES = 512, 2**20  # in a batch
