@@ -10,10 +10,11 @@ Under a name that goes on after the secret's word, such as `API_KEY_MISTRAL`, on
 16 characters or more counts. Session and turn ids are never masked.
 """
 
+from sselog.credentials.growing_text import Doubt
 from sselog.credentials.masker import Masker
 from sselog.credentials.names import is_secret_key
 from sselog.credentials.rule import MASK
 from sselog.credentials.search import Credential, find, mask
-from sselog.credentials.split_texts import Doubt, SplitGuard
+from sselog.credentials.split_texts import SplitGuard
 
 __all__ = ["MASK", "Credential", "Doubt", "Masker", "SplitGuard", "find", "is_secret_key", "mask"]

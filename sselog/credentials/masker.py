@@ -7,10 +7,9 @@ from typing import Any
 import orjson
 
 from sselog.credentials.names import looks_generated
-from sselog.credentials.search import Credential, find, has_a_cue_word, is_plainly_clean, without
+from sselog.credentials.search import LONGEST_PIECE, Credential, find, piece_has_a_cue_word, without
 from sselog.large_json import is_large
 
-KNOWN_BY = 4  # the first characters of a known credential, which make an event wait
 _MOST_KNOWN = 16
 _SHORTEST_KNOWN = 12
 _MOST_REMEMBERED = 2**15
@@ -40,16 +39,13 @@ class Masker:
 
     def text(self, text: str) -> str:
         """Mask plain text or JSON."""
-        if is_plainly_clean(text, self.known):
-            return text
-        return self._without(text, find(text, self.known))
-
-    def may_find_a_beginning_in(self, text: str) -> bool:
-        """Whether a credential could start in this short text, or soon after it."""
         for value in self.known:
-            if value[:KNOWN_BY] in text:
-                return True
-        return has_a_cue_word(text)
+            if value in text:
+                return self._without(text, find(text, self.known))
+        # Most of an event repeats the one before it, so each of its members is judged only once.
+        if len(text) > LONGEST_PIECE or any(map(piece_has_a_cue_word, text.split(","))):
+            return self._without(text, find(text))
+        return text
 
     def value(self, value: Any, *, is_small: bool = False) -> Any:
         """Return a masked copy of parsed JSON. A request's history is searched only once."""

@@ -25,9 +25,8 @@ class Cue(NamedTuple):
     """Patterns for a text that is in lower case, has `_` for each `-` and `.`, and is escaped.
 
     `word` starts with a literal, the rarer the better, since `re` then skips the rest of the text
-    quickly. It ends before the secret begins, and neither matches nor looks past a comma.
-    `followed_by` spares the rule most false alarms.
-    `look_back` belongs to the word, but is slow and so is tried last.
+    quickly. It ends before the secret begins, and holds no comma and no space. `followed_by` spares
+    the rule most false alarms. `look_back` belongs to the word, but is slow and so is tried last.
     """
 
     word: str

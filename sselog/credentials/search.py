@@ -28,7 +28,7 @@ _FIRST_LOOK_AHEAD = 256
 # A long text is searched in blocks, so that it is not copied whole, and other threads get turns.
 _BLOCK = 2**18
 _OVERLAP = 2**12
-_LONGEST_SHORT_TEXT = 1024
+LONGEST_PIECE = 1024
 _PIECES_REMEMBERED = 4096
 _URL_ESCAPE = re.compile("%[0-7][0-9a-fA-F]")
 # Where a text may go on, this stands for what is to come, so that every cue that could fit does.
@@ -97,21 +97,8 @@ def has_a_cue_word(text: str) -> bool:
     return _ANY_CUE_WORD.search(text.encode("ascii", "replace").translate(_FOLDED)) is not None
 
 
-_piece_has_a_cue_word = lru_cache(_PIECES_REMEMBERED)(has_a_cue_word)
-
-
-def is_plainly_clean(text: str, known: Sequence[str]) -> bool:
-    """Whether a short text has no cue word and no known credential, and so needs no search.
-
-    Most of an event repeats the one before it. No cue word holds a comma, so the pieces between
-    commas can be judged apart, and each only once.
-    """
-    if len(text) > _LONGEST_SHORT_TEXT:
-        return False
-    for value in known:
-        if value in text:
-            return False
-    return not any(map(_piece_has_a_cue_word, text.split(",")))
+# For a piece of text that is likely to come again, such as a word or one member of an event.
+piece_has_a_cue_word = lru_cache(_PIECES_REMEMBERED)(has_a_cue_word)
 
 
 def _folded(text: str) -> bytes:

@@ -183,5 +183,5 @@ RULES = (
     Rule((Cue("ia(?<=a[ks]ia)", "[a-z0-9]{16}"),), _read_aws_key),
     Rule((Cue("gnature=", "[0-9a-f]{16}"),), _read_aws_signature),
     Rule((Cue("yj(?<=eyj)", "[a-z0-9_]{8}"),), _read_jwt),
-    Rule((Cue("vate key(?: block)?_____"),), _read_private_key),
+    Rule((Cue("_____(?:(?<=key_____)|(?<=block_____))"),), _read_private_key),
 )

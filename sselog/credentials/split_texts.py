@@ -2,23 +2,16 @@
 
 Each string of an event continues the text that the same place had in earlier events. The guard
 keeps the end of each such text. An event waits only while it holds a part of a value that may yet
-turn out to be a credential, and later events wait behind it. The mask goes where the credential
-began, and its other parts become empty, so the joined text is what `mask` makes of the whole.
+turn out to be a credential, and later events wait behind it.
 """
 
-import json
 import re
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from sselog.credentials.masker import KNOWN_BY, Masker
-from sselog.credentials.rule import MASK
-from sselog.credentials.search import LONGEST_CUE_WORD, LOOK_BACK, Credential, search
+from sselog.credentials.growing_text import Doubt, GrowingText, Way
+from sselog.credentials.masker import Masker
 
-Path = tuple[str | int, ...]
 Place = int  # a hash of the event's name, and of the keys and ids on the way to a string
 
 # What says which text an event continues, where several are streamed side by side.
@@ -30,154 +23,13 @@ _NOT_TEXT = frozenset({
     "modelVersion", "obfuscation", "object", "responseId", "role", "service_tier", "signature",
     "status", "system_fingerprint", "thoughtSignature", "type", "usage", "usageMetadata",
 })  # fmt: skip
-# The tokens of a part, which spell it out again.
-_TOKEN_LISTS = ("logprobs", "logprobsResult", "token_ids")
 _LAST_EVENT = re.compile(r"(?:stop|done|end|completed?|aborted|failed|incomplete|finish)\Z", re.I)
 _NUMBERS = frozenset({bool, float, int})
-_MAY_HOLD_TEXT = frozenset({dict, list, str})
 _DEEPEST = 8
 _DEPTH_OF_A_CHOICE = 2  # in a list, where `index` always names a text
 _RISES_OF_A_COUNTER = 4
 _MOST_TEXTS = 256
-_KEPT_AT_LEAST = 96  # enough for a name and what links it to its value
-_KEPT_AT_MOST = 2**14
-_SHORTEST_SNAPSHOT = 3
-_READS_AS_WORDS = re.compile(r"\W*+(?:\d{0,5}|[A-Z_]{0,8}|(?:[A-Za-z][a-z]{0,11}+(?:\W++|_|\Z))*+)")
-
-
-@dataclass(slots=True)
-class Doubt:
-    """What becomes of an event that holds a possible part of a credential."""
-
-    undecided: int = 0  # how many of its parts
-    changes: dict[Path, str] = field(default_factory=dict)
-
-    def masked(self, data: str) -> str:
-        """Return the event's data as it is to be stored, once no part is undecided."""
-        return _changed_data(data, self.changes) if self.changes else data
-
-
-@dataclass(slots=True)
-class _Part:
-    """One string of an event, and where it starts in its text."""
-
-    doubt: Doubt
-    path: Path
-    text: str
-    start: int
-    is_snapshot: bool
-
-
-class _Text:
-    """The end of one text so far. Places count from the start of the whole text."""
-
-    __slots__ = (
-        "_masked_up_to", "_masker", "_searched_until", "last_used", "length", "open_from",
-        "secrets", "tail", "tail_start", "undecided",
-    )  # fmt: skip
-
-    def __init__(self, masker: Masker) -> None:
-        self._masker = masker
-        self.tail, self.tail_start, self.length = "", 0, 0
-        self.undecided: deque[_Part] = deque()
-        self.secrets: list[Credential] = []
-        self.open_from = 0  # the text before this is decided
-        self.last_used = 0  # the number of the event that last added to it
-        self._masked_up_to = -1
-        self._searched_until = 0  # only the text soon after a cue is searched
-
-    def add(self, part: str, path: Path, doubt: Doubt | None) -> Doubt | None:
-        """Take the next part, and return its event's doubt, which this part may have raised."""
-        before = self.length
-        # Some programs send all of the text so far each time.
-        is_snapshot = _SHORTEST_SNAPSHOT <= before <= len(part) and part.startswith(
-            self.tail, self.tail_start
-        )
-        new = part[before:] if is_snapshot else part
-        self.tail += new
-        self.length += len(new)
-        if self._masker.may_find_a_beginning_in(self.tail[-len(new) - LONGEST_CUE_WORD :]):
-            self._searched_until = self.length + _KEPT_AT_LEAST
-        if before < self._searched_until:
-            doubt = doubt or Doubt()
-            doubt.undecided += 1
-            start = 0 if is_snapshot else before
-            self.undecided.append(_Part(doubt, path, part, start, is_snapshot))
-            self._search(self._masker.known)
-        elif self.length - self.tail_start > 2 * _KEPT_AT_LEAST:
-            self._keep_from(len(self.tail) - _KEPT_AT_LEAST)
-        return doubt
-
-    def _search(self, known: Sequence[str]) -> None:
-        found, unfinished = search(self.tail, known, may_go_on=True)
-        offset, length = self.tail_start, len(self.tail)
-        self.secrets = [
-            Credential(offset + start, offset + end, kind) for start, end, kind in found
-        ]
-        open_from = [each.start for each in unfinished] + _beginnings_of(known, self.tail)
-        self.open_from = offset + min(open_from, default=length)
-        self.decide()
-
-        needed_from = [*open_from, *(each.cue for each in unfinished)]
-        keep_from = min([length - _KEPT_AT_LEAST, *(at - LOOK_BACK for at in needed_from)])
-        if length - keep_from > _KEPT_AT_MOST:  # no credential is that long
-            self.settle(is_complete=False)
-            keep_from = length - _KEPT_AT_LEAST
-        elif needed_from:
-            self._searched_until = max(self._searched_until, offset + length + 1)
-        if keep_from > 0 and not self.undecided:
-            self._keep_from(keep_from)
-
-    def _keep_from(self, start: int) -> None:
-        self.tail, self.tail_start = self.tail[start:], self.tail_start + start
-
-    def decide(self) -> None:
-        """Gives each part that lies before `open_from` its final form."""
-        while self.undecided:
-            part = self.undecided[0]
-            if part.start + len(part.text) > self.open_from:
-                return
-            self.undecided.popleft()
-            part.doubt.undecided -= 1
-            if self.secrets and (masked := self._masked(part)) != part.text:
-                part.doubt.changes[part.path] = masked
-
-    def settle(self, *, is_complete: bool) -> None:
-        """Decides the rest. What was cut short is masked unless it reads as ordinary words."""
-        end = self.length
-        beginning = self.tail[max(0, self.open_from - self.tail_start) :]
-        if not (is_complete or _READS_AS_WORDS.fullmatch(beginning)):
-            decided = [each for each in self.secrets if each.end <= self.open_from]
-            cut_short = Credential(end - len(beginning.lstrip()), end, "beginning of a credential")
-            self.secrets = [*decided, cut_short]
-        self.open_from = end
-        self.decide()
-
-    def _masked(self, part: _Part) -> str:
-        pieces, kept_from = [], 0
-        for start, end, kind in self.secrets:
-            if end <= part.start or start >= part.start + len(part.text):
-                continue
-            pieces.append(part.text[kept_from : max(0, start - part.start)])
-            has_its_mask = start < self._masked_up_to and not part.is_snapshot
-            pieces.append("" if has_its_mask else MASK)
-            if not has_its_mask:
-                value = self.tail[start - self.tail_start : end - self.tail_start]
-                self._masker.on_masked(kind, value)
-            kept_from, self._masked_up_to = end - part.start, end
-        return "".join([*pieces, part.text[kept_from:]])
-
-
-def _beginnings_of(known: Sequence[str], text: str) -> list[int]:
-    """Where the text ends in the first characters of a known credential."""
-    starts = []
-    for value in known:
-        start = text.find(value[:KNOWN_BY], max(0, len(text) - len(value)))
-        while start >= 0 and not value.startswith(text[start:]):
-            start = text.find(value[:KNOWN_BY], start + 1)
-        if start >= 0:
-            starts.append(start)
-    return starts
+_MOST_USUAL_KEYS = 32
 
 
 class _Numbering:
@@ -214,11 +66,14 @@ class SplitGuard:
     It masks only what is split. Each event still has to be masked as a whole.
     """
 
+    __slots__ = ("_doubt", "_events", "_masker", "_numbering", "_texts")
+
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
-        self._texts: dict[Place, _Text] = {}
+        self._texts: dict[Place, GrowingText] = {}
         self._numbering = _Numbering()
         self._events = 0
+        self._doubt: Doubt | None = None  # of the event that is being read
 
     def read(self, name: str, data: str, parsed: Any) -> Doubt | None:
         """Return None for an event that needs no change, whatever follows it.
@@ -228,30 +83,14 @@ class SplitGuard:
         if data == "[DONE]" or _ends_a_text(name):
             self.settle(is_complete=True)
             return None
-        if type(parsed) in _NUMBERS:
-            parsed = data  # a part such as 41 is text, although it would parse
         self._events += 1
-        doubt = None
-        pending: list[tuple[Any, Path, Place]] = [(parsed, (), hash(name))]
-        for value, path, place in pending:
-            kind = type(value)
-            if kind is str:
-                text = self._texts.get(place) or self._new_text(place)
-                text.last_used = self._events
-                doubt = text.add(value, path, doubt)
-            elif kind is dict and len(path) < _DEEPEST:
-                for key in _PLACE_KEYS.intersection(value):
-                    mark = value[key]
-                    if key == "index" and type(mark) is int and len(path) < _DEPTH_OF_A_CHOICE:
-                        mark = self._numbering.text_of(mark)
-                    place = hash((place, str(mark)))
-                for key in value:
-                    if key not in _NOT_TEXT and type(value[key]) in _MAY_HOLD_TEXT and value[key]:
-                        pending.append((value[key], (*path, key), hash((place, key))))
-            elif kind is list and len(path) < _DEEPEST:
-                for at, item in enumerate(value):
-                    pending.append((item, (*path, at), place))
-        return doubt
+        self._doubt = None
+        if type(parsed) is dict:
+            self._read_object(parsed, hash(name), None, 0)
+        elif parsed is not None:
+            # A part such as 41 is text, although it would parse.
+            self._read_value(data if type(parsed) in _NUMBERS else parsed, hash(name), None, 0)
+        return self._doubt
 
     def settle(self, *, is_complete: bool) -> None:
         """Decide every doubt. Unless the texts are complete, they may still go on."""
@@ -259,44 +98,48 @@ class SplitGuard:
             if text.undecided:
                 text.settle(is_complete=is_complete)
 
-    def _new_text(self, place: Place) -> _Text:
+    def _read_value(self, value: Any, place: Place, way: Way, depth: int) -> None:
+        if type(value) is str:
+            text = self._texts.get(place) or self._new_text(place)
+            text.last_used = self._events
+            self._doubt = text.add(value, way, self._doubt)
+        elif type(value) is dict and depth < _DEEPEST:
+            self._read_object(value, place, way, depth)
+        elif type(value) is list and depth < _DEEPEST:
+            for at, item in enumerate(value):
+                self._read_value(item, place, (way, at), depth + 1)
+
+    def _read_object(self, members: dict[str, Any], place: Place, way: Way, depth: int) -> None:
+        sort_out = _usual_keys_by_role if len(members) <= _MOST_USUAL_KEYS else _keys_by_role
+        place_keys, text_keys = sort_out(*members)
+        for key in place_keys:
+            mark = members[key]
+            if type(mark) is not int:
+                mark = str(mark)
+            elif key == "index" and depth < _DEPTH_OF_A_CHOICE:
+                mark = self._numbering.text_of(mark)
+            place = hash((place, mark))
+        for key in text_keys:
+            if members[key]:
+                self._read_value(members[key], hash((place, key)), (way, key), depth + 1)
+
+    def _new_text(self, place: Place) -> GrowingText:
         if len(self._texts) >= _MOST_TEXTS:
             by_use = sorted(self._texts, key=lambda place: self._texts[place].last_used)
             for unused in by_use[: _MOST_TEXTS // 2]:
                 self._texts.pop(unused).settle(is_complete=False)
-        text = self._texts[place] = _Text(self._masker)
+        text = self._texts[place] = GrowingText(self._masker)
         return text
+
+
+def _keys_by_role(*keys: str) -> tuple[list[str], list[str]]:
+    """Return those of an object's keys that say which text goes on, and those that may hold it."""
+    return sorted(_PLACE_KEYS.intersection(keys)), [key for key in keys if key not in _NOT_TEXT]
+
+
+_usual_keys_by_role = lru_cache(256)(_keys_by_role)
 
 
 @lru_cache(256)
 def _ends_a_text(name: str) -> bool:
     return _LAST_EVENT.search(name[-10:]) is not None
-
-
-def _changed_data(data: str, changes: dict[Path, str]) -> str:
-    if () in changes:
-        is_json_string = data.startswith('"') and _is_json(data)
-        return json.dumps(changes[()]) if is_json_string else changes[()]
-    root = json.loads(data)  # unlike orjson, it keeps long integers and lone surrogates
-    for path, text in changes.items():
-        holder = root
-        for step in path:
-            _empty_token_lists(holder)
-            if step is path[-1] and isinstance(holder[step], str):
-                holder[step] = text
-            holder = holder[step]
-    return json.dumps(root, separators=(",", ":"))
-
-
-def _empty_token_lists(holder: Any) -> None:
-    for key in _TOKEN_LISTS:
-        if isinstance(holder, dict) and holder.get(key):
-            holder[key] = [] if isinstance(holder[key], list) else None
-
-
-def _is_json(data: str) -> bool:
-    try:
-        json.loads(data)
-    except ValueError:
-        return False
-    return True

@@ -67,6 +67,8 @@ class SplitTexts(Generic[Place]):
     ones wait behind it. `on_wait` is told of each event that has joined that queue.
     """
 
+    __slots__ = ("_guard", "_on_wait", "_queue", "_write")
+
     def __init__(
         self,
         masking: Masking,

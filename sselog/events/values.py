@@ -21,7 +21,7 @@ MAX_DEPTH = 100
 # Shared references can describe far more values than fit in memory.
 _MAX_VALUES = 2_000_000
 _ORJSON_DEPTH = 254
-_CONTAINERS = (dict, list, tuple)
+_SEQUENCES = (list, tuple)
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 
 
@@ -45,24 +45,22 @@ def to_text(value: Any) -> str:
 
 
 def _has_much_text(value: Any) -> bool:
-    """It runs none of the host's code, as `isinstance` and `len` could."""
+    """It runs none of the host's code, as `isinstance` and `len` could for a subclass."""
     size, pending, seen = 0, [value], set()
     for item in pending:
         kind = type(item)
         if kind is str:
             size += len(item)
-        elif kind is int or kind is float:
+        elif kind is int or kind is float or id(item) in seen:
             continue
+        elif issubclass(kind, dict):
+            seen.add(id(item))
+            pending += dict.values(item)
+        elif issubclass(kind, _SEQUENCES):
+            seen.add(id(item))
+            pending += list.copy(item) if issubclass(kind, list) else tuple.__iter__(item)
         elif issubclass(kind, str):
             size += str.__len__(item)
-        elif issubclass(kind, _CONTAINERS) and id(item) not in seen:
-            seen.add(id(item))
-            if issubclass(kind, dict):
-                pending += dict.values(item)
-            elif issubclass(kind, list):
-                pending += list.copy(item)
-            else:
-                pending += tuple.__iter__(item)
     return size > LARGE
 
 
