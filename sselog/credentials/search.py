@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from sselog.credentials import named_values, shapes, urls
+from sselog.credentials import commands, named_values, shapes, urls
 from sselog.credentials.escapes import JSON_AND_URL_ESCAPES, JSON_ESCAPES, original_span, unescaped
 from sselog.credentials.rule import MASK, Reading, Rule
 
-RULES = (*shapes.RULES, *urls.RULES, *named_values.RULES)
+RULES = (*shapes.RULES, *urls.RULES, *named_values.RULES, *commands.RULES)
 _CUES = [
     (re.compile(f"{cue.word}(?={cue.followed_by}){cue.look_back}".encode()), rule)
     for rule in RULES

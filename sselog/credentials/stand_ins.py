@@ -13,6 +13,7 @@ _BLANK = re.compile(
     r"|\A(?:change[-_]?(?:me|it|this)|placeholder|redacted|hidden|masked|todo)\Z",
     re.IGNORECASE,
 )
+_EXAMPLE_PASSWORD = re.compile(r"(?:my_?)?(?:p|pw|pwd|pass|passwd|password|secret|token)", re.I)
 _SAYS_IT_IS_MADE_UP = re.compile(
     r"(?:[a-z]++[-_/])*(?:dummy|example|fake|mock|sample|test)[a-z]*+(?:[-_/][a-z]++)*+",
     re.IGNORECASE,
@@ -27,3 +28,7 @@ def stands_in_for_a_secret(value: str) -> bool:
         # A random password can have any of those signs in it, but then not only words around them.
         return not looks_generated(value[:128]) or "..." in value or "***" in value
     return bool(_VARIABLE.fullmatch(value) or _SAYS_IT_IS_MADE_UP.fullmatch(value[:128]))
+
+
+def is_a_real_password(password: str) -> bool:
+    return not (stands_in_for_a_secret(password) or _EXAMPLE_PASSWORD.fullmatch(password))

@@ -7,7 +7,7 @@ import re
 
 from sselog.credentials.names import looks_generated
 from sselog.credentials.rule import Cue, Reading, Rule, Span, end_of
-from sselog.credentials.stand_ins import stands_in_for_a_secret
+from sselog.credentials.stand_ins import is_a_real_password
 
 _LONGEST_URL = 4096
 _REST_OF_THE_URL = re.compile(rf"""[^\s"'`<>]{{0,{_LONGEST_URL}}}+""")
@@ -27,7 +27,6 @@ _MAY_BECOME_A_SECRET = re.compile(
     r"[^:/]{0,128}+:(?=[^/]*+\Z)|(?=[A-Za-z0-9_-]*+\Z)"
     r"|.*?(?:hooks\.slack\.com/|/webhooks/|/bot\d++:|[?&;](?i:key|sig|[\w-]*signature)=)"
 )
-_EXAMPLE_PASSWORD = re.compile(r"(?:my_?)?(?:p|pw|pwd|pass|passwd|password|secret|token)", re.I)
 
 
 def _read_url(before: str, after: str) -> Reading:
@@ -50,13 +49,9 @@ def _secrets_in(url: str) -> list[Span]:
         if token and looks_generated(token[1][:128])
     ]
     password = _PASSWORD.match(url)
-    if password and _is_a_real_password(password[1]):
+    if password and is_a_real_password(password[1]):
         secrets.append(password.span(1))
     return secrets
-
-
-def _is_a_real_password(password: str) -> bool:
-    return not (stands_in_for_a_secret(password) or _EXAMPLE_PASSWORD.fullmatch(password))
 
 
 _A_PLACE_FOR_A_SECRET = r"""hooks_slack|discord|api_telegram|[^\s"@?&]{0,2200}+[@?&]"""

@@ -25,6 +25,10 @@ from support.logs import written
 from support.servers import anthropic_answer, chat_answer, chat_chunk, closed_port, sse
 
 HARMLESS = [
+    'curl -u "$USER:$TOKEN" https://ci.example | sort -u a:bcdef',
+    "curl -u user:password https://ci.example",
+    "ENV TOKEN_FILE /run/secrets/token",
+    "The env password setting is read at login or password change.",
     "api_key = os.environ['OPENAI_API_KEY']",
     "client = OpenAI(api_key=api_key, token=token)",
     "DB_PASSWORD=${DB_PASSWORD}",

@@ -43,6 +43,10 @@ FORMS = {
         "https://b.s3.example/k?X-Amz-Security-Token={}&X-Amz-Expires=60",
         quote(f"{noise(200)}+/{noise(200)}==", safe=""),
     ),
+    "curl": ("curl -sS -X POST \\\n  -u deploy:{} https://ci.example/job", noise(14)),
+    "curl, quoted": ("curl https://ci.example/job --user 'deploy:{}'", noise(14)),
+    "Dockerfile": ("FROM debian\nENV DB_PASSWORD {}\nEXPOSE 80", noise(14)),
+    "netrc": ("machine git.example\n  login deploy\n  password {}\n", noise(14)),
 }
 TEXTS = {name: text.format(secret) for name, (text, secret) in FORMS.items()}
 ALL_OF_THEM = "\n".join(TEXTS.values())
