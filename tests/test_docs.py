@@ -118,6 +118,10 @@ def test_the_api_reference_has_every_public_name_with_its_signature(owner):
     assert sorted(listed) == sorted(as_the_manual_writes(n, getattr(owner, n)) for n in names)
 
 
+def test_no_page_holds_an_unfinished_merge():
+    assert [page.name for page in PAGES if "\n<<<<<<< " in page.read_text(encoding="utf-8")] == []
+
+
 def test_the_readme_leads_to_every_page():
     linked = re.findall(r"\]\(docs/([\w-]+\.md)", README.read_text(encoding="utf-8"))
     assert set(linked) == {page.name for page in PAGES[1:]}
