@@ -142,7 +142,7 @@ class _Bill:
         )
         billing = Billing(raw, charge.billing.service_tier, charge.billing.stored_prices, True)
         as_if = charge._replace(usage=usage, billing=billing)
-        return cost_of(as_if, self._request.stream._own.prices).dollars
+        return cost_of(as_if, self._request.stream._prices.prices).dollars
 
 
 def is_cached_for_an_hour(request: Request) -> bool:

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from sselog import format as fmt
 from sselog.otel.span import Trace
 from sselog.otel.traces import TraceBuilder
+from sselog.read.bounded import BoundedDict
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.index.reading import read_turns
@@ -24,7 +25,6 @@ from sselog.read.index.select import ended_runs, select_turns
 from sselog.read.record import Record
 from sselog.read.tail import Follower
 from sselog.read.turns.draft import is_bookkeeping
-from sselog.read.turns.locate import Recent
 from sselog.read.turns.model import ANSWERED, UNFINISHED, Turn
 from sselog.read.turns.row import BuiltTurn
 
@@ -79,7 +79,7 @@ class Feed:
         self.is_behind = False  # following was stopped among the stored turns
         self._work: dict[str, _Work] = {}
         self._held: dict[str, int] = {}  # turns, by session
-        self._began: Recent[tuple[str, str | None, str | None], datetime] = Recent()
+        self._began: BoundedDict[tuple[str, str | None, str | None], datetime] = BoundedDict()
 
     @property
     def held(self) -> int:

@@ -29,7 +29,7 @@ from urllib3.util import Retry
 
 from sselog.errors import SettingError, SselogError
 from sselog.otel.span import Span, Trace
-from sselog.read.turns.locate import Recent
+from sselog.read.bounded import BoundedDict
 
 _MOST_SPANS, _MOST_BYTES = 512, 2**20  # in a batch
 _MOST_REFUSED_IN_A_ROW = 20
@@ -57,7 +57,7 @@ class Receiver:
         self.why_refused = ""
         self._refused_in_a_row = self._bytes = 0
         self._batch: list[ReadableSpan] = []
-        self._seen: Recent[tuple[int, int], None] = Recent()
+        self._seen: BoundedDict[tuple[int, int], None] = BoundedDict()
         self._ids, self._session = _GivenIds(), _WatchedSession()
         try:
             self._patience = float(_setting("TIMEOUT") or _USUAL_TIMEOUT)

@@ -21,8 +21,8 @@ from sselog.read.record import Record
 from sselog.read.turns.branches import Branch
 from sselog.read.turns.calls import Call
 from sselog.read.turns.endings import FAILURES, reason_of
+from sselog.read.turns.logged_times import LoggedTimes
 from sselog.read.turns.model import Charge, Stream, charge_of, is_from_a_model
-from sselog.read.turns.phases import LoggedTimes
 from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.tool_clock import Times, ToolClock, after, end_of

@@ -73,16 +73,19 @@ def dialect_of(path: str) -> str | None:
 
 
 def endpoint_of(path: str) -> str:
-    """The part of a path that says what is asked for, without a gateway's or version's prefix."""
+    """Return the part of a path that says what is asked for, without a gateway's prefix."""
     path = path.rstrip("/")
     if at_bedrock := _BEDROCKS_PATH.search(path):
         return at_bedrock[0]
     ending = _ending_of(path)
+    if not ending:
+        return path
     model = _MODEL_IN_PATH.search(path)
-    return (f"/models/{model[1]}" if model else "") + ending if ending else path
+    return f"/models/{model[1]}{ending}" if model else ending
 
 
 def _ending_of(path: str) -> str:
+    """Return the key of `_ENDPOINTS` that a path stands for, or "" if there is none."""
     path = path.rstrip("/")
     if not path.endswith(_ENDINGS):
         return "/conversations" if _IN_A_CONVERSATION.search(path) else ""
@@ -112,7 +115,10 @@ def answer_named_in(path: str) -> str | None:
 
 
 def streams_unasked(path: str, body: Any) -> bool:
-    """Bedrock has endpoints of their own for streams, and Ollama streams unless told not to."""
+    """Return whether the answer streams though the body does not ask for that.
+
+    Bedrock has endpoints of their own for streams, and Ollama streams unless it is told not to.
+    """
     ending = _ending_of(path)
     if _ENDPOINTS.get(ending) == OLLAMA:
         return as_object(body).get("stream") is None
@@ -120,48 +126,86 @@ def streams_unasked(path: str, body: Any) -> bool:
 
 
 def is_model_call(path: str, body: Any) -> bool:
-    """Chat services, forms and others use the same words in their paths, so the body decides."""
+    """Return whether a POST with this path and body calls a model.
+
+    Chat services, forms and others use the same words in their paths, so the body decides.
+    """
     ending, given = _ending_of(path), as_object(body)
-    has_model = bool(as_text(given.get("model")))
-    is_deployed = has_model or "/deployments/" in path  # Azure names the model there
-    has_roles = any("role" in message for message in as_objects(given.get("messages")))
     match ending:
-        case "/chat/completions":  # a local server needs no model
-            return has_roles or (is_deployed and "messages" in given)
-        case "/completions" if "agent_id" in given:  # Mistral's
-            return has_roles
+        case "/chat/completions":  # A local server needs no model.
+            return _has_roles(given) or (_is_deployed(path, given) and "messages" in given)
         case "/completions":
-            is_openais = is_deployed or path.rstrip("/").endswith("/v1/completions")
-            return "prompt" in given and is_openais
+            return _is_a_completion(path, given)
         case "/responses" | "/responses/compact":
-            stored = as_text(as_object(given.get("prompt")).get("id"))
-            goes_on = as_text(given.get("previous_response_id"))
-            asks = not given.keys().isdisjoint(("input", "instructions", "conversation", "prompt"))
-            return (has_model and asks) or stored.startswith("pmpt_") or bool(goes_on)
+            return _asks_for_a_response(given)
         case "/messages" | "/v2/chat" | "/api/chat":
-            return has_model and has_roles
-        case ":rawPredict" | ":streamRawPredict":  # also of models that are no language models
-            return has_roles
+            return _has_model(given) and _has_roles(given)
+        case ":rawPredict" | ":streamRawPredict":  # These serve other kinds of model too.
+            return _has_roles(given)
         case "/v1/chat":
             return is_old_cohere(given)
         case "/interactions":
-            asks = "input" in given or "previous_interaction_id" in given
-            return asks and (has_model or ("/v1" in path and bool(as_text(given.get("agent")))))
-        case "/embeddings" | "/embed":
-            is_named = has_model if ending == "/embed" else is_deployed
-            return is_named and not given.keys().isdisjoint(_EMBEDDED_KEYS)
+            return _is_an_interaction(path, given)
+        case "/embeddings":
+            return _is_deployed(path, given) and _has_any(given, *_EMBEDDED_KEYS)
+        case "/embed":
+            return _has_model(given) and _has_any(given, *_EMBEDDED_KEYS)
         case "/api/generate":
-            return has_model and bool(given.get("prompt"))
+            return _has_model(given) and bool(given.get("prompt"))
         case "/conversations":
-            is_named = has_model or "agent_id" in given or bool(_IN_A_CONVERSATION.search(path))
-            return is_named and "inputs" in given
+            return _is_for_a_mistral_conversation(path, given)
         case "/decisions":
-            return has_model and "questions" in given
+            return _has_model(given) and "questions" in given
         case "/rerank":
-            return "query" in given and "documents" in given
+            return given.keys() >= {"query", "documents"}
         case "/ocr":
-            return has_model and "document" in given
+            return _has_model(given) and "document" in given
     return bool(ending)
+
+
+def _is_a_completion(path: str, body: Json) -> bool:
+    if "agent_id" in body:  # Mistral's agents take messages here.
+        return _has_roles(body)
+    is_openais = _is_deployed(path, body) or path.rstrip("/").endswith("/v1/completions")
+    return is_openais and "prompt" in body
+
+
+def _asks_for_a_response(body: Json) -> bool:
+    if _has_model(body) and _has_any(body, "input", "instructions", "conversation", "prompt"):
+        return True
+    # A stored prompt or an earlier response can supply the model.
+    stored_prompt = as_text(as_object(body.get("prompt")).get("id"))
+    return stored_prompt.startswith("pmpt_") or bool(as_text(body.get("previous_response_id")))
+
+
+def _is_an_interaction(path: str, body: Json) -> bool:
+    if not _has_any(body, "input", "previous_interaction_id"):
+        return False
+    names_an_agent = "/v1" in path and bool(as_text(body.get("agent")))
+    return _has_model(body) or names_an_agent
+
+
+def _is_for_a_mistral_conversation(path: str, body: Json) -> bool:
+    if "inputs" not in body:
+        return False
+    return _has_model(body) or "agent_id" in body or bool(_IN_A_CONVERSATION.search(path))
+
+
+def _has_model(body: Json) -> bool:
+    return bool(as_text(body.get("model")))
+
+
+def _is_deployed(path: str, body: Json) -> bool:
+    """Return whether the body names a model, or the path does, as at Azure."""
+    return _has_model(body) or "/deployments/" in path
+
+
+def _has_roles(body: Json) -> bool:
+    return any("role" in message for message in as_objects(body.get("messages")))
+
+
+def _has_any(body: Json, *keys: str) -> bool:
+    return not body.keys().isdisjoint(keys)
 
 
 def bedrock_model_in(path: str) -> str | None:
@@ -171,5 +215,6 @@ def bedrock_model_in(path: str) -> str | None:
 
 
 def is_old_cohere(body: Json) -> bool:
-    has_sign = not body.keys().isdisjoint(("model", "chat_history", "preamble"))
+    """Return whether a body has the form of version 1 of Cohere's chat."""
+    has_sign = _has_any(body, "model", "chat_history", "preamble")
     return has_sign and isinstance(body.get("message"), str)

@@ -22,9 +22,11 @@ def without_media(value: Any, key: str = "", depth: int = 0) -> Any:
     if isinstance(value, str):
         is_media = (key in _MEDIA_KEYS and value != FILE) or _DATA_URL.match(value)
         return hidden_marker(len(value)) if is_media and value else value
-    if depth < _DEEPEST and isinstance(value, dict):
+    if depth >= _DEEPEST:
+        return value
+    if isinstance(value, dict):
         return {name: without_media(item, name, depth + 1) for name, item in value.items()}
-    if depth < _DEEPEST and isinstance(value, list):
+    if isinstance(value, list):
         return [without_media(item, key, depth + 1) for item in value]
     return value
 

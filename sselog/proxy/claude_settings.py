@@ -22,6 +22,8 @@ from sselog.sink.locking import lock, open_private
 
 
 class SettingsFile(NamedTuple):
+    """The settings file of one run, which names the proxy until it is restored."""
+
     path: Path
     lock_fd: int  # The proxy's process inherits it.
     home: Path  # Claude Code's own folder
@@ -71,7 +73,7 @@ def users_own(file: Path, folder: Path) -> Path:
 
 
 def _can_be_linked(file: Path) -> bool:
-    """A pipe cannot be read again, and a NAME.own of another run is about to be renamed."""
+    """Return whether a link to the file would last. A pipe or another run's NAME.own would not."""
     return sys.platform != "win32" and file.is_file() and file.resolve().suffix != ".own"
 
 

@@ -11,10 +11,10 @@ from sselog.proxy.claude_settings import SettingsFile
 
 
 class Leftovers:
-    """No one sign finds them all, so a process counts if it has any of these three.
+    """The processes that may still use the proxy. Any one of three signs is enough.
 
     - It descends from the program, and so has its mark. Only Linux has such a mark.
-    - It began after the proxy, and was told to use it by a variable or an option.
+    - It began after the proxy, and names it in a variable or an option.
     - Claude Code lists it as a background session with the proxy's settings file.
     """
 
@@ -46,11 +46,11 @@ class Leftovers:
                     continue
                 is_known = pid in sessions or _has_mark(pid, self._mark)
                 # An older process can only mean an earlier proxy that had the same port.
-                if is_known or (process.create_time() >= began and self._was_told(process)):
+                if is_known or (process.create_time() >= began and self._names_the_proxy(process)):
                     found.append(process)
         return found
 
-    def _was_told(self, process: psutil.Process) -> bool:
+    def _names_the_proxy(self, process: psutil.Process) -> bool:
         variables, arguments = process.environ().values(), " ".join(process.cmdline())
         if self._address.search(" ".join([*variables, arguments])):
             return True
@@ -61,7 +61,10 @@ class Leftovers:
 
 
 def _has_mark(pid: int, mark: int) -> bool:
-    """See `launch_child.new_mark`. Unlike `prlimit`, this file also tells of a `sudo`."""
+    """Return whether a process has inherited the mark from `launch_child.new_mark`.
+
+    Unlike `prlimit`, this file can also be read for a process under `sudo`.
+    """
     try:
         return f" {mark} " in Path(f"/proc/{pid}/limits").read_text()
     except OSError:

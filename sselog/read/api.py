@@ -15,7 +15,6 @@ from itertools import islice
 from typing import Any, Unpack
 
 from sselog.errors import SettingError
-from sselog.read import errors
 from sselog.read.files.discover import Paths
 from sselog.read.files.scan import Logs
 from sselog.read.filters import FilterKeywords, Filters
@@ -48,7 +47,7 @@ def read(path: Paths = None, **filters: Unpack[FilterKeywords]) -> Iterator[Reco
 
 
 # `sselog.read` is this function, which hides the package: its modules have to be found on it.
-vars(read).update(api=sys.modules[__name__], errors=errors)
+vars(read).update(api=sys.modules[__name__])
 
 
 def turns(path: Paths = None, **filters: Unpack[FilterKeywords]) -> list[Turn]:

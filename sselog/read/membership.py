@@ -14,6 +14,7 @@ from operator import itemgetter
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import as_text
+from sselog.read.bounded import BoundedDict
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.index.ids import resolve
@@ -21,7 +22,6 @@ from sselog.read.index.select import turns_at_work
 from sselog.read.record import Record
 from sselog.read.turn_filter import TurnFilter, models_of
 from sselog.read.turns.agent_reports import AgentReports, RunningTotal
-from sselog.read.turns.locate import Recent
 from sselog.read.turns.model import Turn, stream_ids
 from sselog.read.turns.prompts import Prompts
 from sselog.read.turns.tags import add_missing, may_move, note_tags, tags_shown
@@ -107,8 +107,8 @@ class LiveTurns:
 
     def __init__(self, wanted: TurnFilter, earlier: Iterable[Turn]) -> None:
         self._wanted = wanted
-        self._turns: Recent[Stamp, _SoFar] = Recent()
-        self._runs: Recent[object, RunningTotal] = Recent()
+        self._turns: BoundedDict[Stamp, _SoFar] = BoundedDict()
+        self._runs: BoundedDict[object, RunningTotal] = BoundedDict()
         for turn in earlier:
             if turn.model and not turn.streams:
                 self._run_of(stamp_of(turn)).model = turn.model

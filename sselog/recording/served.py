@@ -9,11 +9,14 @@ _REMEMBERED = 64
 
 
 class ServedRequest:
-    """Mutable, because a context variable set in an endpoint never reaches its middleware.
+    """A request that the host is serving, and the session and turn that it is in.
+
+    It is mutable, because a context variable that is set in an endpoint never reaches the
+    middleware.
 
     Its session is the one that it was named with, until its endpoint enters one before the stream
-    starts, or logs its first prompt. Other sessions' prompts, such as a sub-agent's, leave it be.
-    Every method but the first is a step for the inbox.
+    starts, or logs its first prompt. Other sessions' prompts, such as a sub-agent's, do not move
+    it. Every method but `note_bound` is a step for the inbox.
     """
 
     def __init__(self, sessions: Sessions, named: str | None) -> None:
@@ -46,7 +49,7 @@ class ServedRequest:
             self.sid, self.ref, self._is_named = sid, self.sessions.current(sid), True
 
     def adopt_session(self, sid: str) -> None:
-        """One that an async endpoint has bound by itself."""
+        """Move to a session that an async endpoint has bound, unless it has moved before."""
         if self.sid == self.own_sid != sid:
             self.enter_session(sid)
 
@@ -61,8 +64,7 @@ class ServedRequest:
             self.sessions.end(sid, "ended")
 
     def note_prompt(self, identity: int, ref: TurnRef) -> None:
-        logged_one = self.has_prompt and (self.inferred is None or self._is_named)
-        if ref.session.sid != self.sid and (logged_one or (self.started and self._is_named)):
+        if ref.session.sid != self.sid and self._session_is_settled():
             return
         if self.has_prompt:
             self.inferred = None
@@ -72,17 +74,27 @@ class ServedRequest:
             self._is_named |= ref.session.sid != self.sid
             self.sid, self.ref = ref.session.sid, ref
 
+    def _session_is_settled(self) -> bool:
+        """Return whether it is too late for a prompt to move the request to another session."""
+        if self._is_named:
+            return self.has_prompt or self.started
+        return self.has_prompt and self.inferred is None
+
     def note_inferred_prompt(self, identity: int, ref: TurnRef) -> None:
         self.inferred = identity
         self.note_prompt(identity, ref)
 
     def take_echo(self, identity: int) -> TurnRef | None:
-        """The producer may be several prompts ahead of what has been sent."""
+        """Return the turn of the logged prompt that the stream now repeats, if it is one.
+
+        The producer may be several prompts ahead of what has been sent, so older ones are dropped.
+        """
         if not any(identity == logged for logged, _ in self._unechoed):
             return None
-        while (logged := self._unechoed.popleft())[0] != identity:
-            pass
-        return logged[1]
+        while True:
+            logged, ref = self._unechoed.popleft()
+            if logged == identity:
+                return ref
 
 
 serving: ContextVar[ServedRequest | None] = ContextVar("sselog_serving", default=None)

@@ -14,8 +14,9 @@ from sselog.read.index.reading import built_turns, read_turns
 from sselog.read.index.select import select_turns
 from sselog.read.pricing.cost import has_prices, left_out_note
 from sselog.read.record import Record, utc_text
+from sselog.read.turns.logged_times import STALL_MS
 from sselog.read.turns.model import cost_in
-from sselog.read.turns.phases import STALL_MS, Phase, PhaseBuilder
+from sselog.read.turns.phases import Phase, PhaseBuilder
 from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.transcript import TranscriptBuilder
 from sselog.units import counted, format_size

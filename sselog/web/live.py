@@ -1,4 +1,4 @@
-"""What is running right now, straight from the records as they are written.
+"""Follows what is running right now, straight from the records as they are written.
 
 The index would have to read an unfinished answer again for each of its events, so it is not asked.
 """
@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, Piece, as_object, as_text
+from sselog.read.bounded import BoundedDict
 from sselog.read.record import Record
 from sselog.read.turns.content import Content, is_hidden
-from sselog.read.turns.locate import Locator, Recent, TurnKey
+from sselog.read.turns.locate import Locator, TurnKey
 from sselog.web.texts import label
 
 SILENT_SECONDS = 600  # After this, its process has probably died.
@@ -25,10 +26,10 @@ class _Lane:
     owner: object = None  # tells apart agents of one name
     agent: str | None = None
     model: str | None = None
-    text: str = ""  # its end
+    text: str = ""  # the last few hundred characters
     last: float = 0.0  # the time of its latest record
     is_streaming: bool = True
-    has_begun: bool = False  # whether the answer that it waits for has
+    has_begun: bool = False  # whether the answer has begun to arrive
     tools: dict[str, str] = field(default_factory=dict)  # the names of those with no result yet
 
     def add(self, piece: Piece) -> None:
@@ -66,14 +67,20 @@ class _Turn:
         is_at_work = any(lane.is_streaming or lane.tools for lane in self.lanes.values())
         return not self.has_ended and (is_at_work or not self.lanes)
 
+    @property
+    def has_open_call(self) -> bool:
+        return any(stream and lane.is_streaming for stream, lane in self.lanes.items())
+
 
 class RunningTurns:
-    """Give it the records in order."""
+    """The turns that are at work. Feed it the log's records, in order."""
 
     def __init__(self) -> None:
         self._locator, self._content = Locator(), Content()
         self._turns: dict[TurnKey, _Turn] = {}
-        self._lanes: Recent[str, _Lane | None] = Recent(20_000)  # by stream; None if it is served
+        self._lanes: BoundedDict[str, _Lane | None] = BoundedDict(
+            20_000
+        )  # by stream; None if it is served
 
     def add(self, record: Record) -> None:
         key, stream = location = self._locator.locate(record)
@@ -85,15 +92,7 @@ class RunningTurns:
             return
         turn = self._turns.setdefault(key, _Turn(time, time))
         turn.last = time
-        if record.event == fmt.USER_MESSAGE:
-            message = as_text(record.payload.get("message"))
-            turn.prompt = None if is_hidden(message) else label(message)
-        elif record.event == fmt.STREAM_START and stream:
-            self._start(turn, stream, record.payload)
-        elif record.event == fmt.STREAM_END and stream:
-            self._end(stream, record.payload)
-        elif record.event in (*fmt.TURN_ENDINGS, fmt.INTERRUPTED, fmt.REQUEST_FAILED):
-            turn.has_ended = True
+        self._note_event(turn, stream, record)
         for piece in pieces:
             if lane := self._lane_for(turn, stream):
                 lane.add(piece)
@@ -120,14 +119,23 @@ class RunningTurns:
             for key, turn in list(self._turns.items())[-_MOST_TURNS:]
         ]
 
+    def _note_event(self, turn: _Turn, stream: str | None, record: Record) -> None:
+        if record.event == fmt.USER_MESSAGE:
+            message = as_text(record.payload.get("message"))
+            turn.prompt = None if is_hidden(message) else label(message)
+        elif record.event == fmt.STREAM_START and stream:
+            self._start(turn, stream, record.payload)
+        elif record.event == fmt.STREAM_END and stream:
+            self._end(stream, record.payload)
+        elif record.event in (*fmt.TURN_ENDINGS, fmt.INTERRUPTED, fmt.REQUEST_FAILED):
+            turn.has_ended = True
+
     def _end_what_waits(self, key: TurnKey) -> None:
         """A session that has moved on no longer waits for its earlier turns' tools."""
         for its_key, turn in self._turns.items():
-            if its_key[:2] == key[:2]:
-                has_open_call = any(
-                    stream and lane.is_streaming for stream, lane in turn.lanes.items()
-                )
-                turn.has_ended = turn.has_ended or not has_open_call
+            is_of_this_run = its_key[:2] == key[:2]
+            if is_of_this_run and not turn.has_open_call:
+                turn.has_ended = True
 
     def _start(self, turn: _Turn, stream: str, start: Json) -> None:
         if start.get("direction") == "served":  # It only repeats what was received.
@@ -161,5 +169,5 @@ class RunningTurns:
         return self._lanes[stream]
 
     def _lane_for_logged_events(self, turn: _Turn) -> _Lane | None:
-        """Where calls are tapped, log calls only say the same again."""
+        """Return the lane of the turn's log calls, or None if its tapped calls say the same."""
         return None if any(turn.lanes) else turn.lanes.setdefault(None, _Lane())

@@ -18,7 +18,7 @@ _OTHER_QUESTIONS_AT_ONCE = 3
 
 
 class Readers:
-    """One keeps the list of turns up to date, so that no search holds that up."""
+    """A small pool of readers. One only lists the turns, so that no search holds that up."""
 
     def __init__(self, paths: list[Path]) -> None:
         self._lister = _Reader(paths)
@@ -32,7 +32,7 @@ class Readers:
         return await least_busy.answer(question, asked)
 
     def let_go_of_deleted_indexes(self) -> None:
-        """`prune` deletes the index, but its text is on the disk for as long as it is open."""
+        """Close an index that `prune` has deleted. Its text stays on disk while it is open."""
         for reader in (self._lister, *self._others):
             reader.let_go_of_deleted_index()
 

@@ -8,7 +8,7 @@ from sselog.format import parse_json
 from sselog.protocol.dialects.base import Json
 from sselog.read.pricing.cost import Cost
 from sselog.read.turns.branches import Branch
-from sselog.read.turns.model import share
+from sselog.read.turns.model import ratio
 from sselog.read.turns.transcript import Step, ToolCall
 from sselog.units import counted
 from sselog.web.markup import edit_in, lines_of_patch, markdown_tree
@@ -109,6 +109,6 @@ def _figures(branch: Branch) -> Json:
         "took": own["duration_ms"],
         "input": own["input_tokens"],
         "output": own["output_tokens"],
-        "cached": share(own["cache_read_tokens"], own["input_tokens"]),
+        "cached": ratio(own["cache_read_tokens"], own["input_tokens"]),
     }
     return known(figures | cost_figures(branch.cost))

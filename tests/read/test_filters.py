@@ -111,11 +111,3 @@ def test_a_folder_that_a_session_moves_to_afterwards_does_not_select_its_last_tu
         agent.session("s", cwd="/b")
     assert [turn.prompt for turn in sselog.turns(log_path, cwd="/a")] == ["In a"]
     assert sselog.turns(log_path, cwd="/b") == []
-
-
-def test_the_readers_errors_can_be_imported_from_the_readers_package():
-    import sselog.errors
-    from sselog.read.errors import UnknownIdError, UnreadableLogError
-
-    assert UnreadableLogError is sselog.errors.UnreadableLogError
-    assert UnknownIdError is sselog.errors.UnknownIdError

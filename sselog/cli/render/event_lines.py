@@ -3,10 +3,11 @@
 from sselog import format as fmt
 from sselog.cli.render import figures
 from sselog.protocol.dialects.base import as_text, describe_error, json_text
+from sselog.read.bounded import BoundedDict
 from sselog.read.record import Record
 from sselog.read.turns.agent_reports import ENDINGS, TOKEN_COUNT, RunningTotal
 from sselog.read.turns.endings import failure_of
-from sselog.read.turns.locate import Recent, RunKey, TurnKey
+from sselog.read.turns.locate import RunKey, TurnKey
 from sselog.read.turns.model import COMPLETE
 
 _REMEMBERED = 5000  # runs
@@ -17,7 +18,7 @@ class EventLines:
 
     def __init__(self, *, every_event: bool) -> None:
         self._every_event = every_event
-        self._totals: Recent[RunKey, RunningTotal] = Recent(_REMEMBERED)
+        self._totals: BoundedDict[RunKey, RunningTotal] = BoundedDict(_REMEMBERED)
 
     def line_of(self, record: Record, turn: TurnKey) -> tuple[str, str] | None:
         """With its style."""

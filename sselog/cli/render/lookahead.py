@@ -4,37 +4,41 @@ from collections.abc import Iterable, Iterator
 from itertools import count, islice
 
 from sselog import format as fmt
+from sselog.read.bounded import BoundedDict
 from sselog.read.record import Record
 from sselog.read.requests.labels import Labels
 from sselog.read.turns.content import Addition, Content
-from sselog.read.turns.locate import Location, Locator, Recent, TurnKey
+from sselog.read.turns.locate import Location, Locator, TurnKey
 from sselog.read.turns.prompts import Prompt, Prompts
 
-Placed = tuple[Record, Location, Addition, Prompt | None]
+Interpreted = tuple[Record, Location, Addition, Prompt | None]
 
 _BATCH = _REMEMBERED = 5000
 
 
 class Lookahead:
-    """What it knows holds for all of the batch that it gave last."""
+    """Reads records in batches, and learns what the later ones say about the earlier.
+
+    Its attributes hold for the whole of the batch that it gave last.
+    """
 
     def __init__(self) -> None:
         self.labels = Labels()
-        self.served: Recent[str, None] = Recent(_REMEMBERED)  # streams
-        self._prompts: Recent[TurnKey, Prompts] = Recent(_REMEMBERED)
+        self.served: BoundedDict[str, None] = BoundedDict(_REMEMBERED)  # streams
+        self._prompts: BoundedDict[TurnKey, Prompts] = BoundedDict(_REMEMBERED)
         # By the stream of a generator, the later turn that its own tapped request opened.
-        self.echoed_turns: Recent[str, TurnKey] = Recent(_REMEMBERED)
+        self.echoed_turns: BoundedDict[str, TurnKey] = BoundedDict(_REMEMBERED)
         self._locator, self._content, self._numbers = Locator(), Content(), count()
-        self._awaiting_id: Recent[str, tuple[int, bool]] = Recent(_REMEMBERED)
-        self._tapped: Recent[tuple[str, str], tuple[int, TurnKey]] = Recent(_REMEMBERED)
+        self._awaiting_id: BoundedDict[str, tuple[int, bool]] = BoundedDict(_REMEMBERED)
+        self._tapped: BoundedDict[tuple[str, str], tuple[int, TurnKey]] = BoundedDict(_REMEMBERED)
 
-    def batches(self, records: Iterable[Record]) -> Iterator[list[Placed]]:
-        """Each in the order in which it is to be shown."""
-        placed = map(self._placed, records)
-        while batch := list(islice(placed, _BATCH)):
+    def batches(self, records: Iterable[Record]) -> Iterator[list[Interpreted]]:
+        """Yield the records in batches, each in the order in which it is to be shown."""
+        interpreted = map(self._interpret, records)
+        while batch := list(islice(interpreted, _BATCH)):
             yield self._untangled(batch)
 
-    def _placed(self, record: Record) -> Placed:
+    def _interpret(self, record: Record) -> Interpreted:
         turn, stream = location = self._locator.locate(record)
         added = self._content.added_by(record, location)
         self.labels.add(record, location)
@@ -58,8 +62,8 @@ class Lookahead:
             if tapped_number > number and tapped_turn != turn:
                 self.echoed_turns[stream] = tapped_turn
 
-    def _untangled(self, batch: list[Placed]) -> list[Placed]:
-        """Each turn's records together, and among them each received stream's."""
+    def _untangled(self, batch: list[Interpreted]) -> list[Interpreted]:
+        """Put each turn's records together, and among those each received stream's."""
         first: dict[object, int] = {}
         order = []
         for at, (record, (turn, stream), *_) in enumerate(batch):

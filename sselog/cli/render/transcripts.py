@@ -62,17 +62,15 @@ def _print_step(screen: Screen, step: Step) -> None:
         call = f"{step.call.name} {_arguments(step.call)}{_runner(step)}"
         _print_block(screen, rails, "→ ", call, "cyan")
         if step.call.result is not None:
-            style = "red" if step.call.is_error else "dim"
-            _print_block(
-                screen, rails, "✗ " if step.call.is_error else "← ", step.call.result, style
-            )
+            lead, style = ("✗ ", "red") if step.call.is_error else ("← ", "dim")
+            _print_block(screen, rails, lead, step.call.result, style)
     else:
         lead, style = _LOOKS[step.kind]
         _print_block(screen, rails, lead, _text(step), "dim" if step.retried else style)
 
 
 def print_markdown(screen: Screen, transcripts: list[Transcript]) -> None:
-    """A sub-agent is a quotation, and its sub-agents are quotations within that."""
+    """Print transcripts as Markdown, where each level of sub-agents is a deeper quotation."""
     blocks: list[tuple[int, int, str]] = []  # each with its depth, and that of the line above it
     for transcript in transcripts:
         time, *ids = _heading(transcript.turn)
@@ -95,8 +93,10 @@ def _markdown_of(step: Step) -> list[str]:
     if step.branch and step.kind in ("agent", "side"):
         name = step.branch.name
         title = "**Side call**" if name is None else f"**Agent** {_code(name)}"
-        said = [_contained(one_line(step.text, _SIDE_TEXT))] * (name is None and bool(step.text))
-        return [" · ".join([title, *map(_contained, _about(step.branch)[1:])]), *said]
+        blocks = [" · ".join([title, *map(_contained, _about(step.branch)[1:])])]
+        if name is None and step.text:
+            blocks.append(_contained(one_line(step.text, _SIDE_TEXT)))
+        return blocks
     if step.call:
         title = f"**Tool call** {_code(step.call.name)}{_runner(step)}"
         heading = "**Result** (failed)" if step.call.is_error else "**Result**"
@@ -116,9 +116,10 @@ def _heading(turn: Turn) -> list[str]:
 
 
 def _closing(transcript: Transcript) -> list[str]:
+    """Return the items of a turn's last line: its outcome, its figures and what failed."""
     turn = transcript.turn
-    told = any(step.kind == "failure" for step in transcript.steps)
-    items = [turn.outcome, "" if told else turn.error or ""]
+    shows_a_failure = any(step.kind == "failure" for step in transcript.steps)
+    items = [turn.outcome, "" if shows_a_failure else turn.error or ""]
     items += figures.closing_figures(turn, (turn.input_tokens, turn.output_tokens))
     cost = cost_in(turn)  # Calls without usage have been mentioned.
     items += figures.cost_figures(cost) if cost.lacks_a_price else [figures.dollars(turn.cost)]
@@ -128,8 +129,10 @@ def _closing(transcript: Transcript) -> list[str]:
         items.append(counted(turn.failed_tools, "failed tool"))
     if turn.failed_agents:
         items.append(counted(turn.failed_agents, "failed sub-agent"))
-    items += [f"retried {turn.retries}×"] * bool(turn.retries)
-    items += [f"{counted(turn.dropped, 'record')} dropped"] * bool(turn.dropped)
+    if turn.retries:
+        items.append(f"retried {turn.retries}×")
+    if turn.dropped:
+        items.append(f"{counted(turn.dropped, 'record')} dropped")
     return [one_line(item) for item in items if item]
 
 
@@ -144,10 +147,13 @@ def _times(transcript: Transcript) -> list[str]:
     if len(items) < 2:
         return []
     wait = figures.duration(transcript.turn.wait_ms)
-    return [f"time: {items[0]}", *items[1:], *[f"answer began after {wait}"] * bool(wait)]
+    if wait:
+        items.append(f"answer began after {wait}")
+    return [f"time: {items[0]}", *items[1:]]
 
 
 def _about(branch: Branch) -> list[str]:
+    """Return the items of the heading of a sub-agent or a side call."""
     own = branch.as_dict()
     items = [
         f"agent {branch.name}" if branch.name else f"side call {branch.side_name or ''}".strip(),
@@ -192,7 +198,7 @@ def _fenced(text: str) -> str:
 
 
 def _contained(text: str) -> str:
-    """Logged Markdown, with its HTML made text and its last code block closed."""
+    """Return logged Markdown with its HTML made text and its last code block closed."""
     lines, fence = [], ""
     for line in safe(text).strip("\n").split("\n"):
         mark = _FENCE.fullmatch(line)

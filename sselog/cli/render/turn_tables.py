@@ -105,7 +105,7 @@ def print_totals(
     by: Sequence[str],
     sorted_by: Sequence[str],
 ) -> None:
-    """The last row is the total of all groups, also of those that `-n` leaves out."""
+    """Print a row for each group, and last the total, which covers those that `-n` leaves out."""
     columns = []
     for at, name in enumerate(by):
         keys = [total.key[at] or "" for total in groups]

@@ -58,14 +58,14 @@ _ERROR_CHUNK_KEYS = frozenset({"error", "error_type", "id", "request_id"})
 
 
 def event_name(field: str, data: Any) -> str:
-    """An event's `event:` field, else its payload's `type`, else its `object`, else `message`."""
+    """Name an event by its `event:` field, else by its `type` or `object`, else `message`."""
     if not field and isinstance(data, dict):
         field = as_text(data.get("type")) or as_text(data.get("object"))
     return field or "message"
 
 
 def events_of(body: Any) -> list[Json]:
-    """The events that say the same as a response that did not stream."""
+    """Return the events that say the same as a response that did not stream."""
     return _as_stream(body)[1]
 
 
@@ -79,7 +79,7 @@ def _as_stream(body: Any) -> tuple[type[Dialect], list[Json]]:
 
 
 class Interpreter:
-    """Feed it one stream's events; `dialect` holds what they have said so far."""
+    """Finds out a stream's dialect and reads its events. `dialect` holds what they have said."""
 
     def __init__(self) -> None:
         self.dialect = Dialect()
@@ -91,11 +91,11 @@ class Interpreter:
         return self.dialect.usage(raw) if raw else None
 
     def feed(self, event: str, text: str) -> list[Piece]:
-        """The content that one event adds. No input raises."""
+        """Return the content that one event adds. No input raises."""
         return self.feed_parsed(event, parse_json(text, text))
 
     def feed_parsed(self, event: str, data: Any) -> list[Piece]:
-        """The same, for data that is parsed already. Data that is not JSON is given as text."""
+        """Do as `feed`, for data that is parsed already. Data that is not JSON is text."""
         dialect = self.dialect
         if not isinstance(data, dict):
             if isinstance(data, str) and data.strip() == "[DONE]":
@@ -118,12 +118,12 @@ class Interpreter:
             return []
 
     def feed_lines(self, text: str) -> list[Piece]:
-        """The content of lines of JSON, which version 1 of Cohere's chat sends in place of SSE."""
+        """Read lines of JSON, which version 1 of Cohere's chat sends in place of SSE."""
         lines = (line for line in text.split("\n") if line.startswith("{"))
         return [piece for line in lines for piece in self.feed("", line)]
 
     def feed_body(self, body: Any, expected: str | None = None) -> list[Piece]:
-        """The content of a response that did not stream, from its parsed JSON. No input raises.
+        """Return the content of a response that did not stream. No input raises.
 
         `expected` is the dialect of the request's path, if that is known.
         """
@@ -166,6 +166,6 @@ class Interpreter:
 
 
 def _failure_in(body: Json) -> str | None:
-    """Some gateways report one with the status 200."""
+    """Return the error in a response's body. Some gateways send one with the status 200."""
     error = body.get("error") or (body.get("success") is False and body)
     return describe_error(error) if error else None

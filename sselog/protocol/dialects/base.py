@@ -64,17 +64,20 @@ class Dialect:
 
     @classmethod
     def recognises(cls, event: str, data: Json) -> bool:
+        """Return whether this event shows that a stream is in this dialect."""
         return False
 
     @staticmethod
     def events_of(body: Json) -> list[Json]:
-        """The events that say the same as a whole response, or none if it is in another dialect."""
+        """Return the events that say the same as a whole response, if it is in this dialect."""
         return []
 
     def feed(self, event: str, data: Json) -> list[Piece]:
+        """Take the stream's next event, and return what it adds to the answer."""
         return []
 
     def usage(self, raw: Json) -> Usage | None:
+        """Convert the provider's own usage to sselog's five counts."""
         return None
 
     def is_failure(self, data: Json) -> bool:
@@ -88,13 +91,13 @@ class Dialect:
             self.deltas += 1
 
     def note(self, response: Json) -> None:
-        """Takes the facts that most providers give under the same keys."""
+        """Take the facts that most providers give under the same keys."""
         self.model = as_text(response.get("model")) or self.model
         self.response_id = as_text(response.get("id")) or self.response_id
         self.service_tier = as_text(response.get("service_tier")) or self.service_tier
 
     def stop(self, reason: str, detail: str = "") -> None:
-        """Takes the provider's stop reason, and its explanation."""
+        """Take the provider's stop reason, and its explanation."""
         self.stop_reason, self.outcome = reason, OUTCOMES.get(reason, UNKNOWN)
         if self.outcome == "error":
             self.error = self.error or detail or reason
@@ -113,7 +116,7 @@ class Dialect:
 
 
 def remember(known: dict[str, T], key: str, value: T) -> None:
-    """Forgets the oldest entry when there are many, since a stream may have no end."""
+    """Store an entry, and forget the oldest if there are many. A stream may have no end."""
     known[key] = value
     if len(known) > _REMEMBERED:
         del known[next(iter(known))]
@@ -137,6 +140,7 @@ def as_text(value: Any) -> str:
 
 
 def as_count(value: Any) -> int | None:
+    """Return a value as a count, or None if it is no whole number that JSON keeps exactly."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if type(value) is int and 0 <= value < 2**53 else None
@@ -147,7 +151,7 @@ def first_count(*values: Any) -> int | None:
 
 
 def total(main: Any, *parts: Any) -> int | None:
-    """A count with its separately reported parts. Unknown if the main count is."""
+    """Add its separately reported parts to a count. Return None if that count is unknown."""
     count = as_count(main)
     return None if count is None else as_count(count + sum(as_count(part) or 0 for part in parts))
 
@@ -158,7 +162,7 @@ def known_sum(values: Iterable[Any]) -> int | None:
 
 
 def merged(earlier: Json | None, later: Json) -> Json:
-    """Usage that is reported again. A null or a zero does not erase what was counted before."""
+    """Combine two reports of usage. A null or a zero does not erase an earlier count."""
     usage = dict(earlier or {})
     for key, value in later.items():
         if isinstance(value, dict) and isinstance(usage.get(key), dict):
@@ -171,12 +175,20 @@ def merged(earlier: Json | None, later: Json) -> Json:
 def with_reasoning(
     given: int | None, output: int | None, reasoning: int | None, stated_total: Any
 ) -> int | None:
-    """xAI, Vertex AI and others count reasoning beside the output. Their figures show it."""
-    if not reasoning or (given is not None and output and stated_total == given + output):
+    """Return the count of output tokens with the reasoning included. `given` is the input's.
+
+    xAI, Vertex AI and others count reasoning beside the output, and only their figures show it.
+    """
+    if not reasoning:
         return output
     both = (output or 0) + reasoning
-    adds_up = given is not None and stated_total == given + both
-    return as_count(both) if adds_up or (output is not None and reasoning > output) else output
+    if given is not None:
+        if output and stated_total == given + output:
+            return output
+        if stated_total == given + both:
+            return as_count(both)
+    cannot_be_included = output is not None and reasoning > output
+    return as_count(both) if cannot_be_included else output
 
 
 def json_text(value: Any) -> str:
@@ -190,7 +202,7 @@ def pieces(kind: Kind, text: Any, call: str = "") -> list[Piece]:
 def call_pieces(
     call: str, name: Any, call_id: Any, arguments: Any, *, by_provider: bool = False
 ) -> list[Piece]:
-    """What an event has of a tool call: its name, some of its arguments, or both."""
+    """Return what an event has of a tool call: its name, some of its arguments, or both."""
     found = []
     if as_text(name):
         found.append(Piece("call", name, call, as_text(call_id) or None, by_provider))

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""Points Claude Code at the proxy, and reads what its requests say about themselves."""
 
 import os
 import re
@@ -57,7 +57,7 @@ _FOLDER = re.compile(r"^ - Primary working directory: (.{1,4096})$", re.MULTILIN
 
 
 def redirect(plan: Plan) -> None:
-    """Its settings beat the variables, and `--settings` beats both.
+    """Point Claude Code at the proxy with `--settings`, which beats its files and its variables.
 
     The variables stay as they are. Its background service inherits them, and would refuse the
     user's other sessions if its gateway were not theirs.
@@ -69,17 +69,7 @@ def redirect(plan: Plan) -> None:
     flags = plan.values_of("--settings")
     folder = platformdirs.user_state_path("sselog", appauthor=False) / "claude"
     given, given_file = _given_settings(flags[max(flags)] if flags else "{}", folder)
-    layers = [{"env": plan.environment}, settings_in(home / "settings.json")]
-    here, root = Path.cwd(), (project_folders() or [Path.cwd()])[0]
-    local = ".claude/settings.local.json"
-    for file in filter(Path.exists, (here / ".claude/settings.json", here / local, root / local)):
-        if file.parent == home or _is_trusted(plan, here, root):
-            layers.append(settings_in(file))
-        elif last_at([settings_in(file)], "env", _BASE_URL):
-            plan.refuse_unless_chosen("anthropic", file, _BASE_URL)
-    variables = {
-        k: str(v) for each in (*layers, given) for k, v in as_object(each.get("env")).items()
-    }
+    variables = _variables_in_effect(plan, home, given)
     if clouds := [name for name in _CLOUDS if variables.get(name, "0") not in ("", "0", "false")]:
         plan.obstacle = f"{clouds[0]} is set, and such calls are not redirected"
     # The proxy now makes the connections that these were meant for.
@@ -101,6 +91,23 @@ def redirect(plan: Plan) -> None:
         plan.command[at] = plan.command[at].removesuffix(flags[at]) + str(file)
     else:
         plan.command[1:1] = ["--settings", str(file)]
+
+
+def _variables_in_effect(plan: Plan, home: Path, given: Json) -> dict[str, str]:
+    """Return the variables that Claude Code will have, once it has read all of its settings."""
+    layers = [{"env": plan.environment}, settings_in(home / "settings.json")]
+    here, root = Path.cwd(), (project_folders() or [Path.cwd()])[0]
+    local = ".claude/settings.local.json"
+    for file in filter(Path.exists, (here / ".claude/settings.json", here / local, root / local)):
+        if file.parent == home or _is_trusted(plan, here, root):
+            layers.append(settings_in(file))
+        elif last_at([settings_in(file)], "env", _BASE_URL):
+            plan.refuse_unless_chosen("anthropic", file, _BASE_URL)
+    return {
+        name: str(value)
+        for layer in (*layers, given)
+        for name, value in as_object(layer.get("env")).items()
+    }
 
 
 def session_of(sent: RawRequest) -> str | None:
@@ -125,7 +132,8 @@ def hints_of(sent: RawRequest, request: Request) -> AgentHints:
         return hints._replace(prompt="/compact", turn=None, stands_apart=True)
     if kind != "main" and any(text.startswith(_SIDE_QUESTION) for text in texts_in(message)):
         return hints._replace(prompt=f"/btw {hints.prompt}", turn=None, stands_apart=True)
-    if kind in ("auxiliary", "compaction") or not (kind or body.get("tools")):
+    is_side = kind in ("auxiliary", "compaction") if kind else not body.get("tools")
+    if is_side:
         return hints._replace(is_side=True)
     if agent is None:
         interrupted = any(text.startswith(_INTERRUPTED) for text in texts_in(message))
@@ -159,7 +167,10 @@ def _words_in(message: Json) -> list[str]:
 
 
 def _typed_meanwhile(messages: list[Json]) -> tuple[str, ...]:
-    """It passes such messages on with a tool's result, or else all together as the next prompt."""
+    """Return what the person wrote while Claude Code was working.
+
+    It passes such messages on with a tool's result, or else all together as the next prompt.
+    """
     texts = [text for message in new_messages(messages) for text in texts_in(message)]
     typed = [text for each in texts for text in _MID_TURN.findall(each)]
     message = unanswered(messages)
@@ -170,14 +181,14 @@ def _typed_meanwhile(messages: list[Json]) -> tuple[str, ...]:
 
 
 def _command_for(task: str) -> str:
-    """The request has only the command's expansion. Of an unknown one, the first line must do."""
+    """Return the command that was expanded to this task, or else the task's first line."""
     if target := _REVIEW_TARGET.match(task):
         return f"/review {target[1]}"
     return "/review" if _REVIEW in task[:500] else task.strip().partition("\n")[0]
 
 
 def _without_preamble(task: str) -> str:
-    """A workflow indents its task, under a paragraph that says where it comes from."""
+    """Return a task without the paragraph and the indent that a workflow gives it."""
     return dedent(task.partition("\n")[2]).strip() if task.startswith(_WORKFLOW) else task
 
 

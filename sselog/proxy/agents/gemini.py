@@ -1,4 +1,4 @@
-"""Gemini CLI."""
+"""Points Gemini CLI at the proxy, and reads what its requests say about themselves."""
 
 import re
 from itertools import takewhile
@@ -27,18 +27,9 @@ _FOLDER = re.compile(r"\*\*Workspace Directories:\*\*\n  - (.{1,4096})")
 
 
 def redirect(plan: Plan) -> None:
-    """One variable serves a key, and another a Google login."""
+    """Point Gemini CLI at the proxy. One variable serves a key, and another a Google login."""
     home = Path(plan.environment.get("GEMINI_CLI_HOME") or Path.home())
-    folders = (Path.cwd(), *Path.cwd().parents, home)
-    files = (folder / name for folder in folders for name in (".gemini/.env", ".env"))
-    variables = dict(plan.environment)
-    if file := next(filter(Path.is_file, files), None):
-        stored = variables_in(file)
-        for provider, name in (("gemini", _BASE_URL), ("code-assist", _ENDPOINT)):
-            is_own = file.parent in (home, home / ".gemini")
-            if stored.get(name) and name not in variables and not is_own:
-                plan.refuse_unless_chosen(provider, file, name)
-        variables = stored | variables
+    variables = _variables_in_effect(plan, home)
     layers = [settings_in(folder / ".gemini/settings.json") for folder in (home, Path.cwd())]
     method = last_at(layers, "security", "auth", "selectedType")
     if method == "vertex-ai" or variables.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
@@ -51,8 +42,27 @@ def redirect(plan: Plan) -> None:
     }
 
 
+def _variables_in_effect(plan: Plan, home: Path) -> dict[str, str]:
+    """Return the environment, filled in from the nearest `.env` file as Gemini CLI does it."""
+    folders = (Path.cwd(), *Path.cwd().parents, home)
+    files = (folder / name for folder in folders for name in (".gemini/.env", ".env"))
+    file = next(filter(Path.is_file, files), None)
+    if file is None:
+        return dict(plan.environment)
+    stored = variables_in(file)
+    is_the_users_own = file.parent in (home, home / ".gemini")
+    for provider, name in (("gemini", _BASE_URL), ("code-assist", _ENDPOINT)):
+        takes_effect = stored.get(name) and name not in plan.environment
+        if takes_effect and not is_the_users_own:
+            plan.refuse_unless_chosen(provider, file, name)
+    return stored | plan.environment
+
+
 def session_of(sent: RawRequest) -> str | None:
-    """Only a Google login's requests name it, at their end."""
+    """Return the session of a request from Gemini CLI, or None for any other client's.
+
+    Only a Google login's requests name one, at their end. The others give "".
+    """
     if "geminicli" not in (sent.header("user-agent") or "").lower():
         return None
     named = _SESSION.findall((sent.content or b"")[-512:]) if "/v1internal:" in sent.url else []
@@ -82,7 +92,7 @@ def hints_of(sent: RawRequest, request: Request) -> AgentHints:
 
 
 def _implied_method(variables: dict[str, str]) -> str | None:
-    """What it concludes from its variables, but would not once it is given a base URL."""
+    """Return the login that its variables imply. Given a base URL, it no longer infers one."""
     if variables.get("GOOGLE_GENAI_USE_GCA") == "true":
         return None
     if variables.get("GEMINI_API_KEY"):

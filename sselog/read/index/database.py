@@ -1,4 +1,4 @@
-"""Where the index of some logs is, and its tables."""
+"""Finds the place for the index of some logs, opens it, and defines its tables."""
 
 import glob
 import os
@@ -91,6 +91,7 @@ def path_for(logs: Logs) -> Path | None:
 
 
 def _folder_around(path: Path) -> Path:
+    """Return the nearest real folder of a path, which may be a glob."""
     if path.is_dir():
         return path
     if path.parent.is_dir():
@@ -128,7 +129,8 @@ def _create_tables(db: sqlite3.Connection) -> int:
             for statement in _SCHEMA.format(shares=", ".join(Share._fields)).split(";"):
                 db.execute(statement)
             db.execute(f"pragma user_version = {_version()}")
-            db.execute(f"pragma application_id = {randrange(2**31)}")  # tells it from the last
+            # By this number, a page that is open notices that the index has been replaced.
+            db.execute(f"pragma application_id = {randrange(2**31)}")
     return _version_of(db)
 
 
@@ -153,7 +155,7 @@ def _open(path: Path | None) -> sqlite3.Connection:
 
 @contextmanager
 def writing(db: sqlite3.Connection) -> Iterator[None]:
-    """One reader at a time changes the index, and one that is killed changes nothing."""
+    """Hold the write lock for one transaction, so that a killed reader changes nothing."""
     db.execute("begin immediate")
     with db:
         yield
@@ -165,7 +167,8 @@ def filled(
 ) -> Iterator[None]:
     """Fill a table if need be, and keep it full for the body's queries.
 
-    Another reader empties a turn's rows in `shares` and `texts` when it builds that turn again.
+    Another reader empties a turn's rows in `shares`, `listed` and `texts` when it builds that turn
+    again. So the check, the filling and the queries share one transaction.
     """
     db.execute("begin")
     with db:

@@ -26,7 +26,11 @@ def as_list(values: Iterable[object]) -> str:
 
 
 def with_linked_groups(db: sqlite3.Connection, group_ids: Collection[int]) -> set[int]:
-    """Add those that share a stream or a rated prompt, and the rest of a whole session."""
+    """Return these groups with all that must be built together with them.
+
+    Those are the groups that share a stream or a rated prompt, and the rest of a session that is
+    always built whole.
+    """
     found, added = set(group_ids), set(group_ids)
     whole: set[str] = set()
     while added:
@@ -46,7 +50,10 @@ def with_linked_groups(db: sqlite3.Connection, group_ids: Collection[int]) -> se
 
 
 class Extents:
-    """Some groups' places. It asks the index nothing more, so it can be read at any pace."""
+    """The places where some groups' records lie.
+
+    It needs the index only while it is made, so its records can be read at any pace.
+    """
 
     def __init__(
         self,

@@ -97,6 +97,7 @@ def _ends_in_a_record(db: sqlite3.Connection, row: IndexedFile) -> bool:
 
 
 def _goes_on_from(db: sqlite3.Connection, row: IndexedFile, logs: Logs, listed: Listed) -> bool:
+    """Return whether a listed file still begins with all that was indexed as this row."""
     inode, size, _ = map(int, row.signature.split())
     has_grown = inode == listed.stat.st_ino and size < listed.stat.st_size
     if not row.length:

@@ -47,6 +47,8 @@ def resolve(logs: Logs, filters: Filters) -> Filters:
 
 
 def find_id(logs: Logs, short: str, since: datetime | None, *kinds: Kind) -> Id | None:
+    """Return the one id that `short` is, starts or ends. Raise if several fit."""
+
     def look_up(index: Index) -> list[Id]:
         if whole := list(_fitting(index, short, kinds, _IS_IT)):
             return whole[:1]

@@ -1,4 +1,4 @@
-"""What a line says without being parsed. Most of a log is deltas, which a row does not need."""
+"""Skips the deltas of a log without parsing them. They are most of it, and a row needs none."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -61,6 +61,7 @@ class WithoutDeltas:
             yield from _parsed(lines)
 
     def _after_its_deltas(self, records: list[Record]) -> Iterator[Record]:
+        """Yield each record after its stream's held deltas, unless it sums those up."""
         for record in records:
             is_end = record.event == fmt.STREAM_END
             if is_end or not record.event.startswith(fmt.RESERVED_PREFIX):
@@ -85,7 +86,11 @@ def _stream_in(stamp: bytes) -> bytes:
 
 
 def _sums_up(end: Record, deltas: list[bytes]) -> bool:
-    """An end does not tell when an error came, nor which turn a served stream has left."""
+    """Return whether a stream's end says all that a row needs from these deltas.
+
+    It does not if the stream failed, since it lacks the time of the error, or if a served stream
+    has moved to another turn.
+    """
     has_failed = '"outcome":"complete"' not in end.line and end.payload.get("outcome") == "error"
     return not has_failed and _turn_in(deltas[0]) == _turn_in(end.raw) != b""
 

@@ -1,15 +1,19 @@
-"""Every turn as a line of JSON, for the live page. They are kept, since pricing takes long."""
+"""Lists every turn as a line of JSON, for the live page.
+
+The index keeps these lines in the table `listed`, because pricing a turn takes long.
+"""
 
 import sqlite3
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
 from sselog.read.files.scan import Logs
-from sselog.read.index.database import writing
+from sselog.read.index.database import filled, writing
 from sselog.read.index.rows import turn_from
-from sselog.read.index.select import Condition, read_their_past
-from sselog.read.index.shares import signature_of
+from sselog.read.index.select import Condition, read_older_files
+from sselog.read.index.shares import signature_of_prices
 from sselog.read.index.sync import GROUPS_AT_ONCE, Index, index_of
 from sselog.read.pricing.charges import ReadersPrices
 from sselog.read.turns.model import Turn
@@ -19,7 +23,7 @@ Mark = tuple[int, int]
 
 
 class Listing(NamedTuple):
-    """Some turns. One that has gone on since an earlier listing is there again."""
+    """The answer to one request for turns. A turn that has gone on is listed again."""
 
     rows: bytearray  # with commas between them
     mark: Mark | None
@@ -34,17 +38,28 @@ def listing(
 
     def look(index: Index) -> Listing:
         db, prices = index.db, ReadersPrices()
-        priced_with = signature_of(prices)
-        edition = db.execute("pragma application_id").fetchone()[0] ^ priced_with
-        is_all = not (last or (after and after[0] == edition))
+        edition = db.execute("pragma application_id").fetchone()[0] ^ signature_of_prices(prices)
+        is_all = False
         if last:
             condition = _latest(index, last)
+        elif after and after[0] == edition:
+            condition = Condition("id > ?", [after[1]])
         else:
-            condition = Condition("id > ?", [0 if is_all or not after else after[1]])
-        latest_id = db.execute("select coalesce(max(id), 0) from turns").fetchone()[0]
-        _list_new_turns(db, condition, as_json, prices, priced_with)
-        count = db.execute("select count(*) from turns").fetchone()[0]
-        return Listing(_rows(db, condition), None if last else (edition, latest_id), is_all, count)
+            condition, is_all = Condition("true", []), True
+
+        unlisted = partial(_unlisted_ids, db, condition, prices)
+        store = partial(_store_lines, db, as_json, prices)
+        ids = unlisted()
+        for at in range(0, len(ids), GROUPS_AT_ONCE):  # Others can write between these batches.
+            with writing(db):
+                store(ids[at : at + GROUPS_AT_ONCE])
+
+        # The rows, their count and the mark all come from one state of the index.
+        with filled(db, lambda: not unlisted(), lambda: store(unlisted())):
+            latest_id = db.execute("select coalesce(max(id), 0) from turns").fetchone()[0]
+            count = db.execute("select count(*) from turns").fetchone()[0]
+            mark = None if last else (edition, latest_id)
+            return Listing(_rows(db, condition), mark, is_all, count)
 
     return index_of(logs).ask(look, datetime.now(UTC) if last else None)
 
@@ -52,28 +67,30 @@ def listing(
 def _latest(index: Index, last: int) -> Condition:
     index.read_back_to_a_turn()
     condition = Condition("id in (select id from turns order by time desc limit ?)", [last])
-    read_their_past(index, condition)
+    read_older_files(index, condition)
     return condition
 
 
-def _list_new_turns(
-    db: sqlite3.Connection,
-    condition: Condition,
-    as_json: Callable[[Turn], str],
-    prices: ReadersPrices,
-    priced_with: int,
-) -> None:
-    unlisted = f"""
+def _unlisted_ids(db: sqlite3.Connection, condition: Condition, prices: ReadersPrices) -> list[int]:
+    """Return the turns that have no line yet, or one that was made with other prices."""
+    query = f"""
         select id from turns left join listed using (id)
         where {condition.sql} and priced_with is not ?
     """
-    ids = [turn_id for (turn_id,) in db.execute(unlisted, [*condition.values, priced_with])]
-    for at in range(0, len(ids), GROUPS_AT_ONCE):
-        with writing(db):
-            for turn_id in ids[at : at + GROUPS_AT_ONCE]:
-                for (row,) in db.execute("select row from rows where id = ?", [turn_id]):
-                    values = turn_id, priced_with, as_json(turn_from(row, prices))
-                    db.execute("replace into listed values (?, ?, ?)", values)
+    return [
+        turn_id
+        for (turn_id,) in db.execute(query, [*condition.values, signature_of_prices(prices)])
+    ]
+
+
+def _store_lines(
+    db: sqlite3.Connection, as_json: Callable[[Turn], str], prices: ReadersPrices, ids: list[int]
+) -> None:
+    priced_with = signature_of_prices(prices)
+    for turn_id in ids:
+        for (row,) in db.execute("select row from rows where id = ?", [turn_id]):
+            values = turn_id, priced_with, as_json(turn_from(row, prices))
+            db.execute("replace into listed values (?, ?, ?)", values)
 
 
 def _rows(db: sqlite3.Connection, condition: Condition) -> bytearray:

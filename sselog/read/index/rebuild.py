@@ -35,7 +35,10 @@ _HAS_SEVERAL_RUNS = """
 
 
 def rebuild(db: sqlite3.Connection, extents: Extents) -> None:
-    """The caller has begun a transaction. A session that turns out to be whole stays stale."""
+    """Replace the rows of these groups. The caller has begun a transaction.
+
+    If a session turns out to need building as a whole, its other groups are marked as stale.
+    """
     builder, skipping = TurnBuilder(), WithoutDeltas()
     # The filters ask whether a turn has one record that passes them all.
     origins: defaultdict[TurnKey, defaultdict[_Origin, set[str]]]
@@ -73,13 +76,13 @@ def _store(
     group_id: int,
     start: Start,
     last: datetime,
-    seen: bytes,
+    origins: bytes,
 ) -> None:
     prompted = turn.prompted_at and microseconds(turn.prompted_at)
     times = microseconds(turn.row.time), *start, microseconds(last), prompted
     turn_id = db.execute(
         "insert into turns values (null, ?, ?, ?, ?, ?, ?, ?, ?, ?, null, ?, ?)",
-        (group_id, *turn.key, *times, turn.lacks_past, seen),
+        (group_id, *turn.key, *times, turn.lacks_past, origins),
     ).lastrowid
     db.execute("insert into rows values (?, ?)", (turn_id, stored_form(turn.row)))
 

@@ -1,4 +1,7 @@
-"""A `Turn` as the index stores it. It is JSON, since a pickle in a copied folder could run code."""
+"""Converts a `Turn` to the form that the index stores, and back.
+
+That form is JSON, since a pickle in a copied folder could run code.
+"""
 
 import json
 from dataclasses import fields
@@ -14,8 +17,8 @@ from sselog.read.turns.model import Feedback, Stream, Turn
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
-_OF_A_STREAM = [each.name for each in fields(Stream) if each.name != "_own"]
-_OF_A_TURN = [each.name for each in fields(Turn) if each.name != "_own"]
+_OF_A_STREAM = [each.name for each in fields(Stream) if each.name != "_prices"]
+_OF_A_TURN = [each.name for each in fields(Turn) if each.name != "_prices"]
 _values_of_stream, _values_of_turn = attrgetter(*_OF_A_STREAM), attrgetter(*_OF_A_TURN)
 
 
@@ -50,13 +53,13 @@ def turn_from(stored: bytes, prices: ReadersPrices) -> Turn:
         "feedback": [Feedback(time_at(time), *rest) for time, *rest in values["feedback"]],
         "_key": TurnKey(*values["_key"]),
     }
-    return Turn(**values, _own=prices)
+    return Turn(**values, _prices=prices)
 
 
 def _stream_from(stored: list[Any], prices: ReadersPrices) -> Stream:
     values = dict(zip(_OF_A_STREAM, stored, strict=True))
     values |= {"time": time_at(values["time"]), "_billing": Billing(*values["_billing"])}
-    return Stream(**values, _own=prices)
+    return Stream(**values, _prices=prices)
 
 
 def _charge_from(stored: Any) -> Charge:

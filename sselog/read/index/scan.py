@@ -31,6 +31,7 @@ _BYTES_AT_ONCE = 64 * 2**20
 
 
 def group_of(record: Record) -> GroupKey:
+    """Return the group that a record is built with. Feedback goes with the turn that it rates."""
     if record.event == fmt.FEEDBACK and (rated := fmt.parse_turn_ref(record.payload.get("turn"))):
         return rated
     if record.run is None or record.turn_id is None:
@@ -51,7 +52,7 @@ def scan(
     row: IndexedFile,
     on_progress: Callable[[int], None],
 ) -> None:
-    """Go on from `row.length`. The caller has begun a transaction."""
+    """Index a file from `row.length` onward. The caller has begun a transaction."""
     with opened(logs, listed) as file:
         row.name, row.signature = stored_name(listed), signature_of(os.fstat(file.fileno()))
         if row.id is None:
@@ -65,6 +66,8 @@ def scan(
 
 
 class _Scan:
+    """One pass over the new part of a file, which stores the extents and names that it finds."""
+
     def __init__(self, db: sqlite3.Connection, row: IndexedFile) -> None:
         self._db, self._row = db, row
         self._groups: dict[GroupKey, _Group] = {}
@@ -169,7 +172,7 @@ class _Scan:
 
 
 def _extend(group: _Group, start: int, end: int) -> None:
-    """`start` is that of one of its lines, and `end` that of the line's block."""
+    """Make a group's extents cover the bytes from one of its lines to the end of that block."""
     if group.extents and start - group.extents[-1][1] <= _LONGEST_GAP:
         group.extents[-1][1] = end
     else:

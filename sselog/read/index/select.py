@@ -90,7 +90,7 @@ def _select_one(
 
 
 def select_by_keys(logs: Logs, keys: list[TurnKey], earliest: int) -> list[Turn]:
-    """`earliest` is when the first of them began, in microseconds."""
+    """Return the turns with these keys. The first began at `earliest`, in microseconds."""
     is_wanted = """(sid, run, turn_id) in (
         select json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')
         from json_each(?)
@@ -159,15 +159,17 @@ def in_scope(filters: Filters, sids: Collection[str] = ()) -> Condition:
         condition = condition.and_("time >= ?", microseconds(filters.since))
     if filters.until:
         condition = condition.and_("time < ?", microseconds(filters.until))
-    for wanted in filter(None, (sids, filters.sid and [filters.sid])):
-        condition = condition.and_(f"sid {AMONG}", as_list(map(well_formed, wanted)))
+    if sids:
+        condition = condition.and_(f"sid {AMONG}", as_list(map(well_formed, sids)))
+    if filters.sid:
+        condition = condition.and_(f"sid {AMONG}", as_list([well_formed(filters.sid)]))
     if filters.hash:
         with_hash = "group_id in (select group_id from names where name = ?)"
         condition = condition.and_(with_hash, filters.hash)
     return condition
 
 
-def read_their_past(index: Index, condition: Condition, lack: str = "lacks_past") -> None:
+def read_older_files(index: Index, condition: Condition, lack: str = "lacks_past") -> None:
     """Read older files, for as long as one of these turns began in them or depends on them.
 
     `lack` is that test, in SQL.
@@ -181,7 +183,7 @@ def read_their_past(index: Index, condition: Condition, lack: str = "lacks_past"
 def _select(
     filters: Filters, condition: Condition, index: Index, last: int | None = None
 ) -> list[Turn]:
-    read_their_past(index, condition)
+    read_older_files(index, condition)
     if not filters.grep:
         return _turns_where(filters, condition, index, last, matches={})
     with text.searching(index, filters.grep, *condition) as matches:
@@ -205,7 +207,8 @@ def _turns_where(
                 continue
             turn = turn_from(row, prices)
             turn._host, turn._matches = host, matches.get(turn_id, [])
-            turn._place = None if index.skips_files else place  # It would count those too.
+            # A turn's place in its session is only right if no file was skipped.
+            turn._place = None if index.skips_files else place
             if filters.turn is None or filters.turn.admits(turn):
                 turns.append(turn)
     return turns[::-1]
@@ -231,6 +234,8 @@ def _test_of_origins(filters: Filters) -> Callable[[bytes], bool]:
 
 
 class _AnyRecordPasses:
+    """A reader of one turn, which finds out whether any of its records passes the filters."""
+
     def __init__(self, filters: Filters) -> None:
         self._filter = RecordFilter(replace(filters, since=None, until=None, turn=None))
         self._has_passed = False

@@ -20,7 +20,7 @@ from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.index.database import filled
 from sselog.read.index.rows import turn_from
-from sselog.read.index.select import HOST, Condition, in_scope, read_their_past, select_turns
+from sselog.read.index.select import HOST, Condition, in_scope, read_older_files, select_turns
 from sselog.read.index.sync import Index, index_of
 from sselog.read.pricing.charges import ReadersPrices
 from sselog.read.turns.totals import (
@@ -39,13 +39,16 @@ _VALUE_OF_A_TAG = "(select value from json_each(tags) where key = ?)"
 
 
 class Grouped(NamedTuple):
+    """The totals of each group of turns, and of all of them together."""
+
     groups: list[Total]
     overall: list[Total]  # one, unless there is no turn
 
 
 def grouped(logs: Logs, filters: Filters, by: Sequence[str], *, with_overall: bool) -> Grouped:
+    """Sum up the selected turns, from the stored shares where the question allows that."""
     if "host" in by:  # Only a session's first record names it.
-        read_back = partial(read_their_past, condition=in_scope(filters), lack=f"{HOST} is null")
+        read_back = partial(read_older_files, condition=in_scope(filters), lack=f"{HOST} is null")
         index_of(logs).ask(read_back, filters.since)
     is_of_whole_turns = all(name in OF_A_TURN or name.startswith("tag:") for name in by)
     in_sql = Filters(sid=filters.sid, since=filters.since, until=filters.until)
@@ -59,7 +62,8 @@ def grouped(logs: Logs, filters: Filters, by: Sequence[str], *, with_overall: bo
 
 
 def _shares_by_key(condition: Condition, by: Sequence[str], index: Index) -> dict[Key, list[Any]]:
-    read_their_past(index, condition)
+    """Return the turns' shares as plain tuples, under the key of each one's group."""
+    read_older_files(index, condition)
     facts, makers, tags = [], [], []
     for name in by:
         fact, make_key = OF_A_TURN.get(name, (_VALUE_OF_A_TAG, None))
@@ -90,12 +94,12 @@ def _are_priced(db: sqlite3.Connection, condition: Condition, prices: ReadersPri
         select (select count(*) from turns where {condition.sql})
             = (select count(*) from shares where priced_with = ? and {condition.sql})
     """
-    values = [*condition.values, signature_of(prices), *condition.values]
+    values = [*condition.values, signature_of_prices(prices), *condition.values]
     return bool(db.execute(counts, values).fetchone()[0])
 
 
 def _price_new_turns(db: sqlite3.Connection, condition: Condition, prices: ReadersPrices) -> None:
-    priced_with = signature_of(prices)
+    priced_with = signature_of_prices(prices)
     unpriced = f"""
         select id, time, {HOST}, row from turns join rows using (id)
         where {condition.sql} and id not in (select id from shares where priced_with = ?)
@@ -110,10 +114,11 @@ def _price_new_turns(db: sqlite3.Connection, condition: Condition, prices: Reade
 
 
 def _storable(value: Any) -> Any:
+    """Return a value that SQLite takes. Its integers have only 64 bits."""
     return float(value) if isinstance(value, int) and value > _LARGEST_INTEGER else value
 
 
-def signature_of(prices: ReadersPrices) -> int:
+def signature_of_prices(prices: ReadersPrices) -> int:
     """Return a number that changes with the user's prices, and when genai-prices is upgraded."""
     library = find_spec("genai_prices")
     installed = os.stat(library.origin).st_ctime_ns if library and library.origin else None

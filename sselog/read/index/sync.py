@@ -52,7 +52,12 @@ def index_of(logs: Logs) -> "Index":
 
 
 class Index:
-    """Use `ask`. Its question can call `update` again, to have older files read too."""
+    """The index of some logs, which is brought up to date before each question.
+
+    `ask` is the way in. It starts again if another reader, a rotation or an erasure gets in
+    between, and replaces an index that is damaged. A question can call `update` to have older files
+    read too.
+    """
 
     def __init__(self, logs: Logs) -> None:
         self.logs, self._path = logs, path_for(logs)
@@ -100,6 +105,7 @@ class Index:
         raise UnreadableLogError(KEEPS_CHANGING)
 
     def update(self, since: datetime | None) -> None:
+        """Index what is new in the files that end after `since`, and build the changed turns."""
         pairs = self._identify()
         unread = [listed for listed, row in pairs if row is None and listed.is_before(since)]
         self.unread = sorted(unread, key=Listed.ended, reverse=True)
@@ -130,6 +136,7 @@ class Index:
             self.logs.progress(done, total)
 
     def _identify(self) -> list[tuple[Listed, IndexedFile | None]]:
+        """List the files again, and pair each with its row in the index, if it has one."""
         self._rows = indexed_files(self.db)  # first, so that none is newer than the listing
         self._listing = self.logs.listing()
         found = identify(self.db, self._rows, self.logs, self._listing)
@@ -174,6 +181,7 @@ class Index:
             self.logs.note_damage(listed.path, row.damaged + row.is_cut_off)
 
     def _start_over(self, *, keeps_a_file: bool = True) -> None:
+        """Delete the index. Without `keeps_a_file`, the next one is only temporary."""
         self.close()
         try:
             if self._path and os.path.lexists(self._path):

@@ -7,9 +7,10 @@ count. Where it cannot, or there is no prompt yet, the label is the start of the
 from dataclasses import dataclass, field
 
 from sselog import format as fmt
+from sselog.read.bounded import BoundedDict
 from sselog.read.record import Record
 from sselog.read.turns.draft import is_bookkeeping
-from sselog.read.turns.locate import Location, Recent, TurnKey
+from sselog.read.turns.locate import Location, TurnKey
 
 _REMEMBERED = 20_000  # turns
 _OF_A_HASH, _OF_AN_ID = 6, 8  # characters
@@ -25,7 +26,7 @@ class Labels:
     """Feed it records in the order of the file."""
 
     def __init__(self) -> None:
-        self._turns: Recent[TurnKey, _Count] = Recent(_REMEMBERED)
+        self._turns: BoundedDict[TurnKey, _Count] = BoundedDict(_REMEMBERED)
 
     def add(self, record: Record, location: Location) -> None:
         turn, stream = location

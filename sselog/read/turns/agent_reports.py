@@ -35,7 +35,7 @@ _SPELLINGS = {
 
 
 class RunningTotal:
-    """Codex reports a total for the whole session, and often repeats it."""
+    """Turns the totals that Codex reports for a whole session into each call's usage."""
 
     def __init__(self, earlier: "RunningTotal | None" = None) -> None:
         """`earlier` is that of the session's previous run, which a resumed one repeats."""
@@ -45,6 +45,7 @@ class RunningTotal:
         self.total: Usage | None = None
 
     def added_by(self, payload: Json) -> Usage | None:
+        """Return what a `turn.token_count` adds, or None if it only repeats the total."""
         info = as_object(payload.get("info")) or payload
         total = reported_usage(as_object(info.get("total_token_usage")))
         last = reported_usage(as_object(info.get("last_token_usage")))
@@ -53,19 +54,28 @@ class RunningTotal:
         before, self.total = self.total, total
         if total == before:
             return None
-        if before is None:
-            earlier = self._earlier
-            while earlier and not earlier.total:
-                earlier = earlier._earlier
-            if earlier and earlier.total == total:
+
+        if before is None:  # The session may have begun before this run did, or before this log.
+            inherited = self._total_of_earlier_runs()
+            if total == inherited:
                 return None
-            self.lacks_earlier_run = not earlier and last not in (None, total)
-        now, then = cast(Json, total), cast(Json, before or {})
-        added = {key: now[key] and now[key] - (then.get(key) or 0) for key in TOKEN_KEYS}
-        # The session may have begun before this log did, or have started counting anew.
-        if before is None or any(count and count < 0 for count in added.values()):
+            self.lacks_earlier_run = inherited is None and last not in (None, total)
+            return last or total
+
+        now, then = cast(Json, total), cast(Json, before)
+        added = {key: now[key] and now[key] - (then[key] or 0) for key in TOKEN_KEYS}
+        counts_anew = any(count < 0 for count in filter(None, added.values()))
+        if counts_anew:
             return last or total
         return cast(Usage, added)
+
+    def _total_of_earlier_runs(self) -> Usage | None:
+        run = self._earlier
+        while run is not None:
+            if run.total:
+                return run.total
+            run = run._earlier
+        return None
 
 
 class AgentReports:
@@ -100,10 +110,9 @@ class AgentReports:
         if not self.first_text and is_text(record.event):
             self.first_text = time
         if is_speech_delta(record.event):  # the bulk of such a log, so its data stays unparsed
-            if self._last_delta and (
-                self._max_gap is None or time - self._last_delta > self._max_gap
-            ):
-                self._max_gap = time - self._last_delta
+            if self._last_delta:
+                gap = time - self._last_delta
+                self._max_gap = gap if self._max_gap is None else max(gap, self._max_gap)
             self.first_token, self._last_delta = self.first_token or time, time
         else:
             self._last_delta = None  # a pause for a tool is no stall
@@ -116,12 +125,7 @@ class AgentReports:
         if is_speech(event):
             self.first_token = self.first_token or time
         elif event == TOKEN_COUNT:
-            names_model, self.model = bool(self.model), self.model or self._session.model
-            before = self._session.total
-            if usage := self._session.added_by(payload):
-                self._counted.append(Charge(self.model, None, time, usage))
-            self.uses_session |= not names_model or bool(self._session.total)
-            self.lacks_earlier |= not self.model or bool(self._session.total and not before)
+            self._add_token_count(time, payload)
         elif event in ENDINGS:
             if event != fmt.TASK_COMPLETE or not self.ending:  # Codex also sends it after an abort
                 self.ending = ENDINGS[event]
@@ -129,6 +133,18 @@ class AgentReports:
                 self._in_ending.append(Charge(self.model, None, time, usage))
         elif event.endswith("error"):
             self.error = describe_error(payload.get("error") or payload)
+
+    def _add_token_count(self, time: datetime, payload: Json) -> None:
+        session = self._session
+        if not self.model:
+            self.model, self.uses_session = session.model, True
+            self.lacks_earlier |= not self.model
+        had_a_total = session.total is not None
+        if usage := session.added_by(payload):
+            self._counted.append(Charge(self.model, None, time, usage))
+        if session.total is not None:
+            self.uses_session = True
+            self.lacks_earlier |= not had_a_total
 
 
 def reported_usage(payload: Json) -> Usage | None:

@@ -1,4 +1,4 @@
-"""The work in a turn that is not the main agent's: each sub-agent, and the side calls."""
+"""Groups the work in a turn that is not the main agent's: each sub-agent, and the side calls."""
 
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -10,6 +10,7 @@ from sselog.read.turns.metering import charges_of
 from sselog.read.turns.model import SIDE, Stream, Turn, cost_in, token_sums
 from sselog.read.turns.outcomes import answering_calls, deciding_stream
 from sselog.read.turns.row import BuiltTurn
+from sselog.read.turns.streams import Agent, StreamDraft
 
 DEEPEST = 12  # sub-agents below that are shown at this depth
 
@@ -42,8 +43,8 @@ class Branch:
     def as_dict(self) -> Json:
         deciding, cost, start = self.deciding, self.cost, self.streams[0].time
         spans = [
-            (e.time - start) / timedelta(milliseconds=1) + (e.duration_ms or 0)
-            for e in self.streams
+            (each.time - start) / timedelta(milliseconds=1) + (each.duration_ms or 0)
+            for each in self.streams
         ]
         return {
             "model": deciding.model,
@@ -58,27 +59,37 @@ class Branch:
 
 
 def branches_of(turn: BuiltTurn) -> dict[str, Branch]:
-    """By the names of their streams."""
+    """Return the branch of each stream that is not the main agent's, by the stream's name."""
     branches: dict[object, Branch] = {}
     found: dict[str, Branch] = {}
     calls = {call[0]: call for call in turn.calls}
     for name, stream in turn.streams.items():
         first = stream.original or stream
-        key: object
-        if agent := first.agent:
-            if (key := agent.id) not in branches:
-                parent = branches.get(agent.parent)
-                parent = parent.parent if parent and parent.depth == DEEPEST else parent
-                branches[key] = Branch(turn.row, agent.name, parent, agent.tool_call or None)
-        elif first.row.purpose == SIDE:  # All embeddings by one model go together.
-            side_name = first.question.side_name if first.question else None
-            together = (side_name, first.request.model) if first.declared == SIDE else None
-            key = (SIDE, together or first.conversation)
-            branches.setdefault(key, Branch(turn.row, None, None, None, side_name))
+        if first.agent:
+            branch = _branch_of_agent(first.agent, turn.row, branches)
+        elif first.row.purpose == SIDE:
+            branch = _branch_of_side_call(first, turn.row, branches)
         else:
             continue
-        branch = found[name] = branches[key]
+        found[name] = branch
         branch.streams.append(stream.row)
         if stream in calls:
             branch.calls.append(calls[stream])
     return found
+
+
+def _branch_of_agent(agent: Agent, turn: Turn, branches: dict[object, Branch]) -> Branch:
+    if agent.id not in branches:
+        parent = branches.get(agent.parent)
+        if parent and parent.depth == DEEPEST:
+            parent = parent.parent
+        branches[agent.id] = Branch(turn, agent.name, parent, agent.tool_call or None)
+    return branches[agent.id]
+
+
+def _branch_of_side_call(stream: StreamDraft, turn: Turn, branches: dict[object, Branch]) -> Branch:
+    side_name = stream.question.side_name if stream.question else None
+    key = stream.conversation
+    if stream.declared == SIDE:  # All embeddings by one model go together, as does one `rec.side`.
+        key = (side_name, stream.request.model)
+    return branches.setdefault((SIDE, key), Branch(turn, None, None, None, side_name))

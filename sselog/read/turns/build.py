@@ -25,7 +25,10 @@ _UNINTERPRETED_BYTES = 8 * 2**20
 
 
 class TurnBuilder:
-    """Feed it records in order. It needs only the deltas of streams with an error or no end."""
+    """Builds turns from records, which it must get in the log's order.
+
+    It needs the deltas only of streams that have an error or no end.
+    """
 
     def __init__(self) -> None:
         self._locator = Locator()
@@ -93,6 +96,7 @@ class TurnBuilder:
         return self._runs[key[:2]]
 
     def _limit_uninterpreted(self, stream: StreamDraft, added_bytes: int) -> None:
+        """Interpret the waiting events once they take too much memory."""
         self._uninterpreted.add(stream)
         self._uninterpreted_bytes += added_bytes
         if self._uninterpreted_bytes > _UNINTERPRETED_BYTES:

@@ -25,12 +25,13 @@ def is_failure(row: Stream) -> bool:
 
 
 def has_failed(call: Call) -> bool:
-    """Whether it gave no answer in the end."""
+    """Return whether the call gave no answer in the end."""
     last = call[-1].ending.row
     return last.outcome == "refused" or is_failure(last)
 
 
 def calls_of(oldest_first: Sequence[StreamDraft]) -> list[Call]:
+    """Group streams into calls, each with its attempts in order."""
     if all(stream.row.outcome in ANSWERED for stream in oldest_first):
         return [[stream] for stream in oldest_first]
     retry_of: dict[StreamDraft, StreamDraft] = {}
@@ -47,6 +48,7 @@ def calls_of(oldest_first: Sequence[StreamDraft]) -> list[Call]:
 def _find_retries(
     streams: Sequence[StreamDraft], retry_of: dict[StreamDraft, StreamDraft], *, by_sdk: bool
 ) -> None:
+    """Add to `retry_of` the retries that an SDK made, or else those that the program made."""
     unanswered: defaultdict[RequestKey, list[StreamDraft]] = defaultdict(list)
     last_sent: dict[object, RequestKey] = {}
     for stream in streams:
@@ -100,27 +102,35 @@ def find_fallbacks(calls: list[Call]) -> None:
 
 
 def _stands_in_for(failed: Call, later: Call) -> bool:
-    first, last = later[0], failed[-1]
+    """Return whether the later call asks the same as the failed one, for the same agent."""
+    last, first = failed[-1], later[0]
     began_afterwards = first.number >= last.streams_begun
-    is_other_work = first.agent != last.agent or (first.declared == SIDE) != (last.declared == SIDE)
-    if is_other_work or not began_afterwards:
+    only_one_is_side_work = (first.declared == SIDE) != (last.declared == SIDE)
+    if first.agent != last.agent or only_one_is_side_work or not began_afterwards:
         return False
-    asked, asked_again = last.question, first.question
+
+    asked, asked_again, answer = last.question, first.question, later[-1]
     if asked is None or asked_again is None:  # Of streams that were handed over, little is known.
-        return first.row.model != last.row.model and not later[-1].is_brief
+        return first.row.model != last.row.model and not answer.is_brief
     if first.conversation == last.conversation:
         return True
     if asked.whole_label is not None and asked.whole_label == asked_again.whole_label:
         return True
+
     both_send_the_prompt = first.declared == last.declared == MAIN
-    has_same_prompt = asked.prompt_label and asked.prompt_label == asked_again.prompt_label
-    if not (has_same_prompt or both_send_the_prompt):
+    if not (both_send_the_prompt or _are_equal(asked.prompt_label, asked_again.prompt_label)):
         return False
-    if asked.instructions_label and asked.instructions_label == asked_again.instructions_label:
+    if _are_equal(asked.instructions_label, asked_again.instructions_label):
         return True
     # Under other instructions, the same prompt can also be sent for a title or a check.
-    answered_with_tools = asked_again.has_tools and later[-1].has_text
-    return answered_with_tools or not (later[-1].is_brief or asked_again.asks_for_a_title)
+    if asked_again.has_tools and answer.has_text:
+        return True
+    return not (answer.is_brief or asked_again.asks_for_a_title)
+
+
+def _are_equal(label: object, other: object) -> bool:
+    """Compare two labels. Those that are unknown equal nothing."""
+    return bool(label) and label == other
 
 
 def superseded(calls: list[Call]) -> set[StreamDraft]:

@@ -16,8 +16,9 @@ from sselog.protocol.dialects.base import (
     pieces,
 )
 from sselog.protocol.requests import new_messages, tool_results
+from sselog.read.bounded import BoundedDict
 from sselog.read.record import Record
-from sselog.read.turns.locate import Location, Recent, TurnKey
+from sselog.read.turns.locate import Location, TurnKey
 from sselog.read.turns.logged import LoggedEvents, is_speech
 
 _REMEMBERED = 20_000  # turns and streams in progress
@@ -39,8 +40,8 @@ class Content:
     """Interprets records, which it must get in order."""
 
     def __init__(self) -> None:
-        self._streams: Recent[str | TurnKey, Interpreter] = Recent(_REMEMBERED)
-        self._logged: Recent[Location, LoggedEvents] = Recent(_REMEMBERED)
+        self._streams: BoundedDict[str | TurnKey, Interpreter] = BoundedDict(_REMEMBERED)
+        self._logged: BoundedDict[Location, LoggedEvents] = BoundedDict(_REMEMBERED)
 
     def added_by(self, record: Record, location: Location) -> Addition:
         turn, stream = location
@@ -82,28 +83,35 @@ class Content:
 
 
 def _from_provider(interpreter: Interpreter, found: list[Piece]) -> Addition:
-    visible = [
-        piece
-        for piece in found
-        if not (fmt.HIDDEN_MARKER.search if piece.by_provider else is_hidden)(piece.text)
-    ]
-    is_known = interpreter.dialect.name is not None
-    is_unread = not (is_known or interpreter.dialect.error)
-    return Addition(visible, 0, False, is_known, is_unread, interpreter.dialect.response_id)
+    dialect = interpreter.dialect
+    is_known = dialect.name is not None
+    return Addition(
+        [piece for piece in found if not _is_hidden_piece(piece)],
+        in_dialect=is_known,
+        is_unread=not (is_known or dialect.error),
+        response_id=dialect.response_id,
+    )
+
+
+def _is_hidden_piece(piece: Piece) -> bool:
+    if piece.by_provider:  # Such a tool's JSON has the markers inside it.
+        return fmt.HIDDEN_MARKER.search(piece.text) is not None
+    return is_hidden(piece.text)
 
 
 def is_hidden(value: Any) -> bool:
+    """Return whether a value is only the marker that stands for text which was not kept."""
     return type(value) is str and value[:1] == "[" and bool(_ONLY_MARKERS.fullmatch(value))
 
 
 def typed_in(start: Json) -> list[str]:
-    """What the person wrote while a coding agent was working, from a `sselog.stream_start`."""
+    """Return what the person wrote while a coding agent worked, from a stream's start."""
     typed = start.get("typed")
     return list(map(as_text, typed)) if isinstance(typed, list) else []
 
 
 def instructions_in(messages: list[Json]) -> list[str]:
-    """What the user's side says beside tools' results, in a request that brings some."""
+    """Return what the user's side says beside tools' results, if the request has some."""
     if not tool_results(new := new_messages(messages)):
         return []
     found = []

@@ -1,4 +1,4 @@
-"""What one turn's records have said so far. Nothing is judged here."""
+"""Collects what one turn's records have said so far. Nothing is judged here."""
 
 from datetime import datetime
 
@@ -45,7 +45,7 @@ class RunDraft:
 
 
 class TurnDraft:
-    """Feed it the records that are stamped with one turn, starting with `opening`."""
+    """One turn while it is being read. Feed it the turn's records, starting with `opening`."""
 
     def __init__(self, key: TurnKey, opening: Record, run: RunDraft) -> None:
         self.key, self.run = key, run
@@ -68,7 +68,7 @@ class TurnDraft:
         self.records = self.dropped = 0  # the first leaves out deltas
 
     def add(self, record: Record, stream: str | None, start: Json | None) -> None:
-        """`start` is the payload of a `sselog.stream_start`."""
+        """Take the turn's next record. `start` is its payload, if it is a stream's start."""
         event, is_log_call = record.event, stream is None
         self.records += not is_delta(record)
         if self.prompts.add(record, start):

@@ -14,9 +14,10 @@ from sselog.format import (
     VECTORS,
     parse_json,
 )
+from sselog.read.bounded import BoundedDict
 from sselog.read.record import Record
 from sselog.read.turns.content import Addition, Content, is_hidden
-from sselog.read.turns.locate import Location, Locator, Recent, TurnKey, turn_rated_by
+from sselog.read.turns.locate import Location, Locator, TurnKey, turn_rated_by
 
 _REMEMBERED = 2_000  # streams and turns in progress
 _NO_WORDS = frozenset({
@@ -46,7 +47,9 @@ class Grep:
     def __init__(self, wanted: str) -> None:
         self._wanted = wanted.casefold()
         self._locator, self._content = Locator(), Content()
-        self._windows: Recent[Location, dict[tuple[int, str, str], _Window]] = Recent(_REMEMBERED)
+        self._windows: BoundedDict[Location, dict[tuple[int, str, str], _Window]] = BoundedDict(
+            _REMEMBERED
+        )
 
     def feed(self, record: Record) -> list[Record]:
         """The records that hold a part of a match that ends in this one."""

@@ -11,14 +11,12 @@ name its turn, so those follow from the records before it:
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from sselog import format as fmt
 from sselog.protocol.dialects.base import as_text
+from sselog.read.bounded import BoundedDict
 from sselog.read.record import Record
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 RunKey = tuple[str, str]  # the session's id, and the run's or a stand-in for it
 
@@ -33,21 +31,8 @@ class TurnKey(NamedTuple):
 
 Location = tuple[TurnKey, str | None]  # with the stream's id, or a stand-in for it
 
+_MOST_OPEN_STREAMS = 64
 _OF_A_STREAM = (fmt.STREAM_START, fmt.CONTROL, fmt.PARTIAL, fmt.STREAM_END)
-
-
-class Recent(dict[K, V]):
-    """Forgets its older half when it is full, so that following needs bounded memory."""
-
-    def __init__(self, most: int = 100_000) -> None:
-        super().__init__()
-        self._most = most
-
-    def __setitem__(self, key: K, value: V) -> None:
-        if len(self) >= self._most and key not in self:
-            for old in list(self)[: self._most // 2]:
-                del self[old]
-        super().__setitem__(key, value)
 
 
 @dataclass
@@ -62,10 +47,10 @@ class Locator:
     """Remembers what Codex-style records leave unsaid."""
 
     def __init__(self) -> None:
-        self._runs: Recent[tuple[str, int | None], _Run] = Recent()
+        self._runs: BoundedDict[tuple[str, int | None], _Run] = BoundedDict()
 
     def locate(self, record: Record) -> Location:
-        """Call it once for each record, in order."""
+        """Return a record's turn and stream. It must get each record once, in order."""
         if record.run is not None and record.turn_id is not None:
             return TurnKey(record.sid, record.run, record.turn_id), record.stream
         run = self._runs.get((record.sid, record.pid))
@@ -88,23 +73,39 @@ def turn_rated_by(feedback: Record, by_hash: Mapping[str | None, TurnKey]) -> Tu
 
 
 def _stream_of(record: Record, run: _Run, turn_id: str) -> str | None:
-    event = record.event
-    if event.startswith("turn."):
+    """Return a stand-in for the id of a Codex-style record's stream, and note starts and ends."""
+    if not _can_be_of_a_stream(record):
         return None
-    of_a_stream = event in _OF_A_STREAM or (event == fmt.TEXT and "of" not in record.payload)
-    if event.startswith(fmt.RESERVED_PREFIX) and not of_a_stream:
-        return None
-    stream = None
-    if event != fmt.STREAM_START:
-        latest = list(run.open.items())[::-1]
-        candidates = (key for turn in (turn_id, None) for key, its in latest if its == turn)
-        stream = next(candidates, None)
-    if stream is None and event in (fmt.STREAM_START, fmt.STREAM_END):
-        run.streams += 1
-        stream = f"{record.sid} {run.name} #{run.streams}"
-        run.open[stream] = None if record.payload.get("direction") == "served" else turn_id
-        if len(run.open) > 64:  # their ends were lost
-            del run.open[next(iter(run.open))]
-    if event == fmt.STREAM_END and stream is not None:
+    if record.event == fmt.STREAM_START:
+        return _open_stream(record, run, turn_id)
+    stream = _latest_open_stream(run, turn_id)
+    if record.event == fmt.STREAM_END:
+        stream = stream or _open_stream(record, run, turn_id)  # Its start may be lost.
         del run.open[stream]
+    return stream
+
+
+def _can_be_of_a_stream(record: Record) -> bool:
+    if record.event == fmt.TEXT:
+        return "of" not in record.payload  # With that key, it is the text of log calls.
+    if record.event.startswith(fmt.RESERVED_PREFIX):
+        return record.event in _OF_A_STREAM
+    return not record.event.startswith("turn.")
+
+
+def _latest_open_stream(run: _Run, turn_id: str) -> str | None:
+    """Return the latest that is open in the turn, or else the latest that the run serves."""
+    for wanted in (turn_id, None):
+        for stream, its_turn in reversed(run.open.items()):
+            if its_turn == wanted:
+                return stream
+    return None
+
+
+def _open_stream(record: Record, run: _Run, turn_id: str) -> str:
+    run.streams += 1
+    stream = f"{record.sid} {run.name} #{run.streams}"
+    run.open[stream] = None if record.payload.get("direction") == "served" else turn_id
+    if len(run.open) > _MOST_OPEN_STREAMS:  # The ends of the oldest must have been lost.
+        del run.open[next(iter(run.open))]
     return stream

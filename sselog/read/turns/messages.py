@@ -10,7 +10,7 @@ from sselog.protocol.answer import Answer
 from sselog.protocol.dialects.base import Json, as_objects
 from sselog.protocol.requests import ToolResult, latest_prompt, tool_results
 from sselog.read.record import Record
-from sselog.read.turns.content import Content, instructions_in, typed_in
+from sselog.read.turns.content import Addition, Content, instructions_in, typed_in
 from sselog.read.turns.prompts import Prompts
 from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import StreamDraft
@@ -29,7 +29,10 @@ class Message:
 
 
 class Messages:
-    """Feed it one turn's records, in order. With `served`, it leaves out what was not served."""
+    """A turn's prompts and answers. Feed it the turn's records, in order.
+
+    With `served`, it leaves out what the program did not serve to its own client.
+    """
 
     def __init__(self, turn: BuiltTurn, *, served: bool) -> None:
         self._turn, self._content, self._prompts = turn, Content(), Prompts()
@@ -48,7 +51,7 @@ class Messages:
         return [message.answer for message in self._by_stream.get(stream, ())]
 
     def unread(self) -> dict[str, list[str]]:
-        """The streams in no known dialect. With `served`, each has the data of its events."""
+        """Return the streams in no known dialect. With `served`, each has its events' data."""
         return {name: data for name, data in self._unread.items() if name not in self._read}
 
     def add(self, record: Record, stream: str | None) -> None:
@@ -56,35 +59,52 @@ class Messages:
             self._add_prompt(prompt.text)
             return
         draft = self._turn.streams[stream] if stream else None
-        is_served = bool(draft and draft.row.direction == "served")
+        is_served = draft is not None and draft.row.direction == "served"
         if self._served and not is_served:
             return
         if draft and (draft.original or draft.resumed_by):
             if not self._is_news(record, draft):
                 return
             stream = (draft.original or draft).name
+
         added = self._content.added_by(record, (self._turn.key, stream))
-        if stream and added.pieces:
-            self._read.add(stream)
-        elif stream and added.is_unread:
-            self._unread[stream] += [fmt.data_of(record.line)] * self._served
+        if stream:
+            self._note_whether_read(stream, record, added)
         if added.replaces:
-            whole = "".join(piece.text for piece in added.pieces if piece.kind == "text")
-            for earlier in self._by_stream[stream]:
-                is_the_rest = draft and draft.resumes and not whole.startswith(earlier.answer.text)
-                if not is_the_rest:
-                    earlier.answer = Answer()
+            self._clear_answers(stream, draft, added)
+
         is_start = record.event == fmt.STREAM_START
-        if is_start and is_served:  # it may start before the prompt that it answers
+        if is_start and is_served:  # It may start before the prompt that it answers.
             return
-        if added.pieces or is_start or record.event == fmt.STREAM_END:
-            if (message := self._all.get((stream, added.part))) is None:
-                message = self._all[stream, added.part] = Message(stream=stream)
-                self._by_stream[stream].append(message)
+        if added.pieces or record.event in (fmt.STREAM_START, fmt.STREAM_END):
+            message = self._message_of(stream, added.part)
             message.answer.add(added.pieces)
             if is_start and draft:
                 message.typed = typed_in(record.payload)
                 self._add_request(message, draft, as_objects(record.payload.get("messages")))
+
+    def _note_whether_read(self, stream: str, record: Record, added: Addition) -> None:
+        if added.pieces:
+            self._read.add(stream)
+        elif added.is_unread:
+            events = self._unread[stream]
+            if self._served:
+                events.append(fmt.data_of(record.line))
+
+    def _clear_answers(self, stream: str | None, draft: StreamDraft | None, new: Addition) -> None:
+        """Empty what a stream has said so far, because a record now gives its whole text."""
+        whole = "".join(piece.text for piece in new.pieces if piece.kind == "text")
+        resumes = draft is not None and draft.resumes
+        for earlier in self._by_stream[stream]:
+            is_only_the_rest = resumes and not whole.startswith(earlier.answer.text)
+            if not is_only_the_rest:
+                earlier.answer = Answer()
+
+    def _message_of(self, stream: str | None, part: int) -> Message:
+        if (stream, part) not in self._all:
+            message = self._all[stream, part] = Message(stream=stream)
+            self._by_stream[stream].append(message)
+        return self._all[stream, part]
 
     def _add_prompt(self, stored: str) -> None:
         number, shown = len(self._prompts.all) - 1, self._turn.prompts
@@ -94,7 +114,10 @@ class Messages:
             self._prompt_texts.add(text)
 
     def _is_news(self, record: Record, draft: StreamDraft) -> bool:
-        """For the streams that share an answer. A resumed one reads as a single stream."""
+        """Return whether a record adds to an answer that several streams share.
+
+        A stream and the one that resumes it read as a single stream, without the repeated events.
+        """
         if draft.original and not (draft.resumes and record.event != fmt.STREAM_START):
             return False
         if record.event.startswith(fmt.RESERVED_PREFIX):
@@ -106,10 +129,10 @@ class Messages:
         message.results = tool_results(sent)
         if draft in self._retries:
             return
-        told = instructions_in(sent) if message.results else []
+        instructions = instructions_in(sent) if message.results else []
         if draft.row.placed_by != "agent" or draft.agent:  # else they are the agent's own remarks
-            message.instructions = [text for text in told if text not in self._prompt_texts]
-        if draft.agent and not told and (prompt := latest_prompt(sent)) and prompt.is_new:
+            message.instructions = [text for text in instructions if text not in self._prompt_texts]
+        if draft.agent and not instructions and (prompt := latest_prompt(sent)) and prompt.is_new:
             message.prompt = prompt.text
 
     @cached_property

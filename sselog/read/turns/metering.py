@@ -1,4 +1,4 @@
-"""What a turn used: what its streams have counted, and what the agent reports for further work."""
+"""Works out what a turn used, from its streams and from what the agent reports for further work."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +13,10 @@ from sselog.read.turns.streams import StreamDraft
 def turn_charges(
     own: list[StreamDraft], answering: list[Call], logged: AgentReports, streamed: AgentReports
 ) -> tuple[list[Charge], tuple[AgentReports, ...]]:
-    """From the first to report any usage, with the agent's reports that the row rests on."""
+    """Return the turn's charges, and those of the agent's reports that they depend on.
+
+    A model's own counts come first. The agent's reports add only work that no stream has counted.
+    """
     both = (logged, streamed)
     models = [stream for stream in own if is_from_a_model(stream.row)]
     metered = [each for each in models if each.row.usage or each.row._billing.raw_usage]
@@ -21,20 +24,29 @@ def turn_charges(
     if not metered:
         others = (stream.row for call in answering for stream in call)
         return logged.charges or streamed.charges or received or charges_of(others), both
-    has_answer = any(each.row.purpose != SIDE and each.row.model for each in metered)
-    if has_answer and not logged.names_model:
-        return received, ()
-    reported = logged.charges if has_answer else logged.charges or streamed.charges
-    if not (further := _not_among(reported, metered)):
-        return received, () if has_answer else both
-    told = {family_of(charge.model) for charge in further}
-    received = [each for each in received if each.usage or family_of(each.model) not in told]
+
+    answer_is_metered = any(each.row.purpose != SIDE and each.row.model for each in metered)
+    if answer_is_metered:
+        # Unless a report names its model, it cannot be told from the answer's own counts.
+        further = _not_among(logged.charges, metered) if logged.names_model else []
+        if not further:
+            return received, ()
+    else:
+        further = _not_among(logged.charges or streamed.charges, metered)
+
+    reported = {family_of(charge.model) for charge in further}
+    received = [each for each in received if each.usage or family_of(each.model) not in reported]
     return received + further, both
 
 
 def _not_among(reported: list[Charge], metered: list[StreamDraft]) -> list[Charge]:
-    """What the agent reports for other models. Equal counts show a model under another name."""
-    names = {family_of(name) for e in metered for name in (e.row.model, e.request.model) if name}
+    """Return what the agent reports for other models than those of the metered streams.
+
+    Equal counts show that a model is the same one under another name.
+    """
+    names = {
+        family_of(name) for each in metered for name in (each.row.model, each.request.model) if name
+    }
     usages: list[Any] = [each.row.usage for each in metered if each.row.usage]
     usages.append(token_sums(charges_of(each.row for each in metered)))
     counts = {(usage["input_tokens"], usage["output_tokens"]) for usage in usages}

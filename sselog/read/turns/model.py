@@ -1,4 +1,4 @@
-"""The summaries that readers give: of a stream, and of a turn."""
+"""Defines the summaries that readers give of a stream and of a turn."""
 
 import re
 from collections.abc import Iterable
@@ -63,7 +63,7 @@ class Stream:
     _copy: str | None = field(default=None, repr=False, compare=False)
     _unfinished_choices: dict[str, str] | None = field(default=None, repr=False)
     _billing: Billing = field(default=Billing(), repr=False)
-    _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
+    _prices: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
 
     @property
     def cost(self) -> float | None:
@@ -84,12 +84,12 @@ class Stream:
     def cache_share(self) -> float | None:
         """How much of the input was read from the cache, from 0 to 1."""
         usage = self.usage
-        return share(usage["cache_read_tokens"], usage["input_tokens"]) if usage else None
+        return ratio(usage["cache_read_tokens"], usage["input_tokens"]) if usage else None
 
     @cached_property
     def _cost(self) -> Cost:
         charge = charge_of(self)
-        return cost_of(charge, self._own.prices) if charge else Cost()
+        return cost_of(charge, self._prices.prices) if charge else Cost()
 
 
 class Feedback(NamedTuple):
@@ -141,7 +141,7 @@ class Turn:
     _matches: list[str] = field(default_factory=list, repr=False, compare=False)  # of `--grep`
     _host: str | None = field(default=None, repr=False, compare=False)
     _place: int | None = field(default=None, repr=False)  # in a session whose turns' ids repeat
-    _own: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
+    _prices: ReadersPrices = field(default_factory=ReadersPrices, repr=False)
 
     @property
     def turn_ref(self) -> str | None:
@@ -178,15 +178,15 @@ class Turn:
     @property
     def cache_share(self) -> float | None:
         """How much of the input was read from the cache, from 0 to 1."""
-        return share(self.cache_read_tokens, self.input_tokens)
+        return ratio(self.cache_read_tokens, self.input_tokens)
 
     @cached_property
     def _cost(self) -> Cost:
-        """Loading the prices takes a moment, so it waits until this is asked for."""
-        return sum_of([cost_of(charge, self._own.prices) for charge in self.charges])
+        """The sum of its charges. It is lazy, because loading the prices takes a moment."""
+        return sum_of([cost_of(charge, self._prices.prices) for charge in self.charges])
 
     def as_dict(self) -> Json:
-        """One flat object, with `t` for the time and the number of `streams`."""
+        """Return the turn as one flat object, with `t` for the time and a count of `streams`."""
         plain = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         derived = {name: getattr(self, name) for name in _DERIVED}
         return {"t": utc_text(self.time), **plain, "streams": len(self.streams), **derived}
@@ -199,31 +199,42 @@ _DERIVED = ("cost_source", "unpriced_calls", "unpriced_reason", "cache_share", "
 
 
 def charge_of(stream: Stream) -> Charge | None:
-    """None for what costs nothing: a request that was refused or never sent, or not to a model."""
+    """Return what a provider may bill for this stream, or None if it cost nothing."""
     if not stream._is_counted or is_a_warm_up(stream):
         return None
-    if not (stream.usage or stream._billing.raw_usage):
-        never_sent = stream.status is None and _NEVER_SENT.match(stream.error or "")
-        if never_sent or (stream.status or 0) >= 300 or not is_from_a_model(stream):
-            return None
+    has_usage = stream.usage or stream._billing.raw_usage
+    if not has_usage and not _reached_a_model(stream):
+        return None
     usage = stream._billing.estimate or stream.usage
     return Charge(stream.model, stream.url, stream.time, usage, stream._billing, stream.agent)
 
 
+def _reached_a_model(stream: Stream) -> bool:
+    """Return whether the request was for a model, was sent, and was not turned away."""
+    if not is_from_a_model(stream):
+        return False
+    if stream.status is None:
+        return not _NEVER_SENT.match(stream.error or "")
+    return stream.status < 300
+
+
 def cost_in(turn: Turn, charges: list[Charge] | None = None) -> Cost:
-    """Of all its charges, or of these."""
+    """Return the cost of all of a turn's charges, or only of these."""
     if charges is None or charges == turn.charges:
         return turn._cost
-    return sum_of([cost_of(charge, turn._own.prices) for charge in charges])
+    return sum_of([cost_of(charge, turn._prices.prices) for charge in charges])
 
 
 def stream_ids(turn: Turn) -> list[str]:
-    """Those of all streams whose records are the turn's, wherever they are stamped."""
+    """Return the ids of the turn's streams, with any whose records are in another turn."""
     return [name for stream in turn.streams for name in (stream.id, stream._copy) if name]
 
 
 def number_of(turn: Turn) -> str:
-    """For the screen. Each process counts for itself, so where ids repeat, this is `#N`."""
+    """Return the turn's number for the screen.
+
+    Each process counts for itself. So where a session's ids repeat, this is `#N`, by time.
+    """
     return f"#{turn._place}" if turn._place else turn.turn_id
 
 
@@ -237,7 +248,8 @@ def token_sums(charges: Iterable[Charge]) -> dict[str, Any]:
     return sums
 
 
-def share(part: int | None, whole: int | None) -> float | None:
+def ratio(part: int | None, whole: int | None) -> float | None:
+    """Return a part of a whole as a number from 0 to 1, or None if either is unknown."""
     return round(min(1.0, part / whole), 4) if whole and part is not None else None
 
 
@@ -246,7 +258,7 @@ def known_max(values: Iterable[N | None]) -> N | None:
 
 
 def is_a_warm_up(stream: Stream) -> bool:
-    """Codex sends its tools ahead. Nothing is generated, and every count is nought."""
+    """Return whether the call only sent tools ahead, as Codex does, and generated nothing."""
     usage: Any = stream.usage
     is_empty = stream.streamed and stream.outcome == COMPLETE and stream.first_token_ms is None
     return stream.purpose == SIDE and is_empty and bool(usage) and not any(usage.values())
@@ -261,5 +273,5 @@ def ms_between(start: datetime, end: datetime) -> float:
 
 
 def milliseconds(span: timedelta) -> float:
-    """Never negative, though a clock can be set back."""
+    """Return a span in milliseconds. It is never negative, though a clock can be set back."""
     return round(max(0.0, span.total_seconds() * 1000), 3)

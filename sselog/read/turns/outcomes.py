@@ -68,21 +68,26 @@ def _badness(row: Stream) -> int:
 def turn_outcome(
     deciding: Stream | None, streams: list[Stream], reports: Reports, crash: str | None
 ) -> tuple[str, str | None]:
-    """Return it with its error. `crash` is how the web request failed, if it did.
+    """Return the turn's outcome and its error. `crash` is how the web request failed, if it did.
 
     The program's word counts first, then its calls, and then what it served.
     """
     failed = _what_went_wrong(deciding, streams)
-    by_its_calls = (failed or deciding).outcome if deciding else UNFINISHED
-    outcome = reports.logged.ending or reports.streamed.ending or by_its_calls
-    if crash and (outcome == COMPLETE or deciding is None):
+    outcome = reports.logged.ending or reports.streamed.ending
+    if outcome is None:
+        outcome = (failed or deciding).outcome if deciding else UNFINISHED
+    nothing_else_explains_it = outcome == COMPLETE or deciding is None
+    if crash and nothing_else_explains_it:
         return "error", crash
     if outcome == COMPLETE:
         return outcome, None
-    return outcome, (failed and failed.error) or reports.logged.error or reports.streamed.error
+    if failed and failed.error:
+        return outcome, failed.error
+    return outcome, reports.logged.error or reports.streamed.error
 
 
 def _what_went_wrong(deciding: Stream | None, streams: list[Stream]) -> Stream | None:
+    """Return the stream that keeps the turn from being complete, if there is one."""
     if deciding is None or deciding.outcome != COMPLETE:
         return deciding
     running = [each for each in streams if (each.purpose, each.outcome) == (SUB_AGENT, UNFINISHED)]
@@ -93,7 +98,10 @@ def _what_went_wrong(deciding: Stream | None, streams: list[Stream]) -> Stream |
 def first_token_and_stall(
     start: datetime, attempts: list[Stream], reports: Reports
 ) -> tuple[float | None, float | None]:
-    """Take them from the answering streams, or else from the program's own events."""
+    """Return the time to the first token and the longest pause after it, in milliseconds.
+
+    They come from the answering streams, or else from the program's own events.
+    """
     firsts = [each for each in attempts if each.first_token_ms is not None]
     if all(each.purpose in (None, SIDE) for each in firsts):
         for report in reports:

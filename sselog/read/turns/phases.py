@@ -6,7 +6,6 @@ came before. If neither is, it fills the pause between a model's call and the ne
 """
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
 
@@ -14,89 +13,18 @@ from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_objects
 from sselog.protocol.requests import new_messages, tool_results
 from sselog.read.record import Record
-from sselog.read.turns.logged import LoggedEvents, is_speech
+from sselog.read.turns.logged_times import Activity, LoggedTimes, ToolRun
 from sselog.read.turns.model import COMPLETE, MAIN, SIDE, Stream, Turn, ms_between
 from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.transcript import Transcript, TranscriptBuilder
 
-STALL_MS = 1000
 _USES = ("streaming", "waiting", "retries", "tools")
 
 Phase = Json  # times are milliseconds since the turn began
 
 
-@dataclass(slots=True)
-class Activity:
-    """The times of the events of one stream, or of one run of speech."""
-
-    first: datetime | None = None
-    last: datetime | None = None
-    stalls: list[tuple[datetime, datetime]] = field(default_factory=list)
-
-    def add(self, time: datetime) -> None:
-        if self.last is None:
-            self.first = self.last = time
-        elif time > self.last:
-            if (time - self.last).total_seconds() * 1000 >= STALL_MS:
-                self.stalls.append((self.last, time))
-            self.last = time
-
-
-@dataclass(slots=True)
-class ToolRun:
-    """A tool call that the agent logged."""
-
-    id: str | None
-    name: str
-    start: datetime
-    end: datetime | None = None
-
-
-class LoggedTimes:
-    """When the agent spoke and ran tools, by its log calls. Feed it one turn's records."""
-
-    def __init__(self) -> None:
-        self.speech: list[tuple[datetime, Activity]] = []  # each with the start of its wait
-        self.tools: dict[str, ToolRun] = {}
-        self._logged = LoggedEvents()
-        self._is_speaking = False
-        self._running = 0  # tools
-        self._idle_since: datetime | None = None
-
-    def add(self, record: Record, stream: str | None) -> None:
-        event = record.event
-        if event == fmt.USER_MESSAGE or (stream and event == fmt.STREAM_END):
-            self._idle_since, self._is_speaking = record.time, False
-        elif stream is None and event.startswith("turn."):
-            self._add_logged(record)
-
-    def _add_logged(self, record: Record) -> None:
-        time = record.time
-        if is_speech(record.event):
-            self._speak(time)
-            return
-        _, pieces = self._logged.feed(record.event, record.payload)
-        has_result = any(piece.kind == "result" for piece in pieces)
-        for piece in pieces:
-            if piece.kind == "call":
-                start = (self._idle_since or time) if has_result else time
-                if not (has_result or self._is_speaking or self._running):
-                    self._speak(time)  # the call is the answer that was waited for
-                self.tools[piece.call] = ToolRun(piece.call_id, piece.text, start)
-                self._running, self._is_speaking = self._running + 1, False
-            elif piece.kind == "result" and (run := self.tools.get(piece.call)) and not run.end:
-                run.end = self._idle_since = time
-                self._running, self._is_speaking = self._running - 1, False
-
-    def _speak(self, time: datetime) -> None:
-        if not self._is_speaking:
-            self.speech.append((self._idle_since or time, Activity()))
-        self.speech[-1][1].add(time)
-        self._idle_since, self._is_speaking = time, True
-
-
 class PhaseBuilder:
-    """Feed it one turn's records, in order."""
+    """Builds the phases of a turn's timeline. Feed it the turn's records, in order."""
 
     def __init__(self) -> None:
         self._logged = LoggedTimes()
@@ -112,8 +40,8 @@ class PhaseBuilder:
         elif stream and event != fmt.USER_MESSAGE and not event.startswith(fmt.RESERVED_PREFIX):
             self._streams[stream].add(record.time)
 
-    def finish(self, said: Transcript, built: BuiltTurn) -> list[Phase]:
-        turn = said.turn
+    def finish(self, transcript: Transcript, built: BuiltTurn) -> list[Phase]:
+        turn = transcript.turn
         streams = {
             name: each.row
             for name, each in built.streams.items()
@@ -126,20 +54,26 @@ class PhaseBuilder:
                 answers[attempt.name]["retried"] = answers[call[-1].name]["start"]
         if all(phase["first"] is None or "purpose" in phase for phase in phases):
             phases += [_of_speech(turn, *each) for each in self._logged.speech]
-        names = {call.id: call.name for call in said.tool_calls if call.id}
+        names = {call.id: call.name for call in transcript.tool_calls if call.id}
         tools = [_of_tool(turn, run, names) for run in self._logged.tools.values()]
+        phases += self._unlogged_tools(streams, answers, tools)
+        return sorted(phases + tools, key=lambda phase: phase["start"])
+
+    def _unlogged_tools(
+        self, streams: dict[str, Stream], answers: dict[str, Phase], logged: list[Phase]
+    ) -> list[Phase]:
+        """Return a phase for each pause after a tool call in which no logged tool ran."""
+        phases: list[Phase] = []
         models = [name for name, row in streams.items() if row.purpose == MAIN]
         for earlier, later in pairwise(sorted(models, key=lambda name: streams[name].time)):
             start, end = answers[earlier]["end"], answers[later]["start"]
             called = "tool" in (streams[earlier].stop_reason or "") or later in self._carry_results
-            if (
-                called
-                and streams[earlier].outcome == COMPLETE
-                and start < end
-                and not any(tool["start"] < end and start < tool["end"] for tool in tools)
-            ):
+            if not called or streams[earlier].outcome != COMPLETE:
+                continue
+            is_logged = any(tool["start"] < end and start < tool["end"] for tool in logged)
+            if start < end and not is_logged:
                 phases.append({"kind": "tool", "name": None, "start": start, "end": end})
-        return sorted(phases + tools, key=lambda phase: phase["start"])
+        return phases
 
     def _of_stream(self, turn: Turn, name: str, row: Stream) -> Phase:
         began = (row.time - turn.time).total_seconds() * 1000  # below 0 if served before the prompt
@@ -161,7 +95,7 @@ class PhaseBuilder:
 
 
 class TimedTranscriptBuilder(TranscriptBuilder):
-    """Its transcript also says where the time went."""
+    """Builds a transcript that also says where the time went."""
 
     def __init__(self, turn: BuiltTurn, *, served: bool = False) -> None:
         super().__init__(turn, served=served)
@@ -172,13 +106,15 @@ class TimedTranscriptBuilder(TranscriptBuilder):
         self._phases.add(record, stream)
 
     def finish(self) -> Transcript:
-        said = super().finish()
-        said.time_ms = _split(self._phases.finish(said, self._turn), round(said.turn.duration_ms))
-        return said
+        transcript = super().finish()
+        transcript.time_ms = _time_by_use(
+            self._phases.finish(transcript, self._turn), round(transcript.turn.duration_ms)
+        )
+        return transcript
 
 
-def _split(phases: list[Phase], length: int) -> dict[str, int]:
-    """Each moment counts once, for the first of `_USES` that is going on."""
+def _time_by_use(phases: list[Phase], length: int) -> dict[str, int]:
+    """Divide a turn's time among its uses. A moment counts once, for the first of `_USES`."""
     has_own = any(each["kind"] in ("stream", "speech") and "purpose" not in each for each in phases)
     spans = [("other", 0, length)]
     for phase in phases:
@@ -215,14 +151,14 @@ def _of_speech(turn: Turn, asked: datetime, speech: Activity) -> Phase:
 
 
 def _of_tool(turn: Turn, run: ToolRun, names: dict[str, str]) -> Phase:
-    """A call without a result has no known length."""
+    """Return the phase of a logged tool. One without a result has no length."""
     name = names.get(run.id or "", run.name)  # the model's name for it says more than "exec"
     start, end = _offset(turn, run.start), _offset(turn, run.end or run.start)
     return {"kind": "tool", "name": name, "start": min(start, end), "end": end}
 
 
 def _stalls(turn: Turn, activity: Activity, first_token: int) -> list[tuple[int, int]]:
-    """A pause before the first token is part of the wait."""
+    """Return the long pauses after the first token. Those before it are part of the wait."""
     pauses = ((_offset(turn, start), _offset(turn, end)) for start, end in activity.stalls)
     return [(start, end) for start, end in pauses if (start + end) / 2 > first_token]
 

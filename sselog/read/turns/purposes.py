@@ -126,13 +126,15 @@ def came_before_the_search(conversations: Conversations) -> Conversations:
 def had_a_lesser_model(conversations: Conversations) -> Conversations:
     """Another model than that of the longest answer said less, or failed after that answer."""
     longest = max(conversations, key=lambda each: each.last.length)
-    others = [e for e in conversations if e.first.request.model != longest.first.request.model]
     if not longest.is_complete:
         return []
-    return [e for e in others if e.is_complete or e.first.number > longest.last.number]
+    model, last_number = longest.first.request.model, longest.last.number
+    others = [each for each in conversations if each.first.request.model != model]
+    return [each for each in others if each.is_complete or each.first.number > last_number]
 
 
 def _step_of(conversation: Conversation) -> object:
+    """Return what is the same in all runs of one step of a backend."""
     return conversation.first.request.model, conversation.question.instructions_label
 
 
@@ -171,6 +173,7 @@ def assign_purposes(calls: list[Call], prompt: str | None) -> None:
 
 
 def _without_side_work(conversations: Conversations, prompt: str | None) -> set[Conversation]:
+    """Try the signs of side work in their order, and return the conversations that remain."""
     for each in conversations:
         has_the_words = prompt is not None and prompt.strip() in (each.question.prompt or "")
         each.carries_prompt = has_the_words or each.first.declared == MAIN
@@ -210,6 +213,7 @@ def _conversations_of(calls: list[Call]) -> Conversations:
 
 
 def _fit(earlier: StreamDraft, later: StreamDraft) -> tuple[bool, bool, bool]:
+    """Rate how likely it is that the later stream brings the earlier one's results."""
     called_a_tool = "tool" in (earlier.row.stop_reason or "")
     has_tools = earlier.question is not None and earlier.question.has_tools
     return called_a_tool, has_tools, earlier.request.model == later.request.model

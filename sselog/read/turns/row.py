@@ -32,7 +32,7 @@ from sselog.read.turns.outcomes import (
     turn_outcome,
     wait_of,
 )
-from sselog.read.turns.prompts import persons_words, with_the_rest_of_the_line
+from sselog.read.turns.persons_words import persons_words_in
 from sselog.read.turns.purposes import assign_purposes
 from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.tags import add_missing
@@ -53,7 +53,7 @@ class BuiltTurn(NamedTuple):
 
 
 def build_turn(draft: TurnDraft, prices: ReadersPrices) -> BuiltTurn | None:
-    """Return None if there was nothing but bookkeeping and warm-ups."""
+    """Judge a turn's calls and make its row. Bookkeeping and warm-ups alone give None."""
     own = [stream for stream in draft.streams.values() if stream.turn == draft.key]
     own.sort(key=lambda stream: (stream.row.time, stream.number))
     prompts = _prompts_to_show(draft, own)
@@ -77,39 +77,17 @@ def build_turn(draft: TurnDraft, prices: ReadersPrices) -> BuiltTurn | None:
 
 
 def _prompts_to_show(draft: TurnDraft, streams: list[StreamDraft]) -> list[str | None]:
+    """Return a text for each of the turn's prompts, or None for one that was replaced."""
     prompts = draft.prompts.all
     texts = [None if prompt.is_replaced else prompt.text for prompt in prompts]
-    # The writer took a web request's prompt from its first call, which is often a check.
-    of_a_request = [each for each in streams if each.row.placed_by in ("request", "logged")]
-    if of_a_request and prompts[-1:] and prompts[-1].is_from_a_request:
-        texts[-1] = _persons_words_in(streams, prompts[-1].text) or texts[-1]
+    is_a_web_request = any(each.row.placed_by in ("request", "logged") for each in streams)
+    if is_a_web_request and draft.prompts.last_is_from_a_request:
+        texts[-1] = persons_words_in(streams, prompts[-1].text) or texts[-1]
     return texts
 
 
-def _persons_words_in(streams: list[StreamDraft], first_prompt: str) -> str | None:
-    asked = [
-        (each, each.question.prompt)
-        for each in streams
-        if each.question and each.question.prompt and not each.question.asks_again
-    ]
-    from_the_client = [text for stream, text in asked if stream.row.direction == "served"]
-    if from_the_client:
-        return from_the_client[0]
-    # A sub-agent that a tool call started has the model's words.
-    own = [(each, text) for each, text in asked if not (each.agent and each.agent.tool_call)]
-    texts = [text for _, text in own]
-    # A title is often made from only the start of the message.
-    whole = [text for each, text in own if not (each.question and each.question.asks_for_a_title)]
-    streamed = (text for stream, text in asked if stream.row.streamed and not stream.agent)
-    was_searched_for = first_prompt not in texts
-    searched = [first_prompt] if was_searched_for else []
-    shared = persons_words([*searched, *whole])
-    if shared is None and (start := persons_words([first_prompt, *texts])):
-        shared = with_the_rest_of_the_line(start, whole)
-    return shared or (None if was_searched_for else next(streamed, None))
-
-
 def _judge_calls(calls: list[Call], streams: list[StreamDraft], prompt: str | None) -> None:
+    """Mark the fallbacks and the failed calls, and give every stream its purpose."""
     to_models = [call for call in calls if is_from_a_model(call[-1].ending.row)]
     find_fallbacks(to_models)
     assign_purposes(to_models, prompt)
@@ -167,26 +145,31 @@ def _row(
         streams=streams,
         charges=charges,
         _key=draft.key,
-        _own=prices,
+        _prices=prices,
         **token_sums(charges),
     )
 
 
 def _start_and_end(draft: TurnDraft, streams: list[StreamDraft]) -> tuple[datetime, datetime]:
+    """Return when the turn's work began and ended, without what nobody waited for."""
     logged = draft.times or ()
-    awaited = [each for each in streams if not _is_sent_ahead(each)]
+    awaited = [each for each in streams if not _is_or_looks_like_a_warm_up(each)]
     if not (awaited or logged):
         awaited = streams
     # A served stream can begin long before its prompt, but a side call is part of the work.
     working = [each for each in awaited if each.row.purpose == SIDE or not draft.prompts.all]
     start = min([*logged[:1], *(each.row.time for each in working)])
     # A coding agent can make its side calls at any time while it waits for the next prompt.
-    in_time = [e for e in awaited if (e.row.placed_by, e.row.purpose) != ("agent", SIDE)] or awaited
-    return start, max([*logged, *(each.last for each in in_time)])
+    timely = [each for each in awaited if not _is_a_coding_agents_side_call(each.row)]
+    return start, max([*logged, *(each.last for each in timely or awaited)])
 
 
-def _is_sent_ahead(stream: StreamDraft) -> bool:
-    """Whether it is a warm-up. An older log does not say so, but shows it."""
+def _is_a_coding_agents_side_call(stream: Stream) -> bool:
+    return stream.placed_by == "agent" and stream.purpose == SIDE
+
+
+def _is_or_looks_like_a_warm_up(stream: StreamDraft) -> bool:
+    """Go by the writer's evidence, or in an older log by the stream's figures."""
     return bool(stream.question and stream.question.is_a_warm_up) or is_a_warm_up(stream.row)
 
 
@@ -201,6 +184,7 @@ def _placed_by(draft: TurnDraft, streams: list[Stream]) -> str | None:
 def _model(
     draft: TurnDraft, deciding: Stream | None, attempts: list[Stream], streams: list[Stream]
 ) -> str | None:
+    """Return the model that gave the answer, or else any that the turn names."""
     sources: list[Stream | AgentReports] = [*draft.reports, *attempts, *streams]
     if deciding and deciding.purpose in (MAIN, SUB_AGENT):
         sources = [deciding, *reversed(attempts), *sources]
@@ -208,7 +192,7 @@ def _model(
 
 
 def _count_failed_agents(calls: list[Call]) -> int:
-    """A sub-agent has failed if its last call has."""
+    """Count the sub-agents whose last call has failed."""
     last_calls = {call[0].agent.id: call for call in calls if call[0].agent}
     return sum(map(has_failed, last_calls.values()))
 
@@ -216,7 +200,10 @@ def _count_failed_agents(calls: list[Call]) -> int:
 def _dependence_on_the_past(
     draft: TurnDraft, streams: list[StreamDraft], reports_used: tuple[AgentReports, ...]
 ) -> tuple[bool, bool]:
-    """Return `lacks_past` and `uses_session`."""
+    """Return `lacks_past` and `uses_session` for `BuiltTurn`.
+
+    The index builds most turns from their own records alone. These say when that is not enough.
+    """
     uses_session = (
         not draft.is_numbered
         or any(reports.uses_session for reports in reports_used)
@@ -233,6 +220,7 @@ def _dependence_on_the_past(
 
 
 def _may_repeat_another_turn(stream: StreamDraft, draft: TurnDraft) -> bool:
+    """Return whether the stream's answer may also be in another turn of its session."""
     if not stream.row.purpose:
         return False
     # A copy that began after its original was over may be of the next turn's answer instead.
@@ -240,5 +228,5 @@ def _may_repeat_another_turn(stream: StreamDraft, draft: TurnDraft) -> bool:
     if original and (stream.method or stream.number < original.streams_begun):
         return False
     if stream.method is None:
-        return not draft.prompts.all or draft.prompts.all[-1].is_from_a_request
+        return not draft.prompts.all or draft.prompts.last_is_from_a_request
     return stream.method == "GET"

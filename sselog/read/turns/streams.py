@@ -18,7 +18,7 @@ from sselog.read.turns.model import ANSWERED, TOKEN_KEYS, UNFINISHED, Stream
 
 
 class RequestKey(NamedTuple):
-    """What is the same in all attempts at a call."""
+    """The facts that are the same in all attempts at a call."""
 
     direction: str | None
     model: str | None
@@ -49,7 +49,10 @@ _ID_IN_URL = re.compile(r"/(?:responses|interactions)/([^/?]+)(?:\?|$)")
 
 
 def question_in(start: Json) -> Question:
-    """Read it from the writer's evidence. An older log has only the messages to go by."""
+    """Read what a call asked from its `sselog.stream_start`.
+
+    The writer stores evidence for this. An older log has only the messages to go by.
+    """
     messages, parts = as_objects(start.get("messages")), as_object(start.get("parts"))
     latest = latest_prompt(messages)
     prompt = latest.text if latest and not fmt.HIDDEN_MARKER.fullmatch(latest.text) else None
@@ -72,8 +75,13 @@ def question_in(start: Json) -> Question:
         asks_for_a_title=evidence.get("asks_for_title") is True,
         asks_again=evidence.get("asks_again") is True,
         is_a_warm_up=evidence.get("warm_up") is True,
-        side_name=as_text(evidence.get("side")) or None,
+        side_name=_text_at(evidence, "side"),
     )
+
+
+def _text_at(payload: Json, key: str) -> str | None:
+    """Return the text under a key, or None if it is empty, missing or no text."""
+    return as_text(payload.get(key)) or None
 
 
 class Agent(NamedTuple):
@@ -93,7 +101,10 @@ def agent_in(start: Json) -> Agent | None:
 
 
 class StreamDraft:
-    """A stream belongs to the turn of its last record: a served one starts before its prompt."""
+    """One stream while it is being read, with what the judgements need beyond its row.
+
+    A stream belongs to the turn of its last record, since a served one starts before its prompt.
+    """
 
     # Most streams keep these, and building a row is quicker for not setting them.
     name = ""  # its id, or the stand-in for it
@@ -113,7 +124,7 @@ class StreamDraft:
     def __init__(
         self, record: Record, turn: TurnKey, number: int = 0, prices: ReadersPrices | None = None
     ) -> None:
-        self.row = Stream(time=record.time, id=record.stream, _own=prices or ReadersPrices())
+        self.row = Stream(time=record.time, id=record.stream, _prices=prices or ReadersPrices())
         self.turn, self.last = turn, record.time
         # `t` is too coarse to tell whether one stream was over when another began.
         self.number = number  # how many streams began before it
@@ -133,7 +144,7 @@ class StreamDraft:
 
     @property
     def length(self) -> int:
-        """Of its answer, in tokens. Where those were not reported, each event stands for one."""
+        """The length of its answer in tokens. If none were reported, each event counts as one."""
         row = self.ending.row
         if row.usage and row.outcome in ANSWERED and row.usage["output_tokens"]:
             return row.usage["output_tokens"] - (row.usage["reasoning_tokens"] or 0)
@@ -144,7 +155,7 @@ class StreamDraft:
         return self.length <= _BRIEF_TOKENS
 
     def add(self, record: Record, turn: TurnKey, start: Json | None = None) -> None:
-        """`start` is the payload of a `sselog.stream_start`, if that is parsed already."""
+        """Take the stream's next record. `start` is its payload, if that is parsed already."""
         if record.event == fmt.STREAM_START:
             self.start_at = record.data_count
             self._start(record.time, start or record.payload)
@@ -167,7 +178,7 @@ class StreamDraft:
         self._events.clear()
 
     def finish(self) -> None:
-        """A stream with no end gets the figures that the writer would have given it so far."""
+        """Give a stream that has no end the figures that the writer would have given it so far."""
         self.interpret_events()
         if summary := self._summary:
             so_far = summary.payload("left", None, summary.last_event)
@@ -175,12 +186,12 @@ class StreamDraft:
 
     def _start(self, time: datetime, payload: Json) -> None:
         row, self.started = self.row, True
-        model = as_text(payload.get("model")) or None
+        model = _text_at(payload, "model")
         row.time, row.model = time, row.model or model
-        row._requested_model, row.placed_by = model, as_text(payload.get("placed_by")) or None
-        self.declared = as_text(payload.get("purpose")) or None
-        row.direction = as_text(payload.get("direction")) or None
-        row.url = as_text(payload.get("url")) or None
+        row._requested_model, row.placed_by = model, _text_at(payload, "placed_by")
+        self.declared = _text_at(payload, "purpose")
+        row.direction = _text_at(payload, "direction")
+        row.url = _text_at(payload, "url")
         row.attempt = as_count(payload.get("attempt")) or 1
         row.streamed &= payload.get("streamed") is not False
         self.request = RequestKey(row.direction, model, as_text(payload.get("fingerprint")))
@@ -217,13 +228,14 @@ class StreamDraft:
                 self.row.time -= timedelta(milliseconds=self.row.duration_ms or 0)
 
     def _describe(self, summary: Json) -> None:
+        """Fill in the row from the payload of a `sselog.stream_end`."""
         row, get = self.row, summary.get
         row.outcome = as_text(get("outcome")) or "unknown"
         row.model = as_text(get("model")) or row.model
-        self.response_id = self.response_id or as_text(get("response_id")) or None
-        row.dialect = as_text(get("dialect")) or None
-        row.error = as_text(get("error")) or None
-        row.stop_reason = as_text(get("stop_reason")) or None
+        self.response_id = self.response_id or _text_at(summary, "response_id")
+        row.dialect = _text_at(summary, "dialect")
+        row.error = _text_at(summary, "error")
+        row.stop_reason = _text_at(summary, "stop_reason")
         row._unfinished_choices = as_object(get("unfinished_choices")) or None
         row.status = as_count(get("status"))
         row.events, row.bytes = as_count(get("events")), as_count(get("bytes"))

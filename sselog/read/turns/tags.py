@@ -14,7 +14,7 @@ _RENAMED = re.compile(r"\*\d+")
 
 
 def note_tags(tags: dict[str, str], record: Record, payload: Json) -> None:
-    """For a turn's prompt, a `sselog.stream_start` or a `sselog.tags`, with its payload."""
+    """Add the tags of a prompt, a `sselog.stream_start` or a `sselog.tags` to a turn's."""
     if record.event == fmt.TAGS:
         tags |= tags_in(as_object(payload.get("tags")))
     elif not may_move(record, payload):
@@ -34,7 +34,7 @@ def may_move(record: Record, payload: Json) -> bool:
 
 
 def tags_shown(record: Record, payload: Json) -> dict[str, str]:
-    """Those of a prompt or a `sselog.stream_start`."""
+    """Return the tags that a prompt or a `sselog.stream_start` shows in its own keys."""
     is_start = record.event == fmt.STREAM_START
     tags = tags_in(_of_start(payload) if is_start else _of_prompt(record, payload))
     return tags and {

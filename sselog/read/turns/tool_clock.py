@@ -1,4 +1,4 @@
-"""When calls ended and tools ran."""
+"""Works out when a turn's calls ended and when its tools ran."""
 
 from bisect import bisect_right
 from collections import defaultdict, deque
@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from sselog.read.turns.branches import Branch
 from sselog.read.turns.calls import Call
-from sselog.read.turns.phases import ToolRun
+from sselog.read.turns.logged_times import ToolRun
 from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.transcript import ToolCall
 
@@ -16,7 +16,11 @@ Times = tuple[datetime, datetime]
 
 
 class ToolClock:
-    """A tool ran when the agent logged it, or else from the call for it to the next request."""
+    """Gives each tool call its start and its end.
+
+    A tool ran when the agent logged it, or else from the end of the call that asked for it to the
+    next request.
+    """
 
     def __init__(
         self, logged: Iterable[ToolRun], calls: list[Call], branches: dict[str, Branch],
@@ -34,7 +38,7 @@ class ToolClock:
     def times_of(
         self, call: ToolCall, asker: StreamDraft | None, branch: Branch | None, default: datetime
     ) -> tuple[Times, bool]:
-        """And whether they were logged."""
+        """Return the start and the end of a tool's run, and whether those were logged."""
         if runs := self._runs.get(call.id or "") or self._runs.get(call.name):
             return runs.popleft(), True
         if asker is None:
@@ -42,7 +46,8 @@ class ToolClock:
         start = end_of(asker.ending)
         for key in (asker.conversation, (branch, call.id), (branch, call.name)):
             later = self._requests.get(key, [])
-            if (at := bisect_right(later, asker.number, key=lambda each: each.number)) < len(later):
+            at = bisect_right(later, asker.number, key=lambda each: each.number)
+            if at < len(later):
                 return (start, later[at].row.time), False
         return (start, start), False
 

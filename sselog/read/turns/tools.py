@@ -9,8 +9,8 @@ from sselog import format as fmt
 from sselog.protocol.dialects.base import Json, as_objects
 from sselog.protocol.requests import new_messages, tool_results
 from sselog.read.record import Record
+from sselog.read.turns.logged_times import LoggedTimes
 from sselog.read.turns.model import Turn, ms_between
-from sselog.read.turns.phases import LoggedTimes
 from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.tool_clock import ToolClock
@@ -38,22 +38,22 @@ class ToolUse(NamedTuple):
 
 
 class ToolUseReader:
-    """Feed it one turn's records, in order."""
+    """Finds a turn's tool calls and how long each took. Feed it the turn's records, in order."""
 
     def __init__(self, turn: BuiltTurn) -> None:
-        self._turn, self._said, self._logged = turn, TranscriptBuilder(turn), LoggedTimes()
+        self._turn, self._transcript, self._logged = turn, TranscriptBuilder(turn), LoggedTimes()
         self._results: dict[str, set[str | None]] = {}  # by stream: the tools that it answers
 
     def add(self, record: Record, stream: str | None) -> None:
-        self._said.add(record, stream)
+        self._transcript.add(record, stream)
         self._logged.add(record, stream)
         if stream and record.event == fmt.STREAM_START:
             results = tool_results(new_messages(as_objects(record.payload.get("messages"))))
             self._results[stream] = {each.call_id or each.name for each in results}
 
     def finish(self) -> list[ToolUse]:
-        row, steps = self._turn.row, self._said.finish().steps
-        agents = {name: each for name, each in self._said.branches.items() if each.name}
+        row, steps = self._turn.row, self._transcript.finish().steps
+        agents = {name: each for name, each in self._transcript.branches.items() if each.name}
         clock = ToolClock(self._logged.tools.values(), self._turn.calls, agents, self._results)
         uses = []
         for step in steps:

@@ -28,7 +28,7 @@ from sselog.read.turns.model import (
     cost_in,
     is_from_a_model,
     known_max,
-    share,
+    ratio,
     token_sums,
 )
 
@@ -161,7 +161,10 @@ def totals(turns: Sequence[Turn], by: Sequence[str]) -> list[Total]:
 
 
 def _full_model_names(turns: Iterable[Turn]) -> dict[str | None, str | None]:
-    """A call that failed has only the name that it asked for, without the date of an answer's."""
+    """Map the name that calls asked for to the dated one that their answers gave.
+
+    A call that failed has only the former, and should be in the same group as the others.
+    """
     names: defaultdict[str | None, Counter[str | None]] = defaultdict(Counter)
     for stream in (stream for turn in turns for stream in turn.streams if stream.usage):
         names[stream._requested_model or stream.model][stream.model] += 1
@@ -171,6 +174,8 @@ def _full_model_names(turns: Iterable[Turn]) -> dict[str | None, str | None]:
 def _shares_by_call(
     turn: Turn, turns_key: Key, by: Sequence[str], full_names: dict[str | None, str | None]
 ) -> dict[Key, Share]:
+    """Split a turn among the groups that its calls' models or agents belong to."""
+
     def key_for(call: Stream | Charge) -> Key:
         model = call.model if call.usage else full_names.get(call.model, call.model)
         own = {"model": model, "agent": call.agent}
@@ -185,7 +190,7 @@ def _shares_by_call(
     keys = list({**streams, **charges})
     if len(keys) == 1:
         return {keys[0]: whole_share(turn)}
-    return {key: _part(turn, streams[key], charges[key]) for key in keys}
+    return {key: _share_of_some_calls(turn, streams[key], charges[key]) for key in keys}
 
 
 def whole_share(turn: Turn) -> Share:
@@ -212,7 +217,8 @@ def _share(turn: Turn, charges: list[Charge]) -> Share:
     )
 
 
-def _part(turn: Turn, streams: list[Stream], charges: list[Charge]) -> Share:
+def _share_of_some_calls(turn: Turn, streams: list[Stream], charges: list[Charge]) -> Share:
+    """Return a turn's share in a group that has only these of its streams."""
     last_attempts = [each for each in streams if not each._is_retried]
     firsts = (each.first_token_ms for each in streams if each.first_token_ms is not None)
     gave_the_answer = any(each.purpose == MAIN and each.model == turn.model for each in streams)
@@ -228,7 +234,10 @@ def _part(turn: Turn, streams: list[Stream], charges: list[Charge]) -> Share:
 
 
 def total_of(key: Key, shares: Sequence[tuple[Any, ...]]) -> Total:
-    """`shares` can be plain tuples. It works on whole columns, since there may be a million."""
+    """Sum up a group's shares, which can be plain tuples.
+
+    It works on whole columns, since there may be a million shares.
+    """
     columns = zip(*shares, strict=True) if shares else [()] * len(Share._fields)
     known: dict[str, list[Any]] = {
         name: [value for value in column if value is not None]
@@ -258,7 +267,7 @@ def total_of(key: Key, shares: Sequence[tuple[Any, ...]]) -> Total:
         cost_source=cost.source,
         unpriced_calls=len(cost.unpriced),
         unpriced_reason=cost.reason,
-        cache_share=share(tokens["cache_read_tokens"], tokens["input_tokens"]),
+        cache_share=ratio(tokens["cache_read_tokens"], tokens["input_tokens"]),
         failed_calls=sum(known["failed_calls"]),
         first_token_p95_ms=p95_of(firsts),
         wait_ms=median_of(waits),

@@ -80,7 +80,7 @@ class Transcript:
         by_branch: defaultdict[Branch | None, list[Step]] = defaultdict(list)
         for step in self.steps:
             by_branch[step.branch].append(step)
-        whole = self.turn.as_dict() | Transcript(self.turn, by_branch[None])._said(None)
+        whole = self.turn.as_dict() | Transcript(self.turn, by_branch[None])._contents(None)
         whole |= {"side_calls": [], "time_ms": self.time_ms}
         whole["feedback"] = [
             {"t": utc_text(each.time), "score": each.score, "comment": each.comment}
@@ -96,11 +96,13 @@ class Transcript:
                 own = Transcript(self.turn, steps)
                 prompt = next((step.text for step in own._of("prompt", branch)), None)
                 about = {"name": branch.name, "tool_call": branch.tool_call, "prompt": prompt}
-                nodes[branch] = about | branch.as_dict() | own._said(branch)
+                nodes[branch] = about | branch.as_dict() | own._contents(branch)
                 nodes.get(branch.parent, whole)["agents"].append(nodes[branch])
         return whole
 
-    def _said(self, branch: Branch | None) -> Json:
+    def _contents(self, branch: Branch | None) -> Json:
+        """Return what the main agent or one sub-agent said, as `show --json` has it."""
+
         def of(kind: str) -> list[Step]:
             return self._of(kind, branch)
 
@@ -117,11 +119,14 @@ class Transcript:
         return [s for s in self.steps if s.kind == kind and s.branch is branch and not s.retried]
 
 
-_Placed = tuple[tuple[int, ...], Step]  # with a key that sorts it into the tree
+_KeyedStep = tuple[tuple[int, ...], Step]  # with a key that sorts it into the tree
 
 
 class TranscriptBuilder:
-    """Feed it one turn's records, in order. With `served`, only what was served is the answer."""
+    """Builds a turn's transcript. Feed it the turn's records, in order.
+
+    With `served`, only what the program served to its own client counts as the answer.
+    """
 
     def __init__(self, turn: BuiltTurn, *, served: bool = False) -> None:
         self.messages = Messages(turn, served=served)
@@ -137,7 +142,7 @@ class TranscriptBuilder:
 
     @cached_property
     def branches(self) -> dict[str, Branch]:
-        """Those of the steps, by the names of their streams."""
+        """The sub-agents and side calls, by the names of their streams."""
         return {} if self._served else branches_of(self._turn)
 
     def finish(self) -> Transcript:
@@ -145,33 +150,37 @@ class TranscriptBuilder:
         for at, message in enumerate(self.messages):
             groups.setdefault(self.branches.get(message.stream or ""), {})[at] = message
         retried = superseded(self._turn.calls)
-        said = {branch: self._steps_of(each, retried) for branch, each in groups.items()}
-        # A log call does not say which agent made it, but its tool call's id does.
-        theirs = {s.call.id for branch in said if branch for _, s in said[branch] if s.call}
-        theirs.discard(None)
-        said[None] = [
-            (key, step)
-            for key, step in said[None]
-            if step.stream or not (step.call and step.call.id in theirs)
-        ]
-        steps = _as_a_tree(said, {branch: min(at, default=0) for branch, at in groups.items()})
+        by_branch = {branch: self._steps_of(each, retried) for branch, each in groups.items()}
+        _drop_logged_calls_of_sub_agents(by_branch)
+
+        began = {branch: min(places, default=0) for branch, places in groups.items()}
+        steps = _as_a_tree(by_branch, began)
         for call in (step.call for step in steps if step.call):
             call.is_error |= call.id in self._logged_as_failed
+        has_answer = any(step.kind == "text" for _, step in by_branch[None])
+        return Transcript(self._turn.row, steps + self._closing_steps(has_answer=has_answer))
+
+    def _closing_steps(self, *, has_answer: bool) -> list[Step]:
+        """Return what has to be said about the turn as a whole."""
+        steps = []
         if self._was_interrupted:
             steps.append(Step("failure", "aborted"))
-        has_answer = any(step.kind == "text" for _, step in said[None])
         if unread := self._count_unread(has_answer=has_answer):
             note = f"The content of {counted(unread, 'stream')} was not read: unknown dialect."
             steps.append(Step("note", note))
         if self._served and all(each.direction != "served" for each in self._turn.row.streams):
             steps.append(Step("note", "No served stream was recorded in this turn."))
-        return Transcript(self._turn.row, steps)
+        return steps
 
-    def _steps_of(self, placed: dict[int, Message], retried: set[StreamDraft]) -> list[_Placed]:
-        """Of one agent, or of some side calls."""
+    def _steps_of(self, placed: dict[int, Message], retried: set[StreamDraft]) -> list[_KeyedStep]:
+        """Return the steps of one agent, or of some side calls.
+
+        One answer can be in the turn several times. Each kind of step is taken only from the most
+        trusted source that has it.
+        """
         messages = list(placed.values())
         drafts = [self._turn.streams[each.stream] if each.stream else None for each in messages]
-        ranks = [_rank(draft.ending.row if draft else None) for draft in drafts]
+        ranks = [_trust_rank(draft.ending.row if draft else None) for draft in drafts]
         last_of_stream = {each.stream: each for each in messages}
         unread = self.messages.unread() if self._served else {}
         said = [_steps(each.answer) or _as_sent(unread.get(each.stream or "")) for each in messages]
@@ -179,21 +188,14 @@ class TranscriptBuilder:
         for rank, steps in zip(ranks, said, strict=True):
             best |= {step.kind: min(rank, best.get(step.kind, rank)) for step in steps}
         calls = _ToolCalls()
-        kept: list[_Placed] = []
+        kept: list[_KeyedStep] = []
         for (at, message), draft, rank, steps in zip(
             placed.items(), drafts, ranks, said, strict=True
         ):
             calls.answer(message.results)
-            told = message.instructions + message.typed
-            asked = [] if message.prompt is None else [Step("prompt", message.prompt, stream=draft)]
-            asked += [Step("instruction", text, stream=draft) for text in told]
-            kept += [((at, 0), step) for step in asked]
+            kept += [((at, 0), step) for step in _steps_that_ask(message, draft)]
             if draft and last_of_stream[message.stream] is message:
-                stream = draft.ending.row
-                if stream.outcome not in (COMPLETE, UNFINISHED):
-                    steps.append(Step("failure", failure_of(stream.outcome, reason_of(stream))))
-                if note := note_on(stream):
-                    steps.append(Step("note", note))
+                steps += _steps_at_the_end(draft.ending.row)
             for number, step in enumerate(steps, 1):
                 step.stream, step.retried = draft, draft in retried
                 is_best = rank == best.get(step.kind, rank)
@@ -204,23 +206,56 @@ class TranscriptBuilder:
         return kept
 
     def _count_unread(self, *, has_answer: bool) -> int:
-        """What the program served only repeats an answer that the turn has from elsewhere."""
+        """Count the streams in no known dialect, except served ones that only repeat the answer."""
         return sum(
             row.dialect in (None, OTHER) and not (has_answer and row.direction == "served")
             for row in (self._turn.streams[name].row for name in self.messages.unread())
         )
 
 
+def _steps_that_ask(message: Message, draft: StreamDraft | None) -> list[Step]:
+    """Return the prompt and the instructions that came before a message's answer."""
+    steps = [] if message.prompt is None else [Step("prompt", message.prompt, stream=draft)]
+    instructions = message.instructions + message.typed
+    return steps + [Step("instruction", text, stream=draft) for text in instructions]
+
+
+def _steps_at_the_end(stream: Stream) -> list[Step]:
+    steps = []
+    if stream.outcome not in (COMPLETE, UNFINISHED):
+        steps.append(Step("failure", failure_of(stream.outcome, reason_of(stream))))
+    if note := note_on(stream):
+        steps.append(Step("note", note))
+    return steps
+
+
+def _drop_logged_calls_of_sub_agents(by_branch: dict[Branch | None, list[_KeyedStep]]) -> None:
+    """Take from the main agent the logged tool calls that a sub-agent's stream has too.
+
+    A log call does not say which agent made it, but its tool call's id does.
+    """
+    of_sub_agents = [step for branch in by_branch if branch for _, step in by_branch[branch]]
+    their_ids = {step.call.id for step in of_sub_agents if step.call} - {None}
+    by_branch[None] = [
+        (key, step)
+        for key, step in by_branch[None]
+        if step.stream or step.call is None or step.call.id not in their_ids
+    ]
+
+
 def _as_a_tree(
-    said: dict[Branch | None, list[_Placed]], began: dict[Branch | None, int]
+    by_branch: dict[Branch | None, list[_KeyedStep]], began: dict[Branch | None, int]
 ) -> list[Step]:
-    """Each branch goes below the tool call that started it, or else where it began."""
-    if len(said) == 1:
-        return [step for _, step in said[None]]
-    placed: list[_Placed] = []
+    """Put all steps in one list, with each branch below the tool call that started it.
+
+    A branch that no tool call started goes where it began.
+    """
+    if len(by_branch) == 1:
+        return [step for _, step in by_branch[None]]
+    placed: list[_KeyedStep] = []
     roots: dict[Branch | None, tuple[int, ...]] = {}
     calls: defaultdict[tuple[Branch | None, str | None], list[tuple[int, ...]]] = defaultdict(list)
-    for branch, steps in said.items():
+    for branch, steps in by_branch.items():
         root: tuple[int, ...] = ()
         if branch:
             at = began[branch]
@@ -229,7 +264,9 @@ def _as_a_tree(
             head = Step("agent", branch.name or "")
             if branch.name is None:
                 texts = [
-                    s.text for _, s in steps if s.kind in ("text", "refusal") and not s.retried
+                    step.text
+                    for _, step in steps
+                    if step.kind in ("text", "refusal") and not step.retried
                 ]
                 head, steps = Step("side", "\n\n".join(texts)), []
             steps = [((), head), *steps]
@@ -250,7 +287,7 @@ class _ToolCalls:
         self._waiting: dict[int, ToolCall] = {}
 
     def add(self, call: ToolCall, *, is_best: bool) -> bool:
-        """False for the second account of a call."""
+        """Note a tool call, and return False if it is only a second account of a known one."""
         known = self._by_id.get(call.id) if call.id else None
         if not is_best and (known or not call.id):
             known = known or next(iter(self._waiting.values()), None)
@@ -264,7 +301,7 @@ class _ToolCalls:
         return True
 
     def answer(self, results: list[ToolResult]) -> None:
-        """What the model was told counts above what the agent logged."""
+        """Give calls the results that a request sent. These win over what the agent logged."""
         for result in reversed(results):  # a whole conversation ends with the newest
             call = self._by_id.get(result.call_id) if result.call_id else None
             if call is None and result.name:
@@ -275,13 +312,15 @@ class _ToolCalls:
                 call.result, call.is_error = result.text, result.is_error
 
 
-def _rank(stream: Stream | None) -> int:
-    """The order of trust in `build.py`."""
-    return 1 if stream is None else 0 if is_from_a_model(stream) else 2
+def _trust_rank(stream: Stream | None) -> int:
+    """Rank the sources of an answer: a model's stream, then log calls, then any other stream."""
+    if stream is None:
+        return 1
+    return 0 if is_from_a_model(stream) else 2
 
 
 def _as_sent(events: list[str] | None) -> list[Step]:
-    """A served stream in no known dialect, with a line for each event."""
+    """Show a served stream in no known dialect as text, with a line for each event."""
     return [Step("text", "\n".join(events))] if events else []
 
 

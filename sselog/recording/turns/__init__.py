@@ -2,6 +2,7 @@
 
     caller          what the calling code's context says, noted on the host's thread
     incoming        one call as the rules see it, and what a rule answers
+    links           the earlier calls that it retries, goes on from or was asked for by
     rules           the rules that are certain, in their order
     guesses         the guesses, in their order
     placing         asks those two, carries out the answer, and remembers the call

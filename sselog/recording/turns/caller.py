@@ -20,7 +20,7 @@ from sselog.settings import Settings
 
 
 class Block:
-    """From `Recorder.agent` or `Recorder.side`. It names the model calls that are made inside."""
+    """The context manager of `Recorder.agent` and `Recorder.side`, which names the calls inside."""
 
     def __init__(self, variable: ContextVar["OpenBlock | None"], name: object) -> None:
         self._variable, self._name = variable, as_id(name)
@@ -61,7 +61,7 @@ class ProvisionalTurn(NamedTuple):
 
 
 @dataclass(slots=True)
-class Recent:
+class LatestWork:
     """What a task or a session did last."""
 
     conversation: Conversation | None = None  # of its last call, or of its last logged prompt
@@ -80,7 +80,7 @@ class SessionMemory:
     logs_prompts: bool = False
     logged_prompt: Conversation | None = None  # the latest
     unechoed_prompt: Digest | None = None  # a stream may still repeat it
-    recent: Recent = field(default_factory=Recent)
+    recent: LatestWork = field(default_factory=LatestWork)
 
     @classmethod
     def of(cls, session: SessionState) -> "SessionMemory":
@@ -106,7 +106,7 @@ class Caller:
     # `arrive_in` sets these.
     session: SessionState
     memory: SessionMemory
-    recent: Recent  # the session's, but in the shared session the caller's own
+    recent: LatestWork  # the session's, but in the shared session the caller's own
     is_someone_else: bool  # its tags contradict those that `recent` had
 
     def __init__(
@@ -117,27 +117,29 @@ class Caller:
         self.side_block = inherited.value_of(callers.side)
         self.request_key = _request_key(callers.settings, served, bound)
         self.request_may_be_a_chat = not callers.settings.names_its_turn_key
-        self.own = Recent()  # what this task did last, or the one that started it
+        self.own = LatestWork()  # what this task did last, or the one that started it
         self.tags: dict[str, str] = {}
         earlier = inherited.value_of(callers.latest)
         # A server can run a request in a copy of the context of the one before it.
         self._earlier = earlier if earlier and earlier.served is served else None
 
     def catch_up(self, tags: dict[str, str]) -> None:
-        """Take over what the task's last caller knew. That one has been placed by now."""
+        """Take over what the task's previous caller knew. The drain has placed that one by now."""
         self.tags = tags
         if self._earlier:
             self.own, self._earlier = replace(self._earlier.own), None
 
     def arrive_in(self, session: SessionState) -> None:
+        """Find out what this session remembers, and forget what the task did in another."""
         last = self.own.conversation
         if last and last.ref.session is not session:
-            self.own = Recent()
+            self.own = LatestWork()
         self.session, self.memory = session, SessionMemory.of(session)
         self.recent = self.own if self.memory.is_shared else self.memory.recent
         self.is_someone_else = self.memory.is_shared and self.contradicts(self.own.tags)
 
     def contradicts(self, tags: dict[str, str] | None) -> bool:
+        """Return whether the caller has another value for any of these tags."""
         return any(self.tags.get(key, tag) != tag for key, tag in (tags or {}).items())
 
     def is_in_another_request_than(self, conversation: Conversation) -> bool:
@@ -149,6 +151,7 @@ class Caller:
         return [*self.own.conversation.lineage()] if self.own.conversation else []
 
     def note(self, conversation: Conversation) -> None:
+        """Remember a conversation as the latest of this task, and of its session."""
         self.own.conversation = self.recent.conversation = conversation
         self.own.tags = self.tags
         if self.served:

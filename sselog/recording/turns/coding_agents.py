@@ -2,7 +2,7 @@
 
 from sselog.protocol.evidence import Digest, text_digest
 from sselog.protocol.hints import AgentHints, SubAgent
-from sselog.recording.turns.conversations import Conversation, Index
+from sselog.recording.turns.conversations import Conversation, ConversationIndex
 from sselog.recording.turns.history import has_failed
 from sselog.recording.turns.incoming import IncomingCall, Join, Open, Placement, Reserve
 
@@ -24,23 +24,39 @@ def turn_named_by_agent(call: IncomingCall) -> Placement | None:
     return Join.for_work_on(main)
 
 
-def continued_by(index: Index, hints: AgentHints) -> Conversation | None:
+def continued_by(index: ConversationIndex, hints: AgentHints) -> Conversation | None:
     """Return the conversation that a main call or a sub-agent's call goes on from."""
-    latest, named = latest_of(index, hints.agent), _of_turn(index, hints.turn)
-    if hints.stands_apart:  # Such a command can take a second try.
-        prompt = text_digest(hints.prompt or "")
-        return next((e for e in index.with_fact(_HAS_JUST_STOOD_APART) if e.prompt == prompt), None)
+    if hints.stands_apart:
+        return _first_try_of_command(index, hints)
     if hints.agent:
-        main = named or latest_of(index, None)
-        is_in_this_turn = latest and main and latest.ref.turn is main.ref.turn
-        return latest if is_in_this_turn or hints.prompt is None else None
-    if named or hints.prompt is None:
-        return named or latest
-    is_sent_again = latest and latest.prompt == text_digest(hints.prompt) and has_failed(latest)
+        return _continued_by_sub_agent(index, hints)
+    if named := _of_turn(index, hints.turn):
+        return named
+    latest = latest_of(index, None)
+    if latest is None or hints.prompt is None:
+        return latest
+    is_sent_again = latest.prompt == text_digest(hints.prompt) and has_failed(latest)
     return latest if is_sent_again and hints.turn is None else None
 
 
-def latest_of(index: Index, agent: SubAgent | None) -> Conversation | None:
+def _first_try_of_command(index: ConversationIndex, hints: AgentHints) -> Conversation | None:
+    """Return the conversation of a command such as /compact, if this call tries it again."""
+    prompt = text_digest(hints.prompt or "")
+    commands = index.with_fact(_HAS_JUST_STOOD_APART)
+    return next((command for command in commands if command.prompt == prompt), None)
+
+
+def _continued_by_sub_agent(index: ConversationIndex, hints: AgentHints) -> Conversation | None:
+    """Return the sub-agent's latest conversation, unless it has a new task in a later turn."""
+    latest = latest_of(index, hints.agent)
+    if latest is None or hints.prompt is None:
+        return latest
+    main = _of_turn(index, hints.turn) or latest_of(index, None)
+    is_in_this_turn = main is not None and latest.ref.turn is main.ref.turn
+    return latest if is_in_this_turn else None
+
+
+def latest_of(index: ConversationIndex, agent: SubAgent | None) -> Conversation | None:
     """Return the latest conversation of a sub-agent, or of the main agent."""
     return next(iter(index.with_fact(_is_latest_of(agent))), None)
 
@@ -69,7 +85,8 @@ def typed_meanwhile(call: IncomingCall) -> list[str]:
     return typed
 
 
-def note_request(index: Index, conversation: Conversation, hints: AgentHints) -> None:
+def note_request(index: ConversationIndex, conversation: Conversation, hints: AgentHints) -> None:
+    """Note the conversation as its agent's latest, and as the main one of the turn it names."""
     if hints.is_side:
         return
     if not hints.agent:
@@ -85,7 +102,7 @@ def note_request(index: Index, conversation: Conversation, hints: AgentHints) ->
         index.note(conversation, [_is_main_in(hints.turn)], findable=True)
 
 
-def _of_turn(index: Index, turn: str | None) -> Conversation | None:
+def _of_turn(index: ConversationIndex, turn: str | None) -> Conversation | None:
     return next(iter(index.with_fact(_is_main_in(turn))), None)
 
 

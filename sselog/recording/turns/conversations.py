@@ -102,15 +102,22 @@ class Conversation:
 def best_of(
     found: list[Conversation], *tests: Callable[[Conversation], Any]
 ) -> Conversation | None:
-    """Each test narrows the choice, unless none would pass it. Last, the longest unused wins."""
+    """Return the conversation that does best in these tests, which come in order of weight.
+
+    Each test narrows the choice, unless none would pass it. Of those that remain, the one that has
+    been unused for longest wins.
+    """
     for test in tests:
         if len(found) > 1:
             found = list(filter(test, found)) or found
     return min(found, key=lambda each: each.used, default=None)
 
 
-class Index:
-    """One session's conversations, by their facts."""
+class ConversationIndex:
+    """One session's conversations, which can be looked up by their facts.
+
+    A fact is a digest of something that a later request may repeat, such as a tool call's id.
+    """
 
     def __init__(self) -> None:
         self.members: set[Conversation] = set()
@@ -126,6 +133,7 @@ class Index:
         return [*islice(shared, _MOST_CANDIDATES), *(each for each in near if each in shared)]
 
     def note(self, conversation: Conversation, facts: list[Digest], *, findable: bool) -> None:
+        """Give a conversation these facts. If they are `findable`, `with_fact` will return it."""
         self.forget(conversation, facts)
         findable = findable and conversation in self.members  # else nothing would remove them
         for fact in facts:
@@ -159,14 +167,14 @@ class Conversations:
         self._waiting: OrderedDict[Conversation, None] = OrderedDict()
         self._answered: OrderedDict[Conversation, None] = OrderedDict()
 
-    def index_of(self, session: SessionState) -> Index:
-        if Index not in session.notes:
-            session.notes[Index] = Index()
+    def index_of(self, session: SessionState) -> ConversationIndex:
+        if ConversationIndex not in session.notes:
+            session.notes[ConversationIndex] = ConversationIndex()
             session.at_end.append(self._forget_session)
-        index: Index = session.notes[Index]
+        index: ConversationIndex = session.notes[ConversationIndex]
         return index
 
-    def keep(self, conversation: Conversation, *, waiting: bool) -> Index:
+    def keep(self, conversation: Conversation, *, waiting: bool) -> ConversationIndex:
         """Remember it as just used, and return the index in which to note its facts."""
         index = self.index_of(conversation.ref.session)
         if conversation.ref.session.is_over:

@@ -78,24 +78,31 @@ def plain_call_inside_a_tool(call: IncomingCall) -> Placement | None:
 def quotes_a_streamed_prompt(call: IncomingCall) -> Placement | None:
     """An unstreamed call about the last streamed prompt, such as a title, is in that turn."""
     last, request = call.caller.recent.conversation, call.request
-    if not (last and last.root.streamed and request.is_plain) or call.caller.is_someone_else:
+    if last is None or call.caller.is_someone_else:
         return None
-    prompt = last.root
-    repeats_it = prompt.prompt == call.prompt and prompt.instructions != request.instructions
-    wraps_it = request.is_first and _wraps(request.prompt or "", prompt.start)
+    root = last.root
+    if not (root.streamed and request.is_plain):
+        return None
+    repeats_it = root.prompt == call.prompt and root.instructions != request.instructions
+    wraps_it = request.is_first and _quotes_among_other_words(request.prompt or "", root.start)
     return Join(last.ref) if repeats_it or wraps_it else None
 
 
 def was_quoted_by_the_call_before(call: IncomingCall) -> Placement | None:
     """A streamed prompt takes over the turn of a check or a router that has just quoted it."""
     provisional = still_waiting(call.caller.recent.provisional, call.caller, call.now)
-    if provisional is None or not (call.request.streamed or provisional.is_a_sub_agents):
+    if provisional is None:
+        return None
+    if not (call.request.streamed or provisional.is_a_sub_agents):
         return None
     prompt = call.request.prompt or ""
-    if provisional.text != prompt:
-        return Open(provisional.ref) if is_about(provisional, prompt) else None
-    is_other_work = provisional.instructions != call.request.instructions
-    return Open(provisional.ref) if is_other_work or provisional.is_a_sub_agents else None
+    if provisional.text == prompt:
+        # Under the same instructions, the person has simply asked the same again.
+        is_other_work = provisional.instructions != call.request.instructions
+        takes_it_over = is_other_work or provisional.is_a_sub_agents
+    else:
+        takes_it_over = is_about(provisional, prompt)
+    return Open(provisional.ref) if takes_it_over else None
 
 
 def turn_that_is_current(call: IncomingCall) -> Placement:
@@ -114,10 +121,12 @@ def still_waiting(
 
 def is_about(provisional: ProvisionalTurn, prompt: str) -> bool:
     """Whether the call that opened the turn sent this prompt, alone or with words around it."""
-    return provisional.text == prompt or _wraps(provisional.text or "", start_of(prompt))
+    return provisional.text == prompt or _quotes_among_other_words(
+        provisional.text or "", start_of(prompt)
+    )
 
 
-def _wraps(text: str, start: str) -> bool:
+def _quotes_among_other_words(text: str, start: str) -> bool:
     return len(text) >= len(start) + _SHORTEST_WRAPPING and quotes(text, start)
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from sselog.protocol.evidence import Digest, call_digest, digests_of_ids, text_digest
 from sselog.protocol.summary import StreamSummary
-from sselog.recording.turns.conversations import Conversation, Index, best_of
+from sselog.recording.turns.conversations import Conversation, ConversationIndex, best_of
 from sselog.recording.turns.incoming import IncomingCall
 
 
@@ -57,11 +57,12 @@ def continued_by(call: IncomingCall) -> Conversation | None:
 
 
 def has_failed(conversation: Conversation) -> bool:
-    """Whether its latest call did."""
+    """Return whether the conversation's latest call has failed."""
     return _failed(conversation.body) in conversation.facts
 
 
-def note_request(index: Index, conversation: Conversation, call: IncomingCall) -> None:
+def note_request(index: ConversationIndex, conversation: Conversation, call: IncomingCall) -> None:
+    """Remember a request as its conversation's latest, with the facts that can find it again."""
     request = call.request
     index.forget_oldest(conversation)
     index.forget(conversation, [conversation.body, _failed(request.body)])
@@ -82,7 +83,10 @@ def note_request(index: Index, conversation: Conversation, call: IncomingCall) -
     conversation.used = call.now
 
 
-def note_answer(index: Index, conversation: Conversation, summary: StreamSummary) -> None:
+def note_answer(
+    index: ConversationIndex, conversation: Conversation, summary: StreamSummary
+) -> None:
+    """Note an answer's ids and tool calls, which the request that goes on from it will name."""
     tools, dialect = summary.tool_calls, summary.interpreter.dialect
     conversation.has_tool_ids |= any(tool.id for tool in tools)
     conversation.answered_in_json |= summary.text_is_json
@@ -91,13 +95,15 @@ def note_answer(index: Index, conversation: Conversation, summary: StreamSummary
     index.note(conversation, ids + called, findable=True)
 
 
-def note_failure(index: Index, conversation: Conversation, body: Digest) -> None:
+def note_failure(index: ConversationIndex, conversation: Conversation, body: Digest) -> None:
     index.note(conversation, [_failed(body)], findable=True)
 
 
 def _called(history: Digest, tool: Digest) -> Digest:
+    """Return the fact that a conversation with this history has called this tool."""
     return hash((history, tool))
 
 
 def _failed(body: Digest) -> Digest:
+    """Return the fact that a request with this body has failed."""
     return hash(("failed", body))

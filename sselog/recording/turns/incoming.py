@@ -1,4 +1,4 @@
-"""One call as the rules see it, and what a rule answers."""
+"""Defines one call as the rules see it, and the four answers that a rule can give."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from sselog.events.sessions import TurnRef
 from sselog.protocol.evidence import Digest, Evidence, text_digest
 from sselog.protocol.hints import AgentHints
 from sselog.recording.turns.caller import Caller
-from sselog.recording.turns.conversations import Conversation, Index, OpenTool
+from sselog.recording.turns.conversations import Conversation, ConversationIndex, OpenTool
 
 
 class ToolThatAsked(NamedTuple):
@@ -27,7 +27,7 @@ class IncomingCall:
     caller: Caller
     asked_in: TurnRef  # the turn that the program named, or else the session's current one
     names_its_turn: bool
-    index: Index  # of its session's conversations
+    index: ConversationIndex  # of its session's conversations
     now: float
 
     # These links to earlier calls are looked up once, before any rule is asked.
@@ -42,9 +42,18 @@ class IncomingCall:
 
     @property
     def is_side_work(self) -> bool:
-        """Whether it is certain that it does not answer the person."""
-        is_said_to_be = self.caller.side_block or (self.hints and self.hints.is_side)
-        return bool(is_said_to_be or self.request.is_embedding)
+        """Whether it is certain that the call does not answer the person."""
+        if self.caller.side_block or self.request.is_embedding:
+            return True
+        return self.hints is not None and self.hints.is_side
+
+    def attempt_number(self) -> int:
+        """Return which attempt at its call this is, from 1. An SDK's own count comes first."""
+        if self.request.attempt:
+            return self.request.attempt
+        if self.is_retry and self.earlier:
+            return self.earlier.attempt + 1
+        return 1
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,7 @@ Placement = Join | Open | Reserve | OpenEmpty
 
 
 class Rule(NamedTuple):
-    """`place` returns None where the rule does not apply."""
+    """One way to find a call's turn. Its `place` returns None where the rule does not apply."""
 
     placed_by: str
     place: Callable[[IncomingCall], Placement | None]

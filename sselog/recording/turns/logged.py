@@ -1,8 +1,8 @@
-"""In a session that logs its prompts, every call is for one of them. This says for which."""
+"""Finds the prompt that a call is for, in a session whose program logs its prompts."""
 
 from sselog.protocol.evidence import Digest, quotes
 from sselog.recording.turns.caller import Caller
-from sselog.recording.turns.conversations import Conversation, Index
+from sselog.recording.turns.conversations import Conversation, ConversationIndex
 from sselog.recording.turns.incoming import IncomingCall, Join, OpenEmpty, Placement, Reserve
 from sselog.recording.turns.web_requests import known_request
 
@@ -52,20 +52,25 @@ def unsent_prompt_in(call: IncomingCall) -> Conversation | None:
 
 
 def _likeliest_prompt(call: IncomingCall) -> Conversation | None:
-    """Choose between the one that the caller's task logged, and the session's latest."""
+    """Choose between the prompt that the caller's task logged, and the session's latest.
+
+    One that the call quotes wins. Otherwise it is the task's own, unless that is stale.
+    """
     caller = call.caller
     own, latest = caller.own.logged_prompt, caller.memory.logged_prompt
     if latest and latest.ref.turn is not call.asked_in.turn:
         latest = None
     if own is None:
         return latest
+
     # A task that serves one prompt after another has inherited only the first.
     own_is_stale = _HAS_A_SUCCESSOR in own.facts or not caller.memory.is_shared
-    for prompt in (latest, own) if own_is_stale else (own, latest):
+    likeliest_first = (latest, own) if own_is_stale else (own, latest)
+    for prompt in likeliest_first:
         if prompt and _is_quoted(prompt, call):
             return prompt
     is_a_running_sub_agent = caller.memory.is_shared and caller.agent_block
-    return latest if own_is_stale and not is_a_running_sub_agent else own
+    return own if is_a_running_sub_agent else likeliest_first[0]
 
 
 def _is_for_a_prompt_to_come(call: IncomingCall, last: Conversation) -> bool:
@@ -83,7 +88,8 @@ def _is_quoted(prompt: Conversation, call: IncomingCall) -> bool:
     return quotes(call.request.prompt or "", prompt.start)
 
 
-def note_prompt(index: Index, prompt: Conversation, caller: Caller) -> None:
+def note_prompt(index: ConversationIndex, prompt: Conversation, caller: Caller) -> None:
+    """Remember a logged prompt as its task's and its session's latest, and as not yet sent."""
     before = caller.own.logged_prompt
     if before and before.task == caller.task:
         index.note(before, [_HAS_A_SUCCESSOR], findable=False)
@@ -92,7 +98,8 @@ def note_prompt(index: Index, prompt: Conversation, caller: Caller) -> None:
     caller.own.logged_prompt = caller.memory.logged_prompt = prompt
 
 
-def note_call_for(index: Index, prompt: Conversation) -> None:
+def note_call_for(index: ConversationIndex, prompt: Conversation) -> None:
+    """Remember that a call has been made for this logged prompt."""
     index.forget(prompt, [_unsent(prompt.prompt)])
 
 

@@ -15,7 +15,7 @@ from sselog.recording.turns.placing import TEXT_KEPT
 
 
 class LoggedPrompt(NamedTuple):
-    """All that the rules need of its text, which may be far larger than what the inbox counts."""
+    """As much of a prompt as the rules need. Its whole text could take too much memory."""
 
     digest: Digest
     start: str
@@ -32,7 +32,11 @@ def write_logged_message(
     given: LoggedPrompt,
     caller: Caller,
 ) -> TurnRef:
-    """Open a turn with it, unless calls have opened one ahead of it. `given` is not redacted."""
+    """Write a prompt that the program has logged, and return its turn.
+
+    The turn is a new one, unless calls have opened it ahead of the prompt. `given` is the text
+    before any redaction.
+    """
     now = sequencer.inbox.now
     caller.arrive_in(sequencer.sessions.use(message.sid, now, message.cwd))
     if message.turn_id is None and (waiting := _turn_waiting_for(given.start, caller, now)):
@@ -65,7 +69,10 @@ def _turn_waiting_for(prompt: str, caller: Caller, now: float) -> TurnRef | None
 def write_streamed_message(
     sequencer: Sequencer, message: Event, ref: TurnRef, served: ServedRequest | None
 ) -> TurnRef:
-    """Open a turn with it, unless it repeats a prompt. Return where the stream goes on."""
+    """Write a prompt that came inside a stream, and return the turn where that stream goes on.
+
+    It opens a turn, unless it only repeats a prompt that is in the file already.
+    """
     memory, digest = SessionMemory.of(ref.session), text_digest(message.message)
     repeated = served.take_echo(digest) if served else None
     if not repeated and memory.unechoed_prompt == digest:

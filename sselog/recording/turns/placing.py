@@ -7,7 +7,7 @@ from sselog.events.event import Event, wrap
 from sselog.events.sessions import TurnRef
 from sselog.format import INTERRUPTED, MAIN, SIDE, SUB_AGENT, USER_MESSAGE
 from sselog.protocol.evidence import Digest, Evidence, text_digest
-from sselog.protocol.hints import AgentHints, SubAgent
+from sselog.protocol.hints import AgentHints
 from sselog.protocol.summary import StreamSummary
 from sselog.recording.sequencer import Sequencer
 from sselog.recording.turns import coding_agents, history, logged, sub_agents, web_requests
@@ -15,6 +15,7 @@ from sselog.recording.turns.caller import Caller, ProvisionalTurn
 from sselog.recording.turns.conversations import DEEPEST, Agent, Conversation, Conversations
 from sselog.recording.turns.guesses import still_waiting
 from sselog.recording.turns.incoming import IncomingCall, Join, Open, OpenEmpty, Placement, Reserve
+from sselog.recording.turns.links import look_up_links
 from sselog.recording.turns.rules import RULES
 
 TEXT_KEPT = 4096  # of a prompt whose turn a later one may take over
@@ -31,7 +32,7 @@ class Placed(NamedTuple):
 
 
 class Placer:
-    """Places one process's calls."""
+    """Places the calls of one process in their turns."""
 
     def __init__(self, sequencer: Sequencer) -> None:
         self._sequencer, self.conversations = sequencer, Conversations()
@@ -45,31 +46,34 @@ class Placer:
         *,
         names_its_turn: bool,
     ) -> Placed:
+        """Give a request its turn and its conversation, and write its prompt if that is new."""
         caller.arrive_in(asked_in.session)
-        if hints:
+        if hints:  # A coding agent knows better than the messages which text is the prompt.
             request = request._replace(
                 prompt=hints.prompt, is_new=True, is_first=True, attempt=None
             )
         index, now = self.conversations.index_of(asked_in.session), self._sequencer.inbox.now
         call = IncomingCall(request, hints, caller, asked_in, names_its_turn, index, now)
-        _look_up_links(call)
+        look_up_links(call)
         if interrupted := coding_agents.interrupted_before(call):
             self._sequencer.write_own(INTERRUPTED, {}, interrupted.ref)
         typed = coding_agents.typed_meanwhile(call)
+
         placed_by, placement = _ask_the_rules(call)
         ref = self._carry_out(placement, call)
 
-        is_a_re_ask = False
+        asks_again = False
         if call.earlier and call.earlier.ref.turn is ref.turn:
             conversation = call.earlier
             conversation.ref = ref
         else:
             conversation = self._begin_conversation(call, placement, ref)
-            is_a_re_ask = _link_a_reply(call, conversation)
-        retried = call.earlier if call.is_retry else None
-        conversation.attempt = request.attempt or (retried.attempt + 1 if retried else 1)
+            if answered := _conversation_replied_to(call, conversation):
+                conversation.id = answered.id
+                asks_again = web_requests.asks_again(call, answered)
+        conversation.attempt = call.attempt_number()
         self._remember(call, conversation, placement)
-        evidence = _evidence_for_readers(call, ref, asks_again=is_a_re_ask)
+        evidence = _evidence_for_readers(call, ref, asks_again=asks_again)
         return Placed(conversation, placed_by, evidence, typed)
 
     def place_other(self, caller: Caller, asked_in: TurnRef, *, names_its_turn: bool) -> Placed:
@@ -112,21 +116,23 @@ class Placer:
                 return call.caller.session.open_turn(None, None)
 
     def _write_prompt(self, placement: Open, call: IncomingCall) -> TurnRef:
+        """Write the call's prompt as a user message, and return the turn that it opens."""
         caller, session, recent = call.caller, call.caller.session, call.caller.recent
-        prompt, ref = placement.words or call.request.prompt or "", placement.ref
-        if ref is None and caller.request_key is None:
-            reserved = still_waiting(recent.reserved, caller, call.now)
-            ref = reserved and reserved.ref
+        prompt = placement.words or call.request.prompt or ""
+        ref = placement.ref or _reserved_turn(call)
         if call.hints and call.hints.folder:
             session.cwd = call.hints.folder
+
         current, provisional = session.current, recent.provisional
-        if provisional and (provisional.ref, provisional.text) == (ref, prompt):  # It is written.
+        if provisional and (provisional.ref, provisional.text) == (ref, prompt):
+            # The call before sent the same text, so the message is in the file already.
             ref = session.open_turn(provisional.ref.turn.id, provisional.ref.hash)
         else:
             data = wrap(USER_MESSAGE, {"message": prompt, "source": "request"})
             message = Event(USER_MESSAGE, data, session.sid)
             message.turn_id = ref.turn.id if ref else None
             ref = self._sequencer.write_message(message)
+
         caller.memory.unechoed_prompt = text_digest(prompt)
         recent.provisional, recent.reserved = _as_provisional(call, ref), None
         if recent.provisional and recent.provisional.follows_a_stream:
@@ -153,16 +159,20 @@ class Placer:
         return conversation
 
     def _agent_of(self, call: IncomingCall, conversation: Conversation) -> Agent | None:
+        """Return the sub-agent that makes the call, or None for the main agent."""
         if call.hints is None:
             return sub_agents.agent_for(call.caller.agent_block, call.asked_by)
-        agent, tool = call.hints.agent, call.asked_by and call.asked_by.call
+        agent = call.hints.agent
         if agent is None:
             return None
         name = agent.name if self._keeps_text(conversation) else None
-        name = name or (tool.name if tool else "sub-agent")
-        return Agent(agent.id, name, agent.parent, tool.id if tool else None)
+        if call.asked_by is None:
+            return Agent(agent.id, name or "sub-agent", agent.parent, None)
+        tool = call.asked_by.call
+        return Agent(agent.id, name or tool.name, agent.parent, tool.id)
 
     def _remember(self, call: IncomingCall, conversation: Conversation, placed: Placement) -> None:
+        """Note everything by which a later call can be linked to this one."""
         caller, index = call.caller, self.conversations.keep(conversation, waiting=True)
         if call.earlier and not call.is_retry:  # Its tools' results have come.
             sub_agents.note_tools(index, call.earlier, [], keeps_text=False)
@@ -174,11 +184,8 @@ class Placer:
             logged.note_call_for(index, conversation.root)
         if call.hints or not isinstance(placed, Reserve):  # else the turn has not really begun
             caller.note(conversation)
-        served = caller.served
-        if served and call.request.prompt is not None and not served.has_prompt:
-            gave_the_prompt = isinstance(placed, Open) or call.earlier
-            if gave_the_prompt and not caller.memory.logs_prompts:
-                served.note_inferred_prompt(text_digest(call.request.prompt), conversation.ref)
+        if isinstance(placed, Open) or call.earlier:
+            _note_prompt_of_served_request(call, conversation.ref)
 
     def _keeps_text(self, conversation: Conversation) -> bool:
         policy = self._sequencer.policies.of(conversation.ref.session.sid)
@@ -195,41 +202,21 @@ def turn_of_task(caller: Caller) -> TurnRef | None:
     return None
 
 
-def _look_up_links(call: IncomingCall) -> None:
-    hints, caller = call.hints, call.caller
-    if hints and not hints.is_side:
-        call.earlier = coding_agents.continued_by(call.index, hints)
-        call.is_retry = call.earlier is not None and history.has_failed(call.earlier)
-        if hints.agent and not call.earlier:
-            parent_id = hints.agent.parent
-            parent = coding_agents.latest_of(call.index, SubAgent(parent_id) if parent_id else None)
-            call.asked_by = sub_agents.tool_that_asked(call, [*parent.lineage()] if parent else [])
-        return
-    has_new_prompt = logged.just_logged(caller) is not None
-    if not has_new_prompt or (call.request.attempt or 1) > 1:
-        call.earlier = history.retried_by(call)
-    call.is_retry = call.earlier is not None
-    if call.is_retry or hints:
-        return
-    continued = history.continued_by(call)
-    # A sub-agent's further instructions are no person's prompts.
-    instructs_a_sub_agent = continued and continued.agent and not has_new_prompt
-    if continued and (not call.request.is_new or instructs_a_sub_agent):
-        call.earlier = continued
-        return
-    call.follows_on = continued
-    if continued:
-        sub_agents.note_tools(call.index, continued, [], keeps_text=False)
-    if not (call.is_side_work or logged.unsent_prompt_in(call)):
-        call.asked_by = sub_agents.tool_that_asked(call, caller.near())
-
-
 def _ask_the_rules(call: IncomingCall) -> tuple[str, Placement]:
     answers = ((rule.placed_by, rule.place(call)) for rule in RULES)
     return next((placed_by, placement) for placed_by, placement in answers if placement)
 
 
+def _reserved_turn(call: IncomingCall) -> TurnRef | None:
+    """Return the turn that earlier side calls have reserved for this call's prompt."""
+    if call.caller.request_key is not None:  # A web request finds its turn by its key.
+        return None
+    reserved = still_waiting(call.caller.recent.reserved, call.caller, call.now)
+    return reserved.ref if reserved else None
+
+
 def _reserve_turn(call: IncomingCall) -> TurnRef:
+    """Return the turn that the next prompt will take, for a call that has come ahead of it."""
     caller, recent = call.caller, call.caller.recent
     if caller.side_block:
         recent.early_side_work |= {caller.side_block.name}
@@ -242,6 +229,15 @@ def _reserve_turn(call: IncomingCall) -> TurnRef:
     recent.reserved = ProvisionalTurn(ref, inf if call.hints else call.now)
     caller.own.tags = caller.tags
     return ref
+
+
+def _note_prompt_of_served_request(call: IncomingCall, ref: TurnRef) -> None:
+    """Take the call's prompt as that of the request being served, unless that has a better one."""
+    served, prompt = call.caller.served, call.request.prompt
+    if served is None or prompt is None:
+        return
+    if not (served.has_prompt or call.caller.memory.logs_prompts):
+        served.note_inferred_prompt(text_digest(prompt), ref)
 
 
 def _as_provisional(call: IncomingCall, ref: TurnRef) -> ProvisionalTurn | None:
@@ -274,7 +270,7 @@ def _work_in_hand(caller: Caller, ref: TurnRef) -> Conversation | None:
 
 
 def _purpose_of(call: IncomingCall, conversation: Conversation, placed: Placement) -> str | None:
-    """Return None where only the whole turn can tell."""
+    """Return the purpose of a new conversation, or None where only the whole turn can tell."""
     if call.is_side_work:
         return SIDE
     if conversation.agent:
@@ -288,17 +284,16 @@ def _purpose_of(call: IncomingCall, conversation: Conversation, placed: Placemen
     return MAIN if isinstance(placed, Open) or sends_the_prompt else None
 
 
-def _link_a_reply(call: IncomingCall, conversation: Conversation) -> bool:
-    """Join a message that the program adds to an answer with it. Return whether it is a re-ask."""
+def _conversation_replied_to(call: IncomingCall, new: Conversation) -> Conversation | None:
+    """Return the conversation in this turn to whose answer the program has added a message."""
     last = call.follows_on or call.caller.recent.conversation
-    if last is None or last.ref.turn is not conversation.ref.turn:
-        return False
+    if last is None or last.ref.turn is not new.ref.turn:
+        return None
+    if call.request.asks_for_a_title:
+        return None
     replies_to_it = call.follows_on or last.history == call.request.history_before
-    is_the_same_work = last.agent is conversation.agent and last.setup == call.request.setup
-    if not (replies_to_it and is_the_same_work) or call.request.asks_for_a_title:
-        return False
-    conversation.id = last.id
-    return web_requests.asks_again(call, last)
+    is_the_same_work = last.agent is new.agent and last.setup == call.request.setup
+    return last if replies_to_it and is_the_same_work else None
 
 
 def _evidence_for_readers(call: IncomingCall, ref: TurnRef, *, asks_again: bool) -> dict[str, Any]:

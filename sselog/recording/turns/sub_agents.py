@@ -13,7 +13,7 @@ from sselog.recording.turns.conversations import (
     DEEPEST,
     Agent,
     Conversation,
-    Index,
+    ConversationIndex,
     OpenTool,
     best_of,
 )
@@ -26,7 +26,10 @@ _SHORTEST_QUOTE = 8
 
 
 def tool_that_asked(call: IncomingCall, near: list[Conversation]) -> ToolThatAsked | None:
-    """`near` are the conversations of the task that makes the call."""
+    """Return the open tool call that gave this call its prompt, if there is one.
+
+    `near` are the conversations of the task that makes the call.
+    """
     prompt = call.prompt
     if prompt is None or not (call.request.is_new and call.request.is_first):
         return None
@@ -62,7 +65,10 @@ def _is_quoted(tool: OpenTool, prompt: str) -> bool:
 
 
 def agent_for(block: OpenBlock | None, asked_by: ToolThatAsked | None) -> Agent | None:
-    """A block names the agent, unless it was that agent's own tool call that asked."""
+    """Return the sub-agent that makes a call, or None for the main agent.
+
+    A block names the agent, unless it was that agent's own tool call that asked.
+    """
     if asked_by is None:
         return _agent_of(block, None, None) if block else None
     conversation, tool = asked_by
@@ -85,7 +91,11 @@ def _agent_of(block: OpenBlock, parent: Agent | None, tool_call: str | None) -> 
 
 
 def note_tools(
-    index: Index, conversation: Conversation, calls: list[StreamedToolCall], *, keeps_text: bool
+    index: ConversationIndex,
+    conversation: Conversation,
+    calls: list[StreamedToolCall],
+    *,
+    keeps_text: bool,
 ) -> None:
     """Remember these as its open tool calls, in the place of those that it had."""
     index.forget(conversation, _facts_of(conversation))
@@ -99,7 +109,8 @@ def note_tools(
     index.note(conversation, _facts_of(conversation), findable=True)
 
 
-def note_taken(index: Index, asked_by: ToolThatAsked) -> None:
+def note_taken(index: ConversationIndex, asked_by: ToolThatAsked) -> None:
+    """Remember that a sub-agent has been started for this tool call."""
     conversation, tool = asked_by
     index.forget(conversation, _facts_of(conversation))
     tool.is_taken = True

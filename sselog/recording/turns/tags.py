@@ -18,7 +18,10 @@ def note_tags(
     stored: Mapping[str, str] | None = None,
     unstored: Mapping[str, str] | None = None,
 ) -> None:
-    """The session's tags come first, then those that are `stored` in a record, then the others."""
+    """Give a turn the tags that it lacks, and write those that no record shows.
+
+    The session's tags come first, then those that are `stored` in a record, then the others.
+    """
     turn, policy = ref.turn, sequencer.policies.of(ref.session.sid)
     hides_all = policy is not None and not policy.keeps_text
     fresh = {}
@@ -26,7 +29,11 @@ def note_tags(
         for key, value in (source or {}).items():
             if key not in turn.tag_keys and len(turn.tag_keys) < MAX_TAGS:
                 turn.tag_keys = (*turn.tag_keys, key)
-                if key in sequencer.settings.tag_keys if hides_all else source is not stored:
+                if hides_all:  # No record shows a tag then, and only the named keys may be kept.
+                    needs_writing = key in sequencer.settings.tag_keys
+                else:
+                    needs_writing = source is not stored
+                if needs_writing:
                     fresh[key] = value
     if fresh:
         sequencer.write_own(format.TAGS, {"tags": fresh}, ref)

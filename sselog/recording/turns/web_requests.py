@@ -48,7 +48,7 @@ class WebRequest:
 
 
 def turn_with_given_id(call: IncomingCall) -> Placement | None:
-    """A `turn_id` that the program has bound is its word on the matter."""
+    """A call goes in the turn whose `turn_id` the program has bound."""
     if not call.names_its_turn:
         return None
     known = known_request(call.caller)
@@ -75,6 +75,7 @@ def turn_for_new_request(call: IncomingCall) -> Placement | None:
 
 
 def _in_turn_of(known: WebRequest, call: IncomingCall) -> Placement:
+    """Join the request's turn, and give it this call's prompt if it has none yet."""
     if known.has_prompt or not _can_give_the_prompt(call):
         return Join(known.ref)
     words = known.searched_for
@@ -88,6 +89,7 @@ def _can_give_the_prompt(call: IncomingCall) -> bool:
 
 
 def _brings_the_next_message(call: IncomingCall, known: WebRequest) -> bool:
+    """Return whether the call has the next message of a chat that keeps one key throughout."""
     if not (call.request.is_new and _can_give_the_prompt(call)) or call.caller.agent_block:
         return False
     for earlier in known.latest:
@@ -164,17 +166,21 @@ def note_turn(caller: Caller, ref: TurnRef) -> WebRequest | None:
 
 
 def note_call(call: IncomingCall, conversation: Conversation) -> None:
+    """Add a call to what is known of its web request, if it is in one."""
     known = note_turn(call.caller, conversation.ref)
     if known is None:
         return
-    known.has_prompt |= call.request.prompt is not None and not call.is_side_work
-    searched_for = call.request.embedded_text
+    prompt, searched_for = call.request.prompt, call.request.embedded_text
+    if prompt is not None and not call.is_side_work:
+        known.has_prompt = True
     if known.has_prompt:
         known.searched_for = None
     elif searched_for and len(searched_for) <= _LONGEST_QUESTION:
         known.searched_for = known.searched_for or searched_for
-    if call.request.prompt is not None and not (call.earlier or conversation.agent):
-        earlier = _EarlierCall(conversation, call.request.model, _ends_of(call.request.prompt))
+
+    is_a_new_step = call.earlier is None and conversation.agent is None
+    if prompt is not None and is_a_new_step:
+        earlier = _EarlierCall(conversation, call.request.model, _ends_of(prompt))
         known.first = known.first or earlier
         known.latest.append(earlier)
 
