@@ -27,7 +27,10 @@ _RECORDS_AT_ONCE = 50_000  # The log is searched once for what so many lack.
 
 
 class Slice:
-    """A request can name parts that another session has stored. This adds those."""
+    """Makes a selection of records whole, by adding the parts that their requests name.
+
+    Those parts may have been stored by another session.
+    """
 
     def __init__(self, logs: Logs) -> None:
         self._logs, self._tally = logs, PartTally()
@@ -84,7 +87,7 @@ def _records_of(logs: Logs, turns: list[Turn], whole_session: bool) -> Iterator[
 
 
 def _feedback_on(turns: list[Turn], logs: Logs, sid: str) -> Iterator[Record]:
-    """Feedback that names its turn is stored apart from it, as a run of its own."""
+    """Yield the feedback on these turns that was stored apart from them, as a run of its own."""
     keys, locator = {turn._key for turn in turns}, Locator()
     by_hash = {turn.user_msg_hash: turn._key for turn in turns}
     for record in records_named(logs, sid, lambda each: each.event == fmt.FEEDBACK):
@@ -94,5 +97,8 @@ def _feedback_on(turns: list[Turn], logs: Logs, sid: str) -> Iterator[Record]:
 
 
 def _narrowest_name(turn: Turn) -> str:
-    """Without a run, a turn's records can be told only by reading its session from the start."""
+    """Return the id by which the index finds the turn's records, with the fewest others.
+
+    A Codex-style turn has no run, so its session must be read from the start.
+    """
     return turn.user_msg_hash if turn.user_msg_hash and turn.run else turn.sid

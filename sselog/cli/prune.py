@@ -52,8 +52,6 @@ def command(
     With --secrets, a prompt that changes gets a new hash, so `sselog verify`
     still passes.
     """
-    import json
-
     from sselog.notices import say
     from sselog.pruning.actions import Change, Pruner
     from sselog.pruning.stores import find_stores
@@ -65,7 +63,8 @@ def command(
     size = _parsed("--max-size", max_size, parse_size)
     if tag and sid is not None:
         raise SettingError("give either --sid or --tag")
-    if age is None and size is None and sid is None and not (tag or secrets):
+    asks_for_nothing = (age, size, sid) == (None, None, None) and not (tag or secrets)
+    if asks_for_nothing:
         age, size = settings.retention_age, settings.retention_bytes
         if age is None and size is None:
             options = "--older-than, --max-size, --sid, --tag or --secrets"
@@ -80,17 +79,27 @@ def command(
         steps.append(pruner.retain(age, size))
     if secrets:
         steps.append(pruner.mask_secrets())
-    changes: list[Change] = []
-    try:
-        for change in chain(*steps):  # printed afterwards, so that `| head` cannot stop the work
-            changes.append(change)
-    finally:
-        for change in changes:
-            print(json.dumps({**change, "dry_run": dry_run}) if as_json else _text(change, dry_run))
+    changes = _make_and_print(chain(*steps), dry_run=dry_run, as_json=as_json)
     if not changes:
         say("found no credential" if secrets else "nothing to prune")
     elif any("kind" in change for change in changes):
         say("replace these credentials: copies of the log may still have them")
+
+
+def _make_and_print(
+    pending: Iterator[dict[str, Any]], *, dry_run: bool, as_json: bool
+) -> list[dict[str, Any]]:
+    """Make the changes, and only then print them, so that `| head` cannot stop the work."""
+    import json
+
+    changes = []
+    try:
+        for change in pending:
+            changes.append(change)
+    finally:
+        for change in changes:
+            print(json.dumps({**change, "dry_run": dry_run}) if as_json else _text(change, dry_run))
+    return changes
 
 
 def _text(change: dict[str, Any], dry_run: bool) -> str:

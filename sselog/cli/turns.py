@@ -98,6 +98,8 @@ def _enforce(limits: list[Limit], groups: Sequence[Total | ToolTotal], by: list[
 
 
 class _View(NamedTuple):
+    """How the user wants the rows grouped, ordered and printed."""
+
     by: list[str]
     sort_keys: tuple[str, ...]
     limit: int | None
@@ -166,7 +168,7 @@ def _note_guesses(guessed: int, turns: int) -> None:
 
 
 def _sort_keys(name: str, sorts: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
-    """The JSON's keys will do as well."""
+    """Return the columns that a `--sort` stands for. A key of the JSON will do as well."""
     known = {**sorts, **{keys[0]: keys for keys in sorts.values() if len(keys) == 1}}
     if name not in known:
         raise SettingError(f"bad sort: expected one of {', '.join(sorts)}, got {name!r}")

@@ -44,7 +44,7 @@ class Block:
 
 
 class Cutter:
-    """Rebuilt requests share their objects, so each of those is cut once."""
+    """Cuts requests into blocks. Rebuilt requests share their objects, so each is cut once."""
 
     def __init__(self) -> None:
         self._seen: dict[tuple[int, str], tuple[Any, list[Block]]] = {}  # by identity and use
@@ -58,6 +58,10 @@ class Cutter:
         return self._cut(tools, "tools") + self._cut(system, "system")
 
     def conversation_of(self, body: Any, *, is_its_start: bool) -> list[Block]:
+        """Return the blocks of a request's messages.
+
+        At the start of a conversation, messages in a system role count as the system prompt.
+        """
         blocks: list[Block] = []
         for message in messages_of(body):
             is_its_start = is_its_start and message.get("role") in _SYSTEM_ROLES
@@ -69,7 +73,11 @@ class Cutter:
             return []
         key = id(value), use
         if key not in self._seen:
-            blocks = _tools(value) if use == "tools" else _said(value, is_system=use == "system")
+            blocks = (
+                _blocks_of_tools(value)
+                if use == "tools"
+                else _blocks_of_message(value, is_system=use == "system")
+            )
             try:
                 self._seen[key] = value, list(blocks)  # Keeping the value keeps its identity.
             except (orjson.JSONEncodeError, RecursionError):  # No writer nests a request so deep.
@@ -78,14 +86,14 @@ class Cutter:
 
 
 def held_answer(response_id: str, tokens: int) -> Block:
-    """Stands for an answer that a later request only names."""
+    """Return a block that stands for an answer which a later request only names."""
     return Block("answers", None, hash(response_id), tokens)
 
 
-def _tools(given: Any) -> Iterator[Block]:
+def _blocks_of_tools(given: Any) -> Iterator[Block]:
     for tool in as_objects(given):
         if group := next(filter(None, map(tool.get, _GROUPS_OF_TOOLS)), None):
-            yield from _tools(group)
+            yield from _blocks_of_tools(group)
         elif not tool.get("defer_loading"):  # Such a tool takes no room until it is searched for.
             block = _block("tools", "", tool)
             if tool.get("type") in _TYPES_OF_OWN_TOOLS:
@@ -94,11 +102,11 @@ def _tools(given: Any) -> Iterator[Block]:
             yield block
 
 
-def _said(message: Any, *, is_system: bool) -> Iterator[Block]:
+def _blocks_of_message(message: Any, *, is_system: bool) -> Iterator[Block]:
     if not isinstance(message, dict):
         message = {"content": message}
     if message.get("type") == "additional_tools":
-        yield from _tools(message.get("tools"))
+        yield from _blocks_of_tools(message.get("tools"))
         return
     role, is_answer = as_text(message.get("role")), is_from_model(message)
     for part in _parts_of(message):
@@ -139,7 +147,7 @@ def _calls_in(part: Json) -> Iterator[tuple[str, str]]:
 
 
 def _visible(name: str | None) -> str | None:
-    """A log without text has some names only as their sizes."""
+    """Return a name, or None where a log without text has only its size."""
     return name if name and not fmt.HIDDEN_MARKER.fullmatch(name) else None
 
 

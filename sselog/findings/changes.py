@@ -1,4 +1,4 @@
-"""What a request has changed of an earlier one, in tokens and in words."""
+"""Describes what a request has changed of an earlier one, in tokens and in words."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def tokens_kept(earlier: Window, later: Window, within: float) -> float:
 
     A block in which a few words have changed counts as kept.
     """
-    come = [block for block in later.blocks if block.digest not in earlier.digest_set]
+    added = [block for block in later.blocks if block.digest not in earlier.digest_set]
     gone = [
         (block, min(tokens, within - start))
         for block, start, tokens in earlier.placed()
@@ -28,7 +28,7 @@ def tokens_kept(earlier: Window, later: Window, within: float) -> float:
     edited = [
         tokens
         for block, tokens in gone[:_MOST_COMPARED]
-        if any(_is_an_edit(block, other) for other in come[:_MOST_COMPARED])
+        if any(_is_an_edit(block, other) for other in added[:_MOST_COMPARED])
     ]
     return within - sum(tokens for _, tokens in gone) + sum(edited)
 
@@ -54,14 +54,7 @@ def first_change(earlier: Window, later: Window) -> tuple[str, str]:
 
 
 def _change_of_tools(earlier: Window, later: Window) -> str:
-    old, new = (
-        {
-            block.name or "a built-in tool": block.digest
-            for block in each.head
-            if block.kind == "tools"
-        }
-        for each in (earlier, later)
-    )
+    old, new = _digests_of_tools(earlier), _digests_of_tools(later)
     changes = {
         "added": [name for name in new if name not in old],
         "removed": [name for name in old if name not in new],
@@ -69,6 +62,11 @@ def _change_of_tools(earlier: Window, later: Window) -> str:
     }
     clauses = [f"{verb} {listed(names)}" for verb, names in changes.items() if names]
     return f"it {', and '.join(clauses)}" if clauses else "the same tools came in another order"
+
+
+def _digests_of_tools(window: Window) -> dict[str, int]:
+    tools = (block for block in window.head if block.kind == "tools")
+    return {block.name or "a built-in tool": block.digest for block in tools}
 
 
 def listed(names: list[str]) -> str:

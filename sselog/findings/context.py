@@ -64,14 +64,16 @@ class Context(NamedTuple):
 
 
 def context_of(logs: Logs, turn: Turn, stream: str | None = None) -> Context:
-    """Return that of a stream of the turn, by default of its last main call."""
+    """Return the context of one of the turn's streams, by default of its last main call."""
     so_far = [each for each in select_turns(logs, Filters(), [turn.sid]) if each.time <= turn.time]
     traffic = gather(logs, so_far[-_MOST_TURNS:] or [turn])
     own = [each for each in traffic.requests if each.turn._key == turn._key]
     own = [each for each in own if each.window.blocks and stream in (None, each.stream.id)]
     if not own:
         raise NotStoredError("the log has no request to a model for that, so no context to show")
-    request = max(reversed(own), key=lambda e: (e.stream.purpose == MAIN, e.tokens("input") > 0))
+    request = max(
+        reversed(own), key=lambda each: (each.stream.purpose == MAIN, each.tokens("input") > 0)
+    )
     growth = [
         Size(each.stream.time, each.stream.id, each.tokens("input"), each.tokens("cache_read"))
         for each in traffic.requests[: traffic.requests.index(request) + 1]

@@ -103,6 +103,7 @@ class Merger:
 
 
 def id_of(turn: Turn) -> str:
+    """Return an id for the turn that every command takes."""
     return turn.turn_ref or f"{turn.sid}__turn_{turn.turn_id}"
 
 

@@ -30,17 +30,20 @@ _LOOK_BACK_MS = 24 * 3600 * 1000
 _STOPS_WITHOUT_A_TOOL = ("stop", "end_turn")
 
 
-class _Read(NamedTuple):
+class _TurnTraffic(NamedTuple):
     calls: list[list[Request]]
     sent: dict[Request, SentCall]
     tool_uses: list[ToolUse]
 
 
 def gather(logs: Logs, turns: list[Turn]) -> Traffic:
-    """The turn before each is read too, since a request is judged against the one before it."""
+    """Read the requests and the tool calls of these turns.
+
+    The turn before each is read too, since a request is judged against the one before it.
+    """
     selected = {turn._key for turn in turns}
     needed = sorted(turns + _turns_before(logs, turns), key=lambda turn: turn.time)
-    found = in_order(needed, read_turns(logs, needed, TurnReader, _WithTellingDeltas))
+    found = in_order(needed, read_turns(logs, needed, TrafficReader, _WithNeededDeltas))
     calls = [call for each in found for call in each.calls]
     requests = sorted((each for call in calls for each in call), key=lambda each: each.stream.time)
     _add_bodies(logs, {request: sent for each in found for request, sent in each.sent.items()})
@@ -90,8 +93,8 @@ def _add_bodies(logs: Logs, sent: dict[Request, SentCall]) -> None:
             continue  # Its counts and times still tell something.
 
 
-class TurnReader:
-    """Feed it one turn's records, in order.
+class TrafficReader:
+    """Reads one turn's requests and tool calls. Feed it the turn's records, in order.
 
     A request that may have stalled gets its `events`: for each but pings, the seconds since the
     request, and whether it had text of the answer.
@@ -122,16 +125,18 @@ class TurnReader:
             has_text = any(piece.kind == "text" and piece.text for piece in pieces)
             request.events.append(((record.time - request.stream.time).total_seconds(), has_text))
 
-    def finish(self) -> _Read:
-        return _Read(self._calls, self._sent, self._tools.finish())
+    def finish(self) -> _TurnTraffic:
+        return _TurnTraffic(self._calls, self._sent, self._tools.finish())
 
 
-class _WithTellingDeltas(WithoutDeltas):
+class _WithNeededDeltas(WithoutDeltas):
     """Parses only the deltas of streams that may have stalled or called a tool."""
 
     def __init__(self, turns: list[BuiltTurn]) -> None:
         super().__init__()
-        self._wanted = {name.encode() for turn in turns for name in _telling_streams(turn)}
+        self._wanted = {
+            name.encode() for turn in turns for name in _streams_whose_deltas_matter(turn)
+        }
 
     def records_in(self, blocks: Iterable[list[bytes]]) -> Iterator[Record]:
         for lines in blocks:
@@ -141,16 +146,16 @@ class _WithTellingDeltas(WithoutDeltas):
 
 
 def _may_have_stalled(stream: StreamDraft) -> bool:
-    """Its longest gap leaves out a pause at its end, and one that Anthropic fills with pings."""
+    """Return whether the stream's figures leave room for a stall."""
     row, longest_ms = stream.row, stream.row.max_gap_ms or 0
-    if row.first_token_ms is not None and (
-        row.outcome == "abandoned" or row.dialect == "anthropic-messages"
-    ):
+    # The longest gap leaves out a pause at the end, and one that Anthropic fills with pings.
+    may_hide_a_pause = row.outcome == "abandoned" or row.dialect == "anthropic-messages"
+    if may_hide_a_pause and row.first_token_ms is not None:
         longest_ms = max(longest_ms, (row.duration_ms or 0) - row.first_token_ms)
     return longest_ms >= STALL_SECONDS * 1000
 
 
-def _telling_streams(turn: BuiltTurn) -> Iterator[str]:
+def _streams_whose_deltas_matter(turn: BuiltTurn) -> Iterator[str]:
     streams = turn.streams.values()
     answers = [each.number for each in streams if each.question and each.question.brings_results]
     last_with_results = max(answers, default=-1)
@@ -158,5 +163,6 @@ def _telling_streams(turn: BuiltTurn) -> Iterator[str]:
         reason = stream.row.stop_reason or ""
         # The Responses API and Gemini give the same stop reason with and without a tool call.
         may_be_answered = stream.number < last_with_results and reason not in _STOPS_WITHOUT_A_TOOL
-        if _may_have_stalled(stream) or "tool" in reason or not stream.has_text or may_be_answered:
+        may_call_a_tool = "tool" in reason or not stream.has_text or may_be_answered
+        if may_call_a_tool or _may_have_stalled(stream):
             yield stream.name

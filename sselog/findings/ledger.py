@@ -16,13 +16,13 @@ from sselog.read.turns.model import charge_of
 
 
 class Whole(NamedTuple):
-    """A request that need not have been made."""
+    """A claim to all that a request cost, because it need not have been made."""
 
     request: Request
 
 
 class Missed(NamedTuple):
-    """Tokens that could have been read from the cache, had `to_write` more been written to it."""
+    """A claim for tokens that could have come from the cache, after writing `to_write` more."""
 
     request: Request
     tokens: float
@@ -30,7 +30,7 @@ class Missed(NamedTuple):
 
 
 class Carried(NamedTuple):
-    """Tokens that a request need not have had, and how many came before them."""
+    """A claim for needless tokens in a request. `start` is how many came before them."""
 
     request: Request
     start: float
@@ -49,13 +49,13 @@ class Rates(NamedTuple):
 
 
 class Ledger:
-    """What has been claimed so far."""
+    """Keeps a bill for each request, with what has not been claimed yet."""
 
     def __init__(self) -> None:
         self._bills: dict[Request, _Bill] = {}
 
     def dollars_for(self, claims: list[Claim]) -> float | None:
-        """Return None if none of them has a price."""
+        """Grant these claims and return their sum, or None if none of them has a price."""
         prices = [price for price in map(self._price, claims) if price is not None]
         return sum(prices) if prices else None
 
@@ -81,6 +81,8 @@ class Ledger:
 
 
 class _Bill:
+    """What one request cost, and which of its tokens have been claimed."""
+
     def __init__(self, request: Request) -> None:
         self._request = request
         self.left = request.stream.cost  # what nobody has claimed
@@ -89,6 +91,7 @@ class _Bill:
         self._carried: set[tuple[float, float]] = set()  # the start and end of each claimed block
 
     def price_of(self, rates: Rates, start: float, end: float) -> float:
+        """Return what the input's tokens from `start` to `end` were billed at."""
         read = max(0.0, min(end, self._read_until) - start)
         plain = max(0.0, end - max(start, self._read_until, self._written_until))
         return (
@@ -117,7 +120,11 @@ class _Bill:
 
     @cached_property
     def rates(self) -> Rates | None:
-        """Price the same input three times, since a rate can depend on the input's length."""
+        """The price of a token in each stretch.
+
+        A rate can depend on the input's length, so the whole input is priced in each of the three
+        ways.
+        """
         charge, tokens = charge_of(self._request.stream), self._request.tokens("input")
         if charge is None or not tokens:
             return None
@@ -146,6 +153,6 @@ class _Bill:
 
 
 def is_cached_for_an_hour(request: Request) -> bool:
-    """Go by the bill, which a log without text has too."""
+    """Return whether the bill shows a one-hour cache. A log without text has the bill too."""
     writes = as_object(request.stream._billing.raw_usage.get("cache_creation"))
     return bool(writes.get("ephemeral_1h_input_tokens"))

@@ -21,11 +21,11 @@ _MOST_CONVERSATIONS = 32  # of one agent in one session
 _MOST_STARTS = 16  # for one model
 _ALIKE_IN_SIZE = 0.05
 
-_Recent = defaultdict[object, deque[Request]]  # the newest first
+_RequestsByKey = defaultdict[object, deque[Request]]  # the newest first
 
 
 class Lineage:
-    """Feed it requests, oldest first."""
+    """Links requests to the earlier ones that they go on from. Feed it the oldest first."""
 
     def __init__(self) -> None:
         self.tool_names: dict[str, str] = {}  # by the ids of the tool calls in the histories
@@ -35,23 +35,28 @@ class Lineage:
         self._latest = defaultdict[object, deque[Request]](
             lambda: deque(maxlen=_MOST_CONVERSATIONS)
         )
-        self._by_model = _Recent(lambda: deque(maxlen=_MOST_STARTS))
+        self._by_model = _RequestsByKey(lambda: deque(maxlen=_MOST_STARTS))
 
     def add(self, request: Request) -> None:
         stream, agent = request.stream, request.draft.agent
         request.window = window = self._window_of(request)
         latest = self._latest[request.turn.sid, agent.id if agent else None]
         of_its_model = self._by_model[stream.url, stream.model]
+
         own = _in_its_conversation(request, latest)
-        request.earlier = own or _with_a_like_start(request, of_its_model)
-        request.goes_on = own is not None
-        window.scale(request.tokens("input"), own.window if own else None)
-        self._note_tools(window.blocks[window.blocks_shared_with(own.window) if own else 0 :])
+        if own:
+            request.earlier, request.goes_on = own, True
+            window.scale(request.tokens("input"), own.window)
+            self._note_tools(window.blocks[window.blocks_shared_with(own.window) :])
+        else:
+            request.earlier = _with_a_like_start(request, of_its_model)
+            window.scale(request.tokens("input"), None)
+            self._note_tools(window.blocks)
+
         if request.draft.response_id:
             self._by_answer[request.draft.response_id] = request
         if request.tokens("input"):
-            # A side call branches off, and the conversation goes on without it.
-            if own and (stream.purpose != SIDE or own.stream.purpose == SIDE):
+            if own and not _branches_off(request, own):
                 latest.remove(own)
             latest.appendleft(request)
             of_its_model.appendleft(request)
@@ -86,11 +91,19 @@ def _holds_a_file(result: Block) -> bool:
     return has_attachment({"content": parts})
 
 
+def _branches_off(request: Request, earlier: Request) -> bool:
+    """Return whether it is a side call, so that the conversation goes on without it."""
+    return request.stream.purpose == SIDE and earlier.stream.purpose != SIDE
+
+
 def _in_its_conversation(request: Request, latest: deque[Request]) -> Request | None:
+    """Return the earlier request of the same conversation, going by the blocks they share."""
     window = request.window
     candidates = [each for each in latest if _cached_at(each) <= request.stream.time]
     if not window.blocks:  # Without the requests, only the writer's word is left.
-        same = (e for e in candidates if e.draft.conversation == request.draft.conversation)
+        same = (
+            each for each in candidates if each.draft.conversation == request.draft.conversation
+        )
         return next(same, None)
     answers = set(window.answers)
     if not answers:
@@ -106,10 +119,13 @@ def _in_its_conversation(request: Request, latest: deque[Request]) -> Request | 
         if each.window.digests[-1] in window.digest_set
         or not answers.isdisjoint(each.window.digest_set)
     ]
-    return max(related, key=lambda e: len(window.digest_set & e.window.digest_set), default=None)
+    return max(
+        related, key=lambda each: len(window.digest_set & each.window.digest_set), default=None
+    )
 
 
 def _with_a_like_start(request: Request, of_its_model: deque[Request]) -> Request | None:
+    """Return a request with the same tools and system prompt, or else with nearly their size."""
     head = request.window.head
     if not head:
         return None
@@ -127,7 +143,7 @@ def _with_a_like_start(request: Request, of_its_model: deque[Request]) -> Reques
 
 
 def _cached_at(request: Request) -> datetime:
-    """A provider's cache has a prompt only once the answer has begun."""
+    """Return when the provider's cache had this prompt, which is once the answer had begun."""
     stream = request.stream
     # A record's time is cut to the millisecond.
     return after(stream.time, (stream.first_event_ms or stream.duration_ms or 0) - 1)

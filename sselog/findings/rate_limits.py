@@ -21,7 +21,7 @@ _LONGEST_WAIT = 10**8  # seconds; a larger number is a Unix time
 _LONGEST_PERIOD = timedelta(days=366)
 
 
-class Reading(NamedTuple):
+class LimitState(NamedTuple):
     """How one limit stood."""
 
     name: str
@@ -31,12 +31,16 @@ class Reading(NamedTuple):
     period: timedelta
 
     def counts_since(self, now: datetime) -> datetime:
-        """A plan's window ends at its reset. Other limits fill up again all the time."""
-        is_a_window = self.limit is None and self.resets is not None
-        return (self.resets if self.resets and is_a_window else now) - self.period
+        """Return the time from which use counts against the limit.
+
+        A plan's window ends at its reset. Other limits fill up again all the time.
+        """
+        if self.limit is None and self.resets is not None:
+            return self.resets - self.period
+        return now - self.period
 
 
-def readings_in(headers: Json, now: datetime) -> Iterator[Reading]:
+def limits_in(headers: Json, now: datetime) -> Iterator[LimitState]:
     limits: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for header, value in headers.items():
         for form in _FORMS:
@@ -46,7 +50,9 @@ def readings_in(headers: Json, now: datetime) -> Iterator[Reading]:
         used = _share_used(fields)
         if used is not None:
             resets = _time_in(fields.get("reset") or fields.get("reset-at") or "", now)
-            yield Reading(name, used, _number(fields.get("limit")), resets, _period(name, fields))
+            yield LimitState(
+                name, used, _number(fields.get("limit")), resets, _period(name, fields)
+            )
 
 
 def _share_used(fields: dict[str, str]) -> float | None:
@@ -66,7 +72,7 @@ def _period(name: str, fields: dict[str, str]) -> timedelta:
 
 
 def _time_in(text: str, now: datetime) -> datetime | None:
-    """It is a date, a Unix time in seconds or milliseconds, or a time to wait."""
+    """Parse a date, a Unix time in seconds or milliseconds, or a time to wait."""
     number, parts = _number(text), _DURATION_PART.findall(text)
     try:
         if parts and "".join(parts) == text:
@@ -83,7 +89,7 @@ def _time_in(text: str, now: datetime) -> datetime | None:
 
 
 def _number(text: str | None) -> float | None:
-    """Some servers send -1 for a limit that they do not have."""
+    """Parse a header's number. The -1 that some servers send for no limit gives None."""
     try:
         number = float(text or "")
     except ValueError:

@@ -70,7 +70,7 @@ class Search:
 def why(
     path: Paths = None, id: str | None = None, **filters: Unpack[FilterKeywords]
 ) -> list[Finding]:
-    """What cost money or time in the selected turns, the dearest first.
+    """Return what cost money or time in the selected turns, the dearest first.
 
     `id` is that of a session or a turn, as `sselog show` takes it.
     """
@@ -94,10 +94,9 @@ def search(logs: Logs, turns: list[Turn]) -> Search:
 
 
 def _is_negligible(finding: Finding) -> bool:
+    kind = next(kind for kind in KINDS if kind.name == finding.kind)
     is_cheap = finding.dollars is not None and finding.dollars < _LEAST_DOLLARS
-    return is_cheap and any(
-        each.name == finding.kind and each.is_only_about_money for each in KINDS
-    )
+    return is_cheap and kind.is_only_about_money
 
 
 def _in_batches(turns: list[Turn]) -> Iterator[list[Turn]]:

@@ -24,7 +24,7 @@ class Request:
     turn: Turn
     draft: StreamDraft
     headers: Json = field(default_factory=dict)  # of the response
-    events: list[tuple[float, bool]] = field(default_factory=list)  # see `gather.TurnReader`
+    events: list[tuple[float, bool]] = field(default_factory=list)  # see `TrafficReader`
     body: Json = field(default_factory=dict)  # empty if it was not stored
     window: Window = field(default_factory=lambda: Window([], []))
     earlier: "Request | None" = field(default=None, repr=False)  # whose cache it could have read
@@ -42,7 +42,7 @@ class Request:
 
 @dataclass
 class Traffic:
-    """Some whole turns. Every list is oldest first."""
+    """The requests and tool calls of some whole turns. Every list is oldest first."""
 
     turns: list[Turn]
     calls: list[list[Request]]  # each with its attempts
@@ -62,6 +62,6 @@ class Traffic:
 
 
 def mcp_server_of(tool: str) -> str | None:
-    """Coding agents put the server into a tool's name: `mcp__github__create_issue`."""
+    """Return the server in a coding agent's name for a tool, as in `mcp__github__search`."""
     named = _OF_AN_MCP_SERVER.match(tool)
     return named[1] if named else None

@@ -63,6 +63,7 @@ class Window:
         return next((at for at, (own, other) in pairs if own != other), len(self.digests))
 
     def scale(self, billed: int | None, earlier: "Window | None") -> None:
+        """Give each block its part of the `billed` tokens, keeping those of an `earlier` window."""
         if not billed:
             self.tokens = [block.weight for block in self.blocks]
             self.total = sum(self.tokens)
@@ -76,6 +77,7 @@ class Window:
 
 
 def _shared_out(tokens: float, blocks: list[Block], densest: float) -> list[float]:
+    """Divide tokens among blocks by weight. No text gets more than `densest` times its weight."""
     whole = sum(block.weight for block in blocks)
     of_files = sum(block.weight for block in blocks if block.kind == "files")
     if of_files and tokens > whole and densest > 1:  # A file's size says little about its tokens.

@@ -65,12 +65,12 @@ def of_every_span(turn: Turn, *, content: bool) -> Json:
 
 
 def _repeats(prompt: str, tag: str) -> bool:
-    """Whatever a program binds becomes a tag, and many bind the question or its start."""
+    """Return whether a tag is the prompt or its start. Many programs bind the question."""
     return prompt.startswith(tag) and len(tag) >= min(len(prompt), _SHORTEST_QUOTE)
 
 
 def of_turn(turn: Turn) -> Json:
-    """Without tokens or cost, because receivers add those up over a trace."""
+    """Return a turn's attributes. They lack tokens and cost, which receivers add up themselves."""
     return {
         OPERATION: "invoke_agent",
         "sselog.user_msg_hash": turn.user_msg_hash,
@@ -84,16 +84,10 @@ def of_turn(turn: Turn) -> Json:
 
 def of_call(call: Call) -> Json:
     first, last = call[0].row, call[-1].ending.row
-    host, port, dialect = None, None, last.dialect
-    with suppress(ValueError):
-        url = urlsplit(last.url or "")
-        host, dialect = url.hostname, dialect_of(url.path) or dialect
-        port = url.port or _USUAL_PORTS.get(url.scheme)
-    family = (dialect or UNKNOWN_PROVIDER).partition("-")[0]
-    by_host = (name for end, name in _PROVIDERS_BY_HOST.items() if (host or "").endswith(end))
+    host, port, dialect = _server_of(last)
     return {
         OPERATION: _OPERATIONS.get(dialect or "", "chat"),
-        PROVIDER: next(by_host, _PROVIDERS_BY_DIALECT.get(family, family)),
+        PROVIDER: _provider_at(host or "", dialect),
         "gen_ai.request.model": call[0].request.model or last.model,
         "gen_ai.request.stream": last.streamed,
         "gen_ai.response.model": last.model,
@@ -107,6 +101,25 @@ def of_call(call: Call) -> Json:
         "sselog.max_gap_ms": last.max_gap_ms,
         **of_attempt(last),
     }
+
+
+def _server_of(stream: Stream) -> tuple[str | None, int | None, str | None]:
+    """Return the host, the port and the dialect, as far as the stream's URL shows them."""
+    host, port, dialect = None, None, stream.dialect
+    with suppress(ValueError):
+        url = urlsplit(stream.url or "")
+        host, dialect = url.hostname, dialect_of(url.path) or dialect
+        port = url.port or _USUAL_PORTS.get(url.scheme)
+    return host, port, dialect
+
+
+def _provider_at(host: str, dialect: str | None) -> str:
+    """Name the provider by its host, or else by the dialect that it speaks."""
+    for ending, provider in _PROVIDERS_BY_HOST.items():
+        if host.endswith(ending):
+            return provider
+    family = (dialect or UNKNOWN_PROVIDER).partition("-")[0]
+    return _PROVIDERS_BY_DIALECT.get(family, family)
 
 
 def of_request(start: Json) -> Json:
@@ -138,7 +151,7 @@ def of_usage(turn: Turn, charges: list[Charge]) -> Json:
 
 
 def _seconds_to_first_chunk(first: Stream, last: Stream) -> float | None:
-    """From before the first attempt."""
+    """Return the wait for the last attempt's first event, counted from the first attempt."""
     if not last.streamed or last.first_event_ms is None:
         return None
     return max(0.0, (last.time - first.time).total_seconds()) + last.first_event_ms / 1000

@@ -34,22 +34,22 @@ _SLACK = timedelta(minutes=1)  # records are not quite in the order of their tim
 _POLL_SECONDS = 0.2
 _LAST_PAUSE_SECONDS = 1.0  # in which a follower finds a folder's new logs
 _REST = 4  # times as long as the last reading took
-_EVER = datetime.min.replace(tzinfo=UTC) + _SLACK
+_LONG_AGO = datetime.min.replace(tzinfo=UTC) + _SLACK
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 _Endings = dict[tuple[str, str | None], datetime]  # by session and run
 
 
 @dataclass
-class _Work:
-    """Covers the turns of one session that are not sent yet."""
+class _Pending:
+    """The times that cover all the turns of one session that are not sent yet."""
 
     began: datetime  # none began before this
     active: datetime  # none was last at work before this
     due: datetime  # when one of them may be over
 
 
-class _Read(NamedTuple):
+class _TracedTurn(NamedTuple):
     turn: BuiltTurn
     trace: Trace
     last: datetime
@@ -66,9 +66,9 @@ class _Reader:
         if not is_bookkeeping(record.event):
             self._last = max(self._last, record.time)
 
-    def finish(self) -> _Read:
+    def finish(self) -> _TracedTurn:
         trace = self._builder.finish()
-        return _Read(self._turn, trace, self._last, self._builder.awaits_a_tool)
+        return _TracedTurn(self._turn, trace, self._last, self._builder.awaits_a_tool)
 
 
 class Feed:
@@ -77,7 +77,7 @@ class Feed:
     def __init__(self, logs: Logs, filters: Filters, *, content: bool, settle: timedelta) -> None:
         self._logs, self._filters, self._content, self._settle = logs, filters, content, settle
         self.is_behind = False  # following was stopped among the stored turns
-        self._work: dict[str, _Work] = {}
+        self._pending: dict[str, _Pending] = {}
         self._held: dict[str, int] = {}  # turns, by session
         self._began: BoundedDict[tuple[str, str | None, str | None], datetime] = BoundedDict()
 
@@ -90,9 +90,9 @@ class Feed:
         return self._traces(self._logs, {})
 
     def follow(self, is_stopped: Callable[[], bool]) -> Iterator[Trace | None]:
-        """What is stored and then what is added, with None before each pause.
+        """Yield the stored traces and then the new ones, with None before each pause.
 
-        Once stopped it has a last look at all that is not sent, unless it `is_behind`.
+        Once stopped, it has a last look at all that is not sent, unless it `is_behind`.
         """
         follower = Follower(self._logs, Filters(sid=self._filters.sid), 0)
         try:
@@ -101,21 +101,29 @@ class Feed:
                     self.is_behind = True
                     return
                 yield trace
-            rested, is_last = 0.0, False
-            while not is_last:
-                yield None
-                time.sleep(_LAST_PAUSE_SECONDS if (is_last := is_stopped()) else _POLL_SECONDS)
-                now = datetime.now(UTC)
-                for record in follower.poll():
-                    self._note(record, now)
-                if (started := time.monotonic()) < rested and not is_last:
-                    continue
-                if due := {sid: e for sid, e in self._work.items() if is_last or e.due <= now}:
-                    with Logs(self._logs.paths, must_exist=False) as logs:  # there may be more now
-                        yield from self._traces(logs, due)
-                    rested = time.monotonic() + _REST * (time.monotonic() - started)
+            yield from self._new_traces(follower, is_stopped)
         finally:
             follower.close()
+
+    def _new_traces(
+        self, follower: Follower, is_stopped: Callable[[], bool]
+    ) -> Iterator[Trace | None]:
+        rests_until, is_last = 0.0, False
+        while not is_last:
+            yield None
+            is_last = is_stopped()
+            time.sleep(_LAST_PAUSE_SECONDS if is_last else _POLL_SECONDS)
+            now = datetime.now(UTC)
+            for record in follower.poll():
+                self._note(record, now)
+            started = time.monotonic()
+            if started < rests_until and not is_last:
+                continue
+            due = {sid: each for sid, each in self._pending.items() if is_last or each.due <= now}
+            if due:
+                with Logs(self._logs.paths, must_exist=False) as logs:  # There may be more now.
+                    yield from self._traces(logs, due)
+                rests_until = time.monotonic() + _REST * (time.monotonic() - started)
 
     def _note(self, record: Record, now: datetime) -> None:
         turn = (record.sid, record.run, record.turn_id)
@@ -123,22 +131,25 @@ class Feed:
             self._began[turn] = record.time
         if not is_bookkeeping(record.event):
             due = now + min(self._settle, _AFTER_AN_ANSWER)
-            self._expect(record.sid, _Work(self._began.get(turn, _EVER), record.time, due))
-        elif record.event == fmt.SESSION_END and (work := self._work.get(record.sid)):
-            work.due = now
+            self._expect(record.sid, _Pending(self._began.get(turn, _LONG_AGO), record.time, due))
+        elif record.event == fmt.SESSION_END and (pending := self._pending.get(record.sid)):
+            pending.due = now
 
-    def _expect(self, sid: str, new: _Work) -> None:
-        work = self._work.setdefault(sid, new)
-        work.began, work.active = min(work.began, new.began), min(work.active, new.active)
-        work.due = min(work.due, new.due)
+    def _expect(self, sid: str, new: _Pending) -> None:
+        pending = self._pending.setdefault(sid, new)
+        pending.began, pending.active = (
+            min(pending.began, new.began),
+            min(pending.active, new.active),
+        )
+        pending.due = min(pending.due, new.due)
 
-    def _traces(self, logs: Logs, due: dict[str, _Work]) -> Iterator[Trace]:
-        """Of the work that is due, or without any of the whole log."""
+    def _traces(self, logs: Logs, due: dict[str, _Pending]) -> Iterator[Trace]:
+        """Yield the traces of the sessions that are `due`, or with none, of the whole log."""
         filters, now = self._filters, datetime.now(UTC)
-        if due and (began := min(work.began for work in due.values())) > _EVER:
-            filters = replace(filters, since=max(began - _SLACK, filters.since or _EVER))
+        if due and (began := min(pending.began for pending in due.values())) > _LONG_AGO:
+            filters = replace(filters, since=max(began - _SLACK, filters.since or _LONG_AGO))
         for sid in due:
-            del self._work[sid]
+            del self._pending[sid]
             self._held.pop(sid, None)
         ended = ended_runs(logs, filters.since, due)  # first, so that the rows have all before it
         selected = select_turns(logs, filters, due)
@@ -149,25 +160,25 @@ class Feed:
             # The row is as old as `now`, but the records are newer. A writer's clock may be ahead.
             if wait and now - read.last < wait and read.last - datetime.now(UTC) < wait:
                 over = read.last + min(wait, _NEVER - read.last)
-                self._expect(row.sid, _Work(row.time, _end_of(turns[key]), over))
+                self._expect(row.sid, _Pending(row.time, _end_of(turns[key]), over))
                 self._held[row.sid] = self._held.get(row.sid, 0) + 1
             else:
                 yield read.trace
 
-    def _wait(self, read: _Read, ended: _Endings) -> timedelta:
-        """How long it has to be quiet."""
+    def _wait(self, read: _TracedTurn, ended: _Endings) -> timedelta:
+        """Return how long a turn has to be quiet before it counts as over."""
         turn = read.turn
         outcome = turn.row.outcome
         if not all(stream.ended for stream in turn.streams.values()):
             return self._settle
-        if ended.get((turn.row.sid, turn.row.run), _EVER) >= turn.row.time:
+        if ended.get((turn.row.sid, turn.row.run), _LONG_AGO) >= turn.row.time:
             return timedelta()
         if outcome != "aborted" and (outcome == UNFINISHED or read.awaits_a_tool):
             return self._settle
         return _AFTER_AN_ANSWER if outcome in (*ANSWERED, "aborted") else _AFTER_A_FAILURE
 
 
-def _is_in(due: dict[str, _Work], turn: Turn) -> bool:
+def _is_in(due: dict[str, _Pending], turn: Turn) -> bool:
     return turn.sid in due and due[turn.sid].active - _end_of(turn) < timedelta(seconds=1)
 
 

@@ -32,14 +32,15 @@ _TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-(
 
 
 class TraceBuilder:
-    """Feed it one turn's records, in order."""
+    """Builds the trace of one turn. Feed it the turn's records, in order."""
 
     def __init__(self, turn: BuiltTurn, *, content: bool) -> None:
         self._turn, self._content = turn, content
         self._shared = attributes.of_every_span(turn.row, content=content)
-        self._said, self._logged = TranscriptBuilder(turn), LoggedTimes()
+        self._transcript, self._logged = TranscriptBuilder(turn), LoggedTimes()
         self.awaits_a_tool = False  # the last thing that the main agent said is a call for one
-        self._name: tuple[object, ...] = tuple(turn.key) if turn.row.run else ()
+        # The ids of the spans are made from this, so that sending a turn again repeats them.
+        self._seed: tuple[object, ...] = tuple(turn.key) if turn.row.run else ()
         self._hosts: dict[str, HostSpan] = {}  # by stream, like the next three
         self._asked: dict[str, str | None] = {}
         self._options: dict[str, Json] = {}
@@ -47,8 +48,8 @@ class TraceBuilder:
 
     def add(self, record: Record, stream: str | None) -> None:
         # The key of a Codex-style turn depends on where reading began.
-        self._name = self._name or (record.sid, record.pid, record.turn_id, record.t, record.line)
-        self._said.add(record, stream)
+        self._seed = self._seed or (record.sid, record.pid, record.turn_id, record.t, record.line)
+        self._transcript.add(record, stream)
         self._logged.add(record, stream)
         if stream and record.event == fmt.STREAM_START:
             payload = record.payload
@@ -56,13 +57,15 @@ class TraceBuilder:
                 trace_id, span_id, flags = (int(each, 16) for each in found.groups())
                 self._hosts[stream] = HostSpan(trace_id, span_id, bool(flags & 1))
             sent = as_objects(payload.get("messages"))
-            self._results[stream] = {e.call_id or e.name for e in tool_results(new_messages(sent))}
+            self._results[stream] = {
+                each.call_id or each.name for each in tool_results(new_messages(sent))
+            }
             self._options[stream] = attributes.of_request(payload)
             self._asked[stream] = messages.asked(sent) if self._content else None
 
     def finish(self) -> Trace:
-        said = self._said.finish()
-        branches = {name: each for name, each in self._said.branches.items() if each.name}
+        said = self._transcript.finish()
+        branches = {name: each for name, each in self._transcript.branches.items() if each.name}
         calls = [call for call in self._turn.calls if is_from_a_model(call[-1].ending.row)]
         spoken = [step for step in said.steps if step.kind in ("text", "tool_call")]
         last = next((step for step in reversed(spoken) if not step.branch), None)
@@ -76,8 +79,9 @@ class TraceBuilder:
         charges, unclaimed = self._charges_by_call(calls)
         for number, call in enumerate(calls):
             span = self._call(call, number, charges[call[0]])
-            if (own := self._hosts.get(call[0].name)) != host:
-                span.link = own
+            own_host = self._hosts.get(call[0].name)
+            if own_host != host:
+                span.link = own_host
             agent = agents.get(branches.get(call[0].name), root)
             agent.attributes.setdefault(PROVIDER, span.attributes[PROVIDER])
             agent.children.append(span)
@@ -87,7 +91,7 @@ class TraceBuilder:
         root.cover_children()
         if parent:
             return Trace(parent.trace_id, parent.span_id, root)
-        return Trace(stable_id(16, *self._name), None, root)
+        return Trace(stable_id(16, *self._seed), None, root)
 
     def _span(
         self, key: tuple[object, ...], subject: str | None, times: Times,
@@ -97,16 +101,18 @@ class TraceBuilder:
         about = self._shared | about
         if self._content and texts:
             about |= texts
-        return Span(stable_id(8, *self._name, *key), name, min(times), times[1], about)
+        return Span(stable_id(8, *self._seed, *key), name, min(times), times[1], about)
 
     def _fail(self, span: Span, kind: str, reason: str | None) -> None:
-        """A provider's error can quote the request."""
+        """Mark a span as failed. The reason can quote the request, so it counts as content."""
         span.attributes["error.type"] = kind
         span.failure = messages.shortened(reason) if reason and self._content else kind
 
     def _root(self, steps: list[Step]) -> Span:
         row = self._turn.row
-        answer = [s.text for s in steps if s.kind == "text" and not (s.branch or s.retried)]
+        answer = [
+            step.text for step in steps if step.kind == "text" and not (step.branch or step.retried)
+        ]
         reason = messages.finish_reason(row.outcome)
         texts = {
             INPUT: messages.said("user", row.prompt),
@@ -121,7 +127,7 @@ class TraceBuilder:
     def _agents_and_tools(
         self, root: Span, steps: list[Step], calls: list[Call], branches: dict[str, Branch]
     ) -> dict[Branch | None, Span]:
-        """Gives each agent's span. A sub-agent's steps follow the tool call that started it."""
+        """Add the spans of sub-agents and tools below the root, and return each agent's."""
         agents: dict[Branch | None, Span] = {None: root}
         tools: dict[tuple[Branch | None, str | None], Span] = {}
         clock = ToolClock(self._logged.tools.values(), calls, branches, self._results)
@@ -134,7 +140,8 @@ class TraceBuilder:
                 (started_by or agents.get(branch.parent, root)).children.append(span)
             elif step.kind == "tool_call" and step.call and not step.retried:
                 asker = step.stream
-                counts[asked_in := asker and asker.row.id] += 1
+                asked_in = asker.row.id if asker else None
+                counts[asked_in] += 1
                 times, is_logged = clock.times_of(step.call, asker, branch, root.start)
                 span = self._tool((asked_in, counts[asked_in]), step.call, times, is_logged)
                 agents.get(branch, root).children.append(span)
@@ -174,7 +181,7 @@ class TraceBuilder:
         first, last = call[0].row, call[-1].ending.row
         about = attributes.of_call(call) | attributes.of_usage(self._turn.row, charges)
         about |= self._options.get(call[0].name, {})
-        answers = self._said.messages.answers_of(call[-1].name)
+        answers = self._transcript.messages.answers_of(call[-1].name)
         texts = {
             INPUT: self._asked.get(call[0].name),
             OUTPUT: messages.answered(answers, last.outcome, last._unfinished_choices or {}),
@@ -183,7 +190,9 @@ class TraceBuilder:
         model = about["gen_ai.request.model"]
         span = self._span(("call", first.id or number), model, times, about, texts)
         span.is_client = True
-        span.events = [("sselog.retry", end_of(e), attributes.of_attempt(e.row)) for e in call[:-1]]
+        span.events = [
+            ("sselog.retry", end_of(each), attributes.of_attempt(each.row)) for each in call[:-1]
+        ]
         if last._is_failed_call:
             self._fail(span, _kind_of_failure(last), reason_of(last))
         return span
@@ -191,14 +200,13 @@ class TraceBuilder:
     def _charges_by_call(
         self, calls: list[Call]
     ) -> tuple[defaultdict[StreamDraft, list[Charge]], list[Charge]]:
-        """The turn's charges by their calls' first attempts, and those that no call has."""
+        """Return the turn's charges by their calls' first attempts, and those that no call has."""
         firsts = {attempt: call[0] for call in calls for attempt in call}
-        owners = {
-            _identity(charge): first
-            for stream in self._turn.streams.values()
-            if (first := firsts.get(stream.original or stream))
-            and (charge := charge_of(stream.row))
-        }
+        owners = {}
+        for stream in self._turn.streams.values():
+            first, charge = firsts.get(stream.original or stream), charge_of(stream.row)
+            if first and charge:
+                owners[_identity(charge)] = first
         found, unclaimed = defaultdict[StreamDraft, list[Charge]](list), list[Charge]()
         for charge in self._turn.row.charges:
             owner = owners.get(_identity(charge))
@@ -206,8 +214,14 @@ class TraceBuilder:
         return found, [charge for charge in unclaimed if charge.usage]
 
     def _reported_calls(self, charges: list[Charge]) -> list[Span]:
-        """The agent has logged only their usage. Each lasts as long as the speech before that."""
-        speech, spans = deque((asked, e.last or asked) for asked, e in self._logged.speech), []
+        """Return spans for the calls of which the agent has logged only the usage.
+
+        Each lasts as long as the speech before that report.
+        """
+        speech, spans = (
+            deque((asked, each.last or asked) for asked, each in self._logged.speech),
+            [],
+        )
         for number, charge in enumerate(charges):
             said = []
             while speech and speech[0][1] <= charge.time:
@@ -216,8 +230,9 @@ class TraceBuilder:
             about: Json = {OPERATION: "chat", PROVIDER: attributes.UNKNOWN_PROVIDER}
             about |= {"gen_ai.request.model": charge.model, "sselog.timing": "inferred"}
             about |= attributes.of_usage(self._turn.row, [charge])
-            spans.append(span := self._span(("reported", number), charge.model, times, about))
+            span = self._span(("reported", number), charge.model, times, about)
             span.is_client = True
+            spans.append(span)
         return spans
 
 

@@ -17,7 +17,7 @@ _LONGEST_COMMAND = 1000
 
 
 def secret_members(members: dict[str, Any]) -> set[str]:
-    """The keys whose values go as a whole."""
+    """Return the keys of an object whose values are secrets as a whole."""
     found = [key for key, value in members.items() if _names_a_secret(key, value)]
     if values := [key for key in members if key[-5:].lower() in ("value", "val")]:
         naming = (name for key, name in members.items() if key.lower().endswith(_NAMING_KEYS))
@@ -33,15 +33,15 @@ def _names_a_secret(name: str, value: Any) -> bool:
 
 
 def secret_items(items: list[Any]) -> dict[int, list[Span]]:
-    """By position, in a pair or an argument list. It is read as the text that would print it."""
+    """Return the secrets in a pair or an argument list, by the position of their item.
+
+    An argument list is searched as the text that would print it.
+    """
     if not 2 <= len(items) <= _LONGEST_COMMAND or not isinstance(items[0], str):
         return {}
     words = [str(item) if type(item) in (str, int) else "" for item in items]
-    if len(words) == 2 and len(words[0]) <= LONGEST_NAME and (kind := kind_of(words[0])):
-        is_field_list = _FIELD.fullmatch(words[0]) and _FIELD.fullmatch(words[1])
-        assigned = not (is_field_list or kind_of(words[1]) or words[1].startswith("-"))
-        if words[1] and is_secret(kind, words[1], assigned=assigned):
-            return {1: [(0, len(words[1]), "secret")]}
+    if len(words) == 2 and _is_a_name_and_its_secret(*words):
+        return {1: [(0, len(words[1]), "secret")]}
     if not any(map(_OPTION.match, words)):
         return {}
     line = "".join(f'"{_QUOTING.sub("_", word)}", ' for word in words)
@@ -56,3 +56,12 @@ def secret_items(items: list[Any]) -> dict[int, list[Span]]:
             ):
                 found.setdefault(at, []).append((start - starts[at], end - starts[at], "secret"))
     return found
+
+
+def _is_a_name_and_its_secret(name: str, value: str) -> bool:
+    kind = kind_of(name) if len(name) <= LONGEST_NAME else None
+    if kind is None or not value:
+        return False
+    is_a_list_of_fields = _FIELD.fullmatch(name) and _FIELD.fullmatch(value)
+    assigned = not (is_a_list_of_fields or kind_of(value) or value.startswith("-"))
+    return is_secret(kind, value, assigned=assigned)

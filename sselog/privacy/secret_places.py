@@ -72,6 +72,7 @@ def lower(text: str) -> str:
 
 
 def beside_names(text: str, lowered: str) -> Iterator[Place]:
+    """Yield the places of the secrets that stand beside their names."""
     at = 0
     while name := _NAME_END.search(lowered, at):
         at = name.end()
@@ -81,42 +82,63 @@ def beside_names(text: str, lowered: str) -> Iterator[Place]:
 
 
 def _value_of(text: str, link: re.Match[str]) -> Place | None:
-    start, end, form = *link.span(), link.lastgroup
-    before = text[max(0, start - LONGEST_NAME) : start]
-    if (kind := kind_of(before)) is None:
+    """Return the place of the value after a name, if it is a secret.
+
+    `link` is the match of `_AFTER_A_NAME`: what stands between the name and its value.
+    """
+    before = text[max(0, link.start() - LONGEST_NAME) : link.start()]
+    kind = kind_of(before)
+    if kind is None:
         return None
-    own = _OWN_NAME.match(before[::-1])[0][::-1]  # type: ignore[index]
-    match = None
-    if form in ("element", "tag"):
-        if form == "tag" and not _OPEN_TAG.search(before):
-            return None
-        if not (match := _ELEMENT_TEXT.match(text, end)):
-            return None
-    elif own.lower().endswith(("authorization", "cookie")) and ":" in link[0]:
-        match = _HEADER_VALUE.match(text, end, end + _ENOUGH_TO_JUDGE)
-    elif link[0] == "=" and before.endswith(f";{own}"):
-        match = _CONNECTION_VALUE.match(text, end)
-    if not (match := match or _VALUE.match(text, end, end + _ENOUGH_TO_JUDGE)):
+    name = _OWN_NAME.match(before[::-1])[0][::-1]  # type: ignore[index]
+    match = _match_value(text, link, before, name)
+    if match is None:
         return None
+
     value, is_bare = match[match.lastindex or 0], match.lastindex == _BARE
-    if is_bare and (_CODE.fullmatch(value) or _is_variable(value, own, kind, link[0])):
+    if is_bare and (_CODE.fullmatch(value) or _is_variable(value, name, kind, link[0])):
         return None
-    if _AFTER_A_PROMPT.match(value) and _closes_a_string(text, end):
+    if _AFTER_A_PROMPT.match(value) and _closes_a_string(text, link.end()):
         return None
-    if form == "argument":
-        is_option = own.startswith("-") and len(own) > 3 and not link[0].startswith("  ")
-        is_option &= not own.startswith(("--no-", "--ask-", "--with-"))  # these take no value
+    if not is_secret(kind, value, assigned=_is_assigned(value, text, link, name, kind)):
+        return None
+    whole = match.re.match(text, match.start()) or match  # The first match had a limit.
+    return whole.span(whole.lastindex or 0)
+
+
+def _match_value(text: str, link: re.Match[str], before: str, name: str) -> re.Match[str] | None:
+    """Match as much of the value as it takes to judge it, in the syntax that the link shows."""
+    at, form = link.end(), link.lastgroup
+    if form == "tag" and not _OPEN_TAG.search(before):
+        return None
+    if form in ("element", "tag"):
+        return _ELEMENT_TEXT.match(text, at)
+    match = None
+    if name.lower().endswith(("authorization", "cookie")) and ":" in link[0]:
+        match = _HEADER_VALUE.match(text, at, at + _ENOUGH_TO_JUDGE)
+    elif link[0] == "=" and before.endswith(f";{name}"):
+        match = _CONNECTION_VALUE.match(text, at)
+    return match or _VALUE.match(text, at, at + _ENOUGH_TO_JUDGE)
+
+
+def _is_assigned(value: str, text: str, link: re.Match[str], name: str, kind: Name) -> bool:
+    """Return whether the text gives the name this value, and does not just have them together."""
+    start, end = link.span()
+    if link.lastgroup == "call":
+        return name.rpartition(".")[2].startswith(("set", "with"))
+    if link.lastgroup == "argument":
         is_sql = kind is Name.PASSWORD and link[0] == " " and text[end] == "'"
         is_set = _SETS_THE_NEXT_WORD.search(text, max(0, start - 96), start) is not None
-        assigned = (is_option or is_sql or is_set) and not _NO_ARGUMENT.fullmatch(value)
-    elif form == "call":
-        assigned = own.rpartition(".")[2].startswith(("set", "with"))
-    else:
-        assigned = form != "beside" and not (own == "PASS" and ":" in link[0])
-    if not is_secret(kind, value, assigned=assigned):
-        return None
-    whole = match.re.match(text, match.start()) or match
-    return whole.span(whole.lastindex or 0)
+        takes_a_value = _is_an_option_with_a_value(name, link[0]) or is_sql or is_set
+        return takes_a_value and not _NO_ARGUMENT.fullmatch(value)
+    is_a_test_result = name == "PASS" and ":" in link[0]
+    return link.lastgroup != "beside" and not is_a_test_result
+
+
+def _is_an_option_with_a_value(name: str, gap: str) -> bool:
+    is_a_switch = name.startswith(("--no-", "--ask-", "--with-"))
+    is_in_a_manual = gap.startswith("  ")
+    return name.startswith("-") and len(name) > 3 and not (is_a_switch or is_in_a_manual)
 
 
 def _closes_a_string(text: str, at: int) -> bool:
@@ -173,6 +195,7 @@ _LONGEST_COMMAND = 400
 
 
 def in_commands(text: str, lowered: str) -> Iterator[Place]:
+    """Yield the places of the passwords in known commands, such as `mysql -p`."""
     searched_to: dict[str, int] = {}  # a repeated name does not read the same words again
     for name in _COMMAND_NAME.finditer(lowered):
         start, at = name.span()
@@ -187,9 +210,8 @@ def in_commands(text: str, lowered: str) -> Iterator[Place]:
         lead = _COMMANDS[name[0]].search(text, at, end + 1)
         value = lead and _VALUE.match(text, lead.end())
         searched_to[name[0]] = value.end() if value else max(at, end - _LONGEST_COMMAND // 2)
-        if (
-            value
-            and not is_stand_in(word := value[value.lastindex or 0])
-            and not _OPTION_OR_PORTS.match(word)
-        ):
-            yield value.span(value.lastindex or 0)
+        if value is None:
+            continue
+        group = value.lastindex or 0
+        if not (is_stand_in(value[group]) or _OPTION_OR_PORTS.match(value[group])):
+            yield value.span(group)

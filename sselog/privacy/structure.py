@@ -62,7 +62,7 @@ def _is_name(text: str, form: re.Pattern[str] = _TOKEN) -> bool:
 
 
 def structure_of(value: Any, name: str = "", *, from_provider: bool = False) -> Any:
-    """`name` is the event's, which may stay as its `type`."""
+    """Return a value without its content. `name` is the event's, which may stay as its `type`."""
     return _Hider(name if _reveals_nothing(name[:128]) else "", from_provider).hide(
         value, "", {}, ""
     )
@@ -73,25 +73,15 @@ class _Hider:
         self._name, self._from_provider = name, from_provider
 
     def hide(self, value: Any, key: str, parent: dict[str, Any], parent_key: str) -> Any:
+        """Return the value with a marker in the place of everything that could be content."""
         if isinstance(value, str):
             return value if self.keeps(value, key, parent, parent_key) else hidden(value)
-        if value is None or isinstance(value, bool) or value == {} or value == []:
+        if value is None or isinstance(value, bool) or value in ({}, []):
             return value
         if isinstance(value, int | float):
-            small = abs(value) < 10**7 or _LARGE_NUMBER.search(key)
-            return (
-                value
-                if small and not (_TOKEN_NUMBER.search(key) or is_secret_key(key))
-                else _as_size(value)
-            )
-        is_providers = self._from_provider and (
-            (key == "result" and "jsonrpc" in parent) or (key == "tokens" and _is_usage(value))
-        )
-        if not is_providers and (
-            key in _OPAQUE_KEYS
-            or _is_callers(value, key, parent)
-            or is_secret_key(key)
-            or (key == "response" and parent_key in ("functionResponse", "toolResponse"))
+            return value if _is_a_harmless_number(value, key) else _as_size(value)
+        if _is_opaque(value, key, parent, parent_key) and not self._is_providers(
+            value, key, parent
         ):
             return _as_size(value)
         if isinstance(value, list):
@@ -103,7 +93,16 @@ class _Hider:
             for at, (inner, item) in enumerate(value.items())
         }
 
+    def _is_providers(self, value: Any, key: str, parent: dict[str, Any]) -> bool:
+        """Return whether a key that mostly holds content has the provider's own structure here."""
+        if not self._from_provider:
+            return False
+        if key == "result":
+            return "jsonrpc" in parent
+        return key == "tokens" and _is_usage(value)
+
     def keeps(self, text: str, key: str, parent: dict[str, Any], parent_key: str) -> bool:
+        """Return whether a text can stay: a known word, a tool's name or an id."""
         if key in _ENUM_KEYS:
             is_known = text == self._name or text in ALL_ENUM_VALUES
             return is_known or (self._from_provider and _is_name(text))
@@ -116,6 +115,20 @@ class _Hider:
             return _is_name(text)
         is_id = key in _ID_KEYS or (key == "id" and (is_tool or self._from_provider))
         return is_token(text) if is_id else text == "[DONE]"
+
+
+def _is_a_harmless_number(number: float, key: str) -> bool:
+    """Return whether it is a count or a time. An account's number or a token's id is content."""
+    if _TOKEN_NUMBER.search(key) or is_secret_key(key):
+        return False
+    return abs(number) < 10**7 or _LARGE_NUMBER.search(key) is not None
+
+
+def _is_opaque(value: Any, key: str, parent: dict[str, Any], parent_key: str) -> bool:
+    """Return whether even the keys and numbers inside a list or an object are content."""
+    if key == "response" and parent_key in ("functionResponse", "toolResponse"):
+        return True
+    return key in _OPAQUE_KEYS or _is_callers(value, key, parent) or is_secret_key(key)
 
 
 def _is_callers(value: Any, key: str, parent: dict[str, Any]) -> bool:

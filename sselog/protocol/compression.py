@@ -24,7 +24,7 @@ class UnpacksTooLargeError(CannotUnpackError):
 
 
 class Unpacker:
-    """For one body, whose chunks it must get in order."""
+    """Unpacks one body, whose chunks it must get in order."""
 
     def __init__(self, encoding: str) -> None:
         self._encoding, self._room = encoding.strip().lower(), MAX_UNPACKED
@@ -62,7 +62,10 @@ def _step_for(encoding: str, start: bytes) -> _Step:
 
 
 def _in_pieces(new_frame: Callable[[], Any], size: int) -> _Step:
-    """Frame after frame. Not every library takes a limit, but `size` bytes give 8 MiB at most."""
+    """Return a step that unpacks frame after frame, `size` bytes at a time.
+
+    Not every library takes a limit, but so many bytes give 8 MiB at most.
+    """
     frame = new_frame()
 
     def step(chunk: bytes, most: int) -> bytes:

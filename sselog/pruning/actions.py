@@ -11,8 +11,7 @@ from sselog.notices import say
 from sselog.pruning.by_tag import TagErasure
 from sselog.pruning.logs import StoredLog
 from sselog.pruning.secrets import Found, SecretsEdit, SecretsPlan
-from sselog.pruning.sessions import sessions_in
-from sselog.pruning.stores import Store
+from sselog.pruning.stores import Store, refuse_unless_rewritable, sessions_in
 from sselog.read.record import utc_text
 from sselog.read.turn_filter import TurnFilter
 from sselog.sink import rewrite
@@ -23,14 +22,14 @@ Change = dict[str, Any]  # as `--json` prints it
 
 
 class Pruner:
-    """Works on one store at a time, under its lock."""
+    """Erases, masks or shortens some stores. It works on one at a time, under its lock."""
 
     def __init__(self, stores: list[Store], max_event_bytes: int, *, dry_run: bool) -> None:
         self._stores, self._max_event_bytes, self._dry_run = stores, max_event_bytes, dry_run
         self._where = str(stores[0].path) if len(stores) == 1 else f"these {len(stores)} places"
 
     def erase_session(self, sid: str) -> Iterator[Change]:
-        """It takes a whole id: run twice, a shortened one could match another session."""
+        """Erase the session with this whole id. Run twice, a short one could match another."""
         known: set[str] = set()
         for store in self._stores:
             with _holding(store):
@@ -60,7 +59,7 @@ class Pruner:
         """Yield each credential, without its value, and then each file that had some."""
         for store in self._stores:
             with _holding(store):
-                sessions_in(store)  # it refuses files that cannot be rewritten
+                refuse_unless_rewritable(store)
                 with store.reading() as logs:
                     plan = SecretsPlan(logs)
                 yield from (_describe(found, store) for found in plan.found.values())
@@ -69,7 +68,7 @@ class Pruner:
                         yield {"file": str(path), "masked": edit.masked}
 
     def retain(self, max_age: float | None, max_bytes: int | None) -> Iterator[Change]:
-        """An export is there to outlast its log, so this leaves exports alone."""
+        """Apply limits on age and size to the logs. An export is there to outlast those."""
         logs = [store for store in self._stores if isinstance(store, StoredLog)]
         if not logs:
             raise SselogError(f"{self._where} is an export; to shorten it, delete its day folders")
@@ -145,9 +144,10 @@ def _plan_for(store: Store, wanted: TurnFilter) -> TagErasure | None:
         plan = TagErasure(logs, wanted)
     if logs.damaged.total():
         say(f"{store.path} has damaged lines, which may hide a turn's tags; see `sselog verify`")
-    if not (plan.turns or plan.strays):
+    streams = plan.streams_in_other_turns
+    if not (plan.turns or streams):
         return None
-    sessions_in(store)  # it refuses files that cannot be rewritten
-    strays = f", and {counted(len(plan.strays), 'stream')} in other turns" if plan.strays else ""
-    say(f"found {counted(len(plan.turns), 'turn')}{strays} in {store.path}")
+    refuse_unless_rewritable(store)
+    others = f", and {counted(len(streams), 'stream')} in other turns" if streams else ""
+    say(f"found {counted(len(plan.turns), 'turn')}{others} in {store.path}")
     return plan

@@ -35,7 +35,10 @@ _OF_A_RUN = (fmt.SESSION_START, fmt.SESSION_END)
 
 
 class TagErasure:
-    """Its methods take records as they are stored, in file order, and any of them twice."""
+    """The plan for erasing the turns with some tags from one store.
+
+    Its methods take records as they are stored, in file order, and can get any of them twice.
+    """
 
     def __init__(self, logs: Logs, wanted: TurnFilter) -> None:
         self._wanted = wanted
@@ -61,8 +64,8 @@ class TagErasure:
         own_streams = {
             name for name, turn in self._stream_owners.items() if id(turn) in self._going
         }
-        self.strays = survey.tagged_calls - own_streams  # streams in turns that stay
-        self._streams = own_streams | self.strays
+        self.streams_in_other_turns = survey.tagged_calls - own_streams
+        self._streams = own_streams | self.streams_in_other_turns
         self._may_go_on = self._turns_that_may_go_on(turns)
         self._marked: dict[int, int | None] = {}  # by turn: the `data_count` that became its mark
         self._counts: defaultdict[int, dict[int | None, int]] = defaultdict(dict)
@@ -75,36 +78,51 @@ class TagErasure:
         return record is not None and self._should_erase(record)
 
     def replacement_for(self, stored: Json) -> Json | None:
-        """Return what is to be in its place, unless that is the record as it is, or nothing."""
+        """Return the record to store in its place, or None if it simply stays or simply goes."""
         record = self._if_concerned(stored)
         if record is None:
             return None
-        place = self._index.place_of(record)
-        goes = self._should_erase(record)
-        if place is None and self._index.rated_by(record):  # Feedback leaves no gap.
-            return None
-        if place is None and not goes and stamp_of(record) not in self._survey.stamps:
-            return None
-        place_goes = id(place) in self._going if place else _run_of(record) in self._whole_runs
+        place, goes = self._index.place_of(record), self._should_erase(record)
+        if place:
+            place_goes = id(place) in self._going
+        else:
+            came_after_the_survey = stamp_of(record) not in self._survey.stamps
+            is_feedback = self._index.rated_by(record)  # It leaves no gap.
+            if is_feedback or (came_after_the_survey and not goes):
+                return None
+            place_goes = _run_of(record) in self._whole_runs
+
         changes: Json = {}
         if goes:
-            digest = record.user_msg_hash
-            if record.event == fmt.USER_MESSAGE and digest and digest not in self._others_hashes:
-                self._hashes.add(digest)  # a turn can have more prompts than its row shows
+            self._note_erased_prompt(record)
             if place_goes and not self._is_mark(record, place):
                 return None
             changes = _erased({"turn": True} if place_goes else {})
-        if place_goes:
+        if place_goes:  # What is left of such a turn is numbered from 0 again.
             counts = self._counts[id(place)]
             changes["data_count"] = counts.setdefault(record.data_count, len(counts))
+
         replacement = {key: changes.get(key, value) for key, value in stored.items()}
-        # Equal words in the same millisecond have one hash.
-        own = place.user_msg_hash if place and place.prompt is not None and not place_goes else None
-        if record.user_msg_hash in self._hashes and record.user_msg_hash != own:
+        if self._has_an_erased_hash(record, None if place_goes else place):
             replacement = _without_hash(replacement)
         return None if replacement == stored else replacement
 
+    def _note_erased_prompt(self, record: Record) -> None:
+        """Remember an erased prompt's hash. A turn can have more prompts than its row shows."""
+        digest = record.user_msg_hash
+        if record.event == fmt.USER_MESSAGE and digest and digest not in self._others_hashes:
+            self._hashes.add(digest)
+
+    def _has_an_erased_hash(self, record: Record, staying_turn: Turn | None) -> bool:
+        if record.user_msg_hash not in self._hashes:
+            return False
+        if staying_turn is None or staying_turn.prompt is None:
+            return True
+        # Equal words in the same millisecond have one hash, so it may be this turn's own too.
+        return record.user_msg_hash != staying_turn.user_msg_hash
+
     def _goes(self, turn: Turn) -> bool:
+        """Return whether a turn is to be erased."""
         if self._wanted.admits_tags(turn.tags):
             return True
         if turn.prompt is not None:
@@ -114,7 +132,7 @@ class TagErasure:
         return turn.user_msg_hash in self._hashes and not self._wanted.rules_out(turn.tags)
 
     def _turns_that_may_go_on(self, turns: list[Turn]) -> set[int]:
-        """These are the last turn of each live run that stays, and those with an open stream."""
+        """Return the last turn of each live run that stays, and those with an open stream."""
         ended = self._survey.ended_runs
         gone = self._whole_runs | ended
         last = {_run_of(turn): turn for turn in turns if _run_of(turn) not in gone}
@@ -123,6 +141,7 @@ class TagErasure:
         return set(map(id, [*last.values(), *live]))
 
     def _is_mark(self, record: Record, place: Turn | None) -> bool:
+        """Return whether this record is to become the mark of an erased turn that may go on."""
         key, count = id(place), record.data_count
         return key in self._may_go_on and self._marked.setdefault(key, count) == count
 
@@ -133,7 +152,7 @@ class TagErasure:
         owner = self._stream_owners.get(record.stream or "") or self._index.rated_by(record)
         owner = owner or self._index.place_of(record)
         if owner is not None:
-            return id(owner) in self._going or record.stream in self.strays
+            return id(owner) in self._going or record.stream in self.streams_in_other_turns
         if stamp_of(record) not in self._survey.stamps:
             return False
         tags = as_object(record.payload.get("tags")) if record.event == fmt.TAGS else {}
@@ -175,7 +194,7 @@ class _Survey:
             self._note(record, locator.locate(record)[1])
 
     def unnamed_stream_of(self, record: Record) -> str | None:
-        """A Codex-style record does not name its stream, but the records before it showed which."""
+        """Return the stream of a Codex-style record, as the records before it showed."""
         return self._unnamed_streams.get(_identity_of(record))
 
     def _note(self, record: Record, stream: str | None) -> None:

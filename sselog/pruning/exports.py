@@ -26,7 +26,7 @@ from sselog.read.tables import columns
 from sselog.read.tables.destination import Destination
 from sselog.read.tables.older_exports import completed_groups
 from sselog.read.tables.parts import Part, PartFile
-from sselog.read.tables.text_tables import said_pieces
+from sselog.read.tables.text_tables import text_pieces
 from sselog.read.turns.build import build_turns
 from sselog.read.turns.reading import read_turns_in
 from sselog.read.turns.transcript import TranscriptBuilder
@@ -41,7 +41,7 @@ _SUMMARIES = [table for table in columns.ALL_SCHEMAS if table != "events"]
 
 
 class StoredExport:
-    """Hold `locked` while using its other methods."""
+    """An export that is being pruned. Hold `locked` while using its other methods."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder
@@ -112,10 +112,13 @@ class StoredExport:
             if self._destination.days(table):
                 read = read_turns_in(logs.records(), built, TranscriptBuilder)
                 transcripts = (each for _, each in read)
-                self._replace_rows(table, said_pieces(table, transcripts), runs)
+                self._replace_rows(table, text_pieces(table, transcripts), runs)
 
     def _replace_rows(self, table: str, pieces: Iterable[pa.Table], runs: set[_Run]) -> None:
-        """A rebuilt row goes in the file that had its turn, which its host will compare later."""
+        """Replace these runs' rows in a table.
+
+        A rebuilt row goes in the file that had its turn, which its host will compare later.
+        """
         schema = columns.ALL_SCHEMAS[table]
         rebuilt = pa.concat_tables([schema.empty_table(), *pieces])
         rows_by_place: dict[_Place, list[int]] = {}

@@ -13,7 +13,7 @@ from sselog.sink.rewrite import Edit
 
 
 class StoredLog:
-    """Hold `locked` while using its other methods."""
+    """A log that is being pruned. Hold `locked` while using its other methods."""
 
     def __init__(self, log: Log) -> None:
         if is_pipe(log.path):
@@ -27,7 +27,7 @@ class StoredLog:
             self._only = {given}
 
     def has_records(self) -> bool:
-        """A folder can also hold other JSON Lines, which are none of sselog's business."""
+        """Return whether this is a log at all. A folder can hold other JSON Lines too."""
         try:
             with self.reading() as logs:
                 return any(logs.records())
@@ -102,7 +102,7 @@ class StoredLog:
 
 
 def _refuse_other_forms(path: Path) -> None:
-    """The readers read more forms than can be edited line by line."""
+    """Raise unless a file can be edited line by line. The readers take more forms than that."""
     try:
         with rewrite.reading(path) as file:
             head = next(rewrite.lines_of(file, path), b"") + file.read(64)

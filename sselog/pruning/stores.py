@@ -1,17 +1,22 @@
-"""From the paths that a user gives to the logs and exports that `prune` works on."""
+"""Finds the logs and exports that `prune` works on, and the sessions that are in them."""
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
 from sselog.errors import SselogError, UnreadableLogError
+from sselog.format import REQUEST_PARTS, parse_json
 from sselog.pruning.logs import StoredLog
 from sselog.read.files.discover import Paths, find_logs, given_paths
 from sselog.read.files.scan import Logs
-from sselog.sink.rewrite import Edit
+from sselog.sink.erase import STRING_VALUE
+from sselog.sink.rewrite import Edit, lines_of, reading
+
+_SID = re.compile(rb'"sid"' + STRING_VALUE)
 
 
 class Store(Protocol):
@@ -46,6 +51,30 @@ def find_stores(paths: Paths) -> list[Store]:
     if not stores:
         raise UnreadableLogError(f"there is no log at {', '.join(map(str, given))}")
     return stores
+
+
+def sessions_in(store: Store) -> set[str]:
+    """Return the ids in a store's raw lines, so that a session of damaged lines counts too.
+
+    Raise if a file is damaged, or packed in a way that cannot be written.
+    """
+    return set().union(*map(_sessions_in_file, store.files()))
+
+
+def refuse_unless_rewritable(store: Store) -> None:
+    """Read each file to its end, so that one which cannot be rewritten raises before any edit."""
+    sessions_in(store)
+
+
+def _sessions_in_file(path: Path) -> set[str]:
+    quoted: set[bytes] = set()
+    try:
+        with reading(path) as file:
+            for line in lines_of(file, path):
+                quoted.update(_SID.findall(line))
+    except FileNotFoundError:  # It was rotated just now.
+        pass
+    return {parse_json(sid, "") for sid in quoted} - {REQUEST_PARTS}
 
 
 def _exports_under(path: Path) -> Iterator[Path]:

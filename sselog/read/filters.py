@@ -52,19 +52,16 @@ class Filters:
                 raise SettingError(f"unknown filter {name}; there are {known}")
             if value == "":
                 raise SettingError(f"bad {name}: it is empty")
-        sid, digest, event = given.get("sid"), given.get("hash"), given.get("event")
-        since, until, pid, cwd = map(given.get, ("since", "until", "pid", "cwd"))
-        if digest is not None and not re.fullmatch(r"[0-9a-fA-F]{1,64}", str(digest).strip()):
-            raise SettingError(f"bad hash: expected up to 64 hexadecimal digits, got {digest!r}")
-        if pid is not None and not str(pid).isdecimal():
-            raise SettingError(f"bad pid: expected a whole number, got {pid!r}")
+        sid, event, cwd = given.get("sid"), given.get("event"), given.get("cwd")
+        since, until = given.get("since"), given.get("until")
+        digest, pid = _checked_hash(given.get("hash")), _checked_pid(given.get("pid"))
         return cls(
             sid=None if sid is None else str(sid),
-            hash=None if digest is None else str(digest).strip().lower(),
+            hash=digest,
             events=(event,) if isinstance(event, str) else tuple(event or ()),
-            since=None if since is None else parse_moment(since, "since"),  # type: ignore[arg-type]
-            until=None if until is None else parse_moment(until, "until", end_of_day=True),  # type: ignore[arg-type]
-            pid=None if pid is None else int(str(pid)),
+            since=None if since is None else parse_moment(since, "since"),
+            until=None if until is None else parse_moment(until, "until", end_of_day=True),
+            pid=pid,
             cwd=None if cwd is None else _folder(str(cwd)),
             grep=given.get("grep"),
             turn=TurnFilter.of(*map(given.get, ("tag", "outcome", "model", "failed", "score"))),
@@ -74,15 +71,32 @@ class Filters:
         return not ((self.since and time < self.since) or (self.until and time >= self.until))
 
     def admits_origin(self, sid: str, pid: int | None, cwd: str | None) -> bool:
-        return (
-            (self.sid is None or sid == self.sid)
-            and (self.pid is None or pid == self.pid)
-            and (self.cwd is None or (cwd is not None and _as_folder(cwd).startswith(self.cwd)))
-        )
+        if self.sid not in (None, sid) or self.pid not in (None, pid):
+            return False
+        if self.cwd is None:
+            return True
+        return cwd is not None and _as_folder(cwd).startswith(self.cwd)
+
+
+def _checked_hash(given: object) -> str | None:
+    if given is None:
+        return None
+    digits = str(given).strip()
+    if not re.fullmatch(r"[0-9a-fA-F]{1,64}", digits):
+        raise SettingError(f"bad hash: expected up to 64 hexadecimal digits, got {given!r}")
+    return digits.lower()
+
+
+def _checked_pid(given: object) -> int | None:
+    if given is None:
+        return None
+    if not str(given).isdecimal():
+        raise SettingError(f"bad pid: expected a whole number, got {given!r}")
+    return int(str(given))
 
 
 def _folder(given: str) -> str:
-    """A path from another system, such as C:\\app, is taken as it is."""
+    """Make a folder's path absolute. One from another system is taken as it is."""
     if not re.match(r"[A-Za-z]:|[\\/]", given):
         given = os.path.abspath(os.path.expanduser(given))
     return _as_folder(given)

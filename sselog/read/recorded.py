@@ -34,9 +34,17 @@ class RecordedStream:
         """The record of a response that came whole, if there is one."""
         return [each for each in self.blocks if each.event == fmt.RESPONSE]
 
+    def add(self, record: Record) -> None:
+        if record.event == fmt.STREAM_END:
+            self.end, self.summary = record, record.payload
+        elif record.event == fmt.VECTORS:
+            self.vectors.append(record)
+        elif record.event in _BLOCKS or not record.event.startswith(fmt.RESERVED_PREFIX):
+            self.blocks.append(record)
+
 
 def recorded_streams(logs: Logs, filters: Filters) -> Iterator[RecordedStream]:
-    """Each stream whose start passes the filters, as it ends. Unfinished ones come last."""
+    """Yield each stream whose start passes the filters, as it ends. Unfinished ones come last."""
     selects = RecordFilter(filters)
     running: dict[str, RecordedStream] = {}
     # Control blocks are in no digest, so only the counts can show that one is missing.
@@ -50,16 +58,11 @@ def recorded_streams(logs: Logs, filters: Filters) -> Iterator[RecordedStream]:
                 each.has_gap |= (each.start.run, each.start.flow_id) == turn
         if running and record.data_count is not None:
             next_counts[turn] = record.data_count + 1
-        stream = running.get(record.stream or "")
-        if stream and record.event == fmt.STREAM_END:
-            stream.end, stream.summary = record, record.payload
-            yield running.pop(record.stream or "")
+        if record.stream is None or record.stream not in running:
+            continue
+        running[record.stream].add(record)
+        if record.event == fmt.STREAM_END:
+            yield running.pop(record.stream)
             if not running:
                 next_counts.clear()
-        elif stream and record.event == fmt.VECTORS:
-            stream.vectors.append(record)
-        elif stream and (
-            record.event in _BLOCKS or not record.event.startswith(fmt.RESERVED_PREFIX)
-        ):
-            stream.blocks.append(record)
     yield from running.values()

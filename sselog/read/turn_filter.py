@@ -68,20 +68,17 @@ class TurnFilter:
         failed: Any = None,
         score: Any = None,
     ) -> "TurnFilter | None":
+        """Check the filters as a caller gives them. Return None if none is given."""
         failures = _texts("failed", failed)
         if unknown := set(failures) - FAILURES.keys():
             raise SettingError(f"bad failed: expected {', '.join(FAILURES)}, got {min(unknown)!r}")
         wanted_score = None if score is None else Comparison.of("score", score)
         outcomes, models = _texts("outcome", outcome), _texts("model", model)
+        known = (*_OUTCOMES, _INCOMPLETE)
         for each in outcomes:
-            if each not in (known := (*_OUTCOMES, _INCOMPLETE)):
+            if each not in known:
                 raise SettingError(f"bad outcome: expected one of {', '.join(known)}, got {each!r}")
-        tags: dict[str, list[str]] = {}
-        for key, value in tag.items() if isinstance(tag, Mapping) else _pairs(tag):
-            if not (isinstance(key, str) and key) or isinstance(value, _NO_VALUES) or value == "":
-                raise SettingError(f"bad tag: expected a key and a value, got {key!r}={value!r}")
-            tags.setdefault(key, []).append(tag_text(getattr(value, "value", value)))
-        wanted = cls(tags, outcomes, models, failures, wanted_score)
+        wanted = cls(_checked_tags(tag), outcomes, models, failures, wanted_score)
         return None if wanted == cls({}) else wanted
 
     @property
@@ -89,7 +86,7 @@ class TurnFilter:
         return bool(self.outcomes or self.failed or self.score)
 
     def __str__(self) -> str:
-        """As on the command line."""
+        """Return the filters as they are written on the command line."""
         given = [f"--tag {key}={value}" for key, values in self.tags.items() for value in values]
         given += [f"--outcome {each}" for each in self.outcomes]
         given += [f"--failed {each}" for each in self.failed]
@@ -110,7 +107,7 @@ class TurnFilter:
         return all(tags.get(key) in values for key, values in self.tags.items())
 
     def rules_out(self, tags: Mapping[str, str]) -> bool:
-        """Whether a key has another value already."""
+        """Return whether one of the wanted keys has another value already."""
         return any(key in tags and tags[key] not in values for key, values in self.tags.items())
 
     def admits_outcome(self, outcome: str) -> bool:
@@ -132,12 +129,24 @@ _NO_VALUES = (type(None), list, tuple, set, dict)
 
 @lru_cache(1024)
 def _is_one_of(model: str, globs: tuple[str, ...]) -> bool:
-    """Its provider and its date may be left out: gpt-4o is openai/gpt-4o-2024-08-06 too."""
+    """Return whether a glob fits the model's name, with or without its provider and its date."""
     names = {model.lower(), model.lower().rpartition("/")[2]}
     names |= set(map(without_version, names))
     return any(
         glob.lower() == name or fnmatchcase(name, glob.lower()) for name in names for glob in globs
     )
+
+
+def _checked_tags(given: Any) -> dict[str, list[str]]:
+    """Return the wanted values of each tag, from a mapping or from `KEY=VALUE` texts."""
+    tags: dict[str, list[str]] = {}
+    for key, value in given.items() if isinstance(given, Mapping) else _pairs(given):
+        has_a_key = isinstance(key, str) and key != ""
+        has_a_value = not isinstance(value, _NO_VALUES) and value != ""
+        if not (has_a_key and has_a_value):
+            raise SettingError(f"bad tag: expected a key and a value, got {key!r}={value!r}")
+        tags.setdefault(key, []).append(tag_text(getattr(value, "value", value)))
+    return tags
 
 
 def _pairs(given: Any) -> Iterable[tuple[str, str]]:

@@ -51,6 +51,8 @@ class Finding(NamedTuple):
 
 
 class _Spot(NamedTuple):
+    """Where a record is, in its file and among the turns."""
+
     file: str
     line: int
     turn: TurnKey
@@ -86,7 +88,7 @@ class _Stream(NamedTuple):
 
 
 class Verifier:
-    """Its counts are whole once `findings` has ended."""
+    """Checks some logs. Its counts are complete once `findings` has ended."""
 
     def __init__(self, logs: Logs, filters: Filters) -> None:
         self.records: Counter[str] = Counter()  # by event
@@ -101,7 +103,7 @@ class Verifier:
         self._lacking_parts: list[tuple[_Spot, set[str]]] = []  # A later record may yet have them.
 
     def findings(self) -> Iterator[Finding]:
-        """In file order, and then those that only the end of the log settles."""
+        """Yield them in file order, and then those that only the end of the log settles."""
         locator = Locator()
         for source in chain.from_iterable(self._logs.walk()):
             file = name_of(source.path)
@@ -122,11 +124,13 @@ class Verifier:
             run.host = as_text(record.payload.get("host"))
         elif event == fmt.SESSION_END:
             run.is_over = record.payload.get("reason") in ("closed", "exit")
-        if (turn := self._turns.get(key)) is None:
+        turn = self._turns.get(key)
+        if turn is None:
             turn = self._turns[key] = _Turn(_may_have_begun_earlier(run, key.turn_id))
         if spot.selected:
             self.records[event] += 1
             self.bytes[event] += len(record.raw) + 1
+
         if record.data_count == turn.expected:
             turn.expected += 1
         elif record.data_count is not None:
@@ -137,30 +141,36 @@ class Verifier:
             yield from _note_drop(record, run, turn, spot)
         if lacking := self._parts.lacked_by(record):
             self._lacking_parts.append((spot, lacking))
+
         digest = record.user_msg_hash
         if event == fmt.USER_MESSAGE:
             yield from self._check_message(record, run, spot)
         elif digest and digest not in run.hashes:
-            run.unexplained.setdefault(digest, (spot, turn.may_lack_start or turn.is_erased))
-        if stream and event == fmt.STREAM_END:
+            is_excused = turn.may_lack_start or turn.is_erased
+            run.unexplained.setdefault(digest, (spot, is_excused))
+        if stream:
+            self._note_stream(stream, record, run, spot)
+
+    def _note_stream(self, stream: str, record: Record, run: _Run, spot: _Spot) -> None:
+        """Keep the latest record of each stream that has not ended."""
+        if record.event == fmt.STREAM_END:
             self._streams.pop(stream, None)
-        elif stream and (event == fmt.STREAM_START or stream in self._streams or not run.host):
-            opened = self._streams[stream].spot if stream in self._streams else spot
-            self._streams[stream] = _Stream(opened, run, record)
+        elif stream in self._streams:
+            self._streams[stream] = _Stream(self._streams[stream].spot, run, record)
+        elif (
+            record.event == fmt.STREAM_START or not run.host
+        ):  # Its start may have been rotated away.
+            self._streams[stream] = _Stream(spot, run, record)
 
     def _check_message(self, record: Record, run: _Run, spot: _Spot) -> Iterator[Finding]:
+        """Check a user message's hash. A stream's echo of a prompt only carries that prompt's."""
         digest = record.user_msg_hash or ""
-        can_be_echo = record.stream is not None or record.run is None
+        can_be_an_echo = record.stream is not None or record.run is None
+        was_seen = digest in run.hashes or digest in run.unexplained
         if _hash_recomputes(record):
             self.hashes += spot.selected
-            if early := run.unexplained.pop(digest, None):
-                where = f"line {spot.line}" + (f" of {spot.file}" * (spot.file != early[0].file))
-                yield from early[0].finding(
-                    "early_hash", f"carries {digest[:8]} before its user message at {where}"
-                )
-        elif not can_be_echo or (
-            digest and not (digest in run.hashes or digest in run.unexplained)
-        ):
+            yield from _report_early_hash(digest, run, spot)
+        elif not can_be_an_echo or (digest and not was_seen):
             problem = f"hash {digest[:8]} does not recompute" if digest else "hash is missing"
             yield from spot.finding("bad_hash", f"the user message's {problem}")
         elif record.stream or digest:
@@ -172,7 +182,10 @@ class Verifier:
         for turn in self._turns.values():
             explained = turn.dropped
             for missing, spot in turn.gaps:
-                if spot and (explained := explained - (missing.stop - missing.start)) < 0:
+                if spot is None:
+                    continue
+                explained -= missing.stop - missing.start
+                if explained < 0:
                     yield from spot.finding("gap", f"{_counts(missing)} missing before this record")
         for run in self._runs.values():
             for digest, (spot, excused) in run.unexplained.items():
@@ -196,15 +209,31 @@ def _hash_recomputes(record: Record) -> bool:
     return record.user_msg_hash == fmt.user_msg_hash(message, record.t, str(record.pid), record.sid)
 
 
+def _report_early_hash(digest: str, run: _Run, message: _Spot) -> Iterator[Finding]:
+    """Report the first record that carried this hash before its message, if one did."""
+    if digest not in run.unexplained:
+        return
+    early, _ = run.unexplained.pop(digest)
+    where = f"line {message.line}"
+    if message.file != early.file:
+        where += f" of {message.file}"
+    yield from early.finding(
+        "early_hash", f"carries {digest[:8]} before its user message at {where}"
+    )
+
+
 def _may_have_begun_earlier(run: _Run, turn_id: str) -> bool:
+    """Return whether a turn's first records may be in a file that has been rotated away."""
     if run.host is not None:
         return False
-    first = run.first_prompted
-    is_later = first and first.isdecimal() and turn_id.isdecimal()
-    return not (is_later and (len(turn_id), turn_id) > (len(first or ""), first or ""))
+    first = run.first_prompted or ""
+    if not (first.isdecimal() and turn_id.isdecimal()):
+        return True
+    return (len(turn_id), turn_id) <= (len(first), first)  # This compares them as numbers.
 
 
 def _check_order(count: int, turn: _Turn, spot: _Spot) -> Iterator[Finding]:
+    """Handle an unexpected `data_count`: it opens a gap, fills one, or is a repeat."""
     if count > turn.expected:
         excused = (turn.expected == 0 and turn.may_lack_start) or (turn.is_erased and not turn.gaps)
         turn.gaps.append((range(turn.expected, count), None if excused else spot))

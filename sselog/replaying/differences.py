@@ -31,7 +31,10 @@ class Ignored:
     def is_all_that_differs(
         self, request: Request, parts: dict[str, str], recording: Recording, stored: Json
     ) -> bool:
-        """`stored` is the recorded request's body. A field that it lacks cannot be compared."""
+        """Return whether a request differs from a recording only in what is ignored.
+
+        `stored` is the recorded request's body. A field that it lacks cannot be compared.
+        """
         if not recording.fingerprint or not _has_same_address(request, recording, stored):
             return False
         sent = as_object(without_body_credentials(request.body))
@@ -71,7 +74,10 @@ def _compiled(pattern: Any) -> re.Pattern[str]:
 
 
 def _has_same_address(request: Request, recording: Recording, stored: Json) -> bool:
-    """The log keeps only some of a query, so away from models' APIs the fingerprint must tell."""
+    """Return whether the request goes where the recorded one went.
+
+    The log keeps only some of a query, so away from models' APIs the fingerprint must tell.
+    """
     if request.is_model_call:
         return endpoint_of(request) == endpoint_of(recording.sent)
     return fingerprint(request.method, request.target, stored) == recording.fingerprint
@@ -93,13 +99,14 @@ def _changed(parts: dict[str, str], recording: Recording) -> list[str]:
 
 
 def _messages(request: Request, recording: Recording) -> tuple[str, str]:
-    """The recorded messages, and those of the request that correspond to them."""
+    """Return the recorded messages, and the request's that correspond to them, as text."""
     sent = requests.messages_of(request.body)
     sent = sent if "params" in recording.request else requests.new_messages(sent)
     return _text(as_objects(recording.request.get("messages"))), _text(sent)
 
 
 def distance(request: Request, parts: dict[str, str], recording: Recording) -> tuple[Any, ...]:
+    """Return a key that sorts recordings by how much they differ from the request."""
     then, now = _messages(request, recording)
     alike = _shared_start(then, now) + _shared_start(then[::-1], now[::-1])
     other_endpoint = len(set(_endpoints(request, recording))) > 1
@@ -111,8 +118,9 @@ def differences(
 ) -> list[str]:
     """Describe each field that differs in more than what is ignored."""
     recorded, found = recording.request, []
-    if len(set(endpoints := _endpoints(request, recording))) > 1:
-        found.append(f"the endpoint: {_contrast(*endpoints)}")
+    then, now = _endpoints(request, recording)
+    if then != now:
+        found.append(f"the endpoint: {_contrast(then, now)}")
     known = {"model": recorded.get("model"), **as_object(recorded.get("params")), **stored}
     sent = as_object(without_body_credentials(request.body))
     for key in _changed(parts, recording):
@@ -142,9 +150,12 @@ def _shared_start(one: str, other: str) -> int:
 
 
 def _contrast(then: str, now: str) -> str:
+    """Show both texts around the place where they first differ."""
     start = max(_shared_start(then, now) - _SHOWN // 2, 0)
-    then, now = (
-        "…" * bool(start) + text[start : start + _SHOWN] + "…" * (len(text) > start + _SHOWN)
-        for text in (then, now)
-    )
-    return f"recorded {then}, now {now}"
+    return f"recorded {_excerpt(then, start)}, now {_excerpt(now, start)}"
+
+
+def _excerpt(text: str, start: int) -> str:
+    opening = "…" if start else ""
+    closing = "…" if len(text) > start + _SHOWN else ""
+    return opening + text[start : start + _SHOWN] + closing

@@ -40,7 +40,10 @@ def refusals_in(logs: Logs) -> list[str]:
 
 
 class Library:
-    """Each recording is given out once. Threads can share it. With no `logs`, it is empty."""
+    """The recordings that a replay can give out, each of them once.
+
+    Threads can share it. With no `logs`, it is empty.
+    """
 
     def __init__(
         self,
@@ -169,6 +172,7 @@ class Library:
         return None
 
     def _explain(self, request: Request, key: str, streamed: bool) -> str:
+        """Say why no recording fits a request, and how the nearest one differs from it."""
         opening = f"no recording for {request.method} {request.path}"
         if not self._recordings:
             return opening
@@ -180,12 +184,18 @@ class Library:
             return f"{opening}: {equal[0].name} {then} to stream, and this request {now}"
         parts = parts_of(request.target, request.body)
         nearest = min(self._recordings, key=lambda each: distance(request, parts, each))
-        opening += f". The nearest is {nearest.name}"
+        clause = self._why_it_does_not_fit(nearest, request, parts)
+        return f"{opening}. The nearest is {nearest.name}, {clause}"
+
+    def _why_it_does_not_fit(
+        self, nearest: Recording, request: Request, parts: dict[str, str]
+    ) -> str:
+        """Return a relative clause, to follow the recording's name."""
         if nearest.request.get("privacy") or not nearest.fingerprint:
-            return f"{opening}, which is refused: {nearest.refusal}"
+            return f"which is refused: {nearest.refusal}"
         if nearest.is_too_large:
             return (
-                f"{opening}, whose body was not stored because it takes over "
+                "whose body was not stored because it takes over "
                 f"{MAX_RECORDED >> 20} MiB. Only a request with the very same bytes matches it"
             )
         stored = self._bodies.get(nearest, {})
@@ -193,10 +203,9 @@ class Library:
             stored = self._read_bodies([nearest]).get(nearest, {})
         ignored = self._ignored
         if ignored.patterns and ignored.is_all_that_differs(request, parts, nearest, stored):
-            why_not = "is used up" if nearest.used else "disagrees on whether to stream"
-            return f"{opening}, which {why_not}"
+            return "which is used up" if nearest.used else "which disagrees on whether to stream"
         found = differences(request, parts, nearest, stored, ignored)
-        return f"{opening}, which differs in " + "; ".join(found)
+        return "which differs in " + "; ".join(found)
 
     def _read_bodies(self, recordings: list[Recording]) -> dict[Recording, Json]:
         """Return the bodies of their requests, as far as the log has them and is still there."""

@@ -31,7 +31,7 @@ _HIDES_TEXT = (
 
 
 class NewLog:
-    """It is written in a temporary folder, so that no half of it ever has the name `target`."""
+    """A log that is being recorded. It gets the name `target` only once it is whole."""
 
     def __init__(self, target: str | os.PathLike[str] | None) -> None:
         self.target = None if target is None else Path(target).expanduser().absolute()
@@ -76,7 +76,7 @@ def refuse_if_taken(new_log: Path) -> None:
 
 
 def copy_as_new_log(draft: Path, new_log: Path) -> None:
-    """The copy is private, and gets its name only once it is whole."""
+    """Make a private copy of the draft, which gets its name only once it is whole."""
     refuse_if_taken(new_log)
     try:
         new_log.parent.mkdir(parents=True, exist_ok=True)

@@ -49,7 +49,7 @@ class Chunk(NamedTuple):
 
 
 class Recording:
-    """`refusal` says why, if it cannot be given faithfully."""
+    """One recorded response. If it cannot be given again faithfully, `refusal` says why."""
 
     def __init__(self, stream: RecordedStream) -> None:
         start, summary = stream.start, stream.summary
@@ -139,14 +139,14 @@ def _digest_of(stream: RecordedStream) -> str:
 
 
 def _lacks_vectors(stream: RecordedStream) -> bool:
-    """An earlier release left them in the body under requests="full", and else hid them."""
+    """Return whether an embedding's vectors are missing. An older log may have them inline."""
     return not stream.vectors and any(
         each.payload.get("vectors") and fmt.HIDDEN_MARKER.search(each.line) for each in stream.body
     )
 
 
 def _chunks(stream: RecordedStream, request: Request) -> list[Chunk]:
-    """Times are kept relative to the first event, whose delay the summary has from the request."""
+    """Return a response's blocks with their times, which count from the first event's delay."""
     if stream.body:
         return [Chunk(_seconds(stream.summary.get("duration_ms")), _whole_body(stream, request))]
     events = stream.events

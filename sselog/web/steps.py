@@ -20,11 +20,17 @@ _CLOSERS = {"{": "}", "[": "]"}
 
 
 def steps_json(said: list[Step], unread: int, characters: int, room: int) -> tuple[str, bool]:
-    """With whether they are whole. The last step holds the answer, so it always stays."""
+    """Return the steps as JSON of about `room` bytes at most, and whether nothing was left out.
+
+    The last step holds the answer, so it always stays.
+    """
     steps = [_step(step, characters) for step in said]
     texts = list(map(script_json, steps))
     room, kept = room - sum(len(text.encode()) for text in texts[-1:]), 0
-    while kept < len(texts) - 1 and (room := room - len(texts[kept].encode())) >= 0:
+    for text in texts[:-1]:
+        room -= len(text.encode())
+        if room < 0:
+            break
         kept += 1
     if skipped := len(texts[kept:-1]):
         texts[kept:-1] = [_gap(f"{counted(skipped, 'step')} left out")]
@@ -51,17 +57,26 @@ def _is_cut(step: Json) -> bool:
 
 
 def _step(step: Step, most: int) -> Json:
-    shown: Json = {"kind": step.kind} | ({"retried": True} if step.retried else {})
-    if branch := step.branch:
-        shown["depth"] = branch.depth
+    shown: Json = {"kind": step.kind}
+    if step.retried:
+        shown["retried"] = True
+    if step.branch:
+        shown["depth"] = step.branch.depth
         if step.kind in ("agent", "side"):
-            shown["figures"] = _figures(branch)
-    if not (call := step.call):
-        is_whole_answer = step.kind == "text" and len(step.text) <= most
-        tree = markdown_tree(step.text) if is_whole_answer else None
-        return shown | {"text": ends(step.text, most)} | ({"markdown": tree} if tree else {})
+            shown["figures"] = _figures(step.branch)
+    if step.call:
+        return shown | _tool_call(step.call, most)
+
+    shown["text"] = ends(step.text, most)
+    is_a_whole_answer = step.kind == "text" and len(step.text) <= most
+    if is_a_whole_answer and (tree := markdown_tree(step.text)):
+        shown["markdown"] = tree
+    return shown
+
+
+def _tool_call(call: ToolCall, most: int) -> Json:
+    shown: Json = {"hasFailed": True} if call.is_error else {}
     result = None if call.result is None else ends(call.result, most)
-    shown |= {"hasFailed": True} if call.is_error else {}
     return shown | {"name": label(call.name), "result": result} | _arguments(call, most)
 
 
@@ -84,7 +99,7 @@ def _arguments(call: ToolCall, most: int) -> Json:
 
 
 def _whole_part(raw: str) -> tuple[Any, str]:
-    """The value in JSON that was cut off, and the end that could not be made a part of it."""
+    """Return the value in JSON that was cut off, and the end that could not be part of it."""
     closers: list[str] = []
     settled, end, quote = 0, len(raw), ""  # all before `settled` is whole
     for token in _TEXT_OR_SIGN.finditer(raw):

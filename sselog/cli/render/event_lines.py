@@ -2,7 +2,7 @@
 
 from sselog import format as fmt
 from sselog.cli.render import figures
-from sselog.protocol.dialects.base import as_text, describe_error, json_text
+from sselog.protocol.dialects.base import Json, as_text, describe_error, json_text
 from sselog.read.bounded import BoundedDict
 from sselog.read.record import Record
 from sselog.read.turns.agent_reports import ENDINGS, TOKEN_COUNT, RunningTotal
@@ -14,14 +14,14 @@ _REMEMBERED = 5000  # runs
 
 
 class EventLines:
-    """With `every_event`, a count of tokens is shown as it was logged."""
+    """Makes those lines. With `every_event`, a count of tokens is shown as it was logged."""
 
     def __init__(self, *, every_event: bool) -> None:
         self._every_event = every_event
         self._totals: BoundedDict[RunKey, RunningTotal] = BoundedDict(_REMEMBERED)
 
     def line_of(self, record: Record, turn: TurnKey) -> tuple[str, str] | None:
-        """With its style."""
+        """Return a record's line with its style, or None if it only repeats a count."""
         event, payload = record.event, record.payload
         if outcome := ENDINGS.get(event):
             reason = as_text(payload.get("reason"))
@@ -36,8 +36,13 @@ class EventLines:
             return f"✗ {event}: {describe_error(payload.get('error') or payload)}", "red"
         if event != TOKEN_COUNT or self._every_event:
             return f"{event} {json_text(payload or record.data)}", "dim"
-        total = self._totals[turn[:2]] = self._totals.get(turn[:2]) or RunningTotal()
-        if (usage := total.added_by(payload)) is None:
+        return self._line_of_tokens(payload, turn[:2])
+
+    def _line_of_tokens(self, payload: Json, run: RunKey) -> tuple[str, str] | None:
+        if run not in self._totals:
+            self._totals[run] = RunningTotal()
+        usage = self._totals[run].added_by(payload)
+        if usage is None:
             return None
         given, made = map(figures.count, (usage["input_tokens"], usage["output_tokens"]))
         return f"{given or '?'} in · {made or '?'} out", "dim"

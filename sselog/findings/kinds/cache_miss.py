@@ -90,18 +90,19 @@ def find(traffic: Traffic) -> Iterator[Incident]:
 def _not_requested(
     earlier: Request, request: Request, rules: CacheRules, *, is_first: bool
 ) -> _Miss | None:
+    """Return the miss of what the earlier request could have had cached, but did not mark.
+
+    The first of a run of such misses also bears the cost of the write that was left out.
+    """
     if not (rules.needs_marks and request.window.blocks and _reports_its_cache(request)):
         return None
     if _idle(earlier, request) > rules.sure_seconds or _has_another_model(earlier, request):
         return None
     shared = request.window.blocks_shared_with(earlier.window)
+    if _marked_what_is_shared(earlier, request, shared):
+        return None
+
     is_intact = shared == len(earlier.window.blocks)
-    if request.goes_on and _marks_its_conversation(earlier):
-        return None
-    if not request.goes_on and any(block.mark for block in earlier.window.blocks[:shared]):
-        return None
-    if is_intact and _marks_its_conversation(earlier):
-        return None
     reusable = earlier.tokens("input") if is_intact else sum(earlier.window.tokens[:shared])
     lost = min(reusable, request.tokens("input")) - request.tokens("cache_read")
     if reusable < rules.least_tokens or lost < _LEAST_LOST:
@@ -112,6 +113,15 @@ def _not_requested(
     return _Miss(
         "not_requested", lost, "the call before did not mark them for the cache", to_write=to_write
     )
+
+
+def _marked_what_is_shared(earlier: Request, request: Request, shared: int) -> bool:
+    """Return whether the earlier request asked to cache the blocks that both start with."""
+    if request.goes_on:
+        return _marks_its_conversation(earlier)
+    if any(block.mark for block in earlier.window.blocks[:shared]):
+        return True
+    return shared == len(earlier.window.blocks) and _marks_its_conversation(earlier)
 
 
 def _lost(earlier: Request, request: Request, rules: CacheRules) -> _Miss | None:
@@ -134,7 +144,10 @@ def _lost(earlier: Request, request: Request, rules: CacheRules) -> _Miss | None
 
 
 def _is_comparable(earlier: Request, request: Request, rules: CacheRules) -> bool:
-    """A title, a summary or a sub-agent's task is asked for in its own way, on purpose."""
+    """Return whether the request was meant to start like the earlier one.
+
+    A title, a summary or a sub-agent's task is asked for in its own way, on purpose.
+    """
     before, now = earlier.stream, request.stream
     if request.goes_on:
         return (before.purpose == SIDE) == (now.purpose == SIDE)
@@ -159,7 +172,7 @@ def _cause(earlier: Request, request: Request, rules: CacheRules, kept: float) -
 
 
 def _is_changed(earlier: Request, request: Request, rules: CacheRules, kept: float) -> bool:
-    """Whether a change explains the miss."""
+    """Return whether a change in the request explains the miss."""
     shared = request.window.blocks_shared_with(earlier.window)
     if shared == len(earlier.window.blocks) or earlier.window.blocks[shared].value is None:
         return False
@@ -170,6 +183,7 @@ def _is_changed(earlier: Request, request: Request, rules: CacheRules, kept: flo
 
 
 def _cached_by(request: Request) -> int:
+    """Return how many tokens were in the cache after this request."""
     rules = cache_rules_of(request.stream.model)
     if rules is None or request.tokens("input") < rules.least_tokens:
         return 0
@@ -179,7 +193,10 @@ def _cached_by(request: Request) -> int:
 
 
 def _reports_its_cache(request: Request) -> bool:
-    """Gateways drop the count, and some providers leave out one that is nought."""
+    """Return whether the cache's count can be trusted.
+
+    Gateways drop the count, and some providers leave out one that is nought.
+    """
     usage, dialect = request.stream.usage, request.stream.dialect
     has_count = usage is not None and usage["cache_read_tokens"] is not None
     return has_count or dialect in (*_DIALECTS_WITH_MARKS, "gemini")
@@ -198,6 +215,7 @@ def _marks_its_conversation(request: Request) -> bool:
 
 
 def _with_the_life_asked_for(request: Request, rules: CacheRules) -> CacheRules:
+    """Return the rules with the longer life for the cache that the request asked for, if any."""
     marks, options = _marks_of(request), as_object(request.body.get("prompt_cache_options"))
     life = (marks[-1].get("ttl") if marks else None) or options.get("ttl")
     if rules.needs_marks and (life == "1h" or is_cached_for_an_hour(request)):

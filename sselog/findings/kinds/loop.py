@@ -57,7 +57,7 @@ def _loops_in(uses: list[ToolUse], traffic: Traffic) -> Iterator[list[ToolUse]]:
 
 
 def _ends_a_wait(following: ToolUse | None, stretch: list[ToolUse]) -> bool:
-    """Whether one of the same calls then brought something new."""
+    """Return whether one of the same calls then brought something new."""
     if following is None or following.call.result is None or following.call.is_error:
         return False
     asked = following.call.name, following.call.arguments_raw
@@ -92,7 +92,7 @@ def _repeats_in(loop: list[ToolUse]) -> list[ToolUse]:
 
 
 def _carried(traffic: Traffic, loops: list[list[ToolUse]]) -> dict[object, list[Carried]]:
-    """Return where later calls carried each use but the last of its like, which was needed."""
+    """Return a claim for each time that a later request carried a repeat. One of each is needed."""
     carried: dict[object, list[Carried]] = {}
     for loop in loops:
         carried |= {_id_of(use): [] for use in _repeats_in(loop[::-1]) if use.call.id}
@@ -114,7 +114,7 @@ def _seconds(askers: list[Request], uses: list[ToolUse]) -> float:
 
 
 def _can_be_compared(use: ToolUse, traffic: Traffic) -> bool:
-    """Screenshots can differ unseen, and so can texts that were stored only as their sizes."""
+    """Return whether the log shows the whole result. It does not for an image or a hidden text."""
     if use.call.result is None or use.call.id in traffic.answered_with_files:
         return False
     return not fmt.HIDDEN_MARKER.search(use.call.result)

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from sselog.findings.finding import Incident
-from sselog.findings.rate_limits import Reading, readings_in
+from sselog.findings.rate_limits import LimitState, limits_in
 from sselog.findings.traffic import Request, Traffic
 from sselog.units import format_duration
 
@@ -17,41 +17,43 @@ _MOST_SESSIONS = 3
 
 
 def find(traffic: Traffic) -> Iterator[Incident]:
-    near: defaultdict[str, list[tuple[Request, Reading]]] = defaultdict(list)
+    near: defaultdict[str, list[tuple[Request, LimitState]]] = defaultdict(list)
     for request in traffic.requests:
-        for reading in readings_in(request.headers, request.stream.time):
-            if reading.used >= _NEAR:
-                near[reading.name].append((request, reading))
-    for name, readings in near.items():
-        at_peak, peak = max(reversed(readings), key=lambda each: each[1].used)
+        for limit_state in limits_in(request.headers, request.stream.time):
+            if limit_state.used >= _NEAR:
+                near[limit_state.name].append((request, limit_state))
+    for name, limit_states in near.items():
+        at_peak, peak = max(reversed(limit_states), key=lambda each: each[1].used)
         evidence = _state_of(at_peak, peak) + _users_of(at_peak, peak, traffic)
         state = "reached" if peak.used >= 1 else "nearly reached"
-        for request, reading in readings:
+        for request, limit_state in limit_states:
             yield Incident(
                 turn=request.turn,
                 cause=name,
                 headline=f"The rate limit on {name} was {state}",
                 evidence=evidence,
                 advice="Spread the work out, trim the largest sessions, or ask for a higher limit.",
-                weight=reading.used + (request is at_peak),
+                weight=limit_state.used + (request is at_peak),
             )
 
 
-def _state_of(request: Request, reading: Reading) -> str:
-    of_what = f" of {reading.limit:,.0f}" if reading.limit else ""
-    state = f"It was at {reading.used:.0%}{of_what}"
-    if reading.resets is None:
+def _state_of(request: Request, limit_state: LimitState) -> str:
+    of_what = f" of {limit_state.limit:,.0f}" if limit_state.limit else ""
+    state = f"It was at {limit_state.used:.0%}{of_what}"
+    if limit_state.resets is None:
         return f"{state}."
-    wait = format_duration(max(0.0, (reading.resets - request.stream.time).total_seconds()))
-    return f"{state}, to reset {wait} later, at {reading.resets.astimezone():%Y-%m-%d %H:%M:%S}."
+    wait = format_duration(max(0.0, (limit_state.resets - request.stream.time).total_seconds()))
+    return (
+        f"{state}, to reset {wait} later, at {limit_state.resets.astimezone():%Y-%m-%d %H:%M:%S}."
+    )
 
 
-def _users_of(at_peak: Request, reading: Reading, traffic: Traffic) -> str:
-    since, until = reading.counts_since(at_peak.stream.time), at_peak.stream.time
+def _users_of(at_peak: Request, limit_state: LimitState, traffic: Traffic) -> str:
+    since, until = limit_state.counts_since(at_peak.stream.time), at_peak.stream.time
     used = Counter[str]()
     for request in traffic.requests:
         if since <= request.stream.time <= until and _host_of(request) == _host_of(at_peak):
-            used[request.turn.sid] += _use_by(request, reading.name)
+            used[request.turn.sid] += _use_by(request, limit_state.name)
     if not used.total():
         return ""
     shares = [f"{sid} {n / used.total():.0%}" for sid, n in used.most_common(_MOST_SESSIONS) if n]

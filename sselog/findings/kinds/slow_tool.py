@@ -44,6 +44,7 @@ def find(traffic: Traffic) -> Iterator[Incident]:
 
 
 def _awaits_an_agent(use: ToolUse) -> bool:
+    """Return whether another sub-agent was at work while the tool ran."""
     if use.asked_by is None:
         return False
     start = end_of(use.asked_by)

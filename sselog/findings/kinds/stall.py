@@ -52,13 +52,17 @@ def find(traffic: Traffic) -> Iterator[Incident]:
 
 
 def _silence_until_stopped(request: Request) -> float | None:
+    """Return the seconds for which an answer had stood still when the person stopped it."""
     stream = request.stream
-    if (stream.outcome, request.turn.outcome, stream.purpose) != ("abandoned", "aborted", MAIN):
+    was_stopped = stream.outcome == "abandoned" and request.turn.outcome == "aborted"
+    if not was_stopped or stream.purpose != MAIN:
         return None
     ended = (stream.duration_ms or 0) / 1000
     if stream.streamed and not stream.events:
         return ended if ended >= _SECONDS_BEFORE_THE_START else None
-    last, has_text = request.events[-1] if request.events else (0, False)
+    if not request.events:
+        return None
+    last, has_text = request.events[-1]
     return ended - last if has_text and ended - last >= STALL_SECONDS else None
 
 
@@ -71,6 +75,7 @@ def _silence_at_the_start(request: Request) -> float | None:
 
 
 def _whose_pause(before: list[float], after: list[float]) -> tuple[str, str]:
+    """Return the cause of a pause and the sign of it, from the events' pace on either side."""
     most = _EVENTS_FOR_A_PACE[-1]
     usual, then = _pace_of(before[-most:]), _pace_of(after[:most])
     if then is not None and then > _SLOWEST_BURST:

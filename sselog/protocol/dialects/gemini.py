@@ -113,7 +113,7 @@ class Gemini(Dialect):
         return found
 
     def _other(self, choice: int, candidate: Json) -> list[Piece]:
-        """A further choice has calls of its own, and no say in how the stream ends."""
+        """Read a further choice. It has calls of its own, and no say in how the stream ends."""
         reader = self._others.get(str(choice)) or Gemini()
         remember(self._others, str(choice), reader)
         reader.wants_content = self.wants_content
@@ -168,13 +168,13 @@ class Gemini(Dialect):
 
 
 def billed_searches(model: str | None, queries: int) -> dict[str, int]:
-    """Before Gemini 3, a prompt was billed once, however many queries it led to."""
+    """Return the searches that are billed. Before Gemini 3, a prompt's all counted as one."""
     is_old = "gemini-1" in (model or "") or "gemini-2" in (model or "")
     return {"web_search_requests": min(queries, 1) if is_old else queries}
 
 
 def _merge(arguments: Json, partial: Json) -> None:
-    """Vertex AI streams arguments as values at JSON paths, and strings there in parts."""
+    """Add a value that Vertex AI has streamed at a JSON path. A string can come in parts."""
     steps = [
         int(index) if index else name or quoted
         for name, index, quoted in _PATH_STEP.findall(as_text(partial.get("jsonPath")))

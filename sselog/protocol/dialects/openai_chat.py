@@ -58,6 +58,7 @@ class OpenAIChat(Dialect):
         return [body | {"choices": deltas}]
 
     def feed(self, event: str, data: Json) -> list[Piece]:
+        """Take one chunk. This runs for every event, so the common path avoids calls."""
         get = data.get
         if (
             get("id") != self.response_id
@@ -74,26 +75,25 @@ class OpenAIChat(Dialect):
         for choice in choices if isinstance(choices, list) else ():
             if not isinstance(choice, dict):
                 continue
-            index = (as_count(given) or 0) if (given := choice.get("index")) else 0
+            given = choice.get("index")
+            index = (as_count(given) or 0) if given else 0
             if "usage" in choice:
                 self._note_usage(choice["usage"])
             if "error" in choice and choice["error"] and not choice.get("finish_reason"):
                 self.error = self.error or describe_error(choice["error"])
             delta, content = choice.get("delta"), None
-            if (
-                self.wants_content
-                or self.ended
-                or (
-                    isinstance(delta, dict)
-                    and (
-                        delta.get("tool_calls") or "function_call" in delta or delta.get("refusal")
-                    )
-                )
-            ):
-                found += (content := self._content(index, choice))
+            if self.wants_content or self.ended:
+                content = self._content(index, choice)
+            elif not isinstance(delta, dict):
+                self.measure(choice.get("text"))
+            elif delta.get("tool_calls") or "function_call" in delta or delta.get("refusal"):
+                content = self._content(index, choice)  # The writer needs even these.
             else:
-                self.measure(_text_in(delta) if isinstance(delta, dict) else choice.get("text"))
-            if (reason := choice.get("finish_reason")) and isinstance(reason, str):
+                self.measure(_text_in(delta))
+            if content:
+                found += content
+            reason = choice.get("finish_reason")
+            if reason and isinstance(reason, str):
                 self._finish(index, _real_reason(reason, choice), choice.get("error"))
             elif content or not self.ended:  # filter reports trail the finish, and add nothing
                 self._unfinished.add(index)
@@ -136,11 +136,12 @@ class OpenAIChat(Dialect):
 
     def _note_usage(self, reported: Any) -> None:
         usage = as_object(reported)
+        if not usage:
+            return
         is_whole = usage.get("prompt_tokens") and usage.get("completion_tokens")
-        if usage:
-            self.raw_usage = (
-                merged(self.raw_usage, usage) if self.raw_usage and not is_whole else usage
-            )
+        if self.raw_usage and not is_whole:
+            usage = merged(self.raw_usage, usage)
+        self.raw_usage = usage
 
     def _finish(self, index: int, reason: str, error: Any) -> None:
         self._unfinished.discard(index)
@@ -154,8 +155,10 @@ class OpenAIChat(Dialect):
             self.stop_further_choice(index, reason)
 
     def _content(self, index: int, choice: Json) -> list[Piece]:
-        if (reader := self._choices.get(str(index))) is None:
-            remember(self._choices, str(index), reader := _Choice())
+        reader = self._choices.get(str(index))
+        if reader is None:
+            reader = _Choice()
+            remember(self._choices, str(index), reader)
         found = reader.content(choice)
         if index:
             return [piece._replace(choice=index) for piece in found]
@@ -168,7 +171,7 @@ def _text_in(delta: Json) -> Any:
 
 
 def _real_reason(reason: str, choice: Json) -> str:
-    """OpenRouter can say "stop" where the provider's own reason, beside it, is a failure."""
+    """Return the finish reason. OpenRouter can say "stop" beside a native one that is a failure."""
     native = as_text(choice.get("native_finish_reason"))
     hides_a_failure = OUTCOMES.get(reason) == "complete" and OUTCOMES.get(native) in _BAD_ENDS
     return native if hides_a_failure else reason
@@ -182,6 +185,8 @@ def _as_delta(choice: Json) -> Json:
 
 
 class _Choice:
+    """Reads the deltas of one choice."""
+
     def __init__(self) -> None:
         self._calls = _ToolCalls()
         self._in_thought = False
@@ -249,7 +254,8 @@ class _ToolCalls:
             call = ""
         if not call:
             self._count += 1
-            remember(self._by_id, f"{index}:{call_id}", call := str(self._count))
+            call = str(self._count)
+            remember(self._by_id, f"{index}:{call_id}", call)
             if not call_id and isinstance(parse_json(arguments), dict):
                 self._came_whole = call
         remember(self._at_index, index, (call, call_id or known_id))

@@ -112,7 +112,10 @@ class OpenAIResponses(Dialect):
         )
 
     def _key(self, data: Json, item: Json) -> str:
-        """Servers leave out the position or the id, and some change ids between events."""
+        """Return one key for all the events of an item.
+
+        Servers leave out the position or the id, and some change ids between events.
+        """
         position = as_count(data.get("output_index"))
         item_id = as_text(data.get("item_id") or item.get("id") or item.get("call_id"))
         names = ([] if position is None else [f"#{position}"]) + ([item_id] if item_id else [])
@@ -163,10 +166,7 @@ class OpenAIResponses(Dialect):
     def _end(self, kind: str, response: Json) -> list[Piece]:
         status = as_text(response.get("status")) or kind.removeprefix("response.")
         reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
-        if response.get("error") or status in ("failed", "cancelled"):
-            self.error = self.error or describe_error(response.get("error") or status)
-        elif status == "incomplete" and reason not in OUTCOMES:
-            self.error = self.error or INCOMPLETE + (reason or "no reason given")
+        self.error = self.error or _error_at_the_end(response, status, reason)
         self.end(reason if reason in OUTCOMES else status)
         self.stop_reason = status
         output = as_objects(response.get("output"))
@@ -188,7 +188,10 @@ class OpenAIResponses(Dialect):
         }
 
     def _not_streamed(self, output: list[Json]) -> list[Piece]:
-        """Goes by kind, since the final list may have other ids and positions than the events."""
+        """Return the content of the final response that no earlier event had.
+
+        It goes by kind, since the final list may have other ids and positions than the events.
+        """
         seen, found = set(self._kinds_seen), []
         for at, item in enumerate(output):
             kind = _ITEM_KINDS.get(as_text(item.get("type")), "arguments")
@@ -197,3 +200,13 @@ class OpenAIResponses(Dialect):
                 key = self._items.get(as_text(item.get("id")), self._items.get(f"#{at}"))
                 found += self._item(item, key if announced and key else f"final {at}", done=True)
         return found
+
+
+def _error_at_the_end(response: Json, status: str, reason: str) -> str | None:
+    if response.get("error"):
+        return describe_error(response["error"])
+    if status in ("failed", "cancelled"):
+        return describe_error(status)
+    if status == "incomplete" and reason not in OUTCOMES:
+        return INCOMPLETE + (reason or "no reason given")
+    return None

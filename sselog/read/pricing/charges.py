@@ -114,7 +114,7 @@ def billing_in(end: Json, *, is_final: bool) -> Billing:
 
 
 def _is_a_cache_hit(headers: Json) -> bool:
-    """A gateway that answers from its own cache repeats the usage of the first answer."""
+    """Return whether a gateway answered from its own cache, with the first answer's usage."""
     for name in _CACHE_STATUSES:
         if name in headers:
             return as_text(headers[name]).upper().endswith("HIT")
@@ -122,16 +122,19 @@ def _is_a_cache_hit(headers: Json) -> bool:
 
 
 def billed_amount(raw: Json) -> float | None:
-    """US dollars, as xAI, Perplexity and OpenRouter report them."""
-    if ticks := as_count(raw.get("cost_in_usd_ticks")):  # Azure passes the field on, always as 0
+    """Return the US dollars that xAI, Perplexity or OpenRouter report in a usage."""
+    if ticks := as_count(raw.get("cost_in_usd_ticks")):  # Azure passes the field on, always as 0.
         return ticks / _TICKS_PER_DOLLAR
-    if (cost := raw.get("cost")) is None:
+    cost = raw.get("cost")
+    if cost is None:
         return None
-    if as_text((as_object(cost) or raw).get("currency")).upper() not in ("", "USD"):
+    currency = as_text((as_object(cost) or raw).get("currency"))
+    if currency.upper() not in ("", "USD"):
         return None
     if isinstance(cost, dict):
         return _dollars(cost.get("total_cost"))
-    if (amount := _dollars(cost)) is None or raw.get("is_byok") is not True:
+    amount = _dollars(cost)
+    if amount is None or raw.get("is_byok") is not True:
         return amount
     # With the user's own key, that is only OpenRouter's fee, and the provider bills the rest.
     rest = _dollars(as_object(raw.get("cost_details")).get("upstream_inference_cost"))
@@ -143,24 +146,30 @@ def _dollars(value: Any) -> float | None:
 
 
 def work_of(charge: Charge) -> list[Work]:
-    """Empty if too little is known. Each of Anthropic's iterations has its own model and tier."""
+    """Return the work that a charge is for, or nothing if too little is known to price it.
+
+    There are several pieces for Anthropic's iterations, since each has its own model and tier.
+    """
     usage: Any = charge.usage
     raw = charge.billing.raw_usage
-    if not (usage and usage["input_tokens"]) and not _TOKENLESS_KEYS.isdisjoint(raw):
+    input_tokens = usage["input_tokens"] if usage else None
+    if not input_tokens and not _TOKENLESS_KEYS.isdisjoint(raw):
         return [Work(charge.model, {}, raw)]
-    if not usage or usage["input_tokens"] is None:
+    if input_tokens is None:
         return []
     searches = as_object(raw.get("server_tool_use")).values()
-    if not (any(usage.values()) or any(searches)):  # a gateway's placeholder
+    is_a_gateways_placeholder = not (any(usage.values()) or any(searches))
+    if is_a_gateways_placeholder:
         return []
-    if "iterations" in raw and (iterations := as_objects(raw["iterations"])):
+    if iterations := as_objects(raw.get("iterations")):
         return _iterated(charge.model, raw, iterations)
     if usage["output_tokens"] is None and not charge.billing.is_final:
         return []
-    counts = {unit: count for unit, key in TOKEN_UNITS.items() if (count := usage.get(key))}
+
+    counts = {unit: usage[key] for unit, key in TOKEN_UNITS.items() if usage.get(key)}
     cached = counts.get("cache_read_tokens", 0) + counts.get("cache_write_tokens", 0)
-    if cached > usage["input_tokens"]:  # some gateways leave them out of the input
-        counts["input_tokens"] = cached + usage["input_tokens"]
+    if cached > input_tokens:  # Some gateways leave them out of the input.
+        counts["input_tokens"] = cached + input_tokens
     return [Work(charge.model, counts, raw)]
 
 
@@ -193,7 +202,7 @@ def _tokens_in(iteration: Json) -> Counts:
 
 
 def with_details(work: Work) -> Counts:
-    """With the units beyond `TOKEN_UNITS`, read where genai-prices knows them to be."""
+    """Return the work's counts with those beyond `TOKEN_UNITS`, such as audio and searches."""
     counts, paths = dict(work.counts), detail_paths()
     for key, value in work.raw_usage.items():
         if value and key in paths:
@@ -221,7 +230,7 @@ def _count_at(steps: list[Any], value: Any) -> int | None:
 
 @cache
 def detail_paths() -> dict[str, list[tuple[list[Any], str]]]:
-    """For a key of a provider's usage: the further steps to each count below it, and its unit."""
+    """Map each key of a provider's usage to the counts below it: their paths and their units."""
     from genai_prices.data import providers
     from genai_prices.types import ArrayMatch, ClauseEquals
 

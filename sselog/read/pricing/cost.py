@@ -21,7 +21,7 @@ from sselog.read.pricing.charges import (
 from sselog.units import counted
 
 if TYPE_CHECKING:
-    from sselog.read.pricing.list_prices import Listing
+    from sselog.read.pricing.list_prices import PriceList
 
 BILLED, CUSTOM, LIST = "billed", "custom", "list"
 ESTIMATED = "estimated"  # the tokens are, whichever rates apply to them
@@ -55,7 +55,7 @@ _PLAIN_RATES = {
 
 
 class Cost(NamedTuple):
-    """Of one call or many."""
+    """The cost of one call or of many, with what it leaves out."""
 
     dollars: float | None = None  # of those that have a price
     source: str | None = None  # the least certain of theirs
@@ -87,30 +87,46 @@ def _price(charge: Charge, readers_prices: Prices) -> Cost:
         return Cost(0.0, BILLED)
     if charge.billing.is_unread:
         return Cost(unpriced=(UNKNOWN_ENDPOINT,))
-    if (amount := billed_amount(charge.billing.raw_usage)) is not None:
+    amount = billed_amount(charge.billing.raw_usage)
+    if amount is not None:
         return Cost(round(amount, 10), BILLED)
-    if not (works := work_of(charge)):
+    works = work_of(charge)
+    if not works:
         return Cost(unpriced=(NO_USAGE,))
-    stored = charge.billing.stored_prices
+    return _price_of_work(charge, works, readers_prices)
+
+
+def _price_of_work(charge: Charge, works: list[Work], readers_prices: Prices) -> Cost:
+    """Price each piece at the user's rates or at list prices. Every piece needs a price."""
     is_tokenless = not any(work.counts for work in works)
     dollars, source = 0.0, CUSTOM
     for work in works:
-        if not (model := work.model):
+        if not work.model:
             return Cost(unpriced=(UNKNOWN_MODEL,))
-        rates = rates_of(model, readers_prices) or (stored and rates_of(model, _checked(stored)))
-        if not (has_prices() or (rates and rates.keys() <= _PLAIN_RATES)):
+        rates = _users_rates(work.model, readers_prices, charge.billing.stored_prices)
+        needs_the_library = not rates or not rates.keys() <= _PLAIN_RATES
+        if needs_the_library and not has_prices():
             return Cost(unpriced=(NO_LIBRARY,))
         if rates:
-            if is_tokenless and "request" not in rates and any(rates.values()):
-                return Cost(unpriced=(NO_USAGE,))  # the rates are for tokens, and it has none
-            dollars += _at_own_rates(work, rates) + rates.get("request", 0) * (work is works[-1])
-        elif listing := _listings()(model, charge.url):
-            dollars, source = dollars + listing.dollars(charge, work), LIST
-            if is_tokenless and not dollars:
-                return Cost(unpriced=(NO_USAGE,))  # it lacks the units that the model is billed by
+            are_only_for_tokens = "request" not in rates and any(rates.values())
+            if is_tokenless and are_only_for_tokens:
+                return Cost(unpriced=(NO_USAGE,))
+            per_request = rates.get("request", 0) if work is works[-1] else 0
+            dollars += _at_own_rates(work, rates) + per_request
+        elif price_list := _price_lists()(work.model, charge.url):
+            dollars, source = dollars + price_list.dollars(charge, work), LIST
+            if is_tokenless and not dollars:  # It lacks the units that the model is billed by.
+                return Cost(unpriced=(NO_USAGE,))
         else:
             return Cost(unpriced=(UNKNOWN_MODEL,))
     return Cost(round(max(0.0, dollars), 10), source)
+
+
+def _users_rates(model: str, readers_prices: Prices, stored: object) -> Rates | None:
+    """Return the reader's own rates for a model, or else those that the writer stored."""
+    if rates := rates_of(model, readers_prices):
+        return rates
+    return rates_of(model, _checked(stored)) if stored else None
 
 
 def sum_of(costs: Sequence[Cost]) -> Cost:
@@ -153,7 +169,7 @@ def _at_own_rates(work: Work, rates: Rates) -> float:
 
 
 def _checked(stored: object) -> Prices:
-    """Anyone can have written a log."""
+    """Return the prices that a log holds, or none if they are malformed."""
     from sselog.settings import checked_prices
 
     try:
@@ -163,8 +179,8 @@ def _checked(stored: object) -> Prices:
 
 
 @cache
-def _listings() -> Callable[[str, str | None], "Listing | None"]:
-    """Loading genai-prices takes a third of a second, so it waits until a list price is needed."""
-    from sselog.read.pricing.list_prices import listing_of
+def _price_lists() -> Callable[[str, str | None], "PriceList | None"]:
+    """Import the look-up of list prices, late because genai-prices takes 0.3 s to load."""
+    from sselog.read.pricing.list_prices import price_list_of
 
-    return listing_of
+    return price_list_of

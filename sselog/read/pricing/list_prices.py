@@ -7,7 +7,7 @@ asked once what each unit adds, and a `Tariff` keeps the answers.
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -70,7 +70,9 @@ class Tariff:
         return self._added_by("input_tokens") - for_a_write if for_a_write else Decimal(0)
 
     def _added_by(self, unit: str) -> Decimal:
-        """Beyond what it costs as a part of its wholes: for a cached token, less than nothing."""
+        """Return what a unit costs beyond the wholes it is part of. For a cache read, that is
+        negative.
+        """
         if unit not in self._exact:
             counts = dict.fromkeys(_all_units(), 0) | dict.fromkeys((unit, *_wholes_of(unit)), 1)
             counts["input_tokens"] += self._least_input
@@ -79,7 +81,7 @@ class Tariff:
         return self._exact[unit]
 
 
-class Listing:
+class PriceList:
     """A model at a provider, and those of its tariffs that have been needed."""
 
     def __init__(self, provider: Provider, model: ModelInfo) -> None:
@@ -115,7 +117,7 @@ class Listing:
 
 
 def _context(charge: Charge, work: Work) -> tuple[tuple[str, str], ...]:
-    """The kind of service, in genai-prices' words. Older logs have it only in the raw usage."""
+    """Return the kind of service in genai-prices' words. An older log has it in the raw usage."""
     raw = charge.billing.raw_usage
     named = raw.get("service_tier") or raw.get("serviceTier") or raw.get("trafficType")
     tier, speed = charge.billing.service_tier or named, raw.get("speed")
@@ -134,7 +136,7 @@ def _all_units() -> set[str]:
 
 @cache
 def _wholes_of(unit: str) -> list[str]:
-    """The units whose counts include this one. `Usage` refuses to guess exactly those."""
+    """Return the units whose counts include this one. `Usage` refuses to guess exactly those."""
     part, wholes = Usage(**{unit: 1}), []
     for other in _all_units():
         try:
@@ -145,71 +147,89 @@ def _wholes_of(unit: str) -> list[str]:
 
 
 @lru_cache(maxsize=1024)
-def listing_of(model: str, url: str | None) -> Listing | None:
-    """At the provider that the URL names, else the one that the model's name does."""
+def price_list_of(model: str, url: str | None) -> PriceList | None:
+    """Return a model's list prices at the provider that its URL names, or else its name."""
     if len(model) > _LONGEST_NAME:
         return None
     # Bedrock's price depends on the profile in the URL, which the answer's model leaves out.
     profile = bedrock_model_in(url or "")
-    if profile and (listing := _at_bedrock(profile)):
-        return listing
+    if profile and (price_list := _at_bedrock(profile)):
+        return price_list
     usual = as_its_maker_spells_it(model)
     for name in dict.fromkeys((model, usual, without_version(usual))):
-        if listing := _listing_named(name, url):
-            return listing
+        if price_list := _price_list_named(name, url):
+            return price_list
     return None
 
 
-def _at_bedrock(name: str) -> Listing | None:
+def _at_bedrock(name: str) -> PriceList | None:
     provider = find_provider_by_id(get_snapshot().providers, "aws")
     model = provider and _find(provider, name)
-    return _listing(provider, model) if provider and model else None
+    return _price_list(provider, model) if provider and model else None
 
 
-def _listing_named(model: str, url: str | None) -> Listing | None:
+def _price_list_named(model: str, url: str | None) -> PriceList | None:
     if url:
         with suppress(LookupError):
-            return _listing(*get_snapshot().find_provider_model(model, None, None, url))
+            return _price_list(*get_snapshot().find_provider_model(model, None, None, url))
         if _LOCAL_SERVER.match(url):
             return None
     return _behind_a_gateway(model.lower())
 
 
-def _behind_a_gateway(name: str) -> Listing | None:
-    """The address may as well be a local server's, so a name that is only similar will not do."""
-    providers = get_snapshot().providers
+def _behind_a_gateway(name: str) -> PriceList | None:
+    """Find a model by its name alone.
+
+    The address may as well be a local server's, so a name that is only similar will not do.
+    """
     prefix, _, rest = name.partition("/")
-    named = find_provider_by_id(providers, prefix) if rest else None
-    if named and named.model_match is None and (model := _find(named, rest)):
-        return _listing(named, model)  # it hosts the models of others, open ones too
+    named = find_provider_by_id(get_snapshot().providers, prefix) if rest else None
+    if named and named.model_match is None:  # It hosts the models of others, open ones too.
+        model = _find(named, rest)
+        if model:
+            return _price_list(named, model)
+
     bare = name.rpartition("/")[2]
     if _BEDROCKS_NAME.match(bare):
         return _at_bedrock(bare)
-    if bare.startswith("ft:"):  # one of OpenAI's, whose colons are no tag
+    if bare.startswith("ft:"):  # This is one of OpenAI's, whose colons are no tag.
         name = bare
     elif _OPEN_WEIGHTS.search(name):
         return None
-    places = [(named, rest)] if named else []
-    for each in (name, bare) if named or _NEVER_LOCAL.search(bare) else (name,):
-        places += [(p, each) for p in providers if p.model_match and p.model_match.is_match(each)]
-    places += [(p, name) for p in providers if p.id in _MAKERS_OF_OTHER_NAMES]
-    for provider, each in places:
-        if model := _find(provider, each):
-            is_exact = each == model.id.lower() or not model.is_match(each + "?")
-            if is_exact or _NEVER_LOCAL.search(each):
-                return _listing(provider, model)
+
+    for provider, spelling in _places_to_look(name, named, rest):
+        if model := _find(provider, spelling):
+            is_exact = spelling == model.id.lower() or not model.is_match(spelling + "?")
+            if is_exact or _NEVER_LOCAL.search(spelling):
+                return _price_list(provider, model)
     return None
+
+
+def _places_to_look(name: str, named: Provider | None, rest: str) -> Iterator[tuple[Provider, str]]:
+    """Yield providers with a spelling to try at each. `named` is the one in the name's prefix."""
+    providers, bare = get_snapshot().providers, name.rpartition("/")[2]
+    if named:
+        yield named, rest
+    prefix_can_go = named or _NEVER_LOCAL.search(bare)
+    for spelling in (name, bare) if prefix_can_go else (name,):
+        for provider in providers:
+            if provider.model_match and provider.model_match.is_match(spelling):
+                yield provider, spelling
+    for provider in providers:
+        if provider.id in _MAKERS_OF_OTHER_NAMES:
+            yield provider, name
 
 
 def _find(provider: Provider, name: str) -> ModelInfo | None:
     return provider.find_model(name, all_providers=get_snapshot().providers)
 
 
-_listings: dict[tuple[str, int], Listing] = {}
+_price_lists: dict[tuple[str, int], PriceList] = {}
 
 
-def _listing(provider: Provider, model: ModelInfo) -> Listing:
-    """Many URLs and names share one."""
-    if (key := (provider.id, id(model))) not in _listings:
-        _listings[key] = Listing(provider, model)
-    return _listings[key]
+def _price_list(provider: Provider, model: ModelInfo) -> PriceList:
+    """Return the one price list of this model at this provider. Many URLs and names share it."""
+    key = provider.id, id(model)
+    if key not in _price_lists:
+        _price_lists[key] = PriceList(provider, model)
+    return _price_lists[key]

@@ -59,14 +59,14 @@ def _load(logs: Logs, table: str, filters: Filters) -> "pyarrow.Table":
     from sselog.read.index.select import select_turns, transcripts
     from sselog.read.tables.columns import ALL_SCHEMAS, TEXT_SCHEMAS, streams_table, turns_table
     from sselog.read.tables.events import events_table
-    from sselog.read.tables.text_tables import said_pieces
+    from sselog.read.tables.text_tables import text_pieces
 
     if not isinstance(table, str) or table not in ALL_SCHEMAS:
         raise SettingError(f"bad table: expected one of {', '.join(ALL_SCHEMAS)}, got {table!r}")
     if table == "events":
         return events_table(logs, filters)
     if table in TEXT_SCHEMAS:
-        pieces = said_pieces(table, transcripts(logs, select_turns(logs, filters)))
+        pieces = text_pieces(table, transcripts(logs, select_turns(logs, filters)))
         return pyarrow.concat_tables(list(pieces) or [TEXT_SCHEMAS[table].empty_table()])
     turns = select_turns(logs, filters)
     return turns_table(turns) if table == "turns" else streams_table(turns)

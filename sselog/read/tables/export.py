@@ -38,7 +38,7 @@ from sselog.read.tables.events import event_pieces
 from sselog.read.tables.older_exports import completed_groups, completed_view, missing_columns
 from sselog.read.tables.parts import Part, PartFile, row_count, write_parts
 from sselog.read.tables.records import records_for_turns
-from sselog.read.tables.text_tables import said_pieces
+from sselog.read.tables.text_tables import text_pieces
 from sselog.read.turns.build import build_turns
 from sselog.read.turns.reading import read_turns_in
 from sselog.read.turns.row import BuiltTurn
@@ -143,7 +143,7 @@ class Export:
         for table in TEXT_SCHEMAS:
             records = records_for_turns(self._engine, "needed", deltas=True)
             found = read_turns_in(records, turns, TranscriptBuilder)
-            self._update(table, said_pieces(table, (each for _, each in found)), first)
+            self._update(table, text_pieces(table, (each for _, each in found)), first)
 
     def _update(self, table: str, pieces: Iterable[pa.Table], first: date) -> None:
         rebuilt = self._staged(pieces)

@@ -21,7 +21,7 @@ from sselog.read.tables.columns import ALL_SCHEMAS, TEXT_SCHEMAS, streams_table,
 from sselog.read.tables.engine import Engine
 from sselog.read.tables.events import event_pieces
 from sselog.read.tables.parts import write_parts
-from sselog.read.tables.text_tables import said_pieces
+from sselog.read.tables.text_tables import text_pieces
 from sselog.read.turns.model import Turn
 from sselog.read.turns.transcript import TranscriptBuilder
 
@@ -73,7 +73,7 @@ class Database:
             self._show("events", event_pieces(self._logs, self._filters))
         for name in names & TEXT_SCHEMAS.keys():
             found = read_turns(self._logs, self._turns, TranscriptBuilder)
-            self._show(name, said_pieces(name, (transcript for _, transcript in found)))
+            self._show(name, text_pieces(name, (transcript for _, transcript in found)))
         if names & {"turns", "streams"}:
             self._show("turns", [turns_table(self._turns)])
             self._show("streams", [streams_table(self._turns)])

@@ -13,7 +13,7 @@ from sselog.read.turns.transcript import Transcript
 _Row = tuple[Turn, dict[str, Any]]
 
 
-def said_pieces(table: str, transcripts: Iterable[Transcript]) -> Iterator[pa.Table]:
+def text_pieces(table: str, transcripts: Iterable[Transcript]) -> Iterator[pa.Table]:
     """A few megabytes at a time, in the order of the transcripts."""
     rows_of = _answer if table == "answers" else _tool_calls
     rows = ((each.turn, row) for each in transcripts for row in rows_of(each))
