@@ -60,14 +60,16 @@ class EventProcessor(ABC):
 
 
 def _unstamped(event_dict: EventDict) -> EventDict:
-    if not isinstance(stamp := event_dict.get("t"), Stamp):
+    """Return the log call as it was before `UserMessageHash` added its keys."""
+    stamp = event_dict.get("t")
+    if not isinstance(stamp, Stamp):
         return event_dict
     own = {**event_dict, **stamp.displaced}
     return {key: own[key] for key in own if key in stamp.displaced or key not in STAMPED_KEYS}
 
 
 def keys_of(event: Event) -> dict[str, Any]:
-    """The keys of a call that gives this event's data and `ctx`."""
+    """Return the keys of a log call that would give this event's data and `ctx`."""
     if event.verbatim:
         return {"sse": event.data, **parse_json(event.ctx or "{}")}
     data = parse_json(event.data)
@@ -76,7 +78,7 @@ def keys_of(event: Event) -> dict[str, Any]:
 
 
 def write_back(event: Event, before: dict[str, Any], event_dict: EventDict) -> EventDict:
-    """The call, with the event as it is now in the place of its keys `before`."""
+    """Return the log call, with the changed event in the place of the keys that it had `before`."""
     after = keys_of(event)
     if after == before:
         return event_dict

@@ -12,10 +12,10 @@ from sselog.processors._chain import EventProcessor, Masks, Stamp
 
 
 class Envelope(EventProcessor):
-    """Replaces an SSE event's dict with its record. Takes the hash from `UserMessageHash`.
+    """Replaces an SSE event's dict with its record, and takes the hash from `UserMessageHash`.
 
-    It masks credentials. No call can wait here, so of one that comes in parts, a first part that
-    reads as a word stays.
+    It masks credentials. A processor cannot hold a call back, so if a credential is split over
+    several calls, a first part that reads as a word stays.
     """
 
     def __init__(

@@ -59,17 +59,17 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def cut_marker(size: int) -> str:
-    """What ends a string that lost its last `size` bytes to the size cap."""
+    """Return what ends a string that lost its last `size` bytes to the size cap."""
     return f"…[sselog cut {size} bytes]"
 
 
 def hidden_marker(size: int) -> str:
-    """What stands for a string that privacy settings keep out of the log."""
+    """Return what stands for a string that privacy settings keep out of the log."""
     return f"[sselog hid {size} bytes]"
 
 
 def random_id(length: int) -> str:
-    """Lower-case letters and digits, five bits each."""
+    """Return random lower-case letters and digits, which carry five bits each."""
     return os.urandom(length).translate(_ID_ALPHABET).decode()
 
 
@@ -89,31 +89,31 @@ def parse_turn_ref(text: object) -> tuple[str, str, str] | None:
 
 
 def line_of(data: str) -> str:
-    """The `line` that stores this event data."""
+    """Return the `line` that stores this event data."""
     return "data: " + data.replace("\n", "\ndata: ")
 
 
 def data_of(line: str) -> str:
-    """The event data in a stored `line`. Other loggers leave out the space, or the prefix."""
+    """Return the event data in a `line`. Other loggers leave out the space, or the prefix."""
     if line.startswith("data: "):
         return line[6:].replace("\ndata: ", "\n")
     return line[5:].replace("\ndata:", "\n") if line.startswith("data:") else line
 
 
 def digested(event: str, line: str) -> str:
-    """One event's share of the text that a stream's `digest` is taken over."""
+    """Return one event's part of the text that a stream's `digest` is taken over."""
     return f"\n{event}\n{line}"
 
 
 def well_formed(text: str) -> str:
-    """The text with surrogate pairs joined and lone ones replaced, so that it encodes."""
+    """Return the text with surrogate pairs joined and lone ones replaced, so that it encodes."""
     if text.isascii() or not _SURROGATE.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def parse_json(text: str | bytes | bytearray, default: Any = None) -> Any:
-    """The JSON value in `text`, or `default`. NaN is read as null, a lone surrogate as U+FFFD."""
+    """Parse JSON, or return `default`. NaN is read as null, and a lone surrogate as U+FFFD."""
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
@@ -126,7 +126,7 @@ def parse_json(text: str | bytes | bytearray, default: Any = None) -> Any:
 
 
 def message_of(data: Any, write: Callable[[Any], bytes] = orjson.dumps) -> str:
-    """The text that a user message's hash is taken over, from its parsed data."""
+    """Return the text that a user message's hash is taken over, from its parsed data."""
     if not isinstance(data, dict):
         return ""
     payload = data.get("payload")

@@ -25,16 +25,16 @@ class Rotated(NamedTuple):
 
 
 def active_file(log: Path) -> Path:
-    """The file that writers append to, given it, a link to it, or its folder."""
+    """Return the file that writers append to, given that file, a link to it, or its folder."""
     path = Path(os.path.realpath(log))
     return path / DEFAULT_NAME if path.is_dir() else path
 
 
 def rotated_files(log: Path) -> list[Rotated]:
-    """This log's own rotated files, oldest first.
+    """Return this log's own rotated files, oldest first.
 
-    Both forms of a file exist for a moment while it is compressed, or after a crash in that
-    moment. They hold the same records, and only the plain one is listed.
+    Both forms of a file exist for a moment while it is compressed, or after a crash in that moment.
+    They hold the same records, and only the plain one is listed.
     """
     own = re.compile(
         rf"{re.escape(log.stem)}\.(\d{{8}}T\d{{6}}\.\d{{6}}Z){re.escape(log.suffix)}(\.gz)?"
@@ -53,7 +53,7 @@ def rotated_files(log: Path) -> list[Rotated]:
 
 
 def next_rotated_path(log: Path) -> Path:
-    """A name that sorts after every earlier one, even if the clock has been set back."""
+    """Return a name that sorts after every earlier one, even if the clock has been set back."""
     at = datetime.now(UTC)
     if earlier := rotated_files(log):
         at = max(at, earlier[-1].at + timedelta(microseconds=1))
@@ -73,7 +73,7 @@ def index_path(folder: Path, name: str | None, chosen_by: str = "") -> Path:
 
 
 def delete_index(index: Path) -> None:
-    """Its journal goes first, so that a new index cannot meet an old one."""
+    """Delete an index. Its journal goes first, so that a new index cannot meet an old one."""
     for suffix in ("-wal", "-shm", ""):
         index.with_name(index.name + suffix).unlink(missing_ok=True)
 

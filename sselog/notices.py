@@ -29,7 +29,8 @@ def held() -> Iterator[dict[str, None]]:
 
 
 def say(message: str) -> None:
-    if (waiting := _held) is not None:
+    waiting = _held
+    if waiting is not None:
         waiting[message if len(waiting) < _MOST_HELD else "further notices were left out"] = None
         return
     try:
@@ -44,16 +45,16 @@ class Notices:
 
     def __init__(self) -> None:
         self.faults = 0
-        self._said: dict[str, float] = {}
+        self._last_said_at: dict[str, float] = {}
 
     def once(self, topic: str, message: str) -> None:
-        if topic not in self._said:
+        if topic not in self._last_said_at:
             self.sparingly(topic, message)
 
     def sparingly(self, topic: str, message: str) -> None:
         now = time.monotonic()
-        if now - self._said.get(topic, -_REPEAT_AFTER) >= _REPEAT_AFTER:
-            self._said[topic] = now
+        if now - self._last_said_at.get(topic, -_REPEAT_AFTER) >= _REPEAT_AFTER:
+            self._last_said_at[topic] = now
             say(message)
 
     def fault(self, error: BaseException, what: str = "an event could not be recorded") -> None:

@@ -93,7 +93,7 @@ def _keep_if_whole(new_log: "NewLog", replay: "Replay", test: pytest.Item) -> No
 
 @pytest.fixture
 def sselog_capture() -> Iterator["Capture"]:
-    """What the test records: see `sselog.testing.capture`."""
+    """Capture what the test records, as `sselog.testing.capture` does."""
     from sselog.testing import capture
 
     with capture() as captured:

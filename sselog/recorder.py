@@ -83,7 +83,8 @@ class Recorder:
             if not (isinstance(event_dict, Mapping) and "event" in event_dict):
                 self._setup.note_nameless_call(event_dict, pipeline.calls.prefixes)
             return event_dict
-        if (timestamps := self._setup.timestamps) is None:
+        timestamps = self._setup.timestamps
+        if timestamps is None:
             timestamps = self._setup.look_at_the_chain()
         if "_record" in event_dict:
             # ProcessorFormatter runs once per handler, and lets DropEvent escape to the caller.
@@ -103,7 +104,7 @@ class Recorder:
         identifiers: Iterable[str] = (),
         tags: Mapping[str, object] | None = None,
     ) -> Session:
-        """A session's handle. Without `sid`, a new session that ends when its block is left.
+        """Return a session's handle. Without `sid`, it is a new one that ends with its block.
 
         From now on `identifiers` are redacted from its records, and its turns have `tags`.
         """
@@ -111,17 +112,17 @@ class Recorder:
         return Session(self._pipeline, self, self._receipts.tag, sid, cwd, identifiers, tags)
 
     def agent(self, name: str) -> Block:
-        """A context manager. The model calls inside it are a sub-agent's, in its parent's turn."""
+        """Return a context manager whose model calls are a sub-agent's, in its parent's turn."""
         return Block(self._pipeline.callers.agent, name)
 
     def side(self, name: str) -> Block:
-        """A context manager. The model calls inside it are side work, and never the answer."""
+        """Return a context manager whose model calls are side work, and never the answer."""
         return Block(self._pipeline.callers.side, name)
 
     def feedback(
         self, turn: str, *, score: float | None = None, comment: str | None = None
     ) -> bool:
-        """Rates the turn that `session.turn_ref` named, from any process and at any time.
+        """Rate the turn that `session.turn_ref` named, from any process and at any time.
 
         A client may have sent the arguments. So bad ones give a warning and False, and never raise.
         """
@@ -138,31 +139,31 @@ class Recorder:
     @overload
     def stream(self, chunks: AsyncIterable[Item]) -> RecordedAsyncIterator[Item]: ...
     def stream(self, chunks: Iterable[Item] | AsyncIterable[Item]) -> Any:
-        """Passes raw SSE bytes or text, or parsed events, through unchanged and records them."""
+        """Record raw SSE bytes or text, or parsed events, and pass them on unchanged."""
         return record_items(chunks, self._pipeline, self._pipeline.current_sid())
 
     def tap(self, client: object = None) -> Tap:
-        """Records the model calls and streams of one SDK client or HTTP client, or of all.
+        """Record the model calls and streams of one SDK client or HTTP client, or of all.
 
-        The result undoes that: call its `undo`, or use it as a context manager.
+        To stop, call the result's `undo`, or use it as a context manager.
         """
         from sselog.taps import clients  # loaded only when wanted
 
         return clients.tap(self._pipeline, client)
 
     def observe(self, transcript: str | os.PathLike[str]) -> list[str]:
-        """Marks as observed the receipts whose markers are in the last 4 MiB of this file.
+        """Mark as observed the receipts whose markers are in the last 4 MiB of this file.
 
-        Returns their ids, within 2 seconds. A miss or an unreadable file changes nothing.
+        It returns their ids, within 2 seconds. A miss or an unreadable file changes nothing.
         """
         return self._receipts.observe(transcript)
 
     def end_session(self, sid: object) -> None:
-        """Frees a session's state. Its open streams are still recorded."""
+        """Free a session's state. Its open streams are still recorded."""
         self._pipeline.end_session(as_id(sid))
 
     def stats(self) -> Stats:
-        """The counts so far, with the calls that came before this one."""
+        """Return the counts so far, which include the calls that came before this one."""
         pipeline, writer = self._pipeline, self._pipeline.writer
         writer.catch_up(_LONGEST_WAIT_FOR_STATS)
         return Stats(
@@ -174,12 +175,12 @@ class Recorder:
         )
 
     def flush(self, timeout: float | None = None) -> bool:
-        """Waits until all that was recorded is in the file. False if the time ran out first."""
+        """Wait until all that was recorded is in the file. Return False if the time ran out."""
         self._setup.check()
         return self._pipeline.flush(timeout)
 
     def close(self, timeout: float | None = None) -> bool:
-        """Leaves the chain, undoes its taps, ends its streams and sessions, and flushes."""
+        """Leave structlog's chain, undo the taps, end the streams and sessions, and flush."""
         self._detach()
         return self._pipeline.writer.close(timeout)
 
@@ -220,14 +221,16 @@ _installing = threading.Lock()
 
 
 def install(path: str | os.PathLike[str] | None = None, **settings: Any) -> Recorder:
-    """Builds a Recorder and puts it in structlog's chain, before anything renames or renders.
+    """Build a Recorder and put it in structlog's chain, before anything renames or renders.
 
-    A second one raises until the first is closed. In a notebook, a later cell's replaces it.
+    A second call raises until the first recorder is closed. In a notebook, a later cell's recorder
+    replaces the earlier one.
     """
     global _installed, _installed_by_cell
     with _installing:
         cell = _running_cell()
-        if _installed is not None and (cell is None or _installed_by_cell in (None, cell)):
+        is_a_later_cell = cell is not None and _installed_by_cell not in (None, cell)
+        if _installed is not None and not is_a_later_cell:
             raise AlreadyInstalledError(f"{_installed!r} is already installed; close it first")
         recorder = Recorder(path, **settings)
         if _installed is not None:
@@ -250,7 +253,8 @@ async def _off_the_loop(wait: Callable[[float | None], bool], timeout: float | N
     try:
         waiting = asyncio.get_running_loop().run_in_executor(None, wait, timeout)
     except RuntimeError:  # not asyncio, or its executor has shut down
-        lowlevel = getattr(trio := sys.modules.get("trio"), "lowlevel", None)
+        trio = sys.modules.get("trio")
+        lowlevel = getattr(trio, "lowlevel", None)
         if trio and getattr(lowlevel, "in_trio_task", bool)():
             return bool(await trio.to_thread.run_sync(wait, timeout))
         return wait(timeout)

@@ -84,7 +84,8 @@ def _pattern(value: Any) -> re.Pattern[str]:
 
 def _at_least(least: float, check: Check) -> Check:
     def checked(value: object) -> Any:
-        if (amount := check(value)) < least:
+        amount = check(value)
+        if amount < least:
             raise ValueError(f"expected at least {least}")
         return amount
 
@@ -121,7 +122,7 @@ def _turn_keys(value: object) -> object:
 
 
 def _rules(value: object) -> object:
-    """Every list includes the credentials' rule. Only "off" is without it."""
+    """Check the `redact` setting. Every list gets the credentials' rule; only "off" lacks it."""
     if value in (False, "off", "none", "false", "0"):
         return _Off()
     if isinstance(value, _Off):
@@ -273,6 +274,8 @@ _NOT_QUOTED = ("config", "redact", "redact_identifiers", "prices")  # in errors:
 
 
 class Resolved(NamedTuple):
+    """The settings, and which source each came from."""
+
     settings: Settings
     file: Path
     file_is_required: bool
@@ -294,7 +297,8 @@ def resolve(
     }
     pinned: dict[str, Any] = {}
     for name in _CHECKS.keys() - {"config"}:  # SSELOG_CONFIG names the file
-        if value := environ.get(variable := f"SSELOG_{name.upper()}"):
+        variable = f"SSELOG_{name.upper()}"
+        if value := environ.get(variable):
             pinned[name] = _anchored(_checked(name, value, variable), cwd)
     for name, value in arguments.items():
         if value is not None or name not in _CHECKS or name == "rotate_bytes":
@@ -304,8 +308,8 @@ def resolve(
 
 def load_prices() -> Mapping[str, Mapping[str, float]]:
     """Return the `prices` setting alone, so that a mistake in another one stops no reader."""
-    if value := os.environ.get(origin := "SSELOG_PRICES"):
-        return _checked("prices", value, origin)  # type: ignore[no-any-return]
+    if value := os.environ.get("SSELOG_PRICES"):
+        return _checked("prices", value, "SSELOG_PRICES")  # type: ignore[no-any-return]
     file, named = _file_of(os.environ, Path())
     value, source = _stored(users_own_file(), file, named).get("prices", (None, file))
     return {} if value is None else _checked("prices", value, f"prices in {source}")
@@ -339,7 +343,7 @@ def _checked(name: str, value: object, origin: str) -> Any:
 
 
 def _anchored(value: Any, folder: Path) -> Any:
-    """Paths are made absolute at once, because the host may change directory later."""
+    """Make a setting's paths absolute at once, because the host may change directory later."""
     if type(value) is tuple:
         return tuple(_anchored(item, folder) for item in value)
     if not isinstance(value, Path) or value == STDOUT:

@@ -22,12 +22,12 @@ class Capture:
         self.recorder = recorder
 
     def records(self, **filters: Unpack[FilterKeywords]) -> list[Record]:
-        """The records that pass the readers' filters, sselog's own included."""
+        """Return the records that pass the readers' filters, sselog's own included."""
         self.recorder.flush()
         return list(read(self.recorder.settings.path, **filters))
 
     def events(self) -> list[str]:
-        """The names of the agent's and the streams' events, in order."""
+        """Return the names of the agent's and the streams' events, in order."""
         return [each.event for each in self.records() if not each.event.startswith("sselog.")]
 
     def turns(self, **filters: Unpack[FilterKeywords]) -> list[Turn]:
@@ -37,7 +37,7 @@ class Capture:
 
 @contextmanager
 def capture(**settings: Any) -> Iterator[Capture]:
-    """Installs a real recorder on a temporary file, and taps every HTTP client."""
+    """Install a real recorder on a temporary file, and tap every HTTP client."""
     folder = Path(tempfile.mkdtemp(prefix="sselog-"))
     with install(folder / "sse_lines.jsonl", **settings) as recorder:
         captured = Capture(recorder)

@@ -13,7 +13,7 @@ _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 8640
 
 
 def parse_size(value: object) -> int:
-    """Bytes, from a number or text such as ``256M`` or ``2GiB``. Units are powers of 1024."""
+    """Return the bytes in a number or a text such as ``256M``. Units are powers of 1024."""
     return int(_parse(value, dict(_BYTES), "a size such as 4096, 64K, 256M or 2G"))
 
 
@@ -22,7 +22,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def parse_duration(value: object) -> float:
-    """Seconds, from a number, a timedelta or text such as ``90s`` or ``30d``."""
+    """Return the seconds in a number, a timedelta or a text such as ``90s`` or ``30d``."""
     if hasattr(value, "total_seconds"):
         value = value.total_seconds()
     return _parse(value, _SECONDS, "a duration such as 500ms, 90s, 15m, 3h or 30d")

@@ -54,7 +54,7 @@ class LogInput:
 
     @contextmanager
     def open(self, *, must_exist: bool = True) -> Iterator[tuple[Logs, Filters]]:
-        """Gives filters with whole ids. Shows progress, and says afterwards what was skipped."""
+        """Open the logs, and complete the filters' ids. Afterwards, say what was skipped."""
         try:
             filters = Filters.of(self.filters)
             progress = PROGRESS if sys.stderr.isatty() else None

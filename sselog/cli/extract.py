@@ -27,7 +27,8 @@ def command(
     if str(output) == "-":
         raise SettingError("-o takes a file; `sselog tail --raw` prints records")
     with source.open() as (logs, filters):
-        if not (turns := select_named(logs, filters, wanted)):
+        turns = select_named(logs, filters, wanted)
+        if not turns:
             raise SselogError(f"no turn matches {wanted}")
         sid = turns[0].sid
         names_the_session = sid.startswith(wanted) or sid.endswith(wanted)

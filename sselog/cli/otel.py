@@ -73,7 +73,7 @@ def command(
 
 
 def _follow(feed: Feed, logs: Logs, receiver: "Receiver") -> None:
-    """The first Ctrl-C still sends the turns that are over, and counts the others."""
+    """Send turns as they end. The first Ctrl-C still sends those that are over by then."""
     stopped, refused = False, 0
 
     def stop(*_: object) -> None:

@@ -7,8 +7,9 @@ from sselog.cli._options import LogInput
 from sselog.cli.render.requests import print_difference
 from sselog.cli.render.terminal import Screen, note
 from sselog.errors import SettingError
-from sselog.read.requests.diff import Histories, compare
+from sselog.read.requests.diff import compare
 from sselog.read.requests.find import find_call
+from sselog.read.requests.histories import Histories
 from sselog.read.requests.rebuild import rebuild
 
 

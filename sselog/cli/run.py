@@ -64,7 +64,8 @@ def command(
     If you leave an agent without a prompt, its own calls can show as a turn
     that has none.
     """
-    if program[0].endswith(".py") and not (os.sep in program[0] and os.access(program[0], os.X_OK)):
+    runs_by_itself = os.sep in program[0] and os.access(program[0], os.X_OK)
+    if program[0].endswith(".py") and not runs_by_itself:
         program = [sys.executable, *program]
     if proxy or is_an_agent(program[0]):
         _run_proxied(program, upstream or [], log)
@@ -99,6 +100,7 @@ def _run_proxied(program: list[str], upstreams: list[str], log: Path | None) -> 
 
 
 def _summary(ran: "Ran", requests: int, name: str, began: datetime, options: list[str]) -> str:
+    """Return the closing line: what was recorded, what it cost, and how to look at it."""
     if not requests:
         why = f"nothing was recorded, because {name} sent no request through the proxy"
         return f"{why}; {ran.obstacle}" if ran.obstacle else why
@@ -143,6 +145,7 @@ def _worth_a_line(logs: "Logs", turns: "list[Turn]") -> str | None:
 
 
 def _run_python(program: list[str], log: Path | None) -> None:
+    """Become the program, with a start-up hook that records any Python in it."""
     import signal
     import site
     import subprocess

@@ -46,7 +46,8 @@ def replay(
     from sselog.features.shapes.replay import replay as replay_shape
 
     settings, screen = _settings_with(rule or []), Screen()
-    if (file := file or settings.shape_log) is None:
+    file = file or settings.shape_log
+    if file is None:
         raise SettingError("name the shapes file, or set shape_log")
     shapes, failed = _read_shapes(file), set()
     for digest, shape in shapes:
@@ -87,7 +88,7 @@ def _settings_with(rules: list[str]) -> Any:
 
 
 def _read_shapes(file: Path) -> list[tuple[str, Any]]:
-    """JSON Lines, or what `jq .` and `jq -s .` make of them."""
+    """Read shapes from JSON Lines, or from what `jq .` and `jq -s .` make of those."""
     try:
         text = read_text(file, limit=256 * 2**20)
     except (OSError, ValueError) as error:

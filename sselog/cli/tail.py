@@ -67,7 +67,7 @@ def command(
 
 
 def _stored_lines_in(logs: Logs, filters: Filters) -> Callable[[Iterable[Record]], Iterable[bytes]]:
-    """A selection of whole turns is a log in itself, so it gets the parts of its requests."""
+    """Return what turns records into lines. Whole turns also get their requests' parts."""
     picks_single_events = bool(filters.events or filters.grep)
     if filters == Filters() or picks_single_events or logs.is_piped:
         return lambda records: (record.raw for record in records)

@@ -70,18 +70,19 @@ def _listen(port: int | None) -> socket.socket:
 
 
 def _own_token() -> str:
-    """It is kept, so that a page that is open goes on after a restart."""
+    """Return the user's token. It is stored, so that an open page survives a restart."""
     try:
         return (_own_folder() / "token").read_text().split()[0]
     except (OSError, IndexError):
-        _keep("token", token := secrets.token_urlsafe(24))
+        token = secrets.token_urlsafe(24)
+        _keep("token", token)
         return token
 
 
 def _open_in_browser(address: str) -> None:
-    """By way of a private file, because other users can see a browser's arguments."""
-    if door := _keep("open.html", f'<meta http-equiv="refresh" content="0; url={address}">'):
-        threading.Thread(target=webbrowser.open, args=[door.as_uri()], daemon=True).start()
+    """Open the page through a private file, since others can see a browser's arguments."""
+    if redirect := _keep("open.html", f'<meta http-equiv="refresh" content="0; url={address}">'):
+        threading.Thread(target=webbrowser.open, args=[redirect.as_uri()], daemon=True).start()
 
 
 def _own_folder() -> Path:

@@ -94,7 +94,7 @@ class CallLog(Observer):
 
 
 def _forget_this_thread() -> None:
-    """`logging` lists it for good in `threading.enumerate()`, where joining it would raise."""
+    """Remove the dummy that `logging` leaves in `threading.enumerate()`. Joining it raises."""
     listed = getattr(threading, "_active", {})
     if type(listed.get(threading.get_ident())).__name__ == "_DummyThread":
         listed.pop(threading.get_ident(), None)
@@ -106,7 +106,7 @@ _forking: set[int] = set()
 
 @contextmanager
 def _between_forks() -> Iterator[None]:
-    """A child that was forked in mid-line would find the lock of structlog's output held."""
+    """Hold forks off while a line is logged, or the child would find the output locked."""
     _logging.add(thread_id())
     while _forking:
         _logging.discard(thread_id())

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from sselog.errors import NotStoredError
 from sselog.findings.gather import gather
 from sselog.findings.traffic import Request, Traffic, mcp_server_of
+from sselog.format import MAIN
 from sselog.protocol.dialects.base import Json
 from sselog.read.files.scan import Logs
 from sselog.read.filters import Filters
 from sselog.read.index.select import select_turns
 from sselog.read.record import utc_text
-from sselog.read.turns.model import MAIN, Turn
+from sselog.read.turns.model import Turn
 
 _MOST_TURNS = 500  # of a session, before the call
 

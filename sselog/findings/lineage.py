@@ -10,12 +10,11 @@ from datetime import datetime
 from sselog.findings.blocks import Block, Cutter, held_answer
 from sselog.findings.traffic import Request
 from sselog.findings.window import Window
-from sselog.protocol.dialects.base import as_text
+from sselog.format import SIDE
 from sselog.protocol.requests import has_attachment
-from sselog.read.turns.model import SIDE
+from sselog.read.requests.histories import parent_named_in
 from sselog.read.turns.tool_clock import after
 
-_NAMES_A_PARENT = ("previous_response_id", "previous_interaction_id")
 _NAMES_HELD_CONTENT = ("conversation", "cachedContent", "cached_content", "prompt")
 _MOST_CONVERSATIONS = 32  # of one agent in one session
 _MOST_STARTS = 16  # for one model
@@ -75,7 +74,7 @@ class Lineage:
 
     def _window_of(self, request: Request) -> Window:
         body = request.body
-        named = as_text(next(filter(None, map(body.get, _NAMES_A_PARENT)), None))
+        named = parent_named_in(body)
         parent = self._by_answer.get(named)
         held = list(parent.window.conversation) if parent else []
         if parent and parent.tokens("output"):  # A warm-up has no answer.

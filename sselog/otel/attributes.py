@@ -8,8 +8,9 @@ from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.dialects.tasks import TASKS
 from sselog.protocol.endpoints import EMBEDDINGS, OTHER, dialect_of
 from sselog.protocol.options import NAMES
+from sselog.read.pricing.charges import Charge
 from sselog.read.turns.calls import Call
-from sselog.read.turns.model import Charge, Stream, Turn, cost_in, token_sums
+from sselog.read.turns.model import Stream, Turn, cost_in, token_sums
 
 OPERATION = "gen_ai.operation.name"
 PROVIDER = "gen_ai.provider.name"

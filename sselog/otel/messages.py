@@ -15,12 +15,12 @@ _DEEPEST = 100  # arguments that nest further would overflow the encoder's stack
 _FINISH_REASONS = {COMPLETE: "stop", "refused": "content_filter", "truncated": "error"}
 
 
-def said(role: str, text: str | None, **more: str) -> str | None:
+def text_message(role: str, text: str | None, **more: str) -> str | None:
     return _encoded([{"role": role, "parts": _text("text", text), **more}] if text else [])
 
 
 def asked(messages: list[Json]) -> str | None:
-    """What is new in a request. Its whole history would make a conversation's spans quadratic."""
+    """Return the new messages of a request. Whole histories would make a trace quadratic."""
     found: list[Json] = []
     for message in new_messages(messages):
         results = [
@@ -79,7 +79,8 @@ def _text(kind: str, text: str | None) -> list[Json]:
 
 
 def _tool_call(call: StreamedToolCall) -> Json:
-    arguments = fmt.parse_json(text := shortened(call.arguments_raw or "{}"), text)
+    text = shortened(call.arguments_raw or "{}")
+    arguments = fmt.parse_json(text, text)
     if _is_deeper(arguments, _DEEPEST):
         arguments = text
     return {"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments}

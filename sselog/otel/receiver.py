@@ -45,7 +45,8 @@ class Receiver:
     """Where the spans go. It counts them, and sends none twice that it still remembers."""
 
     def __init__(self) -> None:
-        if (protocol := _setting("PROTOCOL") or "http/protobuf") != "http/protobuf":
+        protocol = _setting("PROTOCOL") or "http/protobuf"
+        if protocol != "http/protobuf":
             raise SettingError(
                 f"bad OTEL_EXPORTER_OTLP_PROTOCOL: expected http/protobuf, got {protocol!r}; "
                 "a receiver that takes gRPC on port 4317 usually takes this on 4318"
@@ -90,7 +91,7 @@ class Receiver:
         self._session.close()
 
     def _send(self, batch: list[ReadableSpan]) -> None:
-        """A batch that is refused is halved, so that one bad span does not cost the others."""
+        """Send a batch. A refused one is halved, so that one bad span does not cost the rest."""
         is_sent, answer = self._export(batch)
         # The exporter takes a redirect or a login page for success.
         if isinstance(answer, requests.Response) and is_sent and _is_a_receipt(answer):
@@ -109,7 +110,10 @@ class Receiver:
         raise SselogError(f"cannot send to {self.address}: {why}")
 
     def _export(self, batch: list[ReadableSpan]) -> tuple[bool, _Answer]:
-        """The exporter gives up after six tries, or at once if it is asked for a long pause."""
+        """Export a batch until the patience runs out, which the exporter alone would not do.
+
+        That gives up after six tries, or at once if it is asked for a long pause.
+        """
         deadline = time.monotonic() + self._patience
         while True:
             self._session.last = None
@@ -179,7 +183,7 @@ class _WatchedSession(requests.Session):
 
 
 def address_of(endpoint: str) -> str:
-    """For messages, so without what may be a credential."""
+    """Return an endpoint without what may be a credential, to show it in messages."""
     return re.sub(r"[^/]*@|[?#].*", "", endpoint)
 
 

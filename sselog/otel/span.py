@@ -38,7 +38,7 @@ class Span:
             self.start, self.end = min(self.start, child.start), max(self.end, child.end)
 
     def walk(self, parent: int | None) -> Iterator[tuple["Span", int | None]]:
-        """Each with its parent's id. Children come first, because a root closes its trace."""
+        """Yield each span with its parent's id. Children come first, as a root closes its trace."""
         for child in self.children:
             yield from child.walk(self.id)
         yield self, parent

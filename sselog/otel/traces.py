@@ -17,12 +17,13 @@ from sselog.otel.attributes import INPUT, OPERATION, OUTPUT, PROVIDER
 from sselog.otel.span import HostSpan, Span, Trace, stable_id
 from sselog.protocol.dialects.base import Json, as_objects, as_text
 from sselog.protocol.requests import new_messages, tool_results
+from sselog.read.pricing.charges import Charge
 from sselog.read.record import Record
 from sselog.read.turns.branches import Branch
 from sselog.read.turns.calls import Call
 from sselog.read.turns.endings import FAILURES, reason_of
 from sselog.read.turns.logged_times import LoggedTimes
-from sselog.read.turns.model import Charge, Stream, charge_of, is_from_a_model
+from sselog.read.turns.model import Stream, charge_of, is_from_a_model
 from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import StreamDraft
 from sselog.read.turns.tool_clock import Times, ToolClock, after, end_of
@@ -64,18 +65,18 @@ class TraceBuilder:
             self._asked[stream] = messages.asked(sent) if self._content else None
 
     def finish(self) -> Trace:
-        said = self._transcript.finish()
+        transcript = self._transcript.finish()
         branches = {name: each for name, each in self._transcript.branches.items() if each.name}
         calls = [call for call in self._turn.calls if is_from_a_model(call[-1].ending.row)]
-        spoken = [step for step in said.steps if step.kind in ("text", "tool_call")]
+        spoken = [step for step in transcript.steps if step.kind in ("text", "tool_call")]
         last = next((step for step in reversed(spoken) if not step.branch), None)
         self.awaits_a_tool = bool(last and last.call)
         host = self._hosts.get(calls[0][0].name) if calls else None
         # A span that was not sampled never reaches the receiver, so it cannot be a parent.
         parent = host if host and host.is_sampled else None
-        root = self._root(said.steps)
+        root = self._root(transcript.steps)
         root.link = None if parent else host
-        agents = self._agents_and_tools(root, said.steps, calls, branches)
+        agents = self._agents_and_tools(root, transcript.steps, calls, branches)
         charges, unclaimed = self._charges_by_call(calls)
         for number, call in enumerate(calls):
             span = self._call(call, number, charges[call[0]])
@@ -115,8 +116,8 @@ class TraceBuilder:
         ]
         reason = messages.finish_reason(row.outcome)
         texts = {
-            INPUT: messages.said("user", row.prompt),
-            OUTPUT: messages.said("assistant", "".join(answer[-1:]), finish_reason=reason),
+            INPUT: messages.text_message("user", row.prompt),
+            OUTPUT: messages.text_message("assistant", "".join(answer[-1:]), finish_reason=reason),
         }
         times = row.time, after(row.time, row.duration_ms)
         root = self._span(("turn",), None, times, attributes.of_turn(row), texts)
@@ -223,10 +224,10 @@ class TraceBuilder:
             [],
         )
         for number, charge in enumerate(charges):
-            said = []
+            spoken = []
             while speech and speech[0][1] <= charge.time:
-                said.append(speech.popleft())
-            times = (said[0][0], said[-1][1]) if said else (charge.time, charge.time)
+                spoken.append(speech.popleft())
+            times = (spoken[0][0], spoken[-1][1]) if spoken else (charge.time, charge.time)
             about: Json = {OPERATION: "chat", PROVIDER: attributes.UNKNOWN_PROVIDER}
             about |= {"gen_ai.request.model": charge.model, "sselog.timing": "inferred"}
             about |= attributes.of_usage(self._turn.row, [charge])

@@ -61,6 +61,8 @@ class _Part(NamedTuple):
 
 
 class HeldText:
+    """The text of one stream, or of one turn's log calls, in at most `limit` characters."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._parts: dict[int, _Part] = {}
@@ -80,7 +82,7 @@ class HeldText:
         self._cited: dict[str, dict[str, Any]] = defaultdict(dict)  # by event, and by their JSON
 
     def add(self, event: str, data: Any) -> Any:
-        """Holds an event's text, and returns its data with sizes in the text's place."""
+        """Hold an event's text, and return its data with sizes in the text's place."""
         is_agents = event.startswith("turn.")
         is_wrapped = _is_wrapped_chunk(data)
         news = data["chunk"] if is_wrapped else data
@@ -108,9 +110,10 @@ class HeldText:
                 self._withdrawn.add(piece.block or piece.call)
 
     def _hold_citations(self, event: str, data: Any) -> None:
-        """Each is whole, and some servers repeat them all in every event."""
+        """Hold each new citation. They come whole, and some servers repeat them in every event."""
         for citation in citations_in(data):
-            if (text := json_text(citation)) in self._cited.get(event, ()):
+            text = json_text(citation)
+            if text in self._cited.get(event, ()):
                 continue
             if self._room > 0:
                 self._cited[event][text] = citation
@@ -119,7 +122,7 @@ class HeldText:
                 self._left_out += len(text.encode())
 
     def _unless_withdrawn(self, part: _Part) -> _Part:
-        """What the provider took back is kept, but apart from the answer."""
+        """Return the part, moved out of the answer if the provider has taken it back."""
         if part.piece and (part.piece.block or part.piece.call) in self._withdrawn:
             return part._replace(piece=None, path=("withdrawn", part.piece.kind))
         return part
@@ -148,6 +151,11 @@ class HeldText:
             self._ids_seen.update(*ids.values())
 
     def _hold(self, part: _Part, *, among_others: bool) -> None:
+        """Hold one text of an unknown dialect, in the run of parts that it goes on from.
+
+        A run can be deltas, snapshots that each repeat the last, or a field that never changes. Of
+        snapshots only the latest is kept, and a field's repeats are only counted.
+        """
         if self._room <= 0:
             self._append(part)
             return
@@ -169,7 +177,8 @@ class HeldText:
                 runs.remove(run)
         if not (run and goes_on):
             run = Run(is_constant=run is None)
-        if (number := self._append(part)) is not None:
+        number = self._append(part)
+        if number is not None:
             run.parts.append(number)
             run.is_constant &= not goes_on
             runs.insert(0, run)
@@ -186,14 +195,16 @@ class HeldText:
             self._left_out += len(part.text.encode())
             self._cut_parts.append(part)  # it may complete a secret that a held part begins
             return None
-        self._parts[number := next(self._numbers)] = part
+        number = next(self._numbers)
+        self._parts[number] = part
         self._room -= len(part.text) + _COST_OF_A_PART
         return number
 
     def _hold_repeats(self, run: Run) -> None:
-        """They were no field beside the text, but deltas."""
+        """Hold the repeats that were only counted, since they have turned out to be deltas."""
         for _ in range(run.unheld_repeats):
-            if (number := self._append(self._latest(run))) is not None:
+            number = self._append(self._latest(run))
+            if number is not None:
                 run.parts.append(number)
         run.unheld_repeats = 0
 
@@ -205,7 +216,7 @@ class HeldText:
         self._parts[run.parts[0]] = self._latest(run)._replace(superseded=superseded)
 
     def release(self, redactor: Redactor) -> list[dict[str, Any]]:
-        """The payloads of the `sselog.text` records for all that is held."""
+        """Return the payloads of the `sselog.text` records for all that is held."""
         for run in chain.from_iterable(self._runs.values()):
             if run.unheld_repeats and self._latest(run).event in self._changing:
                 self._keep_latest(run)
@@ -221,16 +232,16 @@ class HeldText:
         self._restart()
         answer = Answer()
         answer.add(part.piece for part in held if part.piece)
-        said = [text for each in (answer, *answer.choices.values()) for text in _texts_of(each)]
+        answered = [text for each in (answer, *answer.choices.values()) for text in _texts_of(each)]
         payloads = [
             *_whole_answer([part for part in held if part.piece], cut, redactor),
-            *_whole_events(parts, examples, said + [part.text for part in cut], redactor),
+            *_whole_events(parts, examples, answered + [part.text for part in cut], redactor),
             *({"of": of, "data": {"citations": [*each.values()]}} for of, each in cited.items()),
         ]
         return [payload | redactor.value(_content(payload)) | note for payload in payloads]
 
     def discard(self) -> None:
-        """Lets go of the text, but not of which dialect it is in."""
+        """Let go of the text, but remember which dialect it is in."""
         self._is_discarding = True
         for held in (self._parts, self._runs, self._ids_seen, self._cut_parts, self._cited):
             held.clear()
@@ -246,7 +257,7 @@ def _is_same_text(one: _Part, other: _Part) -> bool:
 
 
 def _is_field_again(latest: _Part, part: _Part) -> bool:
-    """Whether it may be a label that is sent beside the news, or an earlier item of a list."""
+    """Return whether it may be a label that is sent beside the news, or an old item of a list."""
     if part.text != latest.text or not _OUTPUT_KEYS.isdisjoint(part.path):
         return False
     if any(type(step) is int for step in part.path):
@@ -255,7 +266,7 @@ def _is_field_again(latest: _Part, part: _Part) -> bool:
 
 
 def _is_wrapped_chunk(data: Any) -> bool:
-    """The OpenAI SDK's helper gives each chunk together with the completion so far."""
+    """Return whether it is from the OpenAI SDK's helper, which adds the completion so far."""
     return isinstance(data, dict) and data.keys() == {"type", "chunk", "snapshot"}
 
 
@@ -264,7 +275,10 @@ def _content(payload: dict[str, Any]) -> dict[str, Any]:
 
 
 def _joined(texts: list[str], redactor: Redactor, found: Iterable[list[Span]] = ()) -> str:
-    """Joining can also hide something from the rules, as when a digit follows a phone number."""
+    """Join texts, and redact what the rules find in any one of them or in the whole.
+
+    Joining can hide something from the rules, as when a digit follows a phone number.
+    """
     if len(texts) == 1 and not any(found):
         return texts[0]
     starts, whole = [0, *accumulate(map(len, texts))], "".join(texts)
@@ -290,7 +304,8 @@ def _whole_answer(
             text = _joined_pieces(members, [p.text for p in cut if p.path == path], redactor)
             pieces = [each._replace(text="" if at else text) for at, each in enumerate(pieces)]
         answer.add(pieces)
-    if any((stored := _stored_answer(answer)).values()):
+    stored = _stored_answer(answer)
+    if any(stored.values()):
         yield stored
 
 
@@ -321,7 +336,11 @@ def _stored_call(call: StreamedToolCall) -> dict[str, Any]:
 
 
 def _joined_pieces(parts: list[_Part], cut: list[str], redactor: Redactor) -> str:
-    """A server may send snapshots as its dialect's deltas. All stay, but no secret's beginning."""
+    """Join the pieces of one text of the answer.
+
+    A server may send snapshots as its dialect's deltas. They all stay, but without the beginning of
+    any secret.
+    """
     texts, kind = [part.text for part in parts], parts[0].path[1]
     if kind == "arguments" and parse_json(whole := "".join(texts)) is not None:
         return whole  # snapshots would not join to JSON, and a mask could break it
@@ -372,7 +391,7 @@ def _whole_events(
 
 
 def _ids_of_texts(parts: list[_Part]) -> set[Path]:
-    """The ids that several parts of one text share, which a mere counter never is."""
+    """Return the ids that several parts of one text share, which a mere counter never is."""
     seen = Counter((each, part.path) for part in parts for each in part.ids)
     return {each[0] for (each, _), times in seen.items() if times > 1}
 
@@ -380,9 +399,9 @@ def _ids_of_texts(parts: list[_Part]) -> set[Path]:
 def _spans_across_texts(
     parts: list[_Part], texts: list[Any], redactor: Redactor
 ) -> dict[int, list[Span]]:
-    """What only shows when parts of different texts are read one after another.
+    """Find the secrets that show only when parts of different texts are read in a row.
 
-    It is given by the part's identity, which its repeats share.
+    They are returned by each part's identity, which its repeats share.
     """
     found: dict[int, list[Span]] = defaultdict(list)
     by_key: dict[str, list[int]] = defaultdict(list)
@@ -411,7 +430,7 @@ def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
 
 
 def _items_of(path: Path) -> list[Path]:
-    """The whole event, and each list item on the way to `path`."""
+    """Return the paths of the whole event, and of each list item on the way to `path`."""
     return [(), *(path[: at + 1] for at, step in enumerate(path) if isinstance(step, int))]
 
 

@@ -34,7 +34,7 @@ def allowed_payload(policy: PrivacyPolicy, name: str, payload: Payload) -> Paylo
 
 
 def allowed_body(policy: PrivacyPolicy, body: Any, parts: Parts) -> Any:
-    """As with a stream's events, only its structure stays. Its text moves to `parts`."""
+    """Return the structure of a whole response. Its text moves to `parts`, as a stream's does."""
     if not isinstance(body, dict | list):
         return policy.value(body)
     for data in events_of(body) if policy.keeps_text else ():
@@ -79,13 +79,14 @@ def _end(policy: PrivacyPolicy, payload: Payload) -> Payload:
 
 
 def _error(policy: PrivacyPolicy, error: str) -> str:
-    """Its kind stays, such as "HTTP 429" or the name of an exception."""
-    kind = match[0] if (match := _ERROR_KIND.match(error)) else ""
+    """Redact an error but for its kind, such as "HTTP 429" or the name of an exception."""
+    match = _ERROR_KIND.match(error)
+    kind = match[0] if match else ""
     return f"{kind}{policy.value(error[len(kind) :])}"
 
 
 def _header(policy: PrivacyPolicy, name: str, value: str) -> Any:
-    """Of a response. Only a redirect's target can hold more than a provider's ids and figures."""
+    """Return what may stay of a response's header. Only a redirect's target can hold prose."""
     if name == "location":
         return policy.value(value)
     if name.endswith("-cache-status"):  # Portkey's can be two words

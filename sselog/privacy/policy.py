@@ -67,7 +67,7 @@ class PrivacyPolicy:
         return Parts(self, self._most_held)
 
     def apply(self, event: Event, parts: Callable[["PrivacyPolicy"], Parts] = new_parts) -> None:
-        """Leaves in the event what may be stored. Text that may go on later moves to `parts`."""
+        """Leave in the event what may be stored. Text that may go on later moves to `parts`."""
         may_be_prose = self.keeps_text and event.stream is None
         if not ((may_be_prose or is_token(event.name)) and self.is_clean(event.name)):
             event.name = "message"
@@ -82,7 +82,7 @@ class PrivacyPolicy:
         event.wire = event.wire and self.wire(event.wire, event.name)
 
     def release(self, parts: Parts) -> list[dict[str, Any]]:
-        """The payloads of the `sselog.text` records for all that is held."""
+        """Return the payloads of the `sselog.text` records for all that is held."""
         try:
             return parts.text.release(self._redactor)
         except Exception as error:
@@ -90,7 +90,7 @@ class PrivacyPolicy:
             return []
 
     def value(self, value: Any, name: str = "", *, recurs: bool = False) -> Any:
-        """`recurs` says that it is a request, most of which earlier ones have had too."""
+        """Return what may be stored of a value. One that `recurs` mostly repeats earlier ones."""
         if self.keeps_text:
             try:
                 return (self._redactor.history if recurs else self._redactor.value)(value)
@@ -102,7 +102,7 @@ class PrivacyPolicy:
             return self._failed(error, value)
 
     def redacted(self, value: Any) -> Any:
-        """What the rules leave of a value that is kept even with `content="none"`."""
+        """Return what the rules leave of a value that is kept even with `content="none"`."""
         try:
             return self._redactor.value(value)
         except Exception as error:
@@ -113,7 +113,7 @@ class PrivacyPolicy:
         return "\n".join(self._wire_line(line, name) for line in lines.split("\n"))
 
     def word(self, word: str | None) -> str | None:
-        """A name from the outside: a model's, a host's, a stop reason."""
+        """Return a name from the outside, such as a model's, or its size if it may not stay."""
         return word if word is None or (is_token(word) and self.is_clean(word)) else hidden(word)
 
     def is_clean(self, text: str) -> bool:
@@ -123,7 +123,7 @@ class PrivacyPolicy:
         return cwd and _unless_it_fails(self._folder, cwd, None)
 
     def clean_words(self, structure: Any) -> Any:
-        """The rules also apply to the keys and names that a structure keeps."""
+        """Apply the rules to the keys and names that a structure has kept."""
         if isinstance(structure, dict):
             return {
                 key if self.is_clean(key) else f"*{at}": self.clean_words(value)
@@ -146,7 +146,7 @@ class PrivacyPolicy:
             return self._failed(error, data)
 
     def _ctx_of_part(self, ctx: str, data: str, first: dict[str, Any]) -> str:
-        """A part's other keys may carry its text too. Those that never change cannot."""
+        """Return what may stay of a part's other keys. Those that change may carry its text too."""
         keys = format.parse_json(ctx, {})
         same = {
             key: value
@@ -170,7 +170,7 @@ class PrivacyPolicy:
         return text if is_same else _as_data(allowed)
 
     def _wire_line(self, line: str, name: str) -> str:
-        """A comment can be one part of a text, so it keeps only its size."""
+        """Return what may stay of an SSE line. A comment can be text, so it keeps only its size."""
         field, _, value = line.partition(":")
         if _PLAIN_WIRE.fullmatch(line) or (field == "event" and value.strip() == name):
             return line
@@ -188,7 +188,7 @@ class PrivacyPolicy:
 
 
 def _is_part(event: Event, data: Any) -> bool:
-    """Whether an event's text may go on in other events."""
+    """Return whether an event's text may go on in other events."""
     if event.name == format.USER_MESSAGE:
         return False
     if not event.verbatim:
@@ -207,7 +207,7 @@ def _repeats(data: str, value: Any) -> bool:
 
 
 def _unless_it_fails(rule: Callable[[str], Any], text: str, otherwise: Any) -> Any:
-    """A failure is reported only where it costs content."""
+    """Apply a rule, or return `otherwise` if it fails. No content is lost by that."""
     try:
         return rule(text)
     except Exception as error:

@@ -27,7 +27,8 @@ def secret_members(members: dict[str, Any]) -> set[str]:
 
 
 def _names_a_secret(name: str, value: Any) -> bool:
-    if (kind := kind_of(name)) is None or value in (None, True, False, ""):
+    kind = kind_of(name)
+    if kind is None or value in (None, True, False, ""):
         return False
     return is_secret_key(name) or (isinstance(value, str) and is_secret(kind, value, assigned=True))
 

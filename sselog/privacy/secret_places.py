@@ -76,7 +76,8 @@ def beside_names(text: str, lowered: str) -> Iterator[Place]:
     at = 0
     while name := _NAME_END.search(lowered, at):
         at = name.end()
-        if (link := _AFTER_A_NAME.match(lowered, at)) and (place := _value_of(text, link)):
+        link = _AFTER_A_NAME.match(lowered, at)
+        if link and (place := _value_of(text, link)):
             at = place[1]
             yield place
 
@@ -147,7 +148,7 @@ def _closes_a_string(text: str, at: int) -> bool:
 
 
 def _is_variable(value: str, name: str, kind: Name, link: str) -> bool:
-    """`token = other` is code and "a token: today" is prose, but TOKEN=word is neither."""
+    """Return whether a bare value is code, as in `token = other`, or prose. TOKEN=word is not."""
     is_spaced = link.endswith((" ", "\t")) and link.rstrip().endswith((":", "=", "*", ">"))
     if kind is not Name.PASSWORD and is_spaced and _WORDS.fullmatch(value):
         return True

@@ -28,7 +28,7 @@ class Sent(Enum):
 
 @lru_cache(256)
 def sent_as(event: str, path: tuple[str | int, ...]) -> Sent:
-    """What the names say. The innermost that says anything counts."""
+    """Return how a text is sent, going by the innermost name in its path that says so."""
     for name in map(str, (*reversed(path), event)):
         if _SNAPSHOT_NAME.search(name):
             return Sent.AS_SNAPSHOTS
@@ -52,7 +52,10 @@ class Run:
         return self.growths >= _CONVINCING_GROWTHS and len(self.added) >= _CONVINCING_VARIETY
 
     def takes(self, latest: str, text: str) -> bool:
-        """The text may grow before a tail that both have, such as a cursor or a closing tag."""
+        """Return whether `text` is a later snapshot of `latest`.
+
+        It may have grown before a tail that both have, such as a cursor or a closing tag.
+        """
         at, growth = _shared_length(latest, text), len(text) - len(latest)
         if growth < 0 or not text.endswith(latest[at:]):
             return False
@@ -65,7 +68,7 @@ class Run:
 def spans_of_beginnings(
     texts: Iterable[str], find: Callable[[str], list[Span]]
 ) -> dict[str, set[Span]]:
-    """By text: as much as it has of a secret in another text that begins in the same way."""
+    """Find, in each text, the start of a secret that a longer text of the same beginning has."""
     ordered = sorted({text for text in texts if len(text) >= _SHORTEST_BEGINNING})
     found: dict[str, set[Span]] = {}
     find = cache(find)

@@ -49,7 +49,7 @@ class Answer:
 
     def __init__(self) -> None:
         self.choices: dict[int, Answer] = {}
-        self._said: dict[str, list[Piece]] = {"text": [], "reasoning": [], "refusal": []}
+        self._pieces: dict[str, list[Piece]] = {"text": [], "reasoning": [], "refusal": []}
         self._withdrawn: set[int] = set()
         self._calls: dict[str, StreamedToolCall] = {}
         self._texts_before: dict[str, int] = {}  # for each call, how many pieces of text had come
@@ -60,11 +60,11 @@ class Answer:
                 if piece.choice not in self.choices:
                     self.choices[piece.choice] = Answer()
                 self.choices[piece.choice].add([piece._replace(choice=0)])
-            elif piece.kind in self._said:
-                self._said[piece.kind].append(piece)
+            elif piece.kind in self._pieces:
+                self._pieces[piece.kind].append(piece)
             elif piece.kind != "withdrawn":
                 self._calls.setdefault(piece.call, StreamedToolCall()).add(piece)
-                self._texts_before.setdefault(piece.call, len(self._said["text"]))
+                self._texts_before.setdefault(piece.call, len(self._pieces["text"]))
             elif piece.block:
                 self._withdrawn.add(piece.block)
             else:
@@ -98,13 +98,13 @@ class Answer:
         for key, call in self._calls.items():
             if call.by_provider:
                 end = max(start, self._texts_before[key])
-                found += [self._join(self._said["text"][start:end]), call]
+                found += [self._join(self._pieces["text"][start:end]), call]
                 start = end
-        found.append(self._join(self._said["text"][start:]))
+        found.append(self._join(self._pieces["text"][start:]))
         return [each for each in found if each]
 
     def _joined(self, kind: str) -> str:
-        return self._join(self._said[kind])
+        return self._join(self._pieces[kind])
 
     def _join(self, pieces: list[Piece]) -> str:
         in_order = sorted(pieces, key=attrgetter("block"))

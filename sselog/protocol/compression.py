@@ -16,7 +16,7 @@ _Step = Callable[[bytes, int], bytes]  # gives what it can, and stops soon after
 
 
 class CannotUnpackError(ValueError):
-    """Its message says why."""
+    """A body cannot be unpacked. The message says why."""
 
 
 class UnpacksTooLargeError(CannotUnpackError):

@@ -55,7 +55,7 @@ class Echoes:
 
 
 class ProxiedEchoes(Echoes):
-    """Its account ids too. Make it before those are left out of the request."""
+    """The credentials and account ids of one request. Make it before those are left out."""
 
     def __init__(self, sent: RawRequest, request: Request) -> None:
         super().__init__(request)
@@ -81,12 +81,13 @@ class ProxiedEchoes(Echoes):
 
 def _accounts_in(sent: RawRequest) -> Iterator[str]:
     for name, value in (*sent.headers, *parse_qsl(sent.url.partition("?")[2])):
-        if _ACCOUNT_NAME.search(name) and len(bare := value.rpartition(" ")[2]) >= _SHORTEST:
+        bare = value.rpartition(" ")[2]
+        if _ACCOUNT_NAME.search(name) and len(bare) >= _SHORTEST:
             yield bare
 
 
 def _without_credentials_in_tools(text: str) -> str:
-    """A response of OpenAI's repeats the request's tools, with the headers of an MCP server."""
+    """Clean the tools that an OpenAI response repeats, which have an MCP server's headers."""
     data = as_object(parse_json(text))
     stored_whole = as_object(data.get("payload")).get("body")
     has_changed = False

@@ -20,7 +20,7 @@ _JSON_LINES = ("application/x-ndjson", "application/stream+json")  # Ollama's, a
 
 
 class CannotDecodeError(ValueError):
-    """Its message says why."""
+    """The stream cannot be rewritten as SSE. The message says why."""
 
 
 class Framing(Protocol):
@@ -72,7 +72,7 @@ class AwsEvents:
         self.damage: str | None = None
 
     def as_sse(self, chunk: bytes) -> bytes:
-        """The frames before a damaged one are still returned, and the next call raises."""
+        """Return the chunk's whole frames as SSE. After a damaged frame, the next call raises."""
         if self.damage:
             raise CannotDecodeError(self.damage)
         if self._buffer is None:
@@ -92,11 +92,11 @@ class AwsEvents:
 def _event_in(headers: dict[str, Any], payload: bytes) -> bytes:
     name = as_text(headers.get(":event-type"))
     if headers.get(":message-type") != "event":
-        said = as_object(parse_json(payload))
+        body = as_object(parse_json(payload))
         name = "error"
         payload = orjson.dumps({
             "type": headers.get(":exception-type") or headers.get(":error-code"),
-            "message": said.get("message") or said.get("Message") or headers.get(":error-message"),
+            "message": body.get("message") or body.get("Message") or headers.get(":error-message"),
         })  # fmt: skip
     elif name == "chunk":  # one of the model's own events, which names itself
         name, payload = "", base64.b64decode(as_object(parse_json(payload))["bytes"])
@@ -117,7 +117,7 @@ def aws_frame_of(name: str, data: str) -> bytes:
 
 
 def _aws_frame(headers: dict[str, str], payload: bytes) -> bytes:
-    """A frame is two lengths, their checksum, the headers, the payload and a checksum of all."""
+    """Build a frame: two lengths, their checksum, the headers, the payload and a checksum."""
     head = b""
     for name, value in (headers | {":content-type": "application/json"}).items():
         text = value.encode()

@@ -38,7 +38,7 @@ _EMBEDDING_OPTIONS = frozenset({"model", "role", "task_type", "taskType", "type"
 
 
 def without_body_credentials(value: Any, depth: int = 0) -> Any:
-    """Looks everywhere but in the conversation and in schemas."""
+    """Return a body with a marker for each credential outside its conversation and schemas."""
     if depth < _DEEPEST and isinstance(value, list):
         return [without_body_credentials(item, depth + 1) for item in value]
     if depth < _DEEPEST and isinstance(value, dict):
@@ -68,7 +68,7 @@ def _secrets_left_out(sent: Any, kept: Any, name: str) -> Iterator[str]:
 
 
 def leave_out_account_ids(request: Request) -> None:
-    """Of a proxied request, whose sender did not choose to have them logged."""
+    """Remove the account ids from a proxied request, whose sender did not ask for a log."""
     request.url = _PROJECT_IN_URL.sub("/projects/[id]", request.url)
     body = as_object(request.body)
     for members, keys in ((body, _ACCOUNT_KEYS), (as_object(body.get("metadata")), ["user_id"])):
@@ -76,12 +76,12 @@ def leave_out_account_ids(request: Request) -> None:
 
 
 def without_echoed_ids(text: str) -> str:
-    """A response of OpenAI's names the account that it was for."""
+    """Return an OpenAI response without the id of the account that it was for."""
     return _ECHOED_ID.sub(rf"\1{ACCOUNT_ID}", text) if "safety_identifier" in text else text
 
 
 def without_embedded_texts(body: Any) -> Any:
-    """An embedding request, with the size of each text in its place."""
+    """Return an embedding request with the size of each text in its place."""
     if not isinstance(body, dict):
         return _sizes(body)
     return {key: _sizes(value) if key in _EMBEDDED else value for key, value in body.items()}

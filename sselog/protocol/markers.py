@@ -27,7 +27,7 @@ def size_of(text: str) -> int:
 
 
 def tagged(context: str, prefix: str, receipt_id: str, cap: int | None) -> tuple[str, int, bool]:
-    """The text, the bytes of `context` that are in it, and whether the marker is."""
+    """Return the tagged text, how many bytes of `context` it has, and whether the marker fits."""
     marker, body = f"[{prefix}:{receipt_id}]", well_formed(context).encode()
     marked = cap is None or size_of(marker) <= cap
     if cap is not None:
@@ -39,7 +39,7 @@ def tagged(context: str, prefix: str, receipt_id: str, cap: int | None) -> tuple
 
 
 def ids_in(content: bytes) -> list[str]:
-    """Whatever their prefix: an id alone is unique."""
+    """Return the ids of all markers in some content, whatever their prefix."""
     return [found.decode() for found in _MARKERS_END.findall(content)]
 
 
@@ -48,7 +48,7 @@ def without_ids(content: bytes) -> bytes:
 
 
 def pieces_without_ids(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """As `without_ids`, also where a marker lies across two pieces."""
+    """Do as `without_ids`, also where a marker lies across two pieces."""
     held = b""
     for piece in pieces:
         text = without_ids(held + piece)

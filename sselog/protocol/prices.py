@@ -11,7 +11,10 @@ Prices = Mapping[str, Rates]  # by a model's name, or a pattern of names
 
 
 def rates_of(model: str, prices: Prices) -> Rates | None:
-    """Under its name, with or without its date and a gateway's prefix; else the first pattern's."""
+    """Return the user's rates for a model, or None.
+
+    Its name counts first, with or without its date and a gateway's prefix, and then the patterns.
+    """
     if not prices:
         return None
     by_name = {name.lower(): rates for name, rates in prices.items()}
@@ -23,7 +26,7 @@ def rates_of(model: str, prices: Prices) -> Rates | None:
 
 
 def prices_to_store(end: Json, prices: Prices) -> Json:
-    """What to add to a `sselog.stream_end`, so that a reader without the setting knows it too."""
+    """Return the prices to add to a `sselog.stream_end`, for readers that lack the setting."""
     if not prices:
         return {}
     iterations = as_objects(as_object(end.get("raw_usage")).get("iterations"))

@@ -84,7 +84,7 @@ def packed_in_batches(vectors: Iterable[Vector], room: int) -> Iterator[list[str
 
 
 def _packed(vector: Vector) -> str | None:
-    """Return None if it holds anything but numbers, since what is packed is never masked."""
+    """Pack a vector, or return None if it holds more than numbers. No mask sees inside it."""
     if isinstance(vector.sent, str):
         try:
             base64.b64decode(vector.sent, validate=True)
@@ -101,7 +101,7 @@ def _packed(vector: Vector) -> str | None:
 
 
 def _as_float32(vector: Vector) -> bytes | None:
-    """Return None unless the very same JSON would come back, with no 1.0 for a 1."""
+    """Pack a vector as 32-bit floats, or return None unless the same JSON would come back."""
     numbers = vector.numbers or []
     layout = f"<{len(numbers)}f"
     try:

@@ -62,7 +62,7 @@ def plan_for(command: list[str], address: str, upstreams: dict[str, str]) -> Pla
 
 
 def _checked_log(log: Path | None, program: str) -> Path:
-    """A bad setting or path should stop the command before the program starts."""
+    """Return the log's path. A bad setting or path raises here, before the program starts."""
     settings = Settings.load(path=log)
     if settings.path == STDOUT:
         raise SettingError(f"standard output is {program}'s, so give a file as --log")

@@ -86,7 +86,8 @@ else:
                 while status is not None and _stops_us_too(status):
                     _take(os.WSTOPSIG(status))
                     # A shell's `fg` wakes it too, and it may have stopped itself again since.
-                    if (status := self._change()) is None:
+                    status = self._change()
+                    if status is None:
                         os.kill(self._pid, signal.SIGCONT)
                 if status is not None and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
                     self._process.returncode = os.waitstatus_to_exitcode(status)

@@ -26,7 +26,10 @@ _ASSIGNMENT = re.compile(
 
 
 class Plan:
-    """An agent's `redirect` changes it. `upstreams` are the user's own, by path prefix."""
+    """A program's command, variables and routes, which an agent's `redirect` changes.
+
+    `upstreams` are those that the user has chosen, by path prefix.
+    """
 
     def __init__(self, command: list[str], address: str, upstreams: dict[str, str]) -> None:
         self.command, self.environment = list(command), dict(os.environ)
@@ -40,11 +43,12 @@ class Plan:
         return self.upstreams.get(f"/{provider}") or self.upstreams.get("")
 
     def route(self, provider: str, configured: str, version: str = "") -> str:
-        """Returns the base URL to use in the place of `configured`.
+        """Add a route, and return the base URL to use in the place of `configured`.
 
         `version` is the path that this client expects in a base URL, for a chosen one with none.
         """
-        if (chosen := self.chosen(provider)) and not urlsplit(chosen).path:
+        chosen = self.chosen(provider)
+        if chosen and not urlsplit(chosen).path:
             chosen += version
         try:
             self.routes[f"/{provider}"] = base_url(chosen or configured)
@@ -55,7 +59,7 @@ class Plan:
         return f"{self.address}/{provider}"
 
     def bypassing_proxies(self) -> dict[str, str]:
-        """The variables that keep a firewall's proxy from being asked for our loopback port."""
+        """Return the variables that keep a firewall's proxy from being asked for our port."""
         given = {name.lower(): value for name, value in os.environ.items() if value}
         if given.keys().isdisjoint(("all_proxy", "http_proxy", "https_proxy")):
             return {}
@@ -64,7 +68,7 @@ class Plan:
         return {"NO_PROXY": hosts, "no_proxy": hosts}
 
     def values_of(self, *flags: str) -> dict[int, str]:
-        """What the command gives for an option, by the place of the argument that holds it."""
+        """Return what the command gives for an option, by the place of each such argument."""
         found = {}
         for at, argument in enumerate(self.command):
             flag, equals, value = argument.partition("=")
@@ -77,7 +81,7 @@ class Plan:
         return found
 
     def refuse_unless_chosen(self, provider: str, file: Path, variable: str) -> None:
-        """The agent would ask before it sends a key where a project's files say."""
+        """Refuse a base URL from a project's files, unless the user has chosen an upstream."""
         if not self.chosen(provider):
             raise SettingError(
                 f"{file} sets {variable}, and a project's files could send your key anywhere. "
@@ -86,13 +90,16 @@ class Plan:
 
 
 def project_folders() -> list[Path]:
-    """From the root of the git repository down to here. Outside one there are none."""
+    """Return the folders from the git repository's root down to here, or none outside one."""
     above = [Path.cwd(), *Path.cwd().parents]
     return next((above[at::-1] for at, each in enumerate(above) if (each / ".git").exists()), [])
 
 
 def settings_in(file: Path) -> Json:
-    """Of TOML, or JSON with comments. To pass over a damaged one could lose the user's gateway."""
+    """Read a file of TOML, or of JSON with comments.
+
+    A damaged one raises, because passing over it could lose the user's gateway.
+    """
     try:
         text = file.read_text("utf-8-sig")
         return tomllib.loads(text) if file.suffix == ".toml" else parse_settings(text)
@@ -103,7 +110,7 @@ def settings_in(file: Path) -> Json:
 
 
 def variables_in(file: Path) -> dict[str, str]:
-    """Of a `.env` file. One that we cannot read, the program cannot read either."""
+    """Read a `.env` file. One that cannot be read gives the program no variables either."""
     try:
         text = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
     except OSError:
@@ -116,7 +123,7 @@ def parse_settings(text: str) -> Json:
 
 
 def last_at(layers: list[Json], *keys: str) -> Any:
-    """The value at this path in the last of the settings that has one."""
+    """Return the value at this path in the last layer of settings that has one."""
     values: list[Any] = layers
     for key in keys:
         values = [as_object(each).get(key) for each in values]

@@ -42,6 +42,8 @@ _FLUSH_SECONDS = 5
 
 
 class Job(NamedTuple):
+    """What the launcher tells the proxy's process at its start."""
+
     mark: int  # which the program's descendants have
     listener: int | bytes  # the socket's descriptor, or on Windows what stands for it
     address: str
@@ -52,6 +54,8 @@ class Job(NamedTuple):
 
 
 class Report(NamedTuple):
+    """What the proxy's process tells the launcher once the program has ended."""
+
     requests: int
     notices: list[str]
     left_running: str  # one of the processes for which the proxy stays, or "" if it has ended
@@ -122,8 +126,8 @@ def main() -> None:
     """Run the proxy's process."""
     job: Job = pickle.load(sys.stdin.buffer)
     try:
-        with notices.held() as said:
-            last_report = _serve(job, said)
+        with notices.held() as held_notices:
+            last_report = _serve(job, held_notices)
     except Exception as error:
         known = isinstance(error, SselogError)
         _send(str(error) if known else f"the proxy failed: {error!r}", sys.stdout.buffer)
@@ -134,7 +138,7 @@ def main() -> None:
             job.settings_file.restore()
 
 
-def _serve(job: Job, said: dict[str, None]) -> Report:
+def _serve(job: Job, held_notices: dict[str, None]) -> Report:
     """Serve until nothing needs the proxy. The launcher reads only the first report."""
     stop_signals: list[int] = []
     # When a whole service is told to stop, the program may still make a last call.
@@ -158,10 +162,10 @@ def _serve(job: Job, said: dict[str, None]) -> Report:
 
         if is_needed():
             relay.recorder.flush(_FLUSH_SECONDS)
-            _send(Report(relay.requests, [*said], leftovers.name_one()), sys.stdout.buffer)
+            _send(Report(relay.requests, [*held_notices], leftovers.name_one()), sys.stdout.buffer)
             while is_needed():
                 time.sleep(_POLL_SECONDS)
-    return Report(relay.requests, [*said], "")
+    return Report(relay.requests, [*held_notices], "")
 
 
 class _Relay:

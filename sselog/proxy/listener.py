@@ -10,7 +10,7 @@ BACKLOG = 1024
 
 
 def listen(port: int = 0) -> socket.socket:
-    """A loopback socket, whose connections wait until it is served. Port 0 picks a free one."""
+    """Open a loopback socket, whose connections wait until it is served. Port 0 picks one."""
     for module in ("aiohttp", "psutil"):
         if find_spec(module) is None:
             remedy = 'in sselog\'s source folder, run: pip install ".[proxy]"'

@@ -15,7 +15,7 @@ class Hooks(NamedTuple):
 
 
 class Recording:
-    """Of one request and its response. The first ending counts."""
+    """Records one proxied request and its response. Only the first ending counts."""
 
     def __init__(self, hooks: Hooks, request: RawRequest) -> None:
         self._on_fault, self._is_stopping = hooks.on_fault, hooks.is_stopping

@@ -139,7 +139,7 @@ class _Closing(asyncio.Protocol):
 
 
 def _allow_open_files(wanted: int) -> None:
-    """The usual 256 or 1,024 would run out before the proxy's own limits."""
+    """Raise the limit on open files, which would run out before the proxy's own limits."""
     with suppress(ImportError, ValueError, OSError):
         import resource
 

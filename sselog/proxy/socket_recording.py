@@ -28,7 +28,7 @@ class _Unanswered(NamedTuple):
 
 
 class SocketRecording:
-    """No fault in it gets out, so none closes the socket."""
+    """Records the calls on one WebSocket. No fault gets out, so none closes the socket."""
 
     def __init__(self, hooks: Hooks, handshake: RawRequest) -> None:
         self._hooks, self._handshake = hooks, handshake
@@ -74,7 +74,8 @@ class SocketRecording:
             self._forget_steer(as_object(event.get("steer")))
         elif kind == "response.created":
             self._begin_if_unasked(lane, as_object(event.get("response")))
-        if not (waiting := self._lanes.get(lane)):
+        waiting = self._lanes.get(lane)
+        if not waiting:
             return
         name = f"event: {kind}\n".encode() if kind and kind.isprintable() else b""
         waiting[0].recording.data(
@@ -94,7 +95,7 @@ class SocketRecording:
             del self._last_settings[next(iter(self._last_settings))]
 
     def _begin_if_unasked(self, lane: str, response: Json) -> None:
-        """A response that the server makes by itself goes before any request that is waiting."""
+        """Record a response that the server makes by itself, ahead of any waiting request."""
         settings = self._last_settings.get(lane, {"model": response.get("model")})
         parent = response.get(_PARENT, settings.get(_PARENT))
         steered = self._take_steers(parent)
@@ -116,7 +117,7 @@ class SocketRecording:
         return [item for each in queued for item in _as_items(each.get("input"))]
 
     def _forget_steer(self, failed: Json) -> None:
-        """The event returns the input, perhaps in its longer form."""
+        """Drop a steering message that was turned down. The event may spell it out differently."""
         alike = [each for each in self._steers if each.get(_PARENT) == failed.get(_PARENT)]
         same = [each for each in alike if each.get("input") == failed.get("input")]
         if alike:

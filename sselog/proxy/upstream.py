@@ -86,7 +86,7 @@ def _proxy_for(url: str) -> str | None:
 
 
 def _is_exempt(url: SplitResult, no_proxy: str) -> bool:
-    """The agents also take spaces between the entries, `*.` before a name, and address ranges."""
+    """Return whether `NO_PROXY` covers a URL, read with spaces and ranges as the agents do."""
     host = url.hostname or ""
     for entry in no_proxy.lower().replace(",", " ").split():
         name = entry.lstrip("*.")

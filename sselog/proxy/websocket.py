@@ -83,7 +83,7 @@ async def relay_websocket(
 
 
 async def _relay(client: _Socket, upstream: _Socket, recording: SocketRecording) -> bool:
-    """Until either side ends. Returns whether that was by a closing message."""
+    """Relay messages until either side ends, and return whether it sent a closing message."""
     up = asyncio.create_task(_pump(client, upstream, recording.sent))
     down = asyncio.create_task(_pump(upstream, client, recording.received))
     try:

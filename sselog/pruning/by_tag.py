@@ -243,7 +243,8 @@ def _erased(payload: Json) -> Json:
 
 def _without_hash(stored: Json) -> Json:
     kept = {key: value for key, value in stored.items() if key != "user_msg_hash"}
-    if isinstance(metadata := kept.get("metadata"), dict):
+    metadata = kept.get("metadata")
+    if isinstance(metadata, dict):
         kept["metadata"] = _without_hash(metadata)
     elif isinstance(metadata, str):  # the Codex envelope
         kept["metadata"] = orjson.dumps(_without_hash(as_object(fmt.parse_json(metadata)))).decode()

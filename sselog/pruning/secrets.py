@@ -105,7 +105,7 @@ class SecretsPlan:
             self._replace(*(fmt.user_msg_hash(message, *facts) for message in messages))
 
     def _replace(self, stored: str, masked: str) -> None:
-        """A digest that was wrong before is found nowhere, and so stays wrong."""
+        """Note a digest that masking changes. One that was wrong before stays wrong."""
         if stored != masked:
             self.new_digests[stored.encode()] = masked.encode()
 
@@ -169,12 +169,13 @@ def _mask_event(event: Event, masking: Masking) -> None:
 
 
 def _masked_start(payload: Json, masking: Masking) -> Json:
-    """The ids of a request's parts, and the digests of its fields, only look like keys."""
+    """Mask a stream's start, but not the ids and digests in it that only look like keys."""
     plain = {key: value for key, value in payload.items() if key not in ("parts", "request")}
     if "context" in plain:
         plain["context"] = masking.by_name(plain["context"])
     masked: Json = payload | masking.value(plain)
-    if "parts" in (request := as_object(payload.get("request"))):
+    request = as_object(payload.get("request"))
+    if "parts" in request:
         masked["request"] = _masked_parts(request, masking)
     return masked
 

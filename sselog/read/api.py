@@ -34,7 +34,7 @@ _BATCH = 1000
 
 
 def read(path: Paths = None, **filters: Unpack[FilterKeywords]) -> Iterator[Record]:
-    """The records that pass the filters, oldest first, read as they are asked for."""
+    """Return the records that pass the filters, oldest first. They are read as you iterate."""
     logs = Logs(path)
     whole = prepare(logs, Filters.of(filters))
 
@@ -51,16 +51,16 @@ vars(read).update(api=sys.modules[__name__])
 
 
 def turns(path: Paths = None, **filters: Unpack[FilterKeywords]) -> list[Turn]:
-    """One summary for each turn that the filters select, oldest first."""
+    """Return a summary of each turn that the filters select, oldest first."""
     with opened(path, filters) as (logs, whole):
         return select_turns(logs, whole)
 
 
 def request(id: str, path: Paths = None) -> Any:
-    """The body of the request that caused a stream, as parsed JSON.
+    """Return the body of the request that caused a stream, as parsed JSON.
 
-    `id` is the stream's, a unique start or end of it, or the `HASH.N` that `sselog tail` prints.
-    A part that is gone or was cut has a marker in its place, and a `UserWarning` names it.
+    `id` is the stream's, a unique start or end of it, or the `HASH.N` that `sselog tail` prints. A
+    part that is gone or was cut has a marker in its place, and a `UserWarning` names it.
     """
     with opened(path, {}) as (logs, _):
         rebuilt = rebuild(logs, find_call(logs, id))
@@ -72,10 +72,11 @@ def request(id: str, path: Paths = None) -> Any:
 def follow(
     path: Paths = None, *, last: int | None = 0, **filters: Unpack[FilterKeywords]
 ) -> Generator[Record, None, None]:
-    """Each record written after this call, and first the `last` ones before it (None: all).
+    """Yield the `last` records (None for all), and then each one that is written after this call.
 
-    It waits for a log that does not exist yet. So may the session, and `sid` is never taken
-    for a shortened id. With `tag` or `model`, a turn's records wait until it has shown that.
+    It waits for a log that does not exist yet. The session may not exist yet either, so `sid` is
+    never taken for a shortened id. With `tag` or `model`, a turn's records wait until it has shown
+    that.
     """
     logs, follower = _start_following(path, last, filters)
 
@@ -94,7 +95,7 @@ def follow(
 def afollow(
     path: Paths = None, *, last: int | None = 0, **filters: Unpack[FilterKeywords]
 ) -> AsyncGenerator[Record, None]:
-    """`follow` for asyncio. The call notes where the log ends; aiofiles' threads read on."""
+    """Follow a log from asyncio. The call notes where it ends, and aiofiles' threads read on."""
     import asyncio
 
     from aiofiles.os import wrap
@@ -107,7 +108,11 @@ def afollow(
         try:
             while not follower.ended:
                 found = follower.poll()
-                while batch := await asyncio.shield(reading := asyncio.ensure_future(take(found))):
+                while True:
+                    reading = asyncio.ensure_future(take(found))
+                    batch = await asyncio.shield(reading)
+                    if not batch:
+                        break
                     for record in batch:
                         yield record
                 _warn_of_damage(logs)
@@ -122,7 +127,7 @@ def afollow(
 
 @contextmanager
 def opened(path: Paths, given: FilterKeywords) -> Iterator[tuple[Logs, Filters]]:
-    """The logs, and filters with whole ids. Afterwards it warns of what was skipped."""
+    """Open the logs, and complete the filters' ids. Afterwards, warn of what was skipped."""
     with Logs(path) as logs:
         yield logs, prepare(logs, Filters.of(given))
     _warn_of_damage(logs, stacklevel=5)

@@ -27,7 +27,7 @@ class RecordFilter:
         return (found for record in records for found in self.feed(record))
 
     def feed(self, record: Record) -> list[Record]:
-        """The record if it passes, after any earlier deltas that hold the start of its match."""
+        """Return the record if it passes, after any earlier deltas in which its match starts."""
         filters = self._filters
         if self._passes_all:
             return [record]
@@ -45,12 +45,12 @@ class RecordFilter:
 
 
 def matching_records(logs: Logs, filters: Filters) -> Iterator[Record]:
-    """Oldest first."""
+    """Yield the records that pass the filters, oldest first."""
     return RecordFilter(filters)(logs.records(prefilter_for(filters), filters.since, merged=True))
 
 
 def prefilter_for(filters: Filters) -> Prefilter:
-    """For the most telling of the filters. `--grep` has to see what comes before a match."""
+    """Return a prefilter for the narrowest filter. `--grep` must see what precedes a match."""
     if filters.grep is None and filters.hash:
         return Prefilter([id_needle(filters.hash)])
     if filters.sid:

@@ -38,7 +38,7 @@ class Receipt:
 
 
 def receipts(logs: Logs, filters: Filters) -> list[Receipt]:
-    """Those whose `emitted` record passes the filters. Any process may have observed them."""
+    """Return the receipts whose `emitted` record passes the filters, whoever observed them."""
     found = list(matching_records(logs, Filters(events=(fmt.RECEIPT,), since=filters.since)))
     emitted = [record for record in found if record.payload.get("level") == "emitted"]
     by_id = {each.id: each for each in map(_emitted, RecordFilter(filters)(emitted))}
@@ -52,7 +52,7 @@ def receipts(logs: Logs, filters: Filters) -> list[Receipt]:
 
 
 def unobserved(log: Path, ids: Set[str]) -> Iterable[tuple[str, str]]:
-    """The id and session of each of these receipts that is still only emitted."""
+    """Return the id and the session of each of these receipts that is still only emitted."""
     oldest = min(*map(markers.time_of, ids), datetime.now(UTC).timestamp())
     filters = Filters.of({"since": datetime.fromtimestamp(max(oldest - _CLOCK_SLACK, 0), UTC)})
     with Logs(log) as logs:
@@ -61,7 +61,7 @@ def unobserved(log: Path, ids: Set[str]) -> Iterable[tuple[str, str]]:
 
 
 def ids_in_transcript(path: str) -> set[str]:
-    """JSON leaves a marker's characters unescaped, so any format can be searched as bytes."""
+    """Return the markers' ids at the end of a file. JSON escapes none, so bytes are searched."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe could wait for ever
             raise SselogError(f"cannot read the transcript {path}: it is not a regular file")

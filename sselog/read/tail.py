@@ -15,8 +15,9 @@ from sselog.read.files.follow import Watch
 from sselog.read.files.scan import LogFile, Logs, by_time, files_of, parsed_lines
 from sselog.read.filters import Filters
 from sselog.read.index.select import turns_at_work
+from sselog.read.live_turns import LiveTurns
 from sselog.read.matching import RecordFilter, prefilter_for
-from sselog.read.membership import LiveTurns, with_turns
+from sselog.read.membership import with_turns
 from sselog.read.record import Record
 
 POLL_SECONDS = 0.05
@@ -24,7 +25,7 @@ _DISCOVERY_SECONDS = 1.0
 
 
 def last_records(logs: Logs, filters: Filters, count: int) -> list[Record]:
-    """The last `count` that pass the filters, oldest first."""
+    """Return the last `count` records that pass the filters, oldest first."""
     return _last(logs, logs.walk(filters.since, newest_first=True), filters, count)
 
 
@@ -45,7 +46,8 @@ class Follower:
 
     def __init__(self, logs: Logs, filters: Filters, last: int | None) -> None:
         self._watches: dict[Path, Watch] = {}
-        if (wanted := filters.turn) and wanted.needs_a_finished_turn:
+        wanted = filters.turn
+        if wanted and wanted.needs_a_finished_turn:
             raise SettingError(
                 "cannot follow by outcome, failure or score, which come when a turn is over; "
                 "follow the event sselog.stream_end instead"
@@ -63,17 +65,7 @@ class Follower:
         if self._piped:
             return
         try:
-            past = [self._watch(log, filters, newest_first=last is not None) for log in logs.logs]
-            if wanted:
-                turns = turns_at_work(logs, filters)
-                self._live = LiveTurns(wanted, turns)
-                filters = with_turns(filters, wanted, lambda: turns)
-            if last is None:
-                self._past = (RecordFilter(filters) if wanted else self._matching)(
-                    by_time(logs.records_in(files, self._prefilter) for files in past)
-                )
-            else:
-                self._past = _last(logs, past, filters, last)
+            self._past = self._start_watching(filters, last)
         except BaseException:
             self.close()
             raise
@@ -85,7 +77,7 @@ class Follower:
     __del__ = close
 
     def poll(self) -> Iterator[Record]:
-        """The records that there are now. Read it to its end before asking again."""
+        """Yield the records that have come by now. Read it to its end before asking again."""
         if self._piped:
             yield from self._passing(self._logs.records())
             self.ended = True
@@ -97,11 +89,25 @@ class Follower:
         paths = [path for path in self._watches if not os.path.isdir(path)]
         yield from self._passing(by_time(map(self._new_records, paths)))
 
+    def _start_watching(self, filters: Filters, last: int | None) -> Iterable[Record]:
+        """Note where each log ends, and return the wanted records from before that."""
+        logs, matching = self._logs, self._matching
+        past = [self._watch(log, filters, newest_first=last is not None) for log in logs.logs]
+        if filters.turn:
+            turns = turns_at_work(logs, filters)
+            self._live = LiveTurns(filters.turn, turns)
+            filters = with_turns(filters, filters.turn, lambda: turns)
+        if last is not None:
+            return _last(logs, past, filters, last)
+        if filters.turn:
+            matching = RecordFilter(filters)
+        return matching(by_time(logs.records_in(files, self._prefilter) for files in past))
+
     def _passing(self, records: Iterable[Record]) -> Iterator[Record]:
         return self._matching(self._live(records) if self._live else records)
 
     def _watch(self, log: Log, filters: Filters, *, newest_first: bool) -> Iterator[LogFile]:
-        """Gives the files as they are now."""
+        """Start to watch a log, and return its files as they are now."""
         taken = take_snapshot(log)
         active = taken.active
         size = os.fstat(active.fileno()).st_size if active else 0

@@ -46,13 +46,13 @@ def as_the_host_logs_it(context: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_a_line(context: dict[str, Any]) -> dict[str, Any]:
-    """It has the keys that structlog's own processors add, since the host's may rely on them."""
+    """Make a log call of the context, with the keys that structlog's own processors add."""
     added = {"level": "debug", "logger": "sselog", "timestamp": datetime.now(UTC).isoformat()}
     return {**added, **_copied(context, _LEVELS_COPIED), "event": PROBE}
 
 
 def _copied(value: Any, levels: int) -> Any:
-    """A processor may mask in place, which must not change the host's own objects."""
+    """Copy nested containers, so that a processor which masks in place spares the host's own."""
     if levels and type(value) is dict:
         return {key: _copied(member, levels - 1) for key, member in value.items()}
     if levels and type(value) is list:

@@ -22,17 +22,23 @@ CallEnded = Callable[[FinishedCall], None]
 
 
 class Observer(Owner):
-    """Override what you need, here or of `Owner`. `request` and `turn_ended` run in the drain."""
+    """A side feature's hooks into a recording. Override those you need, here or in `Owner`.
+
+    `request` and `turn_ended` run in the drain.
+    """
 
     def call_begins(self) -> CallEnded | None:
-        """On the host's thread. The drain calls the result if the stream is a model's, and ends."""
+        """Return what the drain is to call when this stream ends, if it is a model's.
+
+        This runs on the host's thread.
+        """
         return None
 
     def request(self, sid: str, request: RawRequest, *, answered: bool) -> None:
-        """A tapped request with a body has had its response, or has failed. It may be no stream."""
+        """Take note of a tapped request with a body, once it has had its response or has failed."""
 
     def turn_ended(self) -> None:
-        """The agent has logged the end of a turn."""
+        """Take note that the agent has logged the end of a turn."""
 
     def flush(self, timeout: float) -> None:
-        """The host waits for what is in hand."""
+        """Finish the work in hand, for which the host is waiting."""

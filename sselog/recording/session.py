@@ -25,9 +25,10 @@ Tag = Callable[[str, str, int | None], str]
 
 
 class Session:
-    """From `Recorder.session`. Its methods need no contextvars, and no log level filters them.
+    """A session's handle, which `Recorder.session` returns.
 
-    As a context manager it binds `sid` in structlog's contextvars.
+    Its methods need no contextvars, and no log level filters them. As a context manager it binds
+    `sid` in structlog's contextvars.
     """
 
     def __init__(
@@ -96,15 +97,15 @@ class Session:
         return self._pipeline.turn_ref(self.sid)
 
     def user_message(self, text: Any, /, **keys: Any) -> str:
-        """Records a prompt, and returns the hash that its turn's records carry."""
+        """Record a prompt, and return the hash that its turn's records carry."""
         return self._record(USER_MESSAGE, {"message": text, **keys})
 
     def emit(self, event: str, /, **keys: Any) -> None:
-        """Records an event, whatever its name."""
+        """Record an event, whatever its name."""
         self._record(event, keys)
 
     def tag(self, context: str, cap_bytes: int | None = None) -> str:
-        """The text with a receipt's marker as its last line, in at most `cap_bytes` of UTF-8."""
+        """Return the text with a receipt's marker as its last line, in at most `cap_bytes`."""
         self._apply()
         return self._tag(self.sid, to_text(context), cap_bytes)
 
@@ -113,7 +114,7 @@ class Session:
     @overload
     def stream(self, chunks: AsyncIterable[Item]) -> RecordedAsyncIterator[Item]: ...
     def stream(self, chunks: Iterable[Item] | AsyncIterable[Item]) -> Any:
-        """`Recorder.stream`, in this session."""
+        """Record a stream in this session, as `Recorder.stream` does."""
         self._apply()
         return record_items(chunks, self._pipeline, self.sid)
 
@@ -128,7 +129,7 @@ class Session:
         )
 
     def _apply(self) -> None:
-        """Repeated at each use, because the session's state may have been cleaned up since."""
+        """Give the session this handle's settings again, as its state may have been cleaned up."""
         if self._identifiers:
             self._pipeline.add_identifiers(self.sid, self._identifiers)
         if self._cwd:
@@ -158,9 +159,11 @@ def _as_tags(given: object, notices: Notices) -> dict[str, str]:
         notices.once("tags", f"tags must be a mapping, so a {type(given).__name__} was left out")
         return {}
     tags = {key: tag_text(value) for key, value in values.items() if value is not None}
-    if too_long := [key for key, text in tags.items() if max(len(key), len(text)) > MAX_TAG_LENGTH]:
+    too_long = [key for key, text in tags.items() if max(len(key), len(text)) > MAX_TAG_LENGTH]
+    if too_long:
         notices.once("tags", f"a tag of over {MAX_TAG_LENGTH} characters was left out")
     tags = {key: text for key, text in tags.items() if key not in too_long}
-    if secret := [key for key, text in tags.items() if is_credential(key, text)]:
+    secret = [key for key, text in tags.items() if is_credential(key, text)]
+    if secret:
         notices.once("secret tag", "a tag was left out, because it looks like a credential")
     return {key: text for key, text in tags.items() if key not in secret}

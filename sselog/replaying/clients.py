@@ -48,7 +48,7 @@ def replay(
     on_miss: Literal["raise", "live"] = "raise",
     record_to: str | os.PathLike[str] | None = None,
 ) -> "Replay":
-    """A context manager in which the SDKs get their answers from `log`, and not the network.
+    """Return a context manager in which the SDKs get their answers from `log`.
 
     `sid` picks one session and `hash` one turn. `speed=1` keeps the recorded pace. `ignore` lists
     regular expressions: text that matches one may differ, and so may a field of that name.
@@ -118,7 +118,7 @@ class Replay:
             self._finish(self._new_log, error)
 
     def _finish(self, new_log: NewLog, error: BaseException | None) -> None:
-        """Calls that were paid for are kept even if the block failed, but not under its name."""
+        """Publish the new log. If the block failed, paid calls are kept, but under another name."""
         new_log.stop()
         if new_log.target and error is None:
             new_log.publish()

@@ -110,7 +110,8 @@ class Library:
             return None
 
     def diverge(self, message: str) -> DivergenceError:
-        self.divergences.append(error := DivergenceError(message))
+        error = DivergenceError(message)
+        self.divergences.append(error)
         return error
 
     def _recording_for(self, request: Request) -> Recording:

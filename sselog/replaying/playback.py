@@ -44,7 +44,7 @@ class Playback:
         return max(self._began + at / speed - time.monotonic(), 0) if speed else 0
 
     def take(self) -> bytes:
-        """The next chunk. After the last comes nothing, or the error that ended the response."""
+        """Return the next chunk. After the last, return b"" or raise the recorded error."""
         recording = self.recording
         if self._given < len(recording.chunks):
             self._given += 1
@@ -64,14 +64,15 @@ class Playback:
         while True:
             if delay := self.delay:
                 time.sleep(delay)
-            if not (chunk := self.take()):
+            chunk = self.take()
+            if not chunk:
                 return
             yield chunk
 
 
 @functools.cache
 def mixed(ours: type, theirs: type) -> Any:
-    """A subclass of a library's class, under that one's name, with our methods on top."""
+    """Return a subclass of a library's class, under that one's name, with our methods on top."""
     return type(theirs.__name__, (ours, theirs), {"__module__": ours.__module__})
 
 
@@ -90,7 +91,7 @@ def _why_it_was_stopped(request: Request) -> str:
 
 
 def _past_the_sdks(error: DivergenceError) -> DivergenceError:
-    """Some SDKs retry any error but their own, as if the connection had failed."""
+    """Make the error one of the SDKs' own too, since some of them retry any other."""
     theirs = (getattr(sys.modules.get(sdk), name, None) for sdk, name in _SDK_ERRORS.items())
     return _divergence_that_is_also(*filter(None, theirs))(*error.args)
 

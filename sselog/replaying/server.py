@@ -16,7 +16,7 @@ _OWN_HOSTS = ("127.0.0.1", "localhost")
 
 
 class ReplayServer(ThreadingHTTPServer):
-    """`say` is told of each request that is refused."""
+    """Answers requests on a loopback port from recordings, and reports refusals to `say`."""
 
     def __init__(self, library: Library, port: int, say: Callable[[str], None]) -> None:
         super().__init__(("127.0.0.1", port), _Handler)

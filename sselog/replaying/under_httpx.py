@@ -79,6 +79,7 @@ class _Body:
 
         while True:
             await anyio.sleep(self.playback.delay)
-            if not (chunk := self.playback.take()):
+            chunk = self.playback.take()
+            if not chunk:
                 return
             yield chunk

@@ -18,7 +18,7 @@ def response_of(playback: Playback, method: str) -> Any:
 
 
 def socket_error(name: str, message: str) -> Exception:
-    """Each library makes its own error of a socket's."""
+    """Return the socket's error for a recorded one. Each library then makes its own of that."""
     return (TimeoutError if "Timeout" in name else ConnectionResetError)(message)
 
 

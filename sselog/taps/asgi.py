@@ -23,6 +23,7 @@ _BODY_KEPT = 32 * 2**20
 async def run_recorded(
     app: App, scope: Scope, receive: Receive, send: Send, pipeline: Pipeline, served: ServedRequest
 ) -> None:
+    """Run the app for one request, and record its response if that is a stream."""
     request = _Request(scope)
     exchange = Exchange(pipeline, request.take, served)
     wanted = left = False

@@ -56,7 +56,7 @@ def tap(pipeline: Pipeline, client: object) -> Tap:
 
 
 def tap_unclaimed(choose: Callable[[], Pipeline]) -> None:
-    """For good. `choose` is asked at each request that no other tap covers."""
+    """Record, for good, each request that no other tap covers, where `choose` says."""
     registry.last_resort.append(choose)
     _patch(choose())
 

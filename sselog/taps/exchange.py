@@ -27,7 +27,10 @@ from sselog.taps import proxied
 
 
 class Exchange:
-    """Make it when the request is sent or arrives. `request` gives what is known of that so far."""
+    """One request and its response. Make it when the request is sent, or when it arrives.
+
+    `request` returns what is known of the request so far.
+    """
 
     def __init__(
         self,
@@ -49,14 +52,10 @@ class Exchange:
             request().url, pipeline.settings.path
         )
         if not (served or self._is_proxied):
-            sent = request()
-            if pipeline.settings.calls == "all" and sent.may_be_a_call():
-                self._stream.start(sent, Reason.MAY_BE_A_CALL)
-            elif sent.dialect and sent.may_ask_to_stream():
-                self._stream.start(sent, Reason.MAY_ASK_TO_STREAM)
+            self._start_if_a_call(request())
 
     def response(self, status: int, headers: Mapping[str, str]) -> bool:
-        """Returns whether the body is wanted."""
+        """Take the response's status and headers, and return whether its body is wanted."""
         self._status = status
         self._is_sse, self._encoding = is_event_stream(headers), encoding_of(headers)
         if self._is_sse or self._stream.open or status >= 300:
@@ -71,7 +70,7 @@ class Exchange:
         return self._stream.open
 
     def comes_undecoded(self) -> None:
-        """The chunks will be as they were on the wire, so perhaps compressed."""
+        """Say that the chunks will be as they were on the wire, and so perhaps compressed."""
         self._is_packed = self._encoding is not None
 
     def data(self, chunk: bytes) -> None:
@@ -83,7 +82,7 @@ class Exchange:
         self._stream.feed(chunk)
 
     def end(self, how: Ending, cause: str | None = None, at: float | None = None) -> None:
-        """`at` is when the last byte passed, by the monotonic clock, if that was earlier."""
+        """End the response. `at` is when its last byte passed, on the monotonic clock."""
         if self._is_waiting:
             self._start(answered=True)
         self._stream.finish(how, cause, at)
@@ -91,7 +90,7 @@ class Exchange:
     def fail(
         self, error: BaseException, status: int | None = None, at: float | None = None
     ) -> None:
-        """Ends it on an exception, which may have come in the place of any response."""
+        """End it on an exception, which may have come in the place of any response."""
         if self._status is None and not self._served:
             self._status = status
             self._start(answered=False)
@@ -102,9 +101,10 @@ class Exchange:
         self._pipeline.inbox.put(NOTE, 0, self._stream.recorder.note_blind_spot, why)
 
     def insist(self) -> None:
-        """Before a failure: has it recorded even if it was no call, and asked for no stream."""
+        """Have a request that is about to fail recorded, even if it is no call and no stream."""
         if not self._is_proxied:
-            self._start_if_a_stream_was_wanted(request := self._request())
+            request = self._request()
+            self._start_if_a_stream_was_wanted(request)
             self._stream.start(request._replace(content=None), Reason.WAS_NOT_DELIVERED)
 
     def _start(self, *, answered: bool) -> None:
@@ -123,6 +123,12 @@ class Exchange:
             pipeline.inbox.put(NOTE, 0, stream.recorder.note_response, self._status, self._headers)
         if request.content and not pipeline.inbox.is_full:
             pipeline.inbox.put(NOTE, len(request.content), self._tell_observers, request, answered)
+
+    def _start_if_a_call(self, request: RawRequest) -> None:
+        if self._pipeline.settings.calls == "all" and request.may_be_a_call():
+            self._stream.start(request, Reason.MAY_BE_A_CALL)
+        elif request.dialect and request.may_ask_to_stream():
+            self._stream.start(request, Reason.MAY_ASK_TO_STREAM)
 
     def _start_if_a_stream_was_wanted(self, request: RawRequest) -> None:
         if request.header("accept") == EVENT_STREAM:

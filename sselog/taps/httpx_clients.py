@@ -21,7 +21,8 @@ CLIENTS = ("Client", "AsyncClient")
 def targets(httpx: Any) -> Iterator[Target]:
     for kind, wrap in ((httpx.Client, _wrap_sync), (httpx.AsyncClient, _wrap_async)):
         yield kind, "_send_handling_auth" if hasattr(kind, "_send_handling_auth") else "send", wrap
-    if hasattr(base := httpx.AsyncClient.__base__, "_build_redirect_request"):
+    base = httpx.AsyncClient.__base__
+    if hasattr(base, "_build_redirect_request"):
         yield base, "_build_redirect_request", _wrap_redirect
 
 
@@ -35,7 +36,7 @@ def _describe(request: Any) -> RawRequest:
 
 
 def _form_without_files(stream: Any) -> bytes | None:
-    """A form's other fields are in memory, and one of them names the model."""
+    """Return a form's body without its files. One of the other fields names the model."""
     if not hasattr(stream, "boundary"):
         return None
     parts = [
@@ -71,7 +72,7 @@ def _wrap_async(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _wrap_redirect(original: Callable[..., Any]) -> Callable[..., Any]:
-    """So that a tapped transport knows the next hop as part of this request."""
+    """Note each redirect's request, so that a tapped transport knows it as the same call."""
 
     @functools.wraps(original)
     def build_redirect_request(*arguments: Any, **keywords: Any) -> Any:

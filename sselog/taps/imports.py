@@ -18,7 +18,7 @@ listeners: list[Callable[[Any], None]] = []
 
 
 def listen(listener: Callable[[Any], None]) -> None:
-    """It is given each library, now or on import, for as long as it is among the `listeners`."""
+    """Give the listener each library, now or on import, while it is among the `listeners`."""
     if _finder not in sys.meta_path:  # for good: removing it could derail another thread's import
         sys.meta_path.insert(0, _finder)
     listeners.append(listener)

@@ -26,7 +26,7 @@ def describe(request: Any) -> RawRequest:
 
 
 def _sending_of(request: Any) -> Sending | None:
-    """The call that this request is a hop of. A request's copies share its hooks."""
+    """Return the call that this request is a hop of. A request's copies share its hooks."""
     sending = Sending.current()
     hooks = getattr(sending and sending.request, "hooks", None)
     return sending if hooks is not None and hooks is getattr(request, "hooks", None) else None
@@ -47,16 +47,14 @@ def _wrap_send(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _wrap_redirect_target(original: Callable[..., Any]) -> Callable[..., Any]:
-    """The last moment before `send` reads a body that its caller does not stream."""
+    """Catch the last moment before `send` reads a body that its caller does not stream."""
 
     @functools.wraps(original)
     def get_redirect_target(session: Any, resp: Any) -> Any:
         target = original(session, resp)
-        if (
-            not target
-            and urllib3_response.can_watch(resp.raw)
-            and (sending := _sending_of(resp.request))
-        ):
+        if target or not urllib3_response.can_watch(resp.raw):
+            return target
+        if sending := _sending_of(resp.request):
             sending.answered(resp, _watch)
         return target
 

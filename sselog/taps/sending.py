@@ -18,7 +18,10 @@ _LARGEST_COPIED = 32 * 2**20
 
 
 def content_of(body: object) -> bytes | None:
-    """None for a file or a generator, which only its sender may read, and for a huge buffer."""
+    """Return a body's bytes, or None for a file, a generator or a huge buffer.
+
+    Only its sender may read a file or a generator.
+    """
     if body is None or isinstance(body, bytes):
         return body or b""
     if isinstance(body, str):
@@ -35,7 +38,7 @@ def text_of(header: object) -> str:
 
 
 def url_at(scheme: str, host: str, port: int | None, target: str) -> str:
-    """The URL of a request on a connection. One that goes to a proxy is whole already."""
+    """Return the URL of a request on a connection. One that goes to a proxy is whole already."""
     if target.startswith(("http://", "https://")):
         return target
     host = f"[{host}]" if ":" in host and not host.startswith("[") else host
@@ -48,9 +51,10 @@ class UnwatchableError(Exception):
 
 
 class Sending:
-    """Entered while a library sends a request and follows its redirects. No fault gets out.
+    """One request, from when a library sends it until it has followed any redirects.
 
-    An exception that leaves the block has come in the place of the response.
+    It is a context manager, and lets no fault of its own get out. An exception that leaves the
+    block has come in the place of the response.
     """
 
     def __init__(self, client: object, request: Any = None) -> None:
@@ -87,7 +91,7 @@ class Sending:
             self._harmlessly(self._begin, describe)
 
     def answered(self, response: Any, watch: Callable[[Any, "Body"], None]) -> None:
-        """`watch` is called if the body is wanted. Only the first answer counts."""
+        """Take the response, and call `watch` if its body is wanted. Only the first one counts."""
         if self._exchanges:
             self._harmlessly(self._answer, response, watch)
 
@@ -102,13 +106,13 @@ class Sending:
             self._pipelines[0].notices.fault(error)
 
     def _begin(self, describe: Callable[[Any], RawRequest]) -> None:
-        sent, pipelines = describe(self.request), self._pipelines
-        if (outer := self._outer) and outer._pipelines and self._carries(outer):
+        sent, pipelines, outer = describe(self.request), self._pipelines, self._outer
+        if outer and outer._pipelines and self._carries(outer):
             pipelines = [each for each in self._claimed if each not in outer._pipelines]
         self._exchanges = [Exchange(each, lambda: sent) for each in dict.fromkeys(pipelines)]
 
     def _carries(self, outer: "Sending") -> bool:
-        """Whether this library is only the other's transport, as aiohttp can be for httpx."""
+        """Return whether this library is only the other's transport, as aiohttp for httpx."""
         if outer.request is None or type(outer.request) is type(self.request):
             return False
         return _address(outer.request) == _address(self.request)
@@ -122,7 +126,8 @@ class Sending:
 
     def _answer(self, response: Any, watch: Callable[[Any, "Body"], None]) -> None:
         status = _status_of(response)
-        if wanting := [each for each in self._take() if each.response(status, response.headers)]:
+        wanting = [each for each in self._take() if each.response(status, response.headers)]
+        if wanting:
             watch(response, Body(wanting))
 
     def _take(self) -> list[Exchange]:
@@ -135,14 +140,17 @@ def _status_of(response: object) -> Any:
 
 
 def _answer_behind(error: BaseException) -> tuple[int | None, object]:
-    """The status and headers that it was raised for. aiohttp makes up a 400 for a garbled head."""
+    """Return the status and the headers that an error was raised for, if it has any.
+
+    An error with a cause has none of its own, since aiohttp makes up a 400 for a garbled head.
+    """
     answer = getattr(error, "response", None if error.__cause__ else error)
     status = _status_of(answer)
     return status if status and isinstance(status, int) else None, getattr(answer, "headers", None)
 
 
 def _without_url(error: BaseException) -> BaseException:
-    """For a failed connection, urllib3 quotes the path and query, with any key in them."""
+    """Return the error without urllib3's quote of the path and query, which may hold a key."""
     if type(error).__name__ == "MaxRetryError":
         return getattr(error, "reason", None) or ConnectionError()
     retries: Any = error.args[0] if error.args else None  # requests wraps it
@@ -163,7 +171,10 @@ class Body:
         self._finalizers: list[weakref.finalize[Any, Any]] = []
 
     def leave_with(self, holder: object) -> None:
-        """Not `__del__`, which would run after every stream and swallow a signal's exception."""
+        """End the body as left when `holder` is collected.
+
+        A `__del__` would run after every stream, and swallow a signal's exception.
+        """
         self._finalizers.append(weakref.finalize(holder, self.finish, "left"))
         self._finalizers[-1].atexit = False
 

@@ -23,7 +23,7 @@ def targets(http_client: Any) -> Iterator[Target]:
 def describe(
     connection: Any, method: str, url: str, body: Any = None, headers: Any = None, **options: Any
 ) -> RawRequest:
-    """It takes the arguments of `HTTPConnection.request`."""
+    """Describe the request that `HTTPConnection.request` makes of these arguments."""
     scheme = "https" if connection.default_port == 443 else "http"
     host = connection._tunnel_host or connection.host  # behind a proxy, `host` is the proxy
     port = connection._tunnel_port or connection.port

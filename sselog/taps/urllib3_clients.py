@@ -19,7 +19,7 @@ def targets(urllib3: Any) -> Iterator[Target]:
 def describe(
     pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *more: Any, **keys: Any
 ) -> RawRequest:
-    """It takes the arguments of `urlopen`."""
+    """Describe the request that `urlopen` makes of these arguments."""
     given = pool.headers if headers is None else headers
     pairs = [(text_of(name), text_of(value)) for name, value in given.items()]
     return RawRequest(

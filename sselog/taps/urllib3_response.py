@@ -14,7 +14,7 @@ from sselog.taps.sending import Body, UnwatchableError
 
 
 def can_watch(raw: object) -> bool:
-    """A stand-in, such as vcrpy's, lacks members that watching needs."""
+    """Return whether this is urllib3's own response, and no stand-in such as vcrpy's."""
     return issubclass(type(raw), sys.modules["urllib3"].HTTPResponse)
 
 

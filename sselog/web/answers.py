@@ -63,7 +63,7 @@ QUESTIONS: dict[str, Callable[[Logs, Json], bytes]] = {
 
 
 def _lasting_notes(logs: Logs) -> list[str]:
-    """`Logs` tells of a skipped file only once, but the page shows the notes of the last answer."""
+    """Return all notes on skipped files, each time. `Logs` itself gives each only once."""
     untold = Logs(logs.paths, must_exist=False)
     untold.not_logs, untold.damaged = logs.not_logs, logs.damaged
     return notes_on_files(untold)

@@ -129,17 +129,19 @@ def details_of(logs: Logs, turns: list[BuiltTurn], limits: Limits, *, requests: 
 
 @dataclass
 class _Room:
+    """How many more characters may be read, by all the turns that are being read together."""
+
     characters: int
 
 
-class _Read(NamedTuple):
+class _TurnDetails(NamedTuple):
     transcript: str
     phases: str
     is_whole: bool
 
 
 class _TurnReader:
-    """The `room` is shared by all the turns that are being read."""
+    """Builds one turn's transcript and phases, and stops reading text at the limits."""
 
     def __init__(self, turn: BuiltTurn, limits: Limits, room: _Room, requests: Requests) -> None:
         self._turn, self._limits, self._room, self._requests = turn, limits, room, requests
@@ -147,7 +149,7 @@ class _TurnReader:
 
     # Made at the turn's first record, so that thousands of turns wait cheaply.
     @cached_property
-    def _said(self) -> TranscriptBuilder:
+    def _transcript(self) -> TranscriptBuilder:
         return TranscriptBuilder(self._turn)
 
     @cached_property
@@ -159,23 +161,25 @@ class _TurnReader:
         if stream and record.event == fmt.STREAM_START:
             self._requests.add_start(record, stream)
         size = len(record.line)
-        if self._unread or size > min(
-            self._limits.read_of_a_turn - self._read, self._room.characters
-        ):
+        room = min(self._limits.read_of_a_turn - self._read, self._room.characters)
+        if self._unread or size > room:
             self._unread += 1
         else:
-            self._said.add(record, stream)
+            self._transcript.add(record, stream)
             self._read += size
             self._room.characters -= size
 
-    def finish(self) -> _Read:
+    def finish(self) -> _TurnDetails:
         self._room.characters += self._read
-        said, turn = self._said.finish(), self._turn
-        phases = [_with_usage(each, turn) for each in self._phases.finish(said, turn)]
-        transcript, is_whole = steps_json(
-            said.steps, self._unread, self._limits.text_characters, self._limits.transcript_bytes
+        transcript, turn = self._transcript.finish(), self._turn
+        phases = [_with_usage(each, turn) for each in self._phases.finish(transcript, turn)]
+        steps, is_whole = steps_json(
+            transcript.steps,
+            self._unread,
+            self._limits.text_characters,
+            self._limits.transcript_bytes,
         )
-        return _Read(transcript, script_json(phases), is_whole)
+        return _TurnDetails(steps, script_json(phases), is_whole)
 
 
 def _with_usage(phase: Phase, turn: BuiltTurn) -> Json:
@@ -254,5 +258,5 @@ def _filter_labels(filters: Filters) -> list[str]:
 
 
 def _printable(text: str) -> str:
-    """A file's name or an argument need not be UTF-8."""
+    """Return a file's name or an argument, which need not be UTF-8, as text that encodes."""
     return text.encode(errors="replace").decode()

@@ -131,7 +131,7 @@ class RunningTurns:
             turn.has_ended = True
 
     def _end_what_waits(self, key: TurnKey) -> None:
-        """A session that has moved on no longer waits for its earlier turns' tools."""
+        """End the run's turns that only wait for a tool, because the session has moved on."""
         for its_key, turn in self._turns.items():
             is_of_this_run = its_key[:2] == key[:2]
             if is_of_this_run and not turn.has_open_call:

@@ -26,7 +26,7 @@ _PATCH = re.compile(r"\*\*\* Begin Patch\n|diff --git |--- .*\n\+\+\+ ")
 
 
 def markdown_tree(text: str) -> list[Node] | None:
-    """Return None for a text that is best shown as it is."""
+    """Parse a text as Markdown. Return None if it is best shown as it is."""
     if len(text) > _LONGEST_PARSED or _RIGHT_TO_LEFT.search(text):
         return None
     if not _MAY_BE_MARKDOWN.search(text):

@@ -15,7 +15,7 @@ _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.I)
 
 
 def checked_target(given: str, logs: Logs) -> Path:
-    """Where the page will go. Ask before reading the log, which may take long."""
+    """Return where the page will go, or raise. Call it before the slow reading of the log."""
     if not given or given == "-":
         raise UnwritableReportError("bad output: expected a file's name, such as report.html")
     with _explained(given):

@@ -13,6 +13,7 @@ from typing import Any
 import orjson
 
 from sselog.errors import NotStoredError, UnreadableLogError
+from sselog.format import MAIN
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.request_parts import root_of
 from sselog.protocol.requests import unwrapped
@@ -21,7 +22,7 @@ from sselog.read.record import Record
 from sselog.read.requests.diff import Items, Traits, compare
 from sselog.read.requests.find import SentCall
 from sselog.read.requests.rebuild import Builder, is_stored, rebuild
-from sselog.read.turns.model import MAIN, is_from_a_model
+from sselog.read.turns.model import is_from_a_model
 from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import StreamDraft
 from sselog.web.texts import fields, known, label, script_json
@@ -34,12 +35,14 @@ _Member = tuple[str, bool, list[tuple[bytes, Any]]]  # its key, whether it is a 
 
 
 @dataclass(eq=False)
-class _Call:
+class _Attempt:
+    """One attempt at a call, with its request once that has been rebuilt."""
+
     turn: int
     draft: StreamDraft
     sent: SentCall | None = None
     why_not: str = "its start is not in the log"
-    candidates: list["_Call"] = field(default_factory=list)  # to compare it with, oldest first
+    candidates: list["_Attempt"] = field(default_factory=list)  # to compare it with, oldest first
     begins_a_branch: bool = False  # it is the first of a sub-agent, or of a side conversation
     body: Any = None
     members: list[_Member] | None = None
@@ -47,11 +50,11 @@ class _Call:
 
 
 class Requests:
-    """Give it the starts of the turns' streams, and then `finish` reads the log once more."""
+    """Gathers the requests for the page. Give it the streams' starts, and then call `finish`."""
 
     def __init__(self, logs: Logs, turns: list[BuiltTurn], most_calls: int) -> None:
         calls = [
-            _Call(number, draft)
+            _Attempt(number, draft)
             for number, turn in enumerate(turns)
             for call in turn.calls
             for draft in call
@@ -69,7 +72,8 @@ class Requests:
         self.pieces: list[str] = []
 
     def add_start(self, record: Record, stream: str) -> None:
-        if (call := self._calls.get(stream)) is None:
+        call = self._calls.get(stream)
+        if call is None:
             return
         sent = SentCall(replace(record, line="", raw=b""), record.payload)
         if root := root_of(sent.sent):
@@ -83,7 +87,10 @@ class Requests:
                 call.why_not = str(error).partition(" was not stored: ")[2]
 
     def finish(self, *, characters: int, room: int, work: int) -> None:
-        """`room` is in bytes of the page, and `work` in bytes of requests as they were sent."""
+        """Rebuild the requests, newest first, for as long as the limits allow.
+
+        `room` is in bytes of the page, and `work` in bytes of requests as they were sent.
+        """
         stored = [call for call in self._calls.values() if call.sent]
         _note_candidates(stored)
         sent = [call.sent for call in stored if call.sent]
@@ -98,7 +105,8 @@ class Requests:
             new: dict[tuple[bytes, int], Any] = {}
             text = script_json(self._shown(call, new))
             pieces = [script_json(fields(value, characters)) for _, value in new.values()]
-            if (size := sum(len(each.encode()) + 2 for each in (text, *pieces))) > room:
+            size = sum(len(each.encode()) + 2 for each in (text, *pieces))
+            if size > room:
                 self.left_out[call.turn] += 1
                 continue
             room -= size
@@ -106,8 +114,8 @@ class Requests:
             self.pieces += pieces
             self.by_turn[call.turn].insert(0, text)
 
-    def _build(self, builder: Builder, call: _Call, sent: SentCall) -> int:
-        """Returns the request's size."""
+    def _build(self, builder: Builder, call: _Attempt, sent: SentCall) -> int:
+        """Rebuild a request and cut it into pieces. Return its size."""
         try:
             call.body = body = builder.body_of(sent)
         except UnreadableLogError as error:
@@ -127,12 +135,13 @@ class Requests:
         return sum(max(len(text), _LEAST_PIECE_BYTES) for *_, of in call.members for text, _ in of)
 
     def _piece(self, value: Any) -> tuple[bytes, Any]:
-        if (piece := self._texts.get(id(value))) is None:
+        piece = self._texts.get(id(value))
+        if piece is None:
             # A copy, because orjson's bytes keep the kilobytes of their buffer.
             piece = self._texts[id(value)] = bytes(memoryview(orjson.dumps(value))), value
         return piece
 
-    def _shown(self, call: _Call, new: dict[tuple[bytes, int], Any]) -> Json:
+    def _shown(self, call: _Attempt, new: dict[tuple[bytes, int], Any]) -> Json:
         row = call.draft.row
         usage = as_object(row.usage)
         shown = known(
@@ -153,12 +162,17 @@ class Requests:
     def _ranges(
         self, pieces: list[tuple[bytes, Any]], new: dict[tuple[bytes, int], Any]
     ) -> list[list[int]]:
-        """A message that recurs in a request is a piece each time, or it would split the range."""
+        """Return these pieces as ranges of the page's, and add those that it lacks to `new`.
+
+        A message that recurs in a request is a piece each time, or it would split the range.
+        """
         ranges: list[list[int]] = []
         seen = Counter[bytes]()
         for text, value in pieces:
             seen[text] += 1
-            if (number := self._numbers.get(key := (text, seen[text]))) is None:
+            key = text, seen[text]
+            number = self._numbers.get(key)
+            if number is None:
                 number = new.setdefault(key, (len(self.pieces) + len(new), value))[0]
             if ranges and ranges[-1][1] == number:
                 ranges[-1][1] += 1
@@ -168,16 +182,16 @@ class Requests:
 
 
 def _stands_alone(value: Any) -> bool:
-    """Tools, messages and instructions do. The other members are parameters."""
+    """Return whether a member is tools, messages or instructions, and so no mere parameter."""
     if isinstance(value, list) and any(isinstance(item, dict) for item in value):
         return True
     return len(orjson.dumps(value)) > _LEAST_PIECE_BYTES
 
 
-def _note_candidates(calls: list[_Call]) -> None:
-    """The last call of its own conversation, and of its session's latest others."""
-    sessions: defaultdict[str, dict[object, _Call]] = defaultdict(dict)
-    attempts: dict[object, _Call] = {}
+def _note_candidates(calls: list[_Attempt]) -> None:
+    """Give each call those to compare it with: the last of its own and of other conversations."""
+    sessions: defaultdict[str, dict[object, _Attempt]] = defaultdict(dict)
+    attempts: dict[object, _Attempt] = {}
     for call in calls:
         draft = call.draft
         latest, request = sessions[draft.turn.sid], (draft.turn.sid, draft.request)
@@ -193,7 +207,7 @@ def _note_candidates(calls: list[_Call]) -> None:
         latest[draft.conversation] = attempts[request] = call
 
 
-def _difference(earlier: _Call, call: _Call, items: Items) -> Json:
+def _difference(earlier: _Attempt, call: _Attempt, items: Items) -> Json:
     found = compare(earlier.body, call.body, items)
     changes = found.changes + found.moved_marks()
     was, now = (each.draft.request.model for each in (earlier, call))

@@ -87,10 +87,11 @@ class Server:
         return web.Response(body=answer, content_type="application/json")
 
     async def _send_news(self, request: web.Request) -> web.StreamResponse:
-        """Each message tells all that is running, so a slow or new listener misses nothing."""
+        """Stream what is running. Each message has all of it, so no listener misses any."""
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
-        self._listeners.add(has_news := asyncio.Event())
+        has_news = asyncio.Event()
+        self._listeners.add(has_news)
         try:
             while True:
                 has_news.clear()
@@ -123,7 +124,10 @@ class Server:
                 await asyncio.sleep(_SECONDS_AFTER_A_PROBLEM)
 
     async def _follow_until_a_file_goes(self) -> None:
-        """`prune` replaces or deletes files, and what was read from them must then be forgotten."""
+        """Publish what is running, and return once `prune` has replaced or deleted a file.
+
+        What was read from that file must then be forgotten.
+        """
         recent = Filters(since=datetime.now(UTC) - timedelta(seconds=SILENT_SECONDS))
         logs = Logs(self._paths, must_exist=False)
         files, checked = self._inodes(), time.time()
@@ -156,7 +160,8 @@ class Server:
         return {each.stat.st_ino for each in Logs(self._paths, must_exist=False).listing()}
 
     def _publish(self, news: Json) -> None:
-        if (text := orjson.dumps(news)) != self._news:
+        text = orjson.dumps(news)
+        if text != self._news:
             self._news = text
             for has_news in self._listeners:
                 has_news.set()

@@ -19,12 +19,12 @@ _TEXT_OR_SIGN = re.compile(r'"[^"\\]*(?:\\(?:u\w{4}|[^u])[^"\\]*)*("?)|[][{},]')
 _CLOSERS = {"{": "}", "[": "]"}
 
 
-def steps_json(said: list[Step], unread: int, characters: int, room: int) -> tuple[str, bool]:
+def steps_json(given: list[Step], unread: int, characters: int, room: int) -> tuple[str, bool]:
     """Return the steps as JSON of about `room` bytes at most, and whether nothing was left out.
 
     The last step holds the answer, so it always stays.
     """
-    steps = [_step(step, characters) for step in said]
+    steps = [_step(step, characters) for step in given]
     texts = list(map(script_json, steps))
     room, kept = room - sum(len(text.encode()) for text in texts[-1:]), 0
     for text in texts[:-1]:
@@ -113,7 +113,8 @@ def _whole_part(raw: str) -> tuple[Any, str]:
             elif token[0] != ",":
                 del closers[-1:]
     closing = "".join(reversed(closers))
-    if (value := parse_json(raw[:end] + quote + closing)) is not None:
+    value = parse_json(raw[:end] + quote + closing)
+    if value is not None:
         return value, raw[end:]
     return parse_json(raw[:settled] + closing), raw[settled:].lstrip(", ")
 

@@ -21,21 +21,23 @@ _READS_AS_ANOTHER_TYPE = re.compile(r"true|false|null|-?\d+(\.\d+)?|\s*")
 
 
 def script_json(value: Any) -> str:
-    """JSON for a script element. Without a `<`, no text can end that element or open a comment."""
+    """Return JSON for a script element. It has no `<`, so no text can end that element."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def label(value: Any) -> Any:
+    """Return a value, cut to the length of a label if it is a text."""
     is_long = isinstance(value, str) and len(value) > _LABEL_CHARACTERS
     return value[:_LABEL_CHARACTERS] + "…" if is_long else value
 
 
 def known(figures: Json) -> Json:
+    """Return the figures that are not None, with long texts cut."""
     return {key: label(value) for key, value in figures.items() if value is not None}
 
 
 def ends(text: str, most: int) -> Text:
-    """A long text becomes its start, the number of characters left out, and its end."""
+    """Return a text, or for a long one its start, the count of what is left out, and its end."""
     if len(text) <= most:
         return text
     end = most // 4
@@ -43,7 +45,7 @@ def ends(text: str, most: int) -> Text:
 
 
 def fields(value: Any, most: int) -> list[Field]:
-    """A JSON value without its escapes. What is short and has none stays JSON."""
+    """Return a JSON value as paths with unescaped texts. What is short and plain stays JSON."""
     found = list(_leaves(value, ()))
     if len(found) > _MOST_FIELDS:
         found = [((), orjson.dumps(value).decode())]

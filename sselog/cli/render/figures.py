@@ -71,12 +71,12 @@ def closing_figures(of: Stream | Turn, tokens: tuple[int | None, int | None]) ->
 
 
 def short_hashes(hashes: Iterable[str]) -> dict[str, str]:
-    """The start of each, long enough to tell it from the others."""
+    """Map each hash to a start of it that is long enough to tell it from the others."""
     return _shortened(set(hashes), from_end=False)
 
 
 def short_sids(sids: Iterable[str]) -> dict[str, str]:
-    """The end of each long id, since ids that are ordered by time start alike."""
+    """Map each long id to its end, since ids that are ordered by time start alike."""
     all_sids = set(sids)
     short = _shortened(all_sids, from_end=True)
     return {sid: sid if len(sid) <= _WHOLE_ID else short[sid] for sid in all_sids}

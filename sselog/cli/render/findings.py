@@ -14,7 +14,7 @@ _WIDEST = 100
 
 
 def print_search(screen: Screen, found: Search, limit: int, options: list[str]) -> None:
-    """`options` make a command read the same log."""
+    """Print the top findings. `options` make an example command read the same log."""
     for number, finding in enumerate(found.findings[:limit], 1):
         _print_wrapped(screen, f"{number}. {finding.headline}", "bold")
         about = f"{finding.kind} · {counted(finding.count, 'time')}"

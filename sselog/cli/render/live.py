@@ -11,6 +11,7 @@ from sselog.cli.render.lookahead import Lookahead
 from sselog.cli.render.terminal import Screen
 from sselog.cli.render.tracks import Track, Tracks
 from sselog.cli.render.transcripts import BY_PROVIDER, RAIL
+from sselog.format import SIDE
 from sselog.protocol.answer import Answer
 from sselog.protocol.dialects.base import Json, Piece, as_objects, as_text
 from sselog.protocol.requests import latest_prompt, tool_results
@@ -25,7 +26,7 @@ from sselog.read.turns.draft import is_bookkeeping
 from sselog.read.turns.endings import note_on, reason_of
 from sselog.read.turns.locate import Location, TurnKey
 from sselog.read.turns.logged import is_speech
-from sselog.read.turns.model import ANSWERED, SIDE
+from sselog.read.turns.model import ANSWERED
 from sselog.read.turns.prompts import Prompt
 from sselog.read.turns.streams import Agent, StreamDraft
 from sselog.read.turns.transcript import choice_step
@@ -148,7 +149,8 @@ class LiveView:
         return added.in_dialect or is_speech(event) or is_bookkeeping(event) or event == "ping"
 
     def _turn(self, key: TurnKey, record: Record) -> _Turn:
-        if (turn := self._turns.get(key)) is None:
+        turn = self._turns.get(key)
+        if turn is None:
             if self._turns:
                 self._tracks.add_gap()
             turn = self._turns[key] = _Turn(Track(label_of_turn(record)))

@@ -43,7 +43,8 @@ class Lookahead:
         added = self._content.added_by(record, location)
         self.labels.add(record, location)
         if stream and record.event == fmt.STREAM_START:
-            if (start := record.payload).get("direction") == "served":
+            start = record.payload
+            if start.get("direction") == "served":
                 self.served[stream] = None
             else:
                 self._awaiting_id[stream] = next(self._numbers), bool(start.get("method"))

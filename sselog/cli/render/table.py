@@ -12,7 +12,7 @@ _LEAST_ELASTIC = 14
 
 @dataclass
 class Column:
-    """Its cells, and how they give way where room is short."""
+    """One column's cells, and how they give way where room is short."""
 
     title: str
     cells: Sequence[str]  # any text; it is made safe here
@@ -26,9 +26,9 @@ class Column:
 def print_table(
     screen: Screen, columns: Sequence[Column], below: Sequence[Sequence[str]] = ()
 ) -> list[str]:
-    """`below` has further lines for each row. It leaves out empty columns.
+    """Print the columns that are not empty, and return the titles of those with no room.
 
-    Returns the titles of those that there was no room for.
+    `below` has further lines for each row.
     """
     columns = [column for column in columns if any(column.cells)]
     # Cells repeat a lot, so each distinct one is worked on once.

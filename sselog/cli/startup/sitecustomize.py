@@ -45,7 +45,7 @@ class _Recording:
         kind.__init__ = initialise
 
     def begin(self) -> None:
-        """At the first library. From there on, the tap sees to the others."""
+        """Start to record, when the first HTTP library is imported. The tap finds the rest."""
         if self._has_begun or "sselog.proxy.listener" in sys.modules:  # a proxy records by itself
             return
         self._has_begun = True

@@ -51,7 +51,7 @@ class Note:
 
 
 def look_at_all(paths: list[str], settings_file: str) -> dict[str, Watched]:
-    """The settings file is judged by the settings that it gives, even where it is watched."""
+    """Look at each watched file but the settings file, which is judged by its settings."""
     return {well_formed(path): look_at(Path(path)) for path in paths if path != settings_file}
 
 

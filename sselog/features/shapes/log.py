@@ -63,7 +63,8 @@ class ShapeLog(Observer):
         self._done += len(content)
 
     def _note(self, url: str, dialect: str, content: bytes) -> None:
-        if not isinstance(body := read_json(content), dict):
+        body = read_json(content)
+        if not isinstance(body, dict):
             return
         record = shape_record(url, dialect, body)
         if record["digest"] in self._known:
@@ -76,7 +77,8 @@ class ShapeLog(Observer):
             file.seek(offset)
             line = b"\n"
             for line in file:
-                if isinstance(other := parse_json(line), dict):
+                other = parse_json(line)
+                if isinstance(other, dict):
                     self._known.add(str(other.get("digest")))
                 offset += len(line) if line.endswith(b"\n") else 0
             self._read_to = (found.st_ino, offset)

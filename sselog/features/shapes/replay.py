@@ -44,7 +44,10 @@ class _Json(NamedTuple):
 
 
 def replay(shape: Any, settings: Settings) -> Iterator[Failure]:
-    """Raises `UnusableShapeError`, before any work, if the shape is malformed or too large."""
+    """Fill a shape with made-up people's text, and yield each failure of the privacy rules.
+
+    It raises `UnusableShapeError`, before any work, if the shape is malformed or too large.
+    """
     values, characters = _measure(shape, 0)
     if values > MAX_VALUES or characters > MAX_CHARACTERS:
         raise UnusableShapeError(
@@ -124,13 +127,14 @@ class _Filler:
         return {name: self.fill(value, name) for name, value in members.items()}
 
     def _text(self, size: int, lines: int, *, plants: bool) -> _Text:
-        """At least `size` long, in whole words. The identifiers go at its start, inside and end."""
+        """Make a text of at least `size`. If it `plants`, identifiers go at its ends and inside."""
         words = self._person.ordinary.split()
         needed = max(-(-size * len(words) // len(self._person.ordinary)) + bool(size), lines - 1)
         words = list(islice(cycle(words), needed + len(words) * (size > 16)))
         words = [word + "\n" if at < lines - 1 else word for at, word in enumerate(words)]
         if not plants:
-            return _Text(text := " ".join(words), (), (text,))
+            text = " ".join(words)
+            return _Text(text, (), (text,))
         identifiers, first = self._person.identifiers, next(self._turn)
         planted = tuple(islice(cycle(identifiers), first % 5, first % 5 + len(identifiers)))
         step = -(-len(words) // (len(planted) - 1))

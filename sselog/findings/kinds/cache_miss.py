@@ -15,9 +15,9 @@ from sselog.findings.changes import first_change, tokens_kept
 from sselog.findings.finding import Incident
 from sselog.findings.ledger import Missed, is_cached_for_an_hour
 from sselog.findings.traffic import Request, Traffic
+from sselog.format import SIDE
 from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.model_names import family_of
-from sselog.read.turns.model import SIDE
 from sselog.units import format_duration
 
 _LEAST_LOST = 1024  # tokens

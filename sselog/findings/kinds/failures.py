@@ -10,7 +10,8 @@ from sselog.findings.faults import ending_of, fault_of
 from sselog.findings.finding import Incident, quoted
 from sselog.findings.ledger import Whole
 from sselog.findings.traffic import Request, Traffic
-from sselog.read.turns.model import SIDE, Stream, Turn
+from sselog.format import SIDE
+from sselog.read.turns.model import Stream, Turn
 
 
 def find(traffic: Traffic) -> Iterator[Incident]:

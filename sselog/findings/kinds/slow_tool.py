@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from sselog.findings.finding import Incident, excerpt
 from sselog.findings.traffic import Traffic
-from sselog.read.turns.model import SUB_AGENT
+from sselog.format import SUB_AGENT
 from sselog.read.turns.tool_clock import after, end_of
 from sselog.read.turns.tools import ToolUse
 from sselog.units import format_duration

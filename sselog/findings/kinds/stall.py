@@ -11,7 +11,8 @@ from itertools import pairwise
 
 from sselog.findings.finding import Incident
 from sselog.findings.traffic import STALL_SECONDS, Request, Traffic
-from sselog.read.turns.model import COMPLETE, MAIN
+from sselog.format import MAIN
+from sselog.read.turns.model import COMPLETE
 from sselog.units import format_duration
 
 _SECONDS_BEFORE_THE_START = 30

@@ -68,14 +68,14 @@ class A2A(Dialect):
         update = _update_in(data)
         if _is_message(update):
             self.ended |= self.response_id is None and update.get("role") not in _USER
-            return self._text(_said_in(update))
+            return self._text(_text_in(update))
         self.response_id = as_text(update.get("taskId") or update.get("id")) or self.response_id
         found = []
         if self.wants_content:
             for artifact in as_objects(update.get("artifacts") or [update.get("artifact")]):
                 found += self._artifact(artifact, appends=update.get("append") is True)
         state = _state_of(update)
-        said = _said_in(as_object(as_object(update.get("status")).get("message")))
+        said = _text_in(as_object(as_object(update.get("status")).get("message")))
         if state in _RUNNING and update.get("final") is not True:
             self.ended &= not state and self.stop_reason is not None
             return found + pieces("reasoning", said)
@@ -91,7 +91,7 @@ class A2A(Dialect):
 
     def _artifact(self, artifact: Json, *, appends: bool) -> list[Piece]:
         """One that is sent again replaces itself."""
-        key, text, found = as_text(artifact.get("artifactId")), _said_in(artifact), []
+        key, text, found = as_text(artifact.get("artifactId")), _text_in(artifact), []
         if not text:
             return []
         known = self._artifacts.get(key)
@@ -122,7 +122,7 @@ def _is_message(update: Json) -> bool:
     return "messageId" in update and ("parts" in update or "content" in update)
 
 
-def _said_in(message: Json) -> str:
+def _text_in(message: Json) -> str:
     """Over REST, version 0.3 calls a message's parts its `content`."""
     if message.get("role") in _USER:
         return ""

@@ -152,7 +152,7 @@ class AnthropicMessages(Dialect):
 
 
 def _with_iterations(raw: Json, key: str) -> int | None:
-    """The top level leaves out compaction, advisors, and a model that declined and fell back."""
+    """Return a count with the work that the top level leaves out, such as compaction."""
     iterations = as_objects(raw.get("iterations"))
     answering = known_sum(each.get(key) for each in iterations if each.get("type") in _ANSWERING)
     besides = (each.get(key) for each in iterations if each.get("type") not in _ANSWERING)
@@ -161,7 +161,7 @@ def _with_iterations(raw: Json, key: str) -> int | None:
 
 
 def _legible(content: Any) -> Any:
-    """A search result also holds its whole page, encrypted."""
+    """Return a search result without the encrypted copy of its page."""
     if isinstance(content, list):
         return list(map(_legible, content))
     if isinstance(content, dict):

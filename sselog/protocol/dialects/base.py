@@ -212,7 +212,7 @@ def call_pieces(
 
 
 def describe_error(error: Any) -> str:
-    """One line from any provider's error object."""
+    """Return one line that describes any provider's error object."""
     if not isinstance(error, dict):
         return json_text(error) or "error"
     message = as_text(error.get("message") or error.get("errorText"))

@@ -33,7 +33,7 @@ _COUNTS_IN_HEADERS = {
 
 
 class BedrockConverse(Dialect):
-    """It ends with `messageStop`, and its usage comes after that."""
+    """The Converse API. A stream ends with `messageStop`, and its usage comes after that."""
 
     name = "bedrock-converse"
     counts_tokens = True
@@ -81,7 +81,8 @@ class BedrockConverse(Dialect):
     def _start_block(self, index: str, block: Json) -> list[Piece]:
         if result := as_object(block.get("toolResult")):  # of a tool that Bedrock has run
             remember(self._calls, index, (as_text(result.get("toolUseId")), True))
-        if not (use := as_object(block.get("toolUse"))):
+        use = as_object(block.get("toolUse"))
+        if not use:
             return []
         call_id, by_provider = as_text(use.get("toolUseId")), use.get("type") == "server_tool_use"
         remember(self._calls, index, (call_id or index, by_provider))
@@ -138,7 +139,7 @@ def counts_in(headers: Mapping[str, str]) -> Json:
 
 
 def usage_of(raw: Json) -> Usage:
-    """Bedrock's input leaves out cached tokens, which Nova names in its own way."""
+    """Convert Bedrock's usage. Its input leaves out cached tokens, which Nova names its own way."""
     read = first_count(raw.get("cacheReadInputTokens"), raw.get("cacheReadInputTokenCount"))
     written = first_count(raw.get("cacheWriteInputTokens"), raw.get("cacheWriteInputTokenCount"))
     return Usage(
@@ -151,7 +152,7 @@ def usage_of(raw: Json) -> Usage:
 
 
 def _unwrapped(event: str, data: Json) -> tuple[str, Json]:
-    """A frame names its event in a header. Nova, and boto3's parsed events, name it in a key."""
+    """Return an event's kind and fields. A frame names it in a header; Nova and boto3, in a key."""
     if event in _EVENTS:
         return event, data
     kind = next((key for key in _EVENTS if isinstance(data.get(key), dict)), "")

@@ -60,7 +60,8 @@ class Gemini(Dialect):
             self.response_id = as_text(data.get("responseId")) or self.response_id
         if data.get("modelVersion") != self.model:
             self.model = as_text(data.get("modelVersion")) or self.model
-        if isinstance(usage := data.get("usageMetadata"), dict):
+        usage = data.get("usageMetadata")
+        if isinstance(usage, dict):
             if usage.get("promptTokenCount"):
                 self.raw_usage = usage
             elif any(key.endswith("TokenCount") for key in usage):

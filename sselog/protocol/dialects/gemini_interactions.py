@@ -62,6 +62,10 @@ class GeminiInteractions(Dialect):
             return self._content(str(index), delta)
         if kind in ("step.start", "content.start"):
             return self._start(str(index), as_object(data.get("step") or data.get("content")))
+        return self._update(kind, data)
+
+    def _update(self, kind: object, data: Json) -> list[Piece]:
+        """Take an event about the whole interaction. Its steps count only if none has streamed."""
         interaction = as_object(data.get("interaction")) or data
         self.note(interaction)
         self.response_id = as_text(data.get("interaction_id")) or self.response_id
@@ -99,16 +103,11 @@ class GeminiInteractions(Dialect):
         return self._content(index, step)
 
     def _content(self, index: str, given: Json) -> list[Piece]:
-        """Of a step or of a delta."""
+        """Return the content of a step, or of a delta for the step at this index."""
         step = self._steps.get(index, given)
-        kind, call_id = as_text(step.get("type")), as_text(given.get("id") or step.get("id"))
+        kind = as_text(step.get("type"))
         if kind.endswith("_call"):
-            name = given.get("name")
-            if by_provider := kind != "function_call":
-                name = name or (given.get("id") and kind.removesuffix("_call"))
-            arguments = given.get("arguments") or None
-            key = as_text(step.get("id")) or call_id or index
-            return call_pieces(key, name, call_id, arguments, by_provider=by_provider)
+            return _call_in(given, step, index)
         if kind.endswith("_result") and kind != "function_result" and given.get("result"):
             call_id = as_text(given.get("call_id") or step.get("call_id"))
             return [Piece("result", json_text(given["result"]), call_id, by_provider=True)]
@@ -116,8 +115,18 @@ class GeminiInteractions(Dialect):
             return []
         inner = given.get("content") or given.get("summary")
         parts = [given, as_object(inner), *as_objects(inner)]
-        said: Kind = "reasoning" if kind.startswith("thought") else "text"
-        return [piece for part in parts for piece in pieces(said, part.get("text"))]
+        kind_of_text: Kind = "reasoning" if kind.startswith("thought") else "text"
+        return [piece for part in parts for piece in pieces(kind_of_text, part.get("text"))]
+
+
+def _call_in(given: Json, step: Json, index: str) -> list[Piece]:
+    kind, name = as_text(step.get("type")), given.get("name")
+    by_provider = kind != "function_call"
+    if by_provider and not name and given.get("id"):  # Such a tool is named by its step's type.
+        name = kind.removesuffix("_call")
+    call_id = as_text(given.get("id") or step.get("id"))
+    key = as_text(step.get("id")) or call_id or index
+    return call_pieces(key, name, call_id, given.get("arguments") or None, by_provider=by_provider)
 
 
 def _is_interaction(given: Json) -> bool:

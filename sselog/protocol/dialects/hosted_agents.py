@@ -88,6 +88,7 @@ class AnthropicAgentSession(Dialect):
 
 
 def _added(so_far: Json | None, more: object) -> Json | None:
+    """Add one report of usage to the sums so far, at any depth."""
     sums = dict(so_far or {})
     for key, value in as_object(more).items():
         if isinstance(value, dict):

@@ -62,7 +62,7 @@ class MistralConversation(Dialect):
         return []
 
     def usage(self, raw: Json) -> Usage:
-        """What a connector found is input that the prompt's count leaves out."""
+        """Convert the usage. The prompt's count leaves out what a connector found."""
         return Usage(
             input_tokens=total(raw.get("prompt_tokens"), raw.get("connector_tokens")),
             output_tokens=as_count(raw.get("completion_tokens")),

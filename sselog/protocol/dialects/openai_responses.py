@@ -95,7 +95,7 @@ class OpenAIResponses(Dialect):
         return self._end(kind, response) if kind in ENDINGS else []
 
     def is_failure(self, data: Json) -> bool:
-        """A steering message can be turned down while the response goes on."""
+        """Return False for a steering message that is turned down, as the response goes on."""
         return data.get("type") != STEER_FAILED
 
     def usage(self, raw: Json) -> Usage:
@@ -156,7 +156,7 @@ class OpenAIResponses(Dialect):
         return found
 
     def _providers_work(self, item: Json, key: str) -> list[Piece]:
-        """Some tools have their result in the item of the call, and some in an item of its own."""
+        """Return a hosted tool's call and result, which may come in one item or in two."""
         call_id = as_text(item.get("call_id"))
         if call_id and call_id in self._calls and is_result(item):
             return result_in(item, self._calls[call_id])

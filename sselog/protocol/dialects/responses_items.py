@@ -66,6 +66,7 @@ def result_in(item: Json, key: str) -> list[Piece]:
 
 
 def _details_of(item: Json) -> Json:
+    """Return the members of an item that can stand for its arguments."""
     return {
         name: value
         for name, value in item.items()

@@ -27,7 +27,7 @@ _TRANSCRIPTIONS_KEYS = frozenset({
 
 
 class Task(Dialect):
-    """A whole body, or the last event of a stream, has the usage."""
+    """A call that does one task. Its whole body, or its stream's last event, has the usage."""
 
     has_media: ClassVar[bool] = False  # in its request or its answer
     event_prefixes: ClassVar[tuple[str, ...]] = ()
@@ -44,28 +44,30 @@ class Task(Dialect):
         return self.content(kind, data)
 
     def reported(self, data: Json) -> Json:
+        """Return the provider's own usage in a body or a last event."""
         return as_object(data.get("usage"))
 
     def content(self, kind: str, data: Json) -> list[Piece]:
+        """Return the text that a body or an event adds, for a task whose answer has any."""
         return []
 
     def usage(self, raw: Json) -> Usage | None:
-        """None where it is billed in other units, such as seconds or pages."""
-        made = first_count(raw.get("output_tokens"), raw.get("completion_tokens"))
-        given = first_count(raw.get("input_tokens"), raw.get("prompt_tokens"))
-        if given is None and made is None:  # rerankers and Google's decisions
-            given = first_count(raw.get("total_tokens"), raw.get("total_input_tokens"))
-            made = total(raw.get("total_output_tokens"), raw.get("total_thought_tokens"))
-        if given is None:
+        """Convert the usage. Return None if it is in other units, such as seconds or pages."""
+        output = first_count(raw.get("output_tokens"), raw.get("completion_tokens"))
+        prompt = first_count(raw.get("input_tokens"), raw.get("prompt_tokens"))
+        if prompt is None and output is None:  # rerankers and Google's decisions
+            prompt = first_count(raw.get("total_tokens"), raw.get("total_input_tokens"))
+            output = total(raw.get("total_output_tokens"), raw.get("total_thought_tokens"))
+        if prompt is None:
             return None
-        read = as_object(raw.get("input_tokens_details"))
+        details = as_object(raw.get("input_tokens_details"))
         return Usage(
-            input_tokens=given,
-            output_tokens=made or 0,
+            input_tokens=prompt,
+            output_tokens=output or 0,
             cache_read_tokens=first_count(
-                read.get("cached_tokens"), raw.get("total_cached_tokens")
+                details.get("cached_tokens"), raw.get("total_cached_tokens")
             ),
-            cache_write_tokens=as_count(read.get("cache_write_tokens")),
+            cache_write_tokens=as_count(details.get("cache_write_tokens")),
             reasoning_tokens=None,
         )
 

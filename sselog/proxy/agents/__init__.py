@@ -19,10 +19,13 @@ class CodingAgent(Protocol):
     def redirect(self, plan: Plan) -> None: ...
 
     def session_of(self, sent: RawRequest) -> str | None:
-        """On the proxy's thread. None if the request is not this agent's, "" if it names none."""
+        """Return a request's session: "" if it names none, and None if it is not this agent's.
+
+        This runs on the proxy's thread.
+        """
 
     def hints_of(self, sent: RawRequest, request: Request) -> AgentHints:
-        """In the drain."""
+        """Return what a request says about itself. This runs in the drain."""
 
 
 _AGENTS: dict[str, CodingAgent] = {
@@ -37,7 +40,7 @@ def agent_run_by(program: str) -> CodingAgent | None:
 
 
 def open_exchange(recorder: "Recorder", default_sid: str, sent: RawRequest) -> "Exchange":
-    """For any proxied request. An agent is known by its headers, however it was started."""
+    """Start to record a proxied request. An agent is known by its headers, however it was run."""
     from sselog.taps.exchange import Exchange
 
     sessions = ((agent, agent.session_of(sent)) for agent in _AGENTS.values())

@@ -52,7 +52,7 @@ _roots: OrderedDict[str, str] = OrderedDict()  # by a sub-agent's session, that 
 
 
 def redirect(plan: Plan) -> None:
-    """Each provider by itself, and only those in use: it would offer any that is named."""
+    """Point each provider in use at the proxy. opencode would offer any other that is named."""
     variables = plan.environment
     try:
         given = parse_settings(variables.get(_CONTENT, ""))
@@ -109,7 +109,8 @@ def _sessions(sent: RawRequest) -> tuple[str | None, str | None]:
 def _prompt_in(message: Json) -> str | None:
     if _TOOLS_MEDIA in texts_in(message):
         return None
-    if not (texts := typed_in(message, _INJECTED)):
+    texts = typed_in(message, _INJECTED)
+    if not texts:
         return attachment_in(message)
     # `opencode run` puts quotes around an argument that has a space.
     quoted = _QUOTED.fullmatch(texts[0]) if " " in texts[0] else None
@@ -117,7 +118,7 @@ def _prompt_in(message: Json) -> str | None:
 
 
 def _files(variables: dict[str, str]) -> list[Path]:
-    """Of its settings, the weakest first."""
+    """Return opencode's settings files, the weakest first."""
     own = Path(variables.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
     above = project_folders() or [*reversed(Path.cwd().parents), Path.cwd()]
     project = [] if variables.get("OPENCODE_DISABLE_PROJECT_CONFIG") else above

@@ -5,12 +5,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from itertools import chain
 from typing import NamedTuple
 
-from sselog.format import well_formed
-from sselog.read.files.containers import is_from_a_container, standard_output
+from sselog.format import parse_json, well_formed
 from sselog.read.files.decode import (
     CHUNK_BYTES,
     BrokenArchiveError,
@@ -26,6 +25,12 @@ LEAST_LINE_LIMIT = 32 * 2**20
 _DOCUMENT = re.compile(rb'\s*(?:\[\s*[{\]]|\{[ \t]*[\r\n]\s*")')  # indented JSON, or an array
 _BETWEEN_RECORDS = re.compile(r"[\s\[\],\ufeff]*")
 _NEXT_RECORD = re.compile(r'\{\s*"event"\s*:|^[ \t]{0,4}\{', re.MULTILINE)
+
+# Docker and Kubernetes wrap each line of a program's output, and cut a long one into parts:
+#   {"log": "TEXT\n", "stream": "stdout", "time": "..."}    Docker: only the last part ends in LF
+#   2026-03-01T09:00:00.000Z stdout F TEXT                  CRI: each part but the last has P
+_DOCKER = re.compile(rb'\{"log": ?"')
+_CRI = re.compile(rb"\d{4}-\d\d-\d\dT\S+ (stdout|stderr) ([PF])\S* ?([^\n]*)")
 
 
 class LineBlock(NamedTuple):
@@ -84,8 +89,8 @@ def file_blocks(file: BufferedReader, name: str) -> Iterator[LineBlock]:
         chunks, head = chain([head], chunks), head.removeprefix(codecs.BOM_UTF8)
         if _DOCUMENT.match(head):
             yield from _document_blocks(chunks)
-        elif is_from_a_container(head):
-            yield from line_blocks(standard_output(block.text for block in line_blocks(chunks)))
+        elif _is_from_a_container(head):
+            yield from line_blocks(_standard_output(block.text for block in line_blocks(chunks)))
         else:
             yield from line_blocks(chunks)
     except BrokenArchiveError as error:
@@ -93,7 +98,7 @@ def file_blocks(file: BufferedReader, name: str) -> Iterator[LineBlock]:
 
 
 def is_plain(file: BufferedReader) -> bool:
-    """Whether `file_blocks` would give its very bytes, so that reading can start at any line."""
+    """Return whether `file_blocks` would give its very bytes, so any line can be read first."""
     file.seek(0)
     is_packed = unpacked(file) is not file
     file.seek(0)
@@ -103,11 +108,11 @@ def is_plain(file: BufferedReader) -> bool:
 
 
 def starts_json_lines(head: bytes) -> bool:
-    """Whether a text that begins so has one record to a line, in UTF-8, with nothing around it."""
+    """Return whether a text that begins so is plain JSON Lines in UTF-8."""
     head = head.removeprefix(codecs.BOM_UTF8)
     has_other_line_ends = b"\n" not in head and b"\r" in head[:-1]
     is_recoded = encoding_of(head) != "utf-8" or has_other_line_ends
-    return not (is_recoded or _DOCUMENT.match(head) or is_from_a_container(head))
+    return not (is_recoded or _DOCUMENT.match(head) or _is_from_a_container(head))
 
 
 def blocks_within(
@@ -119,9 +124,9 @@ def blocks_within(
     """
     if is_plain(file):
         for start, end in ranges:
-            yield from _placed(line_blocks(chunks_between(file, start, end)), start)
+            yield from _with_offsets(line_blocks(chunks_between(file, start, end)), start)
         return
-    placed = _placed(file_blocks(file, name), 0)
+    placed = _with_offsets(file_blocks(file, name), 0)
     current = next(placed, None)
     for start, end in ranges:
         while current and current[0] < end:
@@ -134,7 +139,7 @@ def blocks_within(
             current = next(placed, None)
 
 
-def _placed(blocks: Iterable[LineBlock], at: int) -> Iterator[tuple[int, LineBlock]]:
+def _with_offsets(blocks: Iterable[LineBlock], at: int) -> Iterator[tuple[int, LineBlock]]:
     for block in blocks:
         yield at, block
         at += block.size
@@ -147,12 +152,38 @@ def line_blocks(chunks: Iterable[bytes]) -> Iterator[LineBlock]:
     yield from joiner.close()
 
 
+def _is_from_a_container(head: bytes) -> bool:
+    return bool(_DOCKER.match(head) or _CRI.match(head))
+
+
+def _standard_output(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield what the program wrote there. Each block has whole lines of the container's log."""
+    for block in blocks:
+        yield b"".join(map(_output_in, BytesIO(block)))
+
+
+def _output_in(line: bytes) -> bytes:
+    if cri := _CRI.match(line):
+        stream, flag, text = cri.groups()
+        if stream == b"stderr":
+            return b""
+        return text.rstrip(b"\r") + (b"\n" if flag == b"F" else b"")
+    entry = parse_json(line)
+    if not (isinstance(entry, dict) and isinstance(entry.get("log"), str)):
+        return line  # It will count as damaged.
+    return b"" if entry.get("stream") == "stderr" else well_formed(entry["log"]).encode()
+
+
 def _document_blocks(chunks: Iterable[bytes]) -> Iterator[LineBlock]:
-    """Each object of `jq .` or `jq -s .` output, as one line."""
+    """Yield each object in the output of `jq .` or `jq -s .` as one line.
+
+    `held` is the text in memory, `at` the place in it, and `line` that place's line in the file.
+    """
     texts, decode = codecs.iterdecode(chunks, "utf-8", "replace"), json.JSONDecoder().raw_decode
     held, at, line, ended = "", 0, 1, False
     while True:
-        start = gap.end() if (gap := _BETWEEN_RECORDS.match(held, at)) else at
+        gap = _BETWEEN_RECORDS.match(held, at)
+        start = gap.end() if gap else at
         line, at = line + held.count("\n", at, start), start
         try:
             value, end = decode(held, at)
@@ -168,10 +199,13 @@ def _document_blocks(chunks: Iterable[bytes]) -> Iterator[LineBlock]:
             if at == len(held):
                 return
             yield LineBlock(b"\n", _too_long() if too_long else "not JSON", line)
+
+            # Skip the damaged text, up to where the next record seems to start.
             while not (following := _NEXT_RECORD.search(held, at + 1)):
                 kept = max(at, len(held) - 64)
                 line += held.count("\n", at, kept)
-                if not (more := _take(texts, 1)):
+                more = _take(texts, 1)
+                if not more:
                     return
                 held, at = held[kept:] + more, 0
             end = following.start()
@@ -188,7 +222,8 @@ def _take(texts: Iterator[str], least: int) -> str:
     taken = []
     for text in texts:
         taken.append(text)
-        if (least := least - len(text)) <= 0:
+        least -= len(text)
+        if least <= 0:
             break
     return "".join(taken)
 
@@ -199,7 +234,7 @@ def _exceeds_limit(size: int) -> bool:
 
 @cache
 def _line_limit() -> int:
-    """Escaping can make a line seven times the size of its event."""
+    """Return the longest line to read. Escaping can make one seven times its event's size."""
     from sselog.settings import Settings
 
     return max(LEAST_LINE_LIMIT, 8 * Settings.load().max_event_bytes)

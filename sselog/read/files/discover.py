@@ -43,14 +43,14 @@ class Sibling(NamedTuple):
     stamp: datetime | None  # None for logrotate's, whose names do not last
 
     def ended(self) -> datetime:
-        """When it was rotated, or else last written."""
+        """Return when the file was rotated, or else when it was last written."""
         try:
             return self.stamp or datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
         except (OSError, ValueError, OverflowError):
             return datetime.now(UTC)  # it is being compressed, so it is the newest
 
     def is_before(self, since: datetime | None) -> bool:
-        """True if it can hold no record from that time on."""
+        """Return whether the file can hold no record from that time on."""
         return since is not None and since - self.ended() > _CLOCK_SLACK
 
 
@@ -66,7 +66,7 @@ def given_paths(paths: Paths) -> list[Path]:
 
 
 def find_logs(paths: list[Path], *, must_exist: bool = True) -> list[Log]:
-    """The logs that these files, folders and globs stand for, each once."""
+    """Return the logs that these files, folders and globs stand for, each once."""
     logs: dict[str, Log] = {}
     for path in paths:
         found = _expand(path)
@@ -74,10 +74,7 @@ def find_logs(paths: list[Path], *, must_exist: bool = True) -> list[Log]:
             raise UnreadableLogError(_why_nothing(path))
         for log in found:
             key = os.path.realpath(log.path)
-            if (known := logs.get(key)) is not None:
-                only = known.only | log.only if known.only and log.only else None
-                log = Log(known.path, known.named or log.named, only)
-            logs[key] = log
+            logs[key] = _merged(logs[key], log) if key in logs else log
     # A rotated file that was named beside its active file comes with that one.
     whole = {key for key, log in logs.items() if log.only is None}
     return [
@@ -87,8 +84,14 @@ def find_logs(paths: list[Path], *, must_exist: bool = True) -> list[Log]:
     ]
 
 
+def _merged(first: Log, again: Log) -> Log:
+    """Combine two mentions of one log. If either stands for all of its files, the result does."""
+    only = first.only | again.only if first.only and again.only else None
+    return Log(first.path, first.named or again.named, only)
+
+
 def siblings(log: Log) -> list[Sibling]:
-    """The log's rotated files, oldest first: logrotate's, then sselog's own."""
+    """Return the log's rotated files, oldest first: logrotate's, then sselog's own."""
     if log.path == STDIN or not log.path.name:
         return []
     theirs = re.compile(re.escape(log.path.name) + _LOGROTATE)
@@ -115,7 +118,7 @@ class Snapshot(NamedTuple):
 
 
 def take_snapshot(log: Log) -> Snapshot:
-    """The caller closes the active file."""
+    """List a log's files while no rotation is under way. The caller closes the active one."""
     while True:
         before = siblings(log)
         active = None if log.only else open_file(log.path)
@@ -126,7 +129,7 @@ def take_snapshot(log: Log) -> Snapshot:
 
 
 def open_file(path: Path) -> BufferedReader | None:
-    """None if there is no such file."""
+    """Open a file to read, or return None if there is no such file."""
     try:
         return open(0, "rb", closefd=False) if path == STDIN else open(path, "rb")
     except FileNotFoundError:
@@ -136,12 +139,12 @@ def open_file(path: Path) -> BufferedReader | None:
 
 
 def open_rotated(sibling: Sibling) -> BufferedReader | None:
-    """Since it was listed, the file may have been compressed, or deleted as too old."""
+    """Open a rotated file, which may have been compressed or deleted since it was listed."""
     return open_file(sibling.path) or open_file(compressed_path(sibling.path))
 
 
 def is_pipe(path: Path) -> bool:
-    """True for input that can be read only once."""
+    """Return whether this input can be read only once."""
     try:
         return path == STDIN or not stat.S_ISREG(os.stat(path).st_mode)
     except OSError:
@@ -181,6 +184,7 @@ def _grouped(files: Iterable[Path]) -> dict[Path, list[Path]]:
 
 
 def active_of(file: Path) -> Path:
+    """Return the active file of the log that a rotated file belongs to."""
     if own := re.fullmatch(rf"(.+){_OWN_STAMP}(\.[^.]+)??(?:\.gz)?", file.name):
         return file.with_name(own[1] + (own[2] or ""))
     theirs = re.fullmatch(rf"(.+\.[a-z]+){_LOGROTATE}", file.name)

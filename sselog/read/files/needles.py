@@ -22,13 +22,13 @@ def id_needle(text: str) -> bytes:
 
 
 def event_needle(glob: str) -> bytes:
-    """It keeps the dots, because "turn" alone is in every line."""
+    """Return what each line with such an event holds. It keeps the dots, as "turn" is in all."""
     literal = re.split(r"[*?[]", glob.lstrip("*"))[0]
     return max(_PLAIN_RUN_OF_A_NAME.findall(literal), key=len, default="").encode()
 
 
 class Prefilter:
-    """For the lines with any of these needles, or without needles for all."""
+    """Picks the lines that have any of some needles. Without needles it picks all."""
 
     def __init__(self, needles: Iterable[bytes] = ()) -> None:
         distinct = set(needles)

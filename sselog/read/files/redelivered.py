@@ -8,7 +8,7 @@ _TURNS_REMEMBERED = 4000
 
 
 def without_repeats(records: Iterable[Record]) -> Iterator[Record]:
-    """A turn's records are numbered, so two that are equal in number, time and data are one."""
+    """Yield each record once. Two of a turn with the same number, time and data are one."""
     turns: dict[object, set[int]] = {}
     for record in records:
         if record.data_count is not None:

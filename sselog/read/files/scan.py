@@ -52,7 +52,7 @@ class Line(NamedTuple):
 
 
 def parsed_lines(blocks: Iterable[LineBlock], prefilter: Prefilter = EVERY_LINE) -> Iterator[Line]:
-    """The start is never filtered, because it shows whether the file is a log at all."""
+    """Parse these blocks. The start is never filtered, since it shows whether the file is a log."""
     number, seen, found = 0, 0, False
     for block in blocks:
         number = block.line - 1 if block.line else number
@@ -124,7 +124,7 @@ class Logs:
         return any(log.named and is_pipe(log.path) for log in self.logs)
 
     def keep_piped_input(self) -> None:
-        """Copies what can be read only once to a temporary file, for several passes."""
+        """Copy what can be read only once to a temporary file, for several passes."""
         for log in self.logs:
             if log.path not in self._copies and is_pipe(log.path):
                 self._copies[log.path] = self.at_exit.enter_context(_copy_of(log.path))
@@ -135,7 +135,7 @@ class Logs:
         return [each for log in self.logs for each in self._listing_of(log)]
 
     def open(self, listed: Listed) -> BufferedReader | None:
-        """Return None if another file, or none, has its name by now."""
+        """Open a listed file. Return None if another file, or none, has its name by now."""
         copy = self._copies.get(listed.path)
         file = open(copy.fileno(), "rb", closefd=False) if copy else open_file(listed.path)  # noqa: SIM115
         if file and not os.path.samestat(os.fstat(file.fileno()), listed.stat):
@@ -150,7 +150,7 @@ class Logs:
         *,
         merged: bool = False,
     ) -> Iterator[Record]:
-        """One log after another, or `merged` by time, each in its own order."""
+        """Yield the records of one log after another, or `merged` by time."""
         each_log = [self.records_in(files, prefilter) for files in self.walk(since)]
         if merged and len(each_log) <= MOST_MERGED_LOGS:
             return by_time(each_log)
@@ -159,7 +159,7 @@ class Logs:
     def walk(
         self, since: datetime | None = None, *, newest_first: bool = False
     ) -> list[Iterator[LogFile]]:
-        """Begins a pass, and gives each log's files. A file is open until the next is asked for."""
+        """Begin a pass, and return each log's files. One is open until the next is asked for."""
         if self.progress:
             rotated = (each for log in self.logs for each in siblings(log))
             paths = [each.path for each in rotated if not each.is_before(since)]
@@ -181,7 +181,7 @@ class Logs:
             yield block
 
     def lines(self, source: LogFile, prefilter: Prefilter = EVERY_LINE) -> Iterator[Line]:
-        """There are none if the file is no log, which its first lines show at the call."""
+        """Return a file's parsed lines, or none if its first lines show that it is no log."""
         lines, held = parsed_lines(self.blocks(source), prefilter), []
         for line in lines:
             held.append(line)
@@ -196,7 +196,7 @@ class Logs:
         return iter(())
 
     def is_a_log(self, source: LogFile) -> bool:
-        """For a stored file that is about to be read in another way than by `lines`."""
+        """Check a stored file that is about to be read in another way than by `lines`."""
         self.lines(source)
         return source.path not in self.not_logs
 
@@ -207,7 +207,7 @@ class Logs:
     def last_records_in(
         self, newest_first: Iterable[LogFile], count: int, prefilter: Prefilter, passing: Passing
     ) -> list[Record]:
-        """The last `count` that pass, found from the end wherever a file allows that."""
+        """Return the last `count` that pass, reading from the end wherever a file allows that."""
         found: list[Record] = []
         for source in newest_first:
             if not (count or source.named):  # the named one is still checked for being a log
@@ -220,12 +220,12 @@ class Logs:
         return found
 
     def note_damage(self, path: Path, lines: int) -> None:
-        """What several passes meet counts once."""
+        """Note a file's count of damaged lines. What several passes meet counts once."""
         if lines > self.damaged[path]:
             self.damaged[path] = lines
 
     def take_notes(self) -> list[str]:
-        """What was left out since the last call, for the user."""
+        """Return notes for the user on what was left out since the last call."""
         fresh = [path for path in self.not_logs if path not in self._noted]
         notes = [f"skipped {path}: {self.not_logs[path]}" for path in fresh]
         self._noted.update(fresh)
@@ -260,7 +260,7 @@ class Logs:
     def _ends_of(
         self, source: LogFile, count: int, prefilter: Prefilter
     ) -> Iterator[Iterable[Record]]:
-        """Ever longer ends of a file, and last the whole of it."""
+        """Yield the records of ever longer ends of a file, and last those of all of it."""
         path, file, _, end = source
         if file.seekable() and is_plain(file) and self.is_a_log(source):
             end = os.fstat(file.fileno()).st_size if end is None else end
@@ -275,7 +275,8 @@ class Logs:
         damaged = 0
         for _, records, problem in lines:
             if problem:
-                self.note_damage(path, damaged := damaged + 1)
+                damaged += 1
+                self.note_damage(path, damaged)
             yield from records
 
 
@@ -287,15 +288,17 @@ def files_of(
     newest_first: bool = False,
     end: int | None = None,
 ) -> Iterator[LogFile]:
-    """A snapshot's files. Its active file counts as far as `end`, and stays open."""
+    """Yield a snapshot's files. Its active file counts as far as `end`, and stays open."""
     active = [LogFile(log.path, taken.active, log.named, end)] if taken.active else []
     rotated = [each for each in taken.rotated if not each.is_before(since)]
-    yield from active if newest_first else ()
+    if newest_first:
+        yield from active
     for sibling in reversed(rotated) if newest_first else rotated:
         if file := open_rotated(sibling):
             with file:
                 yield LogFile(Path(file.name), file, False)
-    yield from () if newest_first else active
+    if not newest_first:
+        yield from active
 
 
 def by_time(each_log: Iterable[Iterable[Record]]) -> Iterator[Record]:
@@ -311,7 +314,7 @@ def _between(file: BufferedReader, start: int, end: int) -> Iterator[LineBlock]:
 
 
 def _copy_of(path: Path) -> IO[bytes]:
-    """It has no name, so it goes with the process, however that ends."""
+    """Copy a pipe to a file with no name, which goes with the process however that ends."""
     import shutil
     import tempfile
 

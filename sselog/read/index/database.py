@@ -100,7 +100,7 @@ def _folder_around(path: Path) -> Path:
 
 
 def _is_writable(folder: Path) -> bool:
-    """A folder that is marked read-only is left alone, even by a user who could write in it."""
+    """Return whether an index may go here. Even root leaves a read-only folder alone."""
     return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & 0o222)
 
 

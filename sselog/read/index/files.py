@@ -48,7 +48,7 @@ def signature_of(stat: os.stat_result) -> str:
 
 
 def stored_name(listed: Listed) -> str:
-    """SQLite takes only Unicode, and a file's name can be any bytes."""
+    """Return a file's name as Unicode, which is all that SQLite takes."""
     return well_formed(listed.path.name)
 
 

@@ -103,7 +103,8 @@ class PriceList:
             context = tuple(pair for pair in context if pair in self._conditions)
         tier = bisect_left(self._tiers, counts.get("input_tokens", 0))
         key = (tier, context, *[period.active(time) for period in self._periods])
-        if (tariff := self._tariffs.get(key)) is None:
+        tariff = self._tariffs.get(key)
+        if tariff is None:
             tariff = self._tariffs[key] = self._tariff(time, dict(context), tier)
         return tariff.dollars(counts, factor_for_tokens(charge, self._model.id))
 

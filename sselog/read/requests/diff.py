@@ -15,20 +15,16 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from sselog.errors import NotStoredError
-from sselog.protocol.dialects.base import Json, as_object, as_text
+from sselog.protocol.dialects.base import Json, as_object
 from sselog.protocol.request_parts import Path
 from sselog.protocol.requests import MESSAGE_KEYS, is_from_model, unwrapped
-from sselog.read.files.scan import Logs
-from sselog.read.requests.find import SentCall, calls_before
-from sselog.read.requests.rebuild import Builder, is_stored, path_text
+from sselog.read.requests.rebuild import path_text
 
 _SECTIONS = {
     "tools": ("tools", "functions"),
     "system": ("system", "instructions", "preamble", "systemInstruction", "system_instruction"),
     "messages": (*MESSAGE_KEYS, "chat_history", "message", "prompt"),
 }
-_NAMES_A_PARENT = ("previous_response_id", "previous_interaction_id")
 _SENTENCE = re.compile(r"[^\n.]*[\n.]+ ?|[^\n.]+")
 _MARKS = ("cache_control", "prompt_cache_breakpoint")
 _BEFORE, _AFTER = 20, 60  # characters around a difference
@@ -71,9 +67,11 @@ class Difference:
         return asdict(self)
 
     def moved_marks(self) -> list[Change]:
-        """As a change of their own, if the cache's marks are in other places."""
+        """Return one change if the cache's marks are in other places, and else none."""
         before, after = (", ".join(marks) or "none" for marks in self.cache_marks)
-        return [Change("changed", "", "cache_control marks", before, after)] * (before != after)
+        if before == after:
+            return []
+        return [Change("changed", "", "cache_control marks", before, after)]
 
 
 class Traits(NamedTuple):
@@ -87,66 +85,16 @@ class Traits(NamedTuple):
         return common["messages"], common["tools"] + common["system"], self.url == other.url
 
 
-class Histories:
-    """A call and the earlier ones of its session, with the history that the provider holds."""
-
-    def __init__(self, logs: Logs, call: SentCall) -> None:
-        self._call = call
-        self._earlier = [each for each in calls_before(logs, call) if is_stored(each)]
-        self._builder = Builder(logs, [call, *self._earlier])
-        self._parents: dict[str, SentCall] = {}  # by the name of the call that goes on from it
-        by_answer: dict[str, SentCall] = {}
-        for each in (*self._earlier, call):
-            body = as_object(self._builder.body_of(each))
-            named = as_text(next(filter(None, map(body.get, _NAMES_A_PARENT)), None))
-            if named and named in by_answer:
-                self._parents[each.name] = by_answer[named]
-            by_answer[as_text(each.summary.get("response_id"))] = each
-
-    def held_for(self, call: SentCall) -> list[Any]:
-        """Return the bodies of the requests that a call goes on from, oldest first."""
-        bodies: list[Any] = []
-        while call.name in self._parents and len(bodies) < len(self._earlier):
-            call = self._parents[call.name]
-            bodies.append(self._builder.body_of(call))
-        return bodies[::-1]
-
-    def previous_call(self) -> SentCall:
-        """Return the call whose answer it names, else the latest with the most in common."""
-        call, sent = self._call, self._call.sent
-        if call.name in self._parents:
-            return self._parents[call.name]
-        retried = sent.get("fingerprint") if sent.get("attempt", 1) != 1 else None
-        candidates = [
-            each
-            for each in self._earlier
-            if each.sent.get("direction") == sent.get("direction")
-            and not (retried and each.sent.get("fingerprint") == retried)
-        ]
-        if not candidates:
-            raise NotStoredError(
-                f"the session of {call.name} has no earlier request in the log; "
-                "name one after --diff"
-            )
-        items, traits = Items(), dict[str, Traits]()
-        for each in (*self._earlier, call):
-            own = items.traits_of(self._builder.body_of(each), each.sent.get("url"))
-            if each.name in self._parents:
-                for section, texts in traits[self._parents[each.name].name].texts.items():
-                    own.texts[section] |= texts
-            traits[each.name] = own
-        return max(reversed(candidates), key=lambda each: own.likeness_to(traits[each.name]))
-
-
 def compare(
     earlier: Any,
     later: Any,
     items: "Items | None" = None,
     held: tuple[Sequence[Any], Sequence[Any]] = ((), ()),
 ) -> Difference:
-    """Many comparisons of one `Builder`'s bodies are quicker with the same `items`.
+    """Compare two requests' bodies, section by section.
 
-    `held` has, for each of the two, the earlier requests whose messages the provider puts first.
+    Many comparisons of one `Builder`'s bodies are quicker with the same `items`. `held` has, for
+    each of the two, the earlier requests whose messages the provider puts first.
     """
     items = items or Items()
     old, new = items.of(earlier), items.of(later)
@@ -177,7 +125,7 @@ def compare(
 
 
 class Items:
-    """Rebuilt requests share their objects, so each of those is looked at once."""
+    """Cuts requests into items. Rebuilt requests share their objects, so each is cut once."""
 
     def __init__(self) -> None:
         self._seen: dict[int, tuple[Any, bytes, Any]] = {}  # by identity, like the next
@@ -192,7 +140,9 @@ class Items:
         }
 
     def traits_of(self, body: Any, url: object) -> Traits:
-        return Traits({name: {e.text for e in each} for name, each in self.of(body).items()}, url)
+        return Traits(
+            {name: {item.text for item in each} for name, each in self.of(body).items()}, url
+        )
 
     def marks_in(self, body: Any) -> list[str]:
         return list(map(path_text, self._marked(body)))
@@ -200,7 +150,8 @@ class Items:
     def _marked(self, value: Any) -> list[Path]:
         if not isinstance(value, dict | list):
             return []
-        if (found := self._marks.get(id(value))) is None:
+        found = self._marks.get(id(value))
+        if found is None:
             found = []
             for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
                 if step in _MARKS:
@@ -223,7 +174,8 @@ class Items:
         return items
 
     def _item(self, path: Path, given: Any) -> _Item:
-        if (seen := self._seen.get(id(given))) is None:
+        seen = self._seen.get(id(given))
+        if seen is None:
             value = _unmarked(given)
             # A copy, because orjson's bytes keep the kilobytes of their buffer.
             seen = self._seen[id(given)] = value, bytes(memoryview(orjson.dumps(value))), given
@@ -236,11 +188,15 @@ def _unwrapped(body: Any) -> tuple[Path, Json]:
 
 
 def _unmarked(value: Any) -> Any:
-    """A mark needs a block to sit on, so one block of text also counts as the bare text."""
+    """Return a value without its cache marks.
+
+    A mark needs a block to sit on, so one block of text also counts as the bare text.
+    """
     if not isinstance(value, dict):
         return value
     plain = {key: member for key, member in value.items() if key not in _MARKS}
-    if isinstance(content := plain.get("content"), list):
+    content = plain.get("content")
+    if isinstance(content, list):
         plain["content"] = content = [_unmarked(block) for block in content]
         block = as_object(content[0]) if len(content) == 1 else {}
         if block.keys() == {"type", "text"} and block["type"] == "text":
@@ -288,10 +244,10 @@ def _changed_items(section: str, old: list[_Item], new: list[_Item]) -> Iterator
                 yield from _changes(section, (after or before).path, *values)
 
 
-def _moves(gone: list[_Item], come: list[_Item]) -> dict[bytes, tuple[_Item, _Item]]:
+def _moves(gone: list[_Item], added: list[_Item]) -> dict[bytes, tuple[_Item, _Item]]:
     """Return the items that could not be aligned but are in both requests, by their text."""
     gone_from = {item.text: item for item in gone}
-    return {item.text: (gone_from[item.text], item) for item in come if item.text in gone_from}
+    return {item.text: (gone_from[item.text], item) for item in added if item.text in gone_from}
 
 
 def _common_start(old: list[_Item], new: list[_Item]) -> int:

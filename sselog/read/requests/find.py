@@ -41,7 +41,7 @@ class SentCall:
 
 
 def find_call(logs: Logs, given: str) -> SentCall:
-    """`given` is a stream's id, a start or end of it, a label of `tail`'s, or a turn's hash."""
+    """Return the call that a stream's id, a part of one, a label of `tail` or a hash names."""
     if label := _NUMBERED.fullmatch(given):
         found = _by_number(logs, label[1], int(label[2]))
     else:
@@ -58,9 +58,9 @@ def find_call(logs: Logs, given: str) -> SentCall:
 
 
 def calls_before(logs: Logs, call: SentCall) -> list[SentCall]:
-    """The latest of those in its session, oldest first, without their bulk."""
+    """Return the latest earlier calls of its session, oldest first, without their bulk."""
     earlier: dict[object, SentCall] = {}
-    records = records_named(logs, call.start.sid, _is_an_edge)
+    records = records_named(logs, call.start.sid, _is_a_start_or_an_end)
     for number, record in enumerate(sorted(records, key=lambda record: record.time)):
         if record == call.start:
             break
@@ -78,9 +78,11 @@ def calls_before(logs: Logs, call: SentCall) -> list[SentCall]:
 
 def _by_stream(logs: Logs, short: str) -> list[SentCall]:
     whole = find_id(logs, short, None, "stream")
+    if whole is None:
+        return []
     calls: dict[str, SentCall] = {}
-    for record in records_named(logs, whole.text, _is_an_edge) if whole else ():
-        if whole and record.stream == whole.text:
+    for record in records_named(logs, whole.text, _is_a_start_or_an_end):
+        if record.stream == whole.text:
             _note(calls, whole.text, record)
     return list(calls.values())
 
@@ -96,15 +98,17 @@ def _first_main_call(logs: Logs, given: str) -> list[SentCall]:
 
 
 def _by_number(logs: Logs, short: str, number: int) -> list[SentCall]:
-    """A turn goes by its hash, or by its session if it has none."""
-    if (whole := find_id(logs, short, None, "hash", "session")) is None:
+    """Return the calls that `tail` labels `short.number`. A turn with no hash goes by session."""
+    whole = find_id(logs, short, None, "hash", "session")
+    if whole is None:
         return []
     digest = whole.text if whole.kind == "hash" else None
     locator, labels = Locator(), Labels()
     calls: dict[str, SentCall] = {}
     named: set[str] = set()
     for record in records_named(logs, whole.text, lambda each: each.sid == whole.sid, deltas=True):
-        labels.add(record, location := locator.locate(record))
+        location = locator.locate(record)
+        labels.add(record, location)
         if stream := location[1]:
             _note(calls, stream, record)
             if record.user_msg_hash == digest and labels.number_of(record, location) == number:
@@ -112,7 +116,7 @@ def _by_number(logs: Logs, short: str, number: int) -> list[SentCall]:
     return [call for stream, call in calls.items() if stream in named]
 
 
-def _is_an_edge(record: Record) -> bool:
+def _is_a_start_or_an_end(record: Record) -> bool:
     return record.event in (fmt.STREAM_START, fmt.STREAM_END)
 
 

@@ -23,14 +23,15 @@ class _Count:
 
 
 class Labels:
-    """Feed it records in the order of the file."""
+    """Numbers the streams of each turn for `tail`. Feed it records in the file's order."""
 
     def __init__(self) -> None:
         self._turns: BoundedDict[TurnKey, _Count] = BoundedDict(_REMEMBERED)
 
     def add(self, record: Record, location: Location) -> None:
         turn, stream = location
-        if (count := self._turns.get(turn)) is None:
+        count = self._turns.get(turn)
+        if count is None:
             count = self._turns[turn] = _Count()
         if count.next_record is None or record.data_count not in (count.next_record, None):
             count.next_record = None
@@ -47,7 +48,7 @@ class Labels:
         return count.numbers.get(record.user_msg_hash, {}).get(stream or "") if count else None
 
     def of_stream(self, record: Record, location: Location) -> str:
-        """A Codex-style log has no ids to fall back on."""
+        """Return a stream's label, as in 9c172a.2, or else the start of its id if it has one."""
         number = self.number_of(record, location)
         if record.stream and not (number and record.user_msg_hash):
             return record.stream[:_OF_AN_ID]
@@ -59,7 +60,10 @@ def label_of_turn(record: Record) -> str:
 
 
 def _takes_a_number(record: Record) -> bool:
-    """A served stream may start, and be kept alive, in the turn before its own."""
+    """Return whether a record shows that its stream is in this turn.
+
+    A served stream may start, and be kept alive, in the turn before its own.
+    """
     if record.event == fmt.STREAM_START:
         return record.payload.get("direction") != "served"
     return not (is_bookkeeping(record.event) or record.event in ("ping", fmt.USER_MESSAGE))

@@ -6,7 +6,7 @@ from sselog.read.record import Record
 
 
 class PartTally:
-    """Give it the records in order."""
+    """Keeps track of which parts of requests are stored. Feed it records in order."""
 
     def __init__(self) -> None:
         self.stored: set[str] = set()

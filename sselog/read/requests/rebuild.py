@@ -78,7 +78,7 @@ def is_stored(call: SentCall) -> bool:
 
 
 def path_text(path: Path) -> str:
-    """As jq writes it."""
+    """Return a path inside a JSON value as jq writes it."""
     steps = (
         f".{step}" if str(step).isidentifier() else f"[{orjson.dumps(step).decode()}]"
         for step in path
@@ -113,10 +113,11 @@ def _parts_by_file(
 
 
 def _take(wanted: set[str], held: dict[str, Form], *, into: dict[str, Form]) -> set[str]:
-    """Return the ids that are still wanted."""
+    """Move the wanted parts, and all that they name, `into` place. Return the ids still lacking."""
     pending, lacking = list(wanted), set()
     while pending:
-        if (name := pending.pop()) in into:
+        name = pending.pop()
+        if name in into:
             continue
         if name in held:
             into[name] = held[name]
@@ -143,7 +144,8 @@ class Builder:
         self._parts = parts_for(logs, roots, since=min(call.start.time for call in calls))
 
     def body_of(self, call: SentCall) -> Any:
-        if (root := forms.root_of(call.sent)) is None:
+        root = forms.root_of(call.sent)
+        if root is None:
             return _from_full(call.sent)
         try:
             body = self._value(root).value
@@ -153,7 +155,7 @@ class Builder:
         return body
 
     def unchecked_body_of(self, call: SentCall) -> Any:
-        """It may be too deep to write as JSON, but takes no time for the parts that recur."""
+        """Return a body quickly, without checking that it is shallow enough to write as JSON."""
         root = forms.root_of(call.sent)
         return _from_full(call.sent) if root is None else self._value(root).value
 
@@ -170,7 +172,8 @@ class Builder:
             holder = self._holder(members.values(), sum(map(len, form)))
             return holder._replace(value={key: each.value for key, each in members.items()})
         if kind in (forms.LIST, forms.RUN):
-            holder = self._holder(items := list(map(self._value, form[1:])), 0)
+            items = list(map(self._value, form[1:]))
+            holder = self._holder(items, 0)
             for item, each in zip(form[1:], items, strict=True):
                 is_run = isinstance(item, str) and forms.kind_of(self._parts.get(item)) == forms.RUN
                 holder.value.extend(each.value if is_run else [each.value])
@@ -190,9 +193,12 @@ class Builder:
         return leaf
 
     def _holder(self, inner: Collection[_Built], own_size: int) -> _Built:
-        """An empty list, with the measures that it will have once it is filled."""
+        """Return an empty list, with the measures that it will have once it is filled."""
         self._stored_values += 1
-        size, values = (own_size + sum(e.size for e in inner), 1 + sum(e.values for e in inner))
+        size, values = (
+            own_size + sum(each.size for each in inner),
+            1 + sum(each.values for each in inner),
+        )
         if values > self._stored_values + _MOST_REPEATED:
             raise UnreadableLogError(f"the request's parts repeat over {_MOST_REPEATED:,} values")
         if size > _LARGEST:
@@ -201,8 +207,12 @@ class Builder:
 
 
 def _values_in(value: Any) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + sum(map(_values_in, inner))
+    """Count a value and all that are inside it."""
+    if isinstance(value, dict):
+        return 1 + sum(map(_values_in, value.values()))
+    if isinstance(value, list):
+        return 1 + sum(map(_values_in, value))
+    return 1
 
 
 def _texts(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
@@ -247,7 +257,11 @@ def _path_of(sent: Json) -> str:
 
 
 def _from_full(sent: Json) -> Any:
-    """The first release kept `params` and `messages`, but not the name or shape of the latter."""
+    """Put together the body of a request from the first release's log.
+
+    That kept `params` and `messages`, but not the name or the shape of the latter. So each is
+    tried.
+    """
     params, messages = as_object(sent.get("params")), as_objects(sent.get("messages"))
     shapes = [messages, *messages[:1], *(each.get("content") for each in messages[:1])]
     bodies = [params | {key: shape} for key in MESSAGE_KEYS for shape in shapes]
@@ -258,7 +272,7 @@ def _from_full(sent: Json) -> Any:
 
 
 def _doubts(sent: Json, body: Any) -> list[str]:
-    """The digests of its fields show whether it came out right."""
+    """Return a warning unless the stored digests show that this body is the one that was sent."""
     try:
         if parts_of(_path_of(sent), body) == sent.get("parts"):
             return []

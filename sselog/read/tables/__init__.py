@@ -25,7 +25,7 @@ TableName = Literal["events", "streams", "turns", "answers", "tool_calls"]
 def to_arrow(
     path: Paths = None, table: TableName = "events", **filters: Unpack[FilterKeywords]
 ) -> "pyarrow.Table":
-    """One row for each record, stream, turn or tool call that the filters select, oldest first."""
+    """Return a table of the selected records, streams, turns or tool calls, oldest first."""
     require("pyarrow", "numpy")
     with opened(path, filters) as (logs, whole):
         return _load(logs, table, whole)
@@ -34,7 +34,10 @@ def to_arrow(
 def to_pandas(
     path: Paths = None, table: TableName = "events", **filters: Unpack[FilterKeywords]
 ) -> "pandas.DataFrame":
-    """The same as a DataFrame: `t` is in UTC, integers are nullable and `tags` are dicts."""
+    """Return the table of `to_arrow` as a DataFrame.
+
+    `t` is in UTC, integers are nullable and `tags` are dicts.
+    """
     require("pandas", "pyarrow", "numpy")
     import pandas
     import pyarrow

@@ -65,7 +65,7 @@ def turns_table(turns: Sequence[Turn]) -> pa.Table:
 
 
 def streams_table(turns: Sequence[Turn]) -> pa.Table:
-    """The streams of these turns, oldest first."""
+    """Return a table of these turns' streams, oldest first."""
 
     def of_turn(name: str) -> Getter:
         return lambda stream: getattr(owners[id(stream)], name)
@@ -80,8 +80,8 @@ def streams_table(turns: Sequence[Turn]) -> pa.Table:
     return _table(STREAMS, streams, {"stream": attrgetter("id"), **getters})
 
 
-def said_table(schema: pa.Schema, rows: Sequence[tuple[Turn, dict[str, Any]]]) -> pa.Table:
-    """What a row does not have is its turn's."""
+def text_table(schema: pa.Schema, rows: Sequence[tuple[Turn, dict[str, Any]]]) -> pa.Table:
+    """Return a table of answers or tool calls. A column that a row lacks comes from its turn."""
 
     def getter(name: str) -> Getter:
         of_turn = attrgetter("time" if name == "t" else name)

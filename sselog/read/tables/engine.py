@@ -47,12 +47,13 @@ class Engine:
         return self._folder / f"{next(self._numbers):09}.parquet"
 
     def view(self, name: str, files: Iterable[Path], schema: pa.Schema) -> None:
-        """These Parquet files' rows, with each one's `filename` and `file_row_number`."""
+        """Make a view of these Parquet files' rows, with `filename` and `file_row_number`."""
         if listed := ", ".join(map(_path_literal, files)):
             options = "filename = true, file_row_number = true, hive_partitioning = false"
             source = f"read_parquet([{listed}], {options})"
         else:
-            self.db.from_arrow(schema.empty_table()).create(empty := f"_{next(self._numbers)}")
+            empty = f"_{next(self._numbers)}"
+            self.db.from_arrow(schema.empty_table()).create(empty)
             source = f"(select *, '' as filename, 0 as file_row_number from {empty})"
         columns = ", ".join([*schema.names, "filename", "file_row_number"])
         self.db.execute(f"create or replace view {name} as select {columns} from {source}")
@@ -74,7 +75,7 @@ def open_engine(memory: int = DEFAULT_MEMORY) -> Iterator[Engine]:
 
 
 def rows_of(result: duckdb.DuckDBPyRelation, at_once: int) -> Iterator[Any]:
-    """As tuples. The connection can run nothing else until these have been read."""
+    """Yield a result's rows as tuples. Until then, the connection can run nothing else."""
     try:
         with result.to_arrow_reader(at_once) as reader:
             for batch in reader:
@@ -94,6 +95,6 @@ def _explained(message: str) -> str:
 
 
 def _path_literal(path: Path) -> str:
-    """To DuckDB every path is a glob."""
+    """Quote a path for DuckDB, which would take it for a glob."""
     exact = "".join(f"[{each}]" if each in "*?[" else each for each in str(path))
     return "'" + exact.replace("'", "''") + "'"

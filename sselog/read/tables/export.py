@@ -120,12 +120,14 @@ class Export:
         return self._changes
 
     def _add_new_columns(self, table: str) -> None:
-        """To this host's files, since engines expect one schema. Another host may be writing its.
+        """Add today's columns to this host's files, since engines expect one schema.
 
-        The newest file is done last, so it tells whether any is left to do.
+        Another host may be writing its own. The newest file is done last, so it tells whether any
+        is left to do.
         """
         schema, newest_first = ALL_SCHEMAS[table], self._destination.own_files(table)
-        if (newest := next(newest_first, None)) and missing_columns(newest, schema):
+        newest = next(newest_first, None)
+        if newest and missing_columns(newest, schema):
             for path in [*newest_first, newest]:
                 if missing_columns(path, schema):
                     completed = self._written(table, completed_groups(path, schema))
@@ -153,7 +155,7 @@ class Export:
     def _rebuilt_turns(
         self, logged: list[Part], added: list[Part], changed: list[Part]
     ) -> tuple[date, list[BuiltTurn]]:
-        """Those of the runs with events in `changed`, and the day on which the first began."""
+        """Build the turns of the runs that have changed. Return their first day, and them."""
         self._view("logged", "events", logged)
         self._view("added", "events", changed)
         self._engine.db.execute(_CHANGED_RUNS)
@@ -163,7 +165,7 @@ class Export:
         return first, build_turns(records_for_turns(self._engine, "needed"))
 
     def _first_day(self) -> date:
-        """The day on which the earliest of the changed runs began."""
+        """Return the day on which the earliest of the changed runs began."""
         db = self._engine.db
         first: date = db.execute("select min(since) from changed").fetchall()[0][0]
         for day in reversed([day for day in self._destination.days("events") if day < first]):
@@ -235,7 +237,8 @@ class Export:
         return write_parts(tables, self._engine.new_path, by_day=True)
 
     def _written(self, table: str, *sources: Iterable[pa.Table]) -> Path:
-        file = PartFile(path := self._engine.new_path(), ALL_SCHEMAS[table])
+        path = self._engine.new_path()
+        file = PartFile(path, ALL_SCHEMAS[table])
         for source in sources:
             for piece in source:
                 file.add(piece)
@@ -251,7 +254,7 @@ class Export:
 
 
 def _picked(table: str, part: Part, rows: RowNumbers, *, keep: bool = True) -> Iterator[pa.Table]:
-    """These rows of a file, or all but these."""
+    """Yield these rows of a file, or without `keep` all but these."""
     is_wanted = np.full(row_count(part.path), not keep)
     is_wanted[rows] = keep
     for group in completed_groups(part.path, ALL_SCHEMAS[table]):

@@ -19,7 +19,7 @@ def missing_columns(path: Path, schema: pa.Schema) -> tuple[str, ...]:
 
 
 def completed_groups(path: Path, schema: pa.Schema) -> Iterator[pa.Table]:
-    """Its row groups, with all of today's columns."""
+    """Yield a file's row groups, with all of today's columns."""
     with pq.ParquetFile(path) as file:
         for number in range(file.num_row_groups):
             yield completed_group(file, number, schema)
@@ -36,7 +36,7 @@ def completed_group(file: pq.ParquetFile, number: int, schema: pa.Schema) -> pa.
 
 
 def completed_view(engine: Engine, name: str, files: list[Path], schema: pa.Schema) -> None:
-    """`Engine.view` for files of any release. What one lacks is null."""
+    """Make a view of files that any release has written. A column that one lacks is null."""
     by_lack: defaultdict[tuple[str, ...], list[Path]] = defaultdict(list, {(): []})
     for path in files:
         by_lack[missing_columns(path, schema)].append(path)

@@ -40,7 +40,7 @@ class Database:
         engine.db.execute("create schema stored")
 
     def results(self, sql: str) -> Iterator[duckdb.DuckDBPyRelation]:
-        """One for each statement that gives rows. Fetch them before asking for the next."""
+        """Yield the result of each statement that gives rows. Fetch one before taking the next."""
         statements = self._engine.db.extract_statements(sql)
         if not statements:
             raise QueryError("the query is empty")
@@ -58,7 +58,8 @@ class Database:
             try:
                 return self._engine.db.sql(statement)
             except duckdb.CatalogException as error:
-                if not (missing := _MISSING_TABLE.search(str(error))):
+                missing = _MISSING_TABLE.search(str(error))
+                if not missing:
                     raise
             if missing[1].lower() not in self._absent:
                 raise QueryError(

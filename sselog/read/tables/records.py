@@ -44,7 +44,7 @@ _ROWS = f"""
 
 
 def records_for_turns(engine: Engine, events: str, *, deltas: bool = False) -> Iterator[Record]:
-    """Those of a view, each session's in order. Deltas that an end sums up only if asked for."""
+    """Yield a view's records, each session's in order. Summed-up deltas come only if asked for."""
     wanted = rows_of(engine.db.sql(_ROWS.format(events=events, deltas=deltas)), 2**14)
     for name, in_file in groupby(wanted, itemgetter(0)):
         with pq.ParquetFile(name) as file:

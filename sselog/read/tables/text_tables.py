@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sselog.read.tables.columns import TEXT_SCHEMAS, said_table
+from sselog.read.tables.columns import TEXT_SCHEMAS, text_table
 from sselog.read.tables.events import grouped
 from sselog.read.turns.model import Turn
 from sselog.read.turns.transcript import Transcript
@@ -14,10 +14,10 @@ _Row = tuple[Turn, dict[str, Any]]
 
 
 def text_pieces(table: str, transcripts: Iterable[Transcript]) -> Iterator[pa.Table]:
-    """A few megabytes at a time, in the order of the transcripts."""
+    """Yield a text table a few megabytes at a time, in the order of the transcripts."""
     rows_of = _answer if table == "answers" else _tool_calls
     rows = ((each.turn, row) for each in transcripts for row in rows_of(each))
-    return (said_table(TEXT_SCHEMAS[table], group) for group in grouped(rows, _size))
+    return (text_table(TEXT_SCHEMAS[table], group) for group in grouped(rows, _size))
 
 
 def _answer(transcript: Transcript) -> Iterator[dict[str, Any]]:

@@ -12,9 +12,10 @@ from sselog.protocol.dialects.base import (
     describe_error,
     first_count,
 )
+from sselog.read.pricing.charges import Charge
 from sselog.read.record import Record
 from sselog.read.turns.logged import is_speech, is_speech_delta, is_text
-from sselog.read.turns.model import COMPLETE, TOKEN_KEYS, Charge, milliseconds
+from sselog.read.turns.model import COMPLETE, TOKEN_KEYS, milliseconds
 from sselog.read.turns.streams import usage_in
 
 TOKEN_COUNT = "turn.token_count"
@@ -38,7 +39,7 @@ class RunningTotal:
     """Turns the totals that Codex reports for a whole session into each call's usage."""
 
     def __init__(self, earlier: "RunningTotal | None" = None) -> None:
-        """`earlier` is that of the session's previous run, which a resumed one repeats."""
+        """Start a run's total. A resumed session repeats the `earlier` run's."""
         self._earlier = earlier
         self.lacks_earlier_run = False
         self.model: str | None = None  # the last that the session named

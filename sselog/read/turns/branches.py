@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from sselog.format import SIDE
 from sselog.protocol.dialects.base import Json
 from sselog.read.pricing.cost import Cost
 from sselog.read.turns.calls import Call
 from sselog.read.turns.metering import charges_of
-from sselog.read.turns.model import SIDE, Stream, Turn, cost_in, token_sums
+from sselog.read.turns.model import Stream, Turn, cost_in, token_sums
 from sselog.read.turns.outcomes import answering_calls, deciding_stream
 from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.streams import Agent, StreamDraft

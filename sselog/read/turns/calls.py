@@ -10,7 +10,8 @@ This is the one place where retries and fallbacks are judged.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sselog.read.turns.model import ANSWERED, MAIN, SIDE, Stream
+from sselog.format import MAIN, SIDE
+from sselog.read.turns.model import ANSWERED, Stream
 from sselog.read.turns.streams import UNKNOWN_REQUEST, RequestKey, StreamDraft
 
 Call = list[StreamDraft]  # its attempts, in order

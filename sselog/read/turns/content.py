@@ -67,14 +67,16 @@ class Content:
                 self._streams.pop(stream, None)
             return Addition(())
         # A provider's events that were logged with `sse=` read as one stream per turn.
-        if (interpreter := self._streams.get(stream or turn)) is None:
+        interpreter = self._streams.get(stream or turn)
+        if interpreter is None:
             interpreter = self._streams[stream or turn] = Interpreter()
         return _from_provider(interpreter, interpreter.feed_parsed(event, record.data))
 
     def _logged_event(
         self, location: Location, event: str, payload: Json, *, deferred: bool = False
     ) -> Addition:
-        if (logged := self._logged.get(location)) is None:
+        logged = self._logged.get(location)
+        if logged is None:
             logged = self._logged[location] = LoggedEvents()
         if is_speech(event):
             payload = {key: value for key, value in payload.items() if not is_hidden(value)}
@@ -112,7 +114,8 @@ def typed_in(start: Json) -> list[str]:
 
 def instructions_in(messages: list[Json]) -> list[str]:
     """Return what the user's side says beside tools' results, if the request has some."""
-    if not tool_results(new := new_messages(messages)):
+    new = new_messages(messages)
+    if not tool_results(new):
         return []
     found = []
     for message in new:
@@ -143,6 +146,7 @@ def _whole_calls(calls: Any, *, by_provider: bool) -> list[Piece]:
         key, call_id = f"whole {by_provider} {number}", as_text(call.get("id")) or None
         found.append(Piece("call", as_text(call.get("name")), key, call_id, by_provider))
         found += pieces("arguments", call.get("arguments"), key)
-        if isinstance(result := call.get("result"), str):
+        result = call.get("result")
+        if isinstance(result, str):
             found.append(Piece("result", result, key, call_id, by_provider))
     return found

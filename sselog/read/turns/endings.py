@@ -20,7 +20,7 @@ def reason_of(stream: Stream) -> str | None:
 
 
 def note_on(stream: Stream) -> str | None:
-    """What its stop reason says that its outcome does not."""
+    """Return a note on what a stream's stop reason says that its outcome does not."""
     reason = stream.stop_reason
     if stream.outcome == UNFINISHED and OUTCOMES.get(reason or "") == UNFINISHED:
         return f"The provider goes on in the background: {reason}"

@@ -42,7 +42,7 @@ class _Window:
 
 
 class Grep:
-    """Feed it records in order."""
+    """Finds the records that hold a text. Feed it the log's records, in order."""
 
     def __init__(self, wanted: str) -> None:
         self._wanted = wanted.casefold()
@@ -52,14 +52,15 @@ class Grep:
         )
 
     def feed(self, record: Record) -> list[Record]:
-        """The records that hold a part of a match that ends in this one."""
+        """Return the records that hold a part of a match which ends in this one."""
         location = self._locator.locate(record)
         added = self._content.added_by(record, location)
         if record.event == STREAM_END:
             self._windows.pop(location, None)
         found: dict[int, Record] = {}
         for piece in added.pieces:
-            if (windows := self._windows.get(location)) is None:
+            windows = self._windows.get(location)
+            if windows is None:
                 windows = self._windows[location] = {}
             window = windows.setdefault((added.part, piece.kind, piece.call), _Window())
             found |= {id(each): each for each in self._slide(window, record, piece.text)}
@@ -68,6 +69,7 @@ class Grep:
         return list(found.values())
 
     def _slide(self, window: _Window, record: Record, text: str) -> Iterator[Record]:
+        """Add a delta to its text's window, and yield the unreported deltas of a new match."""
         text, reach = text.casefold(), len(self._wanted) - 1
         at = (window.text + text).find(self._wanted, max(0, len(window.text) - reach))
         window.deltas.append(_Delta(record, text))
@@ -115,12 +117,12 @@ class SearchableText:
 
 
 def _is_speech(added: Addition) -> bool:
-    """What surrounds such a delta, such as the model's name, is the same on every one."""
+    """Return whether a record is a delta of speech. Only its text is worth searching."""
     return bool(added.pieces) and added.pieces[-1].kind in ("text", "reasoning", "refusal")
 
 
 def _texts_in(record: Record) -> Iterator[str]:
-    """A stored request is left out: its form has words of its own, and repeats nothing."""
+    """Yield the texts in a record. A stored request is left out, as it only repeats others."""
     if record.event in (REQUEST_PARTS, VECTORS):
         return
     data = record.data

@@ -55,7 +55,7 @@ class LoggedEvents:
         self._calls: dict[str, int] = {}  # the part that each is in
 
     def feed(self, event: str, payload: Json, *, deferred: bool = False) -> tuple[int, list[Piece]]:
-        """The part of the turn that an event adds to, and what it adds.
+        """Return the number of the message that an event adds to, and what it adds.
 
         With privacy on, the text of all deltas is `deferred` to one event at the turn's end.
         """

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
+from sselog.format import SIDE
 from sselog.protocol.model_names import family_of
+from sselog.read.pricing.charges import Charge
 from sselog.read.turns.agent_reports import AgentReports
 from sselog.read.turns.calls import Call
-from sselog.read.turns.model import SIDE, Charge, Stream, charge_of, is_from_a_model, token_sums
+from sselog.read.turns.model import Stream, charge_of, is_from_a_model, token_sums
 from sselog.read.turns.streams import StreamDraft
 
 

@@ -7,13 +7,9 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from sselog.format import MAIN as MAIN
-from sselog.format import SIDE as SIDE
-from sselog.format import SUB_AGENT as SUB_AGENT
-from sselog.format import turn_ref
+from sselog.format import SIDE, turn_ref
 from sselog.protocol.dialects.base import Json, Usage
-from sselog.read.pricing.charges import Billing, ReadersPrices
-from sselog.read.pricing.charges import Charge as Charge
+from sselog.read.pricing.charges import Billing, Charge, ReadersPrices
 from sselog.read.pricing.cost import Cost, cost_of, sum_of
 from sselog.read.record import utc_text
 from sselog.read.turns.locate import TurnKey

@@ -3,18 +3,10 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from sselog.format import MAIN, SIDE, SUB_AGENT
 from sselog.read.turns.agent_reports import AgentReports
 from sselog.read.turns.calls import Call
-from sselog.read.turns.model import (
-    COMPLETE,
-    MAIN,
-    SIDE,
-    SUB_AGENT,
-    UNFINISHED,
-    Stream,
-    known_max,
-    ms_between,
-)
+from sselog.read.turns.model import COMPLETE, UNFINISHED, Stream, known_max, ms_between
 
 # From the best to the worst.
 _OUTCOMES = (

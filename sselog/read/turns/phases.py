@@ -10,11 +10,12 @@ from datetime import datetime
 from itertools import pairwise
 
 from sselog import format as fmt
+from sselog.format import MAIN, SIDE
 from sselog.protocol.dialects.base import Json, as_objects
 from sselog.protocol.requests import new_messages, tool_results
 from sselog.read.record import Record
 from sselog.read.turns.logged_times import Activity, LoggedTimes, ToolRun
-from sselog.read.turns.model import COMPLETE, MAIN, SIDE, Stream, Turn, ms_between
+from sselog.read.turns.model import COMPLETE, Stream, Turn, ms_between
 from sselog.read.turns.row import BuiltTurn
 from sselog.read.turns.transcript import Transcript, TranscriptBuilder
 

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
 
+from sselog.format import MAIN, SIDE, SUB_AGENT
 from sselog.protocol.endpoints import EMBEDDINGS
 from sselog.protocol.evidence import asks_for_a_title
 from sselog.read.turns.calls import Call, has_failed
-from sselog.read.turns.model import COMPLETE, MAIN, SIDE, SUB_AGENT
+from sselog.read.turns.model import COMPLETE
 from sselog.read.turns.streams import Question, StreamDraft
 
 _MOST_CANDIDATES = 64

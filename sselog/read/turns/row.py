@@ -7,7 +7,7 @@ calls, and in the stream that it served. Each figure comes from the first of the
 from datetime import datetime
 from typing import NamedTuple
 
-from sselog.format import PLACED_BY
+from sselog.format import MAIN, PLACED_BY, SIDE, SUB_AGENT
 from sselog.read.pricing.charges import Charge, ReadersPrices
 from sselog.read.turns.agent_reports import AgentReports
 from sselog.read.turns.calls import Call, calls_of, find_fallbacks, has_failed
@@ -15,9 +15,6 @@ from sselog.read.turns.draft import TurnDraft
 from sselog.read.turns.locate import TurnKey
 from sselog.read.turns.metering import turn_charges
 from sselog.read.turns.model import (
-    MAIN,
-    SIDE,
-    SUB_AGENT,
     Stream,
     Turn,
     is_a_warm_up,

@@ -94,7 +94,8 @@ class Agent(NamedTuple):
 
 
 def agent_in(start: Json) -> Agent | None:
-    if not (given := start.get("agent")):
+    given = start.get("agent")
+    if not given:
         return None
     id_, name, parent, tool_call = map(as_text, map(as_object(given).get, Agent._fields))
     return Agent(id_ or name, name or "agent", parent, tool_call)

@@ -16,12 +16,12 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from sselog.errors import SettingError
+from sselog.format import MAIN
 from sselog.protocol.dialects.base import Json
 from sselog.read.pricing.charges import Charge
 from sselog.read.pricing.cost import Cost, sum_of
 from sselog.read.turns.model import (
     COMPLETE,
-    MAIN,
     TOKEN_KEYS,
     Stream,
     Turn,

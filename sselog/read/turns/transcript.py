@@ -107,13 +107,13 @@ class Transcript:
             return self._of(kind, branch)
 
         kinds = ("text", "reasoning", "refusal")
-        said: Json = {kind: "\n\n".join(step.text for step in of(kind)) for kind in kinds}
-        said["tool_calls"] = [vars(step.call) for step in of("tool_call")]
-        said["provider_tool_calls"] = [vars(step.call) for step in of("provider_call")]
-        said["choices"] = [step.choice for step in of("choice")]
-        said["notes"] = [step.text for step in of("note")]
-        said["instructions"] = [step.text for step in of("instruction")]
-        return said | {"agents": []}
+        contents: Json = {kind: "\n\n".join(step.text for step in of(kind)) for kind in kinds}
+        contents["tool_calls"] = [vars(step.call) for step in of("tool_call")]
+        contents["provider_tool_calls"] = [vars(step.call) for step in of("provider_call")]
+        contents["choices"] = [step.choice for step in of("choice")]
+        contents["notes"] = [step.text for step in of("note")]
+        contents["instructions"] = [step.text for step in of("instruction")]
+        return contents | {"agents": []}
 
     def _of(self, kind: str, branch: Branch | None = None) -> list[Step]:
         return [s for s in self.steps if s.kind == kind and s.branch is branch and not s.retried]
@@ -183,14 +183,16 @@ class TranscriptBuilder:
         ranks = [_trust_rank(draft.ending.row if draft else None) for draft in drafts]
         last_of_stream = {each.stream: each for each in messages}
         unread = self.messages.unread() if self._served else {}
-        said = [_steps(each.answer) or _as_sent(unread.get(each.stream or "")) for each in messages]
+        steps_of_each = [
+            _steps(each.answer) or _as_sent(unread.get(each.stream or "")) for each in messages
+        ]
         best: dict[str, int] = {}
-        for rank, steps in zip(ranks, said, strict=True):
+        for rank, steps in zip(ranks, steps_of_each, strict=True):
             best |= {step.kind: min(rank, best.get(step.kind, rank)) for step in steps}
         calls = _ToolCalls()
         kept: list[_KeyedStep] = []
         for (at, message), draft, rank, steps in zip(
-            placed.items(), drafts, ranks, said, strict=True
+            placed.items(), drafts, ranks, steps_of_each, strict=True
         ):
             calls.answer(message.results)
             kept += [((at, 0), step) for step in _steps_that_ask(message, draft)]
@@ -335,17 +337,21 @@ def _steps(answer: Answer) -> list[Step]:
     return [step for step in steps if step.text or step.call]
 
 
-def _text_or_provider_call(said: str | StreamedToolCall) -> Step:
-    if isinstance(said, str):
-        return Step("text", said)
-    return Step("provider_call", call=_tool_call(said))
+def _text_or_provider_call(part: str | StreamedToolCall) -> Step:
+    if isinstance(part, str):
+        return Step("text", part)
+    return Step("provider_call", call=_tool_call(part))
 
 
 def choice_step(index: int, answer: Answer) -> Step:
     calls = [f"→ {call.name} {call.arguments_raw}" for call in answer.tool_calls]
     text = "\n".join(filter(None, [answer.text, answer.refusal, *calls]))
-    said = {"text": answer.text, "reasoning": answer.reasoning, "refusal": answer.refusal}
-    whole = {"index": index, **said, "tool_calls": [vars(_tool_call(c)) for c in answer.tool_calls]}
+    texts = {"text": answer.text, "reasoning": answer.reasoning, "refusal": answer.refusal}
+    whole = {
+        "index": index,
+        **texts,
+        "tool_calls": [vars(_tool_call(c)) for c in answer.tool_calls],
+    }
     return Step("choice", f"Choice {index}: {text}", choice=whole)
 
 
