@@ -120,7 +120,7 @@ class Receiver:
             is_sent = self._exporter.export(batch) is SpanExportResult.SUCCESS
             answer = cast(_Answer, self._session.last)
             left = deadline - time.monotonic()
-            if is_sent or left <= 0 or not _may_pass(answer):
+            if is_sent or left <= 0 or not _is_temporary(answer):
                 return is_sent, answer
             pause = _pause_asked_for(answer) or min(left, 1)
             if pause > max(left, _LONGEST_PAUSE):
@@ -159,6 +159,8 @@ class Receiver:
 
 
 class _GivenIds(IdGenerator):
+    """Makes the SDK use the ids that sselog has chosen for the next span."""
+
     trace_id = span_id = 0
 
     def generate_trace_id(self) -> int:
@@ -203,7 +205,7 @@ def _is_a_receipt(answer: requests.Response) -> bool:
     return answer.status_code < 300 and not is_a_page
 
 
-def _may_pass(answer: _Answer) -> bool:
+def _is_temporary(answer: _Answer) -> bool:
     """Return whether the receiver is only busy or out of reach."""
     if isinstance(answer, requests.Response):
         return answer.status_code in _IS_BUSY
@@ -225,8 +227,8 @@ def _describe(answer: _Answer) -> str:
         status = f"it answered {answer.status_code} {answer.reason}"
         if "html" in answer.headers.get("content-type", ""):
             return f"{status} with a web page"
-        said = " ".join(re.findall(r"[ -~]{4,}", answer.content[:300].decode("latin-1")))
-        return f"{status}: {said}" if said else status
+        quoted_text = " ".join(re.findall(r"[ -~]{4,}", answer.content[:300].decode("latin-1")))
+        return f"{status}: {quoted_text}" if quoted_text else status
     if isinstance(answer, requests.Timeout):
         return "it did not answer within OTEL_EXPORTER_OTLP_TIMEOUT"
     if isinstance(answer, requests.RequestException) and isinstance(answer, ValueError):
@@ -246,7 +248,7 @@ def _attributes(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _encodable(value: Any) -> Any:
-    """Protobuf has no lone surrogates, and no integers past 64 bits."""
+    """Return a value that Protobuf takes, with no lone surrogate and no integer past 64 bits."""
     if isinstance(value, list):
         return [_encodable(each) for each in value]
     if type(value) is int:

@@ -27,6 +27,7 @@ _ID_KEYS = frozenset({
     "tool_use_id", "toolCallId", "toolUseId",
 })  # fmt: skip
 _TOOL_PARENTS = frozenset({"custom", "function", "functionCall", "functionResponse", "toolUse"})
+_TOOL_TYPES = ("tool_use", "server_tool_use", "function", "function_call")
 # Under these even keys and numbers are content: a caller's own data, or the tokens themselves.
 _OPAQUE_KEYS = frozenset({
     "args", "arguments", "input", "labels", "logprobs", "logprobsResult", "metadata",
@@ -106,11 +107,7 @@ class _Hider:
         if key in _ENUM_KEYS:
             is_known = text == self._name or text in ALL_ENUM_VALUES
             return is_known or (self._from_provider and _is_name(text))
-        kind = parent.get("type")
-        is_tool = parent_key in _TOOL_PARENTS or (
-            isinstance(kind, str)
-            and kind in ("tool_use", "server_tool_use", "function", "function_call")
-        )
+        is_tool = parent_key in _TOOL_PARENTS or parent.get("type") in _TOOL_TYPES
         if key in ("toolCallName", "toolName") or (key == "name" and is_tool):
             return _is_name(text)
         is_id = key in _ID_KEYS or (key == "id" and (is_tool or self._from_provider))

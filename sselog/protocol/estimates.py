@@ -55,7 +55,7 @@ def filled_in(
         cache_write_tokens=None,
         reasoning_tokens=None,
     )
-    if reported and any(reported.values()):  # else it is a gateway's placeholder
+    if reported and any(reported.values()):  # A usage of all noughts is a gateway's placeholder.
         if has_ended:
             return None
         usage = reported.copy()

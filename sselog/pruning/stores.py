@@ -40,7 +40,8 @@ def find_stores(paths: Paths) -> list[Store]:
     """Return each log that the readers would read there, and each export in those folders."""
     given = given_paths(paths)
     exports = {path: list(_exports_under(path)) for path in given}
-    find_logs([path for path in given if not exports[path]])  # it says which path holds nothing
+    # This raises for a path that holds neither an export nor a log, and names it.
+    find_logs([path for path in given if not exports[path]])
     stores: list[Store] = []
     for log in find_logs(given, must_exist=False):
         stored = StoredLog(log)

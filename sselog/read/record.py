@@ -86,7 +86,10 @@ def is_delta(record: Record) -> bool:
 
 
 def parse_line(line: bytes) -> tuple[list[Record], str | None]:
-    """The records in a line, and what is wrong with it, if anything."""
+    """Return the records in a line, and what is wrong with it, if anything.
+
+    A record that was glued to a torn one is rescued, by trying each `{"` from the line's end.
+    """
     line = line.strip(_PADDING)
     if not line:
         return [], None
@@ -107,6 +110,7 @@ def parse_line(line: bytes) -> tuple[list[Record], str | None]:
 
 
 def _record(raw: bytes) -> Record:
+    """Parse one stored record, or raise ValueError with what is wrong with it."""
     try:
         stored = orjson.loads(raw)
     except orjson.JSONDecodeError:
@@ -126,6 +130,7 @@ def _record(raw: bytes) -> Record:
     if type(metadata) is not dict:
         metadata = as_object(fmt.parse_json(metadata)) if type(metadata) is str else {}
     about = metadata.get
+    # Other loggers keep these keys at the top level, or only inside the flow's id.
     flow, sid, turn_id = _text(get("flow_id")), _text(get("sid")), _text(about("turn_id"))
     if turn_id is None:
         turn_id = _text(get("turn_id"))

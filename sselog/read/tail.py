@@ -35,7 +35,8 @@ def _last(
     def passing(records: Iterable[Record]) -> Iterator[Record]:
         return RecordFilter(filters)(records)
 
-    passing(())  # which may have to read the log first
+    # A filter on turns reads the log when it is first made. Do that before this pass has begun.
+    passing(())
     prefilter = prefilter_for(filters)
     found = [logs.last_records_in(files, count, prefilter, passing) for files in each_log]
     return list(deque(by_time(found), maxlen=count))

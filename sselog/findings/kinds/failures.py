@@ -18,9 +18,8 @@ def find(traffic: Traffic) -> Iterator[Incident]:
     explained = set()
     for call in traffic.calls:
         last, turn = call[-1].draft.ending.row, call[-1].turn
-        was_stopped = last.outcome == "abandoned" and (
-            turn.outcome == "aborted" or last.purpose == SIDE
-        )
+        was_no_longer_needed = turn.outcome == "aborted" or last.purpose == SIDE
+        was_stopped = last.outcome == "abandoned" and was_no_longer_needed
         if last._is_failed_call and not was_stopped:
             explained.add(turn._key)
             yield _of_a_failed_call(call, last)

@@ -17,10 +17,8 @@ _LEAST_CALLS = 3
 def find(traffic: Traffic) -> Iterator[Incident]:
     carriers: defaultdict[tuple[str, int, str], list[Carried]] = defaultdict(list)
     for request in traffic.requests:
-        if (
-            request.tokens("input") < _LEAST_TOKENS
-            or max(request.window.tokens or [0]) < _LEAST_TOKENS
-        ):
+        largest_block = max(request.window.tokens, default=0)
+        if min(request.tokens("input"), largest_block) < _LEAST_TOKENS:
             continue
         for block, start, tokens in request.window.placed():
             if tokens >= _LEAST_TOKENS and block.kind == "results":

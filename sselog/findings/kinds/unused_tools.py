@@ -19,7 +19,9 @@ _LEAST_CALLS, _LEAST_TURNS, _LEAST_TOKENS = 20, 3, 1000
 def find(traffic: Traffic) -> Iterator[Incident]:
     billed = [request for request in traffic.requests if request.tokens("input")]
     unused = _never_called(traffic, billed)
-    for request in billed if unused else ():
+    if not unused:
+        return
+    for request in billed:
         by_server: defaultdict[str | None, dict[str, Carried]] = defaultdict(dict)
         for block, start, tokens in islice(request.window.placed(), len(request.window.head)):
             if block.kind == "tools" and block.name in unused:

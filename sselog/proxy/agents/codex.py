@@ -45,7 +45,8 @@ def redirect(plan: Plan) -> None:
     # Beside the user's own, since those after a subcommand replace those before it.
     at = max(flags, default=0) + 1
     plan.command[at:at] = ["-c", f'{key}="{plan.route(provider, str(url), "/v1")}"']
-    if plan.routes[f"/{provider}"] == CHATGPT:  # its key may be in a keyring, or still to be typed
+    # It may have a key after all, in a keyring or still to be typed.
+    if plan.routes[f"/{provider}"] == CHATGPT:
         plan.key_routes[f"/{provider}"] = OPENAI
 
 

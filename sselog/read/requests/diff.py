@@ -158,7 +158,7 @@ class Items:
                     found.append(())
                 elif self._marks.get(id(inner)) != [] and (below := self._marked(inner)):
                     found += [(step, *path) for path in below]
-            if id(value) in self._seen:  # which keeps it, and so its identity
+            if id(value) in self._seen:  # Only a value that is kept alive has a lasting identity.
                 self._marks[id(value)] = found
         return found
 

@@ -130,7 +130,8 @@ class Messages:
         if draft in self._retries:
             return
         instructions = instructions_in(sent) if message.results else []
-        if draft.row.placed_by != "agent" or draft.agent:  # else they are the agent's own remarks
+        are_a_coding_agents_remarks = draft.row.placed_by == "agent" and not draft.agent
+        if not are_a_coding_agents_remarks:
             message.instructions = [text for text in instructions if text not in self._prompt_texts]
         if draft.agent and not instructions and (prompt := latest_prompt(sent)) and prompt.is_new:
             message.prompt = prompt.text

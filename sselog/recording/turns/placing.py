@@ -182,7 +182,8 @@ class Placer:
             coding_agents.note_request(index, conversation, call.hints)
         if call.request.prompt is not None and conversation.works_for:
             logged.note_call_for(index, conversation.root)
-        if call.hints or not isinstance(placed, Reserve):  # else the turn has not really begun
+        turn_has_begun = call.hints or not isinstance(placed, Reserve)
+        if turn_has_begun:
             caller.note(conversation)
         if isinstance(placed, Open) or call.earlier:
             _note_prompt_of_served_request(call, conversation.ref)
@@ -242,19 +243,25 @@ def _note_prompt_of_served_request(call: IncomingCall, ref: TurnRef) -> None:
 
 def _as_provisional(call: IncomingCall, ref: TurnRef) -> ProvisionalTurn | None:
     """Describe a new turn whose call may turn out to have come ahead of the real prompt."""
-    recent, is_a_sub_agents = call.caller.recent, call.caller.agent_block is not None
+    is_a_sub_agents = call.caller.agent_block is not None
     if call.caller.request_key or not (call.request.is_plain or is_a_sub_agents):
         return None
-    last_streamed = recent.conversation and recent.conversation.root.streamed
-    last_followed_one = recent.provisional and recent.provisional.follows_a_stream
     return ProvisionalTurn(
         ref,
         call.now,
         text=(call.request.prompt or "")[:TEXT_KEPT],
         instructions=call.request.instructions,
         is_a_sub_agents=is_a_sub_agents,
-        follows_a_stream=bool(last_streamed or last_followed_one) and not is_a_sub_agents,
+        follows_a_stream=not is_a_sub_agents and _follows_a_stream(call.caller),
     )
+
+
+def _follows_a_stream(caller: Caller) -> bool:
+    """Return whether the last prompt was streamed, not counting provisional ones since."""
+    last, provisional = caller.recent.conversation, caller.recent.provisional
+    if last and last.root.streamed:
+        return True
+    return provisional is not None and provisional.follows_a_stream
 
 
 def _work_in_hand(caller: Caller, ref: TurnRef) -> Conversation | None:

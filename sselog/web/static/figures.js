@@ -29,7 +29,7 @@ export const duration = orUnknown((ms) => {
   return `${Math.floor(minutes / 60)}h${twoDigits(minutes % 60)}m`;
 });
 
-/** For a length that is no measurement: "5m", and not "5m00s". */
+/** Formats a length that is no measurement, as "5m" and not "5m00s". */
 export const roundDuration = (ms) => (ms % DAY ? duration(ms).replace(/00[sm]$|\.0(?=s)/, "") : counted(ms / DAY, "day"));
 
 export const dollars = orUnknown((cost) => (cost > 0 && cost < 0.00005 ? "<$0.0001" : `$${fixed(cost, cost < 10 ? 4 : 2)}`));
@@ -63,7 +63,7 @@ export function median(sorted) {
   return sorted.length ? (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2 : null;
 }
 
-/** The least of them that 95% do not exceed. */
+/** Returns the least of these values that 95% do not exceed. */
 export const p95 = (sorted) => sorted[Math.ceil((sorted.length * 95) / 100) - 1];
 
 // Each has a sign of its own, so that colour is never the only clue.
@@ -89,12 +89,12 @@ export function outcomeBadge(outcome, { worded = true } = {}) {
 export const isIncomplete = (turn) => turn.outcome !== "complete";
 export const promptOf = (turn) => turn.prompt?.trim() || "(no prompt)";
 
-/** The terminal marks the same figures so. */
+/** Formats a count of tokens, with a `~` for an estimate as in the terminal. */
 export const tokensText = (of, key) => (of.source === "estimated" && of[key] != null ? "~" : "") + count(of[key]);
 
 export const costText = ({ cost, source }) => (source === "estimated" && cost != null ? "~" : "") + dollars(cost);
 
-/** A `~` marks an estimate, and a `+` that some calls have no known cost. */
+/** Draws a cost. A `~` marks an estimate, and a `+` that some calls have no known cost. */
 export function costCell({ cost, source, unpriced }) {
   if (cost == null) return UNKNOWN;
   const title = [source === "estimated" && "From estimated tokens.", unpriced && "Some calls have no known cost."];

@@ -29,7 +29,7 @@ function groupOf(turn, name) {
   return (isTag ? turn.tags.get(name.slice(TAG_PREFIX.length)) : turn[FACTS_OF_A_TURN[name]]) || NONE;
 }
 
-/** A turn that called several models counts under each, with only that one's calls. */
+/** Returns a turn's parts for a grouping. One that called several models has a part for each. */
 function partsOf(turn, name) {
   if (name !== "model" || !turn.byModel) return [turn];
   return turn.byModel.map((part) => ({ ...part, time: turn.time, sid: turn.sid }));
@@ -47,7 +47,7 @@ function testFor(name, value) {
   return (turn) => turn[name] != null && from <= turn[name] && turn[name] < to;
 }
 
-/** The view's filters, apart from its search, as pairs. */
+/** Returns the view's filters, apart from its search, as pairs. */
 export const filtersIn = (view) =>
   Object.entries(view).filter(([name, value]) => value && (name === "outcome" || isGrouping(name) || isRange(name)));
 

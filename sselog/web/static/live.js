@@ -32,7 +32,7 @@ export function livePanel(about, { open, onChange }) {
     return { title, figures, lanes, node: list.appendChild(make("li", title, figures, lanes)) };
   }
 
-  /** One agent may be stalled while the others go on. */
+  /** Returns for how long one agent's lane has been stalled, or 0. The others may be going on. */
   function stallOf({ isStreaming, hasBegun, last }) {
     const silent = Date.now() - last;
     return isStreaming && silent >= (hasBegun ? about.stallMs : LONG_WAIT_MS) ? silent : 0;
@@ -44,7 +44,10 @@ export function livePanel(about, { open, onChange }) {
     const isStalled = stall > 0;
     const state = isStalled ? `stalled for ${duration(stall)}` : `last event ${(silent / 1000).toFixed(1)}s ago`;
     const prompt = running.prompt ?? (turn ? promptOf(turn) : "…");
-    if (title.title !== prompt) fill(title, oneLine((title.title = prompt)));
+    if (title.title !== prompt) {
+      title.title = prompt;
+      fill(title, oneLine(prompt));
+    }
     fill(
       figures,
       make("bdi.clip", running.key[0]),
@@ -56,7 +59,7 @@ export function livePanel(about, { open, onChange }) {
 
   const drawHeadings = () => cards.forEach(drawHeading);
 
-  /** Finished cards stay for a moment, but must not push running ones out of sight. */
+  /** Moves finished cards, which stay for a moment, behind running ones that would be out of sight. */
   function makeRoomForTheRunning() {
     if (list.matches(":hover")) return;
     for (const { node, running } of cards.values()) {

@@ -28,7 +28,7 @@ const searchBox = find("#search");
 let view = viewInAddress();
 let matching = []; // the turns that the search and the filters leave
 let listed = []; // those in the list, which lags behind while it is being read
-let told = null; // the source's latest news
+let latestNews = null; // what the source said about the turns last
 let searched = null; // the text whose matches are shown
 const waiting = new Map(); // how to draw each section that lags behind
 
@@ -77,7 +77,10 @@ function draw(wanted) {
   drawNotes();
 }
 
-/** `isUpdate` means that the log has changed, and not the view. After `mayBeErased`, no old text stays. */
+/**
+ * Runs the view's search, and draws its results.
+ * `isUpdate` means that the log has changed, and not the view. After `mayBeErased`, no old text stays.
+ */
 async function search({ isUpdate = false, mayBeErased = false } = {}) {
   const text = view.q ?? "";
   if (!isUpdate && searchBox.value.trim() !== text) searchBox.value = text;
@@ -105,14 +108,14 @@ function drawResults({ isUpdate = false, mayBeErased = false } = {}) {
   matching = passing(found, filters);
   const isNarrowed = notes.matches || filters.length;
   const share = isNarrowed && `${count(matching.length)} of ${counted(allTurns.length, "turn")}`;
-  fill(find("#matches"), told.isPartial ? "Reading older turns…" : share);
+  fill(find("#matches"), latestNews.isPartial ? "Reading older turns…" : share);
   fill(find("#period"), periodOfTheLog(), about.filters.map((filter) => make("code", filter)));
   fill(find("#empty"), whyEmpty()).hidden = matching.length > 0;
   find("#controls").hidden = !allTurns.length;
   document.body.classList.toggle("has-turns", matching.length > 0);
   if (!(isUpdate && document.activeElement.matches("select"))) drawMenus(view, found);
 
-  const mayWait = isUpdate && !told.wasPartial && listed.length > 0;
+  const mayWait = isUpdate && !latestNews.wasPartial && listed.length > 0;
   if (mayWait && isBeingRead(find("#turns"))) redrawListInPlace({ mayBeErased });
   else drawWholeList();
   waiting.clear();
@@ -121,7 +124,7 @@ function drawResults({ isUpdate = false, mayBeErased = false } = {}) {
   waiting.set(find("#groups"), () => drawGroups(matching, view));
   waiting.set(find("#charts"), () => drawCharts(matching, view, about.hasPrices, go));
   waiting.set(find("#timeline"), () => drawTimeline(matching));
-  if (!told.isPartial) waiting.set(find("#why"), () => why.findIn(matching));
+  if (!latestNews.isPartial) waiting.set(find("#why"), () => why.findIn(matching));
   catchUp({ atOnce: !mayWait || mayBeErased });
 }
 
@@ -143,7 +146,7 @@ function drawWholeList() {
   find("#newer").hidden = true;
 }
 
-/** Its figures change, but no row comes or moves until the reader asks. Only an erased one goes. */
+/** Updates the list's figures. No row comes or moves until the reader asks, and only an erased one goes. */
 function redrawListInPlace({ mayBeErased = false } = {}) {
   if (mayBeErased) listed = listed.filter((turn) => turnWithKey(turn.key) === turn);
   if (!listed.length) return drawWholeList();
@@ -182,10 +185,10 @@ function whyEmpty() {
   return about.filters.length ? "No turn matches the filters." : "The log has no turns yet.";
 }
 
-/** The note on the cost is about all the turns. Where fewer are shown, their total has its own. */
+/** Draws the notes on what is left out. The one on the cost is only true while all turns are shown. */
 function drawNotes() {
-  const texts = told.notes.filter((note) => note !== about.unpriced || matching.length === allTurns.length);
-  const lacksTheTurn = view.turn && !told.isPartial && !turnNamed(view.turn);
+  const texts = latestNews.notes.filter((note) => note !== about.unpriced || matching.length === allTurns.length);
+  const lacksTheTurn = view.turn && !latestNews.isPartial && !turnNamed(view.turn);
   if (lacksTheTurn) texts.push("the address names a turn that this page does not hold");
   const sentence = (note) => `${note[0].toUpperCase()}${note.slice(1).replace(/\.$/, "")}.`;
   fill(find("#left-out ul"), texts.map((note) => make("li", withCode(sentence(note)))));
@@ -193,14 +196,14 @@ function drawNotes() {
 }
 
 function onTurns(news) {
-  const isFirst = !told;
-  told = { ...news, wasPartial: told?.isPartial };
+  const isFirst = !latestNews;
+  latestNews = { ...news, wasPartial: latestNews?.isPartial };
   if (news.name) {
     // After a restart, the server may have another log.
     document.title = `${news.name} · sselog${source.isLive ? "" : " report"}`;
     fill(find("#source"), news.name);
   }
-  return search({ isUpdate: !isFirst, mayBeErased: news.isAll && !told.wasPartial });
+  return search({ isUpdate: !isFirst, mayBeErased: news.isAll && !latestNews.wasPartial });
 }
 
 // All of one search is one step back.
@@ -227,7 +230,7 @@ searchBox.onkeydown = (event) => {
 };
 addEventListener("popstate", () => {
   isTyping = false;
-  if (told) draw(viewInAddress());
+  if (latestNews) draw(viewInAddress());
 });
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target === searchBox || find("#transcript").open) return;

@@ -27,17 +27,17 @@ export function servedSource(about, onNews) {
   let [records, hasGrown, isConnected] = [null, false, false];
   let news = null;
 
-  /** A browser makes only six connections to a server, so a tab that nobody sees gives its own up. */
+  /** Listens for news while the tab is visible. A browser makes only six connections to a server. */
   function listenWhileSeen() {
     news?.close();
     isConnected = false;
     if (document.hidden) return;
     news = new EventSource(`/news${location.search}`);
     news.onmessage = ({ data }) => {
-      const told = JSON.parse(data);
-      hasGrown ||= told.records !== records || !isConnected;
-      [records, isConnected] = [told.records, true];
-      onNews(told);
+      const message = JSON.parse(data);
+      hasGrown ||= message.records !== records || !isConnected;
+      [records, isConnected] = [message.records, true];
+      onNews(message);
     };
     news.onerror = () => {
       isConnected = false;
@@ -52,9 +52,9 @@ export function servedSource(about, onNews) {
     hasGrown = false;
   }
 
-  /** The latest turns come first, to fill the screen, then all, and then what changes. */
+  /** Fetches the latest turns first, to fill the screen, then all of them, and from then on what changes. */
   async function keepUp(onTurns) {
-    let [wanted, toldBefore] = [{ last: FIRST_TURNS }, null];
+    let [wanted, notesBefore] = [{ last: FIRST_TURNS }, null];
     for (;;) {
       let tookMs = 0;
       try {
@@ -62,16 +62,16 @@ export function servedSource(about, onNews) {
         await untilClickIsOver();
         const began = performance.now();
         takeRows(rows, { replacesAll: isAll });
-        const told = JSON.stringify(notes);
+        const notesText = JSON.stringify(notes);
         // Waiting for it keeps searches from piling up while the log grows.
-        if (rows.length || isAll || told !== toldBefore) await onTurns({ notes, name, isAll, isPartial: !mark });
-        [toldBefore, tookMs] = [told, performance.now() - began];
+        if (rows.length || isAll || notesText !== notesBefore) await onTurns({ notes, name, isAll, isPartial: !mark });
+        [notesBefore, tookMs] = [notesText, performance.now() - began];
         const hasLostTurns = !isAll && allTurns.length > all;
         wanted = hasLostTurns ? {} : { mark };
         if (!mark || hasLostTurns) continue;
       } catch (error) {
         if (!(error instanceof NoAnswerError)) await onTurns({ notes: [error.message] });
-        toldBefore = null;
+        notesBefore = null;
       }
       await untilThereMayBeMore(tookMs);
     }

@@ -45,7 +45,7 @@ export const summaryOf = (turns) => ({
   unpriced: turns.some((turn) => turn.unpriced),
 });
 
-/** Each total leads to the turns that make it up, the largest first. */
+/** Draws the totals. Each is a button that leads to the turns that make it up, the largest first. */
 export function drawTotals(turns, go) {
   const all = summaryOf(turns);
   const sessions = new Set(known(turns, "sid")).size;

@@ -44,7 +44,7 @@ function phaseName(phase) {
   return callName({ ...phase, model: phase.name ?? (phase.kind === "speech" ? "Answer" : "Stream") });
 }
 
-/** In words, for those who cannot see the bar. */
+/** Describes a phase in words, for those who cannot see its bar. */
 function phaseSummary(phase) {
   const spans = spansOf(phase).filter(([name]) => name !== "failed");
   return spans.map(([name, start, end]) => `${name} ${duration(end - start)}`).join(", ");
@@ -74,7 +74,7 @@ function waterfall(turn, phases) {
   return rows.length && make("ol.waterfall", rows);
 }
 
-/** A failure's text is its outcome, and after a colon its reason. */
+/** Draws a failure, whose text is its outcome and, after a colon, its reason. */
 function failureView(text, query) {
   const [start, ...rest] = [text].flat();
   const [outcome] = start.split(": ", 1);
@@ -109,7 +109,7 @@ function stepView(step, query) {
   return make(`section.step.is-${step.kind}${step.retried ? ".retried" : ""}`, title, stepBody(step, query));
 }
 
-/** The head of a sub-agent's steps, or a side call. Its figures are of its own calls. */
+/** Draws the head of a sub-agent's steps, or a side call, with the figures of its own calls. */
 function branchView({ kind, text, figures }, query) {
   const { model, outcome, calls, took, input, cached, output, cost } = figures;
   const about = [
@@ -131,7 +131,7 @@ function branchView({ kind, text, figures }, query) {
   return Object.assign(make("details.branch", summary, kind === "side" && text && speech(text, query)), { open: true });
 }
 
-/** A step lies in the latest branch of its depth. */
+/** Nests the steps, each in the latest branch of its depth. */
 function treeView(steps, query) {
   const open = [make("div.steps")];
   for (const step of steps) {
@@ -145,11 +145,11 @@ function treeView(steps, query) {
   return open[0];
 }
 
-function turnView(turn, details, query, { source, go, isRunning }) {
+function factsView(turn, isRunning) {
   const note = unpricedNote([turn]);
   // One failed call is told by the outcome, unless that is complete.
   const failedCalls = turn.failedCalls > (turn.outcome === "complete" ? 0 : 1) && counted(turn.failedCalls, "failed call");
-  const facts = make(
+  return make(
     "dl.facts",
     fact("Outcome", outcomeBadge(isRunning ? "running" : turn.outcome), failedCalls && make("span.quiet", ` ${failedCalls}`)),
     fact("First token", duration(turn.first)),
@@ -162,13 +162,18 @@ function turnView(turn, details, query, { source, go, isRunning }) {
     fact("Tokens out", tokensText(turn, "output")),
     fact("Cost", make("span.figure", costText(turn)), note && make("span.quiet", ` ${note}`)),
   );
+}
+
+/** Returns the transcript's steps, and after them what has to be said about the turn as a whole. */
+function stepsToShow(turn, details, isRunning) {
   const steps = [
     ...(details.steps ?? [
       { kind: "prompt", text: promptOf(turn) },
       { kind: "gap", text: "The transcript is left out of this page; sselog show prints it." },
     ]),
   ];
-  if (isIncomplete(turn) && !isRunning && !steps.some((step) => step.kind === "failure" && !step.retried && !step.depth)) {
+  const showsItsFailure = steps.some((step) => step.kind === "failure" && !step.retried && !step.depth);
+  if (isIncomplete(turn) && !isRunning && !showsItsFailure) {
     const ending = [turn.outcome, turn.error].filter(Boolean).join(": ");
     steps.push(turn.outcome === "unfinished" && !turn.error
       ? { kind: "note", text: OUTCOMES.get(turn.outcome)[2] }
@@ -179,6 +184,12 @@ function turnView(turn, details, query, { source, go, isRunning }) {
   }
   if (turn.isGuessed) steps.push({ kind: "note", text: "sselog has guessed that some of these calls belong together." });
   if (!steps.length) steps.push({ kind: "gap", text: "Nothing was said in this turn." });
+  return steps;
+}
+
+function turnView(turn, details, query, { source, go, isRunning }) {
+  const facts = factsView(turn, isRunning);
+  const steps = stepsToShow(turn, details, isRunning);
   const ids = make(
     "dl.ids",
     fact("Began", new Date(turn.time).toISOString()),
@@ -247,7 +258,7 @@ export function transcriptPanel(go, source, isRunning) {
     find("#next").ariaDisabled = turn === session.at(-1);
   }
 
-  /** A turn that goes on is drawn again as the reader has left it: scrolled, unfolded and focused. */
+  /** Draws a turn that has gone on, and keeps it as the reader left it: scrolled, unfolded and focused. */
   function redraw([about, story], { keepsRequests }) {
     // A fold belongs to its step, since an earlier step may get one when its result comes.
     const foldsOf = (root) => [...root.querySelectorAll(".step")].map((step) => [...step.querySelectorAll("details")]);
@@ -268,7 +279,8 @@ export function transcriptPanel(go, source, isRunning) {
 
   return async (wanted, query, { mayBeErased = false } = {}) => {
     const isSame = wanted === turn;
-    if (!(turn = wanted)) {
+    turn = wanted;
+    if (!turn) {
       dialog.close();
       return fill(body);
     }

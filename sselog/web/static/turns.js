@@ -13,7 +13,7 @@ export const flowOf = (turn) => `${turn.sid}__turn_${turn.key[2]}`;
 const refOf = (turn) => `${flowOf(turn)}__${turn.key[1]}`;
 export const numberOf = (turn) => (turn.place ? `#${turn.place}` : turn.key[2]);
 
-/** A turn that has gone on stays the same object, so whatever shows it is up to date. */
+/** Takes new and changed rows. A turn stays the same object, so whatever shows it is up to date. */
 export function takeRows(rows, { replacesAll }) {
   const earlier = replacesAll ? new Map(turnsByKey) : turnsByKey;
   if (replacesAll) {
@@ -36,7 +36,7 @@ export function takeRows(rows, { replacesAll }) {
 
 export const sessionOf = (turn) => allTurns.filter((each) => each.sid === turn.sid);
 
-/** Whether this is its hash or the start of it, its flow id or its `turn_ref`. */
+/** Returns whether this id is the turn's hash or the start of it, its flow id or its `turn_ref`. */
 export function isNamedBy(turn, id) {
   if (id.includes("__turn_")) return id === flowOf(turn) || id === refOf(turn);
   return id.length >= SHORTEST_HASH && Boolean(turn.hash?.startsWith(id.toLowerCase()));
@@ -44,6 +44,6 @@ export function isNamedBy(turn, id) {
 
 export const turnNamed = (id) => (id ? allTurns.findLast((turn) => isNamedBy(turn, id)) : undefined);
 
-/** The shortest of its ids that leads back to it. */
+/** Returns the shortest of a turn's ids that leads back to it. */
 export const addressOfTurn = (turn) =>
   [turn.hash?.slice(0, 12), flowOf(turn)].find((id) => turnNamed(id) === turn) ?? refOf(turn);

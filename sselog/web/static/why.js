@@ -22,7 +22,7 @@ function findingView(finding, open) {
   );
 }
 
-/** `findIn` finds them for some turns. It asks one question at a time, the latest. */
+/** Makes the panel. Its `findIn` asks about some turns: one question at a time, and only the latest. */
 export function whyPanel(source, about, { open, onCacheMisses }) {
   const section = find("#why");
   let [wanted, isAsking, drawn] = [null, false, null];
