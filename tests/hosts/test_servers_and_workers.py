@@ -17,8 +17,7 @@ from support.logs import assert_in_order
 
 
 @contextmanager
-def running(module, *arguments, app, **options):
-    Path("app.py").write_text(textwrap.dedent(app))
+def running(module, *arguments, **options):
     environment = os.environ | {"HOME": os.getcwd(), "XDG_RUNTIME_DIR": os.getcwd()}
     command = [sys.executable, "-m", module, *arguments]
     with subprocess.Popen(command, env=environment, **options) as process:
@@ -48,9 +47,10 @@ def test_gunicorn(log_path, flags):
             start("200 OK", [])
             return session.stream(answer())
     """
+    Path("app.py").write_text(textwrap.dedent(app))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         arguments = [*flags.split(), "-b", f"fd://{listener.fileno()}", "app:app"]
-        with running("gunicorn", *arguments, app=app, pass_fds=[listener.fileno()]):
+        with running("gunicorn", *arguments, pass_fds=[listener.fileno()]):
             for n in range(3):
                 url = f"http://127.0.0.1:{listener.getsockname()[1]}/{n}"
                 assert httpx2.get(url, timeout=60).text == "data: 1\n\n"
@@ -61,7 +61,7 @@ def test_gunicorn(log_path, flags):
 
 def test_celery_with_a_time_limit_and_workers_that_are_replaced(log_path):
     app = f"""
-        import itertools, celery, structlog, sselog
+        import itertools, os, sys, billiard.util, celery.signals, structlog, sselog
         from celery.exceptions import SoftTimeLimitExceeded
         rec = sselog.install({str(log_path)!r})
         app = celery.Celery(broker="filesystem://")
@@ -74,13 +74,22 @@ def test_celery_with_a_time_limit_and_workers_that_are_replaced(log_path):
                 for n in itertools.count(): log.debug("turn.step", n=n)
             except SoftTimeLimitExceeded:
                 log.info("turn.timed_out")
+        @celery.signals.worker_process_init.connect
+        def on_start(**_):
+            # Otherwise Linux kills a replacement when the thread that forked it ends. It then
+            # holds the pool's lock, and Celery's shutdown hangs, with or without sselog.
+            if sys.platform == "linux": billiard.util.set_pdeathsig(0)
+            open(f"worker-{{os.getpid()}}", "w").close()
     """
+    Path("app.py").write_text(textwrap.dedent(app))
     os.mkdir("queue")
+    # The jobs come first, because a running worker could read one that is half written.
+    sender = run_python("import app; app.job.delay('a'); app.job.delay('b')")
+    assert sender.returncode == 0, sender.stderr
     flags = "-A app worker -c 1 --max-tasks-per-child 1 --without-mingle --without-gossip"
-    with running("celery", *flags.split(), "--without-heartbeat", app=app):
-        sender = run_python("import app; app.job.delay('a'); app.job.delay('b')")
-        assert sender.returncode == 0, sender.stderr
-        wait_until(lambda: log_path.read_bytes().count(b'"event":"sselog.session_end"') == 2, 60)
+    with running("celery", *flags.split(), "--without-heartbeat"):
+        wait_until(lambda: len(list(Path().glob("worker-*"))) == 3, 60)
+    assert len(records(log_path, "sselog.session_end")) == 2
     found = records(log_path, "turn.timed_out")
     assert len({(record["sid"], record["metadata"]["pid"]) for record in found}) == 2
 
