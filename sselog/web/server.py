@@ -49,15 +49,23 @@ class Server:
         self._listeners: set[asyncio.Event] = set()
 
     def run(self, listening: socket.socket, on_ready: Callable[[], None]) -> None:
+        """Serve until Ctrl-C or SIGTERM."""
+        web.run_app(
+            self.application(),
+            sock=listening,
+            access_log=None,
+            shutdown_timeout=0.1,
+            print=lambda _: on_ready(),
+        )
+
+    def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guard])
         app.router.add_get("/", self._page)
         app.router.add_get("/news", self._send_news)
         app.router.add_post(f"/{{question:{'|'.join(QUESTIONS)}}}", self._answer)
         app.on_response_prepare.append(_add_headers)
         app.cleanup_ctx.append(self._following)
-        web.run_app(
-            app, sock=listening, access_log=None, shutdown_timeout=0.1, print=lambda _: on_ready()
-        )
+        return app
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -21,7 +21,7 @@ HOSTILE = (
 
 def launch(playwright):
     if not IN_FIREFOX:
-        flags = PICTURE["QUIET_FLAGS"]
+        flags = [*PICTURE["QUIET_FLAGS"], "--disable-gpu"]
         return playwright.chromium.launch(executable_path=program("chromium"), args=flags)
     return playwright.firefox.launch(
         channel="moz-firefox",  # the system's own, and not Playwright's build

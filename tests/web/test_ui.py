@@ -1,13 +1,15 @@
-"""`sselog ui` as a process, in a real browser, while a real recorder writes."""
+"""`sselog ui` in a real browser, while a real recorder writes."""
 
 import asyncio
 import gzip
 import json
 import os
 import re
+import socket
 import stat
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,17 +17,20 @@ from urllib.parse import urlsplit
 
 import httpx2
 import pytest
+from aiohttp.web import AppRunner, SockSite
 from playwright.sync_api import expect
 
 from read.agent import finished, recording
 from read.logs import chunk, conversation, run, write_sample_log
 from sselog.web.answers import rows, search
 from sselog.web.readers import Readers
+from sselog.web.server import Server
 from support import wait_until
 from support.cli import command_line
 from web.browser import HOSTILE, PROMPTS, ROWS, texts
 
 CARDS = "#live li"
+BOXES = "(nodes) => nodes.map((node) => node.getBoundingClientRect().toJSON())"
 
 
 @contextmanager
@@ -37,6 +42,27 @@ def serving(log, port=0, options=("--no-open",)):
         finally:
             server.terminate()
     assert server.returncode == 0
+
+
+@contextmanager
+def serving_on_a_thread(log):
+    """The command's server, without the time that a process takes to start."""
+    listening, is_done = socket.create_server(("127.0.0.1", 0)), threading.Event()
+
+    async def serve():
+        runner = AppRunner(Server([log], "token").application(), shutdown_timeout=0.1)
+        await runner.setup()
+        await SockSite(runner, listening).start()
+        await asyncio.to_thread(is_done.wait)
+        await runner.cleanup()
+
+    with listening, ThreadPoolExecutor() as thread:
+        served = thread.submit(asyncio.run, serve())
+        try:
+            yield f"http://127.0.0.1:{listening.getsockname()[1]}/?token=token"
+        finally:
+            is_done.set()
+        served.result()
 
 
 @pytest.fixture
@@ -58,7 +84,7 @@ def page(tab):
 @pytest.fixture
 def watching(page, log_path):
     """The page, opened before there is any log."""
-    with serving(log_path) as address:
+    with serving_on_a_thread(log_path) as address:
         page.goto(address)
         expect(page.locator("#empty")).to_have_text("The log has no turns yet.")
         yield page
@@ -81,7 +107,8 @@ def test_a_running_turn_shows_its_agents_its_tool_its_stall_and_its_cost(watchin
     streams["hotels"].say(" in Lima")
     words = ["Looking for hotels in Lima", "Looking for flights"]
     expect(page.locator(".words")).to_have_text(words)
-    left, right = (each.bounding_box() for each in page.locator(".agent").all())
+    # Both at one moment, since the page moves down when the totals arrive.
+    left, right = page.locator(".agent").evaluate_all(BOXES)
     assert (left["y"], left["x"] < right["x"]) == (right["y"], True)
     expect(page.locator("#live .stalled")).to_contain_text("stalled for")
     expect(page.locator("td.by-outcome")).to_have_text("●running")
@@ -177,7 +204,8 @@ def test_finished_turns_make_room_for_a_running_one(watching, agent):
     agent.session("d").prompt("At work")
     card = watching.locator(CARDS, has_text="At work")
     card.wait_for()
-    assert card.bounding_box()["y"] < watching.locator(".cards").bounding_box()["y"] + 5
+    cards, running = watching.locator(".cards").or_(card).evaluate_all(BOXES)
+    assert running["y"] < cards["y"] + 5
 
 
 def test_a_logged_tool_is_running_and_no_stall(watching, agent):
@@ -209,7 +237,7 @@ def test_masked_text_leaves_the_open_turn(page, log_path):
         chat = agent.session("s")
         chat.prompt("Show it")
         chat.answer(f"It is {secret} now", ask="Show it")
-    with serving(log_path) as address:
+    with serving_on_a_thread(log_path) as address:
         page.goto(address)
         page.locator(ROWS).click()
         expect(page.locator(".is-text")).to_contain_text(secret)
@@ -284,7 +312,7 @@ def test_hidden_tabs_leave_the_browsers_connections_to_the_one_in_use(tab, agent
         document.dispatchEvent(new Event("visibilitychange"));
     }"""
     take_a_turn(chat := agent.session("s"), "First")
-    with serving(agent.log) as address, tab.context.browser.new_context() as window:
+    with serving_on_a_thread(agent.log) as address, tab.context.browser.new_context() as window:
         for _ in range(7):
             (page := window.new_page()).goto(address)
             expect(page.locator(ROWS)).to_have_count(1)
