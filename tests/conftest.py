@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from hypothesis import HealthCheck, settings
 import sselog
 from support import NO_SHARED_DATA
 from support.servers import scripted_server
+
+MOST_WORKERS = 8  # Each takes half a gigabyte, and ten seconds to import the tests.
 
 settings.register_profile(
     "seeded",
@@ -34,8 +37,25 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or each full collection would walk through the SDKs that the tests import
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a process, a page or the disk."""
+    return min(usable_cores() + 1, MOST_WORKERS)
+
+
+def usable_cores():
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from walking, again and again, through the imported SDKs."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -8,6 +8,8 @@ import re
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 from unittest import mock
 
@@ -66,8 +68,13 @@ def tokens_of(value):
         spoken = [each for key, each in value.items() if key != "cache_control"]
         return [*tokens_of(spoken), "}"]
     if isinstance(value, list):
-        return [token for each in value for token in tokens_of(each)]
-    return re.findall(r"\w{1,6}|\S", str(value))
+        return list(chain.from_iterable(map(tokens_of, value)))
+    return tokens_in(str(value))
+
+
+@cache  # Each request repeats the history.
+def tokens_in(text):
+    return re.findall(r"\w{1,6}|\S", text)
 
 
 class Provider:

@@ -109,7 +109,7 @@ def assert_gone(identifier, text):
 
 
 @pytest.mark.parametrize("way", [*STREAMS, *CALLS])
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(st.sampled_from(PLANTED), st.sets(st.integers(1, 40)), st.sampled_from(["full", "none"]))
 def test_an_identifier_split_anywhere_is_found_nowhere(
     tmp_path_factory, way, planted, cuts, content

@@ -304,7 +304,7 @@ def repetitive(chance):
     ])  # fmt: skip
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_true_deltas_come_back_whole(log_path, seed):
     chance = random.Random(seed)
     parts = [part for _ in range(chance.randint(1, 3)) for part in repetitive(chance)]

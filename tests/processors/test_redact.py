@@ -1,5 +1,6 @@
 import json
 import re
+import time
 
 import pytest
 
@@ -164,8 +165,10 @@ def test_alone_it_stores_a_delta_as_its_size():
      "/bot1", "sqlplus a/", "mysql -p${A},", "token=$(a ", "token={{ ", "token=$A_", "token=') "],
 )  # fmt: skip
 def test_hostile_repetition_ends(unit):
-    """Were a pattern quadratic, this would outlast the suite's time limit many times over."""
-    assert redact(unit * (300_000 // len(unit)) + " a@example.org").endswith("]")
+    """Most take a tenth of a second of CPU, which the machine's load does not add to."""
+    began = time.thread_time()
+    assert redact(unit * (60_000 // len(unit)) + " a@example.org").endswith("]")
+    assert time.thread_time() - began < 10, "a pattern is quadratic"
 
 
 def test_hostile_lists_and_objects_end():

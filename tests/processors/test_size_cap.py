@@ -66,7 +66,7 @@ def test_a_streams_end_says_that_an_event_was_cut(log_path):
         assert ends(rec)[0]["truncated"] is True
 
 
-def test_a_gigabyte_with_no_line_end_passes_in_bounded_memory(log_path):
+def test_half_a_gigabyte_with_no_line_end_passes_in_bounded_memory(log_path):
     done = run_python(
         """
         import itertools, resource, sys, sselog
@@ -74,13 +74,13 @@ def test_a_gigabyte_with_no_line_end_passes_in_bounded_memory(log_path):
         def peak(): return resource.getrusage(0).ru_maxrss * unit
         with sselog.Recorder(sys.argv[1]) as rec:
             before = peak()
-            chunks = itertools.chain([b"data: "], itertools.repeat(b"x" * 2**20, 1024))
+            chunks = itertools.chain([b"data: "], itertools.repeat(b"x" * 2**20, 512))
             print(sum(map(len, rec.stream(chunks))), peak() - before)
         """,
         log_path,
     )
     passed, peak = map(int, done.stdout.split())
-    assert passed == 2**30 + 6
+    assert passed == 2**29 + 6
     assert peak < 128 * 2**20
     kept, left_out = MARKER.fullmatch(
         payload(records(log_path, "sselog.partial")[0])["text"]

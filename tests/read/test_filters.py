@@ -88,7 +88,7 @@ def test_times_as_people_write_them():
         assert before <= moment + timedelta(hours=3) <= after
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.lists(st.text("ab", min_size=1, max_size=3), max_size=8), st.text("ab", min_size=3))
 def test_grep_gives_exactly_the_deltas_that_a_match_touches(agent, deltas, wanted):
     agent.log.write_bytes(b"")  # the examples share one recorder

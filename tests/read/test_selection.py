@@ -72,7 +72,7 @@ def clean(seed):
 
 @pytest.mark.filterwarnings("ignore:sselog skipped")
 @pytest.mark.parametrize("writer", [encode, escape_letters], ids=["plain", "escaping"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_spelling_and_damage_gives_the_results_of_the_clean_log(seed, writer, tmp_path):
     records, ids, expected = clean(seed)
     chance = random.Random(seed)

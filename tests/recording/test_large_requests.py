@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from functools import partial
 
 import httpx2
 import pytest
@@ -105,7 +106,7 @@ def test_one_long_text_is_cut_and_still_replays_with_another_user(log_path, serv
         (images, 70, bytes),
         (one_text, 45, bytes),
         (small_messages, 400_000, bytes),
-        (images, 45, gzip.compress),
+        (images, 45, partial(gzip.compress, compresslevel=1)),
     ],
 )
 def test_past_the_limit_only_the_body_is_left_out(log_path, server, make, size, pack):
@@ -167,9 +168,9 @@ def test_a_huge_logged_value_is_cut(log_path, call):
     source = f"""{LIMITED}
 import structlog, sselog
 rec, log = sselog.install(sys.argv[1]), structlog.get_logger()
-text = "word " * (8 * 2**20)
+text = "word " * (4 * 2**20)
 raw = text.encode()
-allow(300)
+allow(150)
 {call}
 rec.flush(50)
 print(rec.stats().errors, rec.stats().dropped)

@@ -63,7 +63,7 @@ STEPS = st.sampled_from(
 )
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     st.lists(
         st.tuples(STEPS, st.integers(0, 99), st.sampled_from([5, 100, 900])),

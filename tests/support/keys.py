@@ -2,6 +2,7 @@
 
 import base64
 import random
+import re
 import string
 from urllib.parse import quote
 
@@ -54,10 +55,13 @@ ALL_OF_THEM = "\n".join(TEXTS.values())
 
 def leaked(text):
     """The forms of which eight characters in a row are in the text."""
+    # A log repeats itself, so each run of the secrets' characters is searched only once.
+    alphabet = "".join({character for _, secret in FORMS.values() for character in secret})
+    runs = "\0".join(set(re.findall(f"[{re.escape(alphabet)}]{{8,}}", text)))
     return [
         name
         for name, (_, secret) in FORMS.items()
-        if any(secret[at : at + 8] in text for at in range(len(secret) - 7))
+        if any(secret[at : at + 8] in runs for at in range(len(secret) - 7))
     ]
 
 

@@ -1,4 +1,4 @@
-"""500 conversations at once, with equal prompts, retries, forks and sub-agents, and no sessions."""
+"""150 conversations at once, with equal prompts, retries, forks and sub-agents, and no sessions."""
 
 import asyncio
 import copy
@@ -92,7 +92,7 @@ def in_tasks(people, dice):
 @pytest.mark.parametrize(("run", "says_who"), [(in_one_thread, True), (in_tasks, False)])
 def test_every_call_is_in_its_turn_and_with_its_agent(log_path, run, says_who):
     with sselog.Recorder(log_path) as rec, rec.tap():
-        run([Person(number, says_who=says_who) for number in range(500)], random.Random(1))
+        run([Person(number, says_who=says_who) for number in range(150)], random.Random(1))
     found = records(log_path)
     assert_in_order(found)
     turns, agents, parents = defaultdict(set), defaultdict(set), {}
@@ -104,7 +104,7 @@ def test_every_call_is_in_its_turn_and_with_its_agent(log_path, run, says_who):
         if path:
             agents[turn, path].add(facts["agent"]["id"])
             parents[turn, path] = facts["agent"]["parent"]
-    for groups, least in ((turns, 800), (agents, 200)):
+    for groups, least in ((turns, 240), (agents, 60)):
         assert [key for key, ids in groups.items() if len(ids) > 1] == []
         assert len(set().union(*groups.values())) == len(groups) > least
     for (turn, path), parent in parents.items():

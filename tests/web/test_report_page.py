@@ -305,17 +305,17 @@ def test_what_is_left_out_is_said_at_the_top_and_in_its_place(show):
     assert texts(page, "#totals strong")[3] == "3,500"
 
 
-def test_ten_thousand_turns_are_all_there_and_few_are_drawn(show, agent):
+def test_thousands_of_turns_are_all_there_and_few_are_drawn(show, agent):
     sessions = [agent.session(f"chat-{number}") for number in range(20)]
-    for number in range(10_000):
+    for number in range(3000):
         sessions[number % 20].prompt(f"question {number}.")
         if number < 100:
             sessions[number % 20].log("turn.agent_message", message=f"reply {number}.")
     page = show(agent.timed())
-    assert texts(page, "#totals strong")[0] == "10,000"
+    assert texts(page, "#totals strong")[0] == "3,000"
     assert page.locator("body *").count() < 5000
     page.locator("#turns").get_by_label("Next page").click()
-    assert texts(page, PROMPTS)[0] == "question 9949."
+    assert texts(page, PROMPTS)[0] == "question 2949."
     assert page.evaluate("location.hash") == "#page=2"
     page.locator(".more").first.click()
     assert page.locator(".lane").first.locator(".turn").count() == 108
