@@ -13,8 +13,9 @@ _LONGEST_URL = 4096
 _REST_OF_THE_URL = re.compile(rf"""[^\s"'`<>]{{0,{_LONGEST_URL}}}+""")
 # Another URL has a cue of its own. Reading on through it would read a list once for each member.
 _NEXT_URL = re.compile(r"://|%(?:25)?3[aA]%(?:25)?2[fF]%(?:25)?2[fF]")
+_USER = r"(?:\[redacted:\w++\]|[^:/]){0,128}+"  # the colon of a mask starts no password
 # A password that nobody has encoded can hold an @ or a #, so the last @ before the path ends it.
-_PASSWORD = re.compile(r"[^:/]{0,128}+:([^/]{1,2048})@")
+_PASSWORD = re.compile(_USER + r":([^/]{1,2048})@")
 _TOKENS = (
     re.compile(r"([A-Za-z0-9_-]{20,}+)(?::|:x-oauth-basic)?@"),
     re.compile(r"hooks\.slack\.com/(?:services|workflows|triggers)/\w++/\w++/([\w/-]{16,}+)"),

@@ -27,6 +27,11 @@ from support.servers import anthropic_answer, chat_answer, chat_chunk, closed_po
 HARMLESS = [
     'curl -u "$USER:$TOKEN" https://ci.example | sort -u a:bcdef',
     "curl -u user:password https://ci.example",
+    'curl -H "Date: $(date -u +%Y-%m-%dT%H:%M:%SZ)" https://ci.example',
+    "RUN curl -fsSLO https://ci.example/run && docker run -u node:staff shop",
+    "Install curl and then use docker run --user 1000:1000 shop",
+    "The default login and password should be changed.",
+    "This machine needs login and password before it starts.",
     "ENV TOKEN_FILE /run/secrets/token",
     "The env password setting is read at login or password change.",
     "api_key = os.environ['OPENAI_API_KEY']",
@@ -82,6 +87,18 @@ def test_a_long_list_without_spaces_is_read_only_once(member):
     began = time.thread_time()
     mask(member * 5000)
     assert time.thread_time() - began < 3  # it takes a tenth of that
+
+
+def test_many_commands_in_one_line_are_each_read_only_once():
+    began = time.thread_time()
+    mask("curl " * 20_000)
+    assert time.thread_time() - began < 3  # it takes a tenth of that
+
+
+@pytest.mark.parametrize("value", [["ENV DB_PASSWORD ", 12345, 6], {"curl -u ": 12345}])
+def test_the_quote_that_ends_a_json_string_opens_no_password(value):
+    text = json.dumps(value, separators=(",", ":"))
+    assert mask(text) == text
 
 
 PIECES = [*TEXTS.values(), *HARMLESS, *'"\\\n ,:={}[]%', "password", "token", "://", "é", "abc123"]

@@ -48,6 +48,12 @@ FORMS = {
     "curl, quoted": ("curl https://ci.example/job --user 'deploy:{}'", noise(14)),
     "Dockerfile": ("FROM debian\nENV DB_PASSWORD {}\nEXPOSE 80", noise(14)),
     "netrc": ("machine git.example\n  login deploy\n  password {}\n", noise(14)),
+    "curl, after a proxy": ("curl -U proxy:$PASSWORD -u deploy:{} https://ci.example", noise(14)),
+    "curl, after a header": ("curl -H 'Accept: text/csv; charset=utf-8' -u \":{}\"", noise(14)),
+    "netrc, long host": (
+        "machine shop-111122223333.d.packages.eu-west-2.cloud.example login ci password {}\n",
+        noise(14),
+    ),
 }
 TEXTS = {name: text.format(secret) for name, (text, secret) in FORMS.items()}
 ALL_OF_THEM = "\n".join(TEXTS.values())
