@@ -27,7 +27,8 @@ _LAST_EVENT = re.compile(r"(?:stop|done|end|completed?|aborted|failed|incomplete
 _NUMBERS = frozenset({bool, float, int})
 _DEEPEST = 8
 _DEPTH_OF_A_CHOICE = 2  # in a list, where `index` always names a text
-_RISES_OF_A_COUNTER = 4
+_MOST_TEXTS_OF_A_STREAM = 32  # that take turns under one `index`
+_MOST_TEXTS_OF_A_PAYLOAD = 4
 _MOST_TEXTS = 256
 _MOST_USUAL_KEYS = 32
 
@@ -37,18 +38,19 @@ class _Numbering:
 
     Providers number texts with it, so it repeats. Many programs number the parts of one text, so
     it rises with each event. It counts as that until it first fails to rise, and for good once it
-    has risen several times in a row.
+    has risen further in a row than `most_texts` side by side could explain.
     """
 
-    __slots__ = ("_first", "_has_repeated", "_latest", "_rises")
+    __slots__ = ("_first", "_has_repeated", "_latest", "_most_texts", "_rises")
 
-    def __init__(self) -> None:
+    def __init__(self, most_texts: int) -> None:
+        self._most_texts = most_texts
         self._first = self._latest = self._rises = 0
         self._has_repeated: bool | None = None  # None before the first event
 
     def text_of(self, index: int) -> int:
         """Return the number of the text that the next event continues."""
-        if self._rises >= _RISES_OF_A_COUNTER:
+        if self._rises >= self._most_texts:
             return self._first
         if self._has_repeated is None:
             self._first, self._has_repeated = index, False
@@ -66,12 +68,13 @@ class SplitGuard:
     It masks only what is split. Each event still has to be masked as a whole.
     """
 
-    __slots__ = ("_doubt", "_events", "_masker", "_numbering", "_texts")
+    __slots__ = ("_doubt", "_events", "_masker", "_numbering", "_payload_numberings", "_texts")
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
         self._texts: dict[Place, GrowingText] = {}
-        self._numbering = _Numbering()
+        self._numbering = _Numbering(_MOST_TEXTS_OF_A_STREAM)
+        self._payload_numberings: dict[Place, _Numbering] = {}
         self._events = 0
         self._doubt: Doubt | None = None  # of the event that is being read
 
@@ -117,11 +120,21 @@ class SplitGuard:
             if type(mark) is not int:
                 mark = str(mark)
             elif key == "index" and depth < _DEPTH_OF_A_CHOICE:
-                mark = self._numbering.text_of(mark)
+                numbering = self._payload_numbering(place) if depth else self._numbering
+                mark = numbering.text_of(mark)
             place = hash((place, mark))
         for key in text_keys:
             if members[key]:
                 self._read_value(members[key], hash((place, key)), (way, key), depth + 1)
+
+    def _payload_numbering(self, place: Place) -> _Numbering:
+        """A program counts the parts of each of its texts apart, even while they take turns."""
+        numberings = self._payload_numberings
+        if place not in numberings:
+            if len(numberings) >= _MOST_TEXTS:
+                del numberings[next(iter(numberings))]
+            numberings[place] = _Numbering(_MOST_TEXTS_OF_A_PAYLOAD)
+        return numberings[place]
 
     def _new_text(self, place: Place) -> GrowingText:
         if len(self._texts) >= _MOST_TEXTS:
@@ -134,7 +147,9 @@ class SplitGuard:
 
 def _keys_by_role(*keys: str) -> tuple[list[str], list[str]]:
     """Return those of an object's keys that say which text goes on, and those that may hold it."""
-    return sorted(_PLACE_KEYS.intersection(keys)), [key for key in keys if key not in _NOT_TEXT]
+    # An index comes last, since it counts within the place that the other keys name.
+    place_keys = sorted(_PLACE_KEYS.intersection(keys), key=lambda key: (key == "index", key))
+    return place_keys, [key for key in keys if key not in _NOT_TEXT]
 
 
 _usual_keys_by_role = lru_cache(256)(_keys_by_role)

@@ -143,6 +143,25 @@ def test_parts_with_an_index_of_their_own(rec, numbers):
     assert joined == mask(ALL_OF_THEM)
 
 
+def test_many_texts_that_take_turns_under_an_index_are_followed_apart(rec):
+    text = f"Here is {TEXTS['openai']}"
+    events = [{"index": at, "text": part} for part in in_parts(text, 3) for at in range(8)]
+    list(rec.stream(events))
+    stored = [data(each)["text"] for each in written(rec)[2:-1]]
+    assert ["".join(stored[at::8]) for at in range(8)] == [mask(text)] * 8
+
+
+@pytest.mark.parametrize("differ_in", ["name", "stream"])
+def test_logged_texts_that_take_turns_may_each_count_their_parts(rec, differ_in):
+    session = rec.session("s")
+    for index, part in enumerate(in_parts(TEXTS["openai"], 3)):
+        for source in ("stdout", "stderr"):
+            name, stream = (source, "") if differ_in == "name" else ("exec", source)
+            session.emit(f"turn.{name}.delta", delta=part, index=index, stream=stream)
+    stored = [payload(each)["delta"] for each in written(rec)[1:]]
+    assert ["".join(stored[at::2]) for at in (0, 1)] == [mask(TEXTS["openai"])] * 2
+
+
 def test_choices_that_take_turns_are_followed_apart(rec, log_path):
     texts = [f"Choice {index}: {ALL_OF_THEM}" for index in (0, 1)]
     chunks = [

@@ -21,6 +21,8 @@ import pytest
 import sselog
 from read.crowd import crowd
 from read.logs import conversation, encode, printed_json, run, write
+from sselog.read.files.scan import Logs
+from sselog.web.answers import rows
 from support import python_command, run_python
 from support.cli import command_line
 
@@ -165,8 +167,16 @@ def test_several_readers_build_one_index_at_once():
     assert printed == [fresh_answers()["turns"]] * 4
 
 
-@pytest.mark.parametrize("question", [["--grep", "quokkas"], ["--by", "day"]])
-def test_a_turn_stays_in_the_answer_while_another_reader_builds_it_again(question, monkeypatch):
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda: printed_json("turns", "--grep", "quokkas", "--log", LOG),
+        lambda: printed_json("turns", "--by", "day", "--log", LOG),
+        lambda: json.loads(rows(Logs([LOG]), {}))["rows"],
+    ],
+    ids=["grep", "by day", "the live page"],
+)
+def test_a_turn_stays_in_the_answer_while_another_reader_builds_it_again(ask, monkeypatch):
     connect = sqlite3.connect
 
     def connect_and_meddle(*arguments, **options):
@@ -189,7 +199,7 @@ def test_a_turn_stays_in_the_answer_while_another_reader_builds_it_again(questio
         monkeypatch.setattr(sqlite3, "connect", connect_and_meddle)
         for moment in range(30):
             statements = count()
-            assert len(printed_json("turns", *question, "--log", LOG)) == 1, moment
+            assert len(ask()) == 1, moment
 
 
 @pytest.mark.parametrize("first", [["--by", "host"], ["--by", "day"]])
