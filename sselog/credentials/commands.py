@@ -3,7 +3,7 @@
 import re
 
 from sselog.credentials.names import Name, kind_of, looks_generated
-from sselog.credentials.rule import NOTHING, Cue, Reading, Rule, Span, end_of, reading_of
+from sselog.credentials.rule import ANY_MASK, NOTHING, Cue, Reading, Rule, Span, end_of, reading_of
 from sselog.credentials.stand_ins import is_a_real_password
 
 _VALUE = r"""([^\s"'`]*+)"""
@@ -23,7 +23,7 @@ _REST_OF_THE_COMMAND = re.compile(
 _FOR_ANOTHER_PROGRAM = r"\+%|\d++:\d++(?!\S)"  # date's format, or the ids of a user and a group
 _CURL_USER = re.compile(
     rf"\s(?:-[a-zA-Z]{{0,4}}[uU] ?|--(?:proxy-)?user[ =]){_OPENING_QUOTE}"
-    rf"""(?! ?(?:{_FOR_ANOTHER_PROGRAM}))[^\s:"'`]{{0,128}}+:{_VALUE}"""
+    rf"""(?! ?(?:{_FOR_ANOTHER_PROGRAM}))(?:{ANY_MASK}|[^\s:"'`]){{0,128}}+:{_VALUE}"""
 )
 
 _STARTS_AN_INSTRUCTION = re.compile(r"""(?:\A|[\n\t"→|])[ +-]*+ENV\Z""")

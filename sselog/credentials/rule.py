@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 MASK = "[redacted:secret]"
+ANY_MASK = r"\[redacted:\w++\]"  # a pattern, for rules that must not take its colon for a user's
 
 Span = tuple[int, int]
 

@@ -6,16 +6,15 @@ A query parameter under a secret's name is found as any other named value is.
 import re
 
 from sselog.credentials.names import looks_generated
-from sselog.credentials.rule import Cue, Reading, Rule, Span, end_of
+from sselog.credentials.rule import ANY_MASK, Cue, Reading, Rule, Span, end_of
 from sselog.credentials.stand_ins import is_a_real_password
 
 _LONGEST_URL = 4096
 _REST_OF_THE_URL = re.compile(rf"""[^\s"'`<>]{{0,{_LONGEST_URL}}}+""")
 # Another URL has a cue of its own. Reading on through it would read a list once for each member.
 _NEXT_URL = re.compile(r"://|%(?:25)?3[aA]%(?:25)?2[fF]%(?:25)?2[fF]")
-_USER = r"(?:\[redacted:\w++\]|[^:/]){0,128}+"  # the colon of a mask starts no password
 # A password that nobody has encoded can hold an @ or a #, so the last @ before the path ends it.
-_PASSWORD = re.compile(_USER + r":([^/]{1,2048})@")
+_PASSWORD = re.compile(rf"(?:{ANY_MASK}|[^:/]){{0,128}}+:([^/]{{1,2048}})@")
 _TOKENS = (
     re.compile(r"([A-Za-z0-9_-]{20,}+)(?::|:x-oauth-basic)?@"),
     re.compile(r"hooks\.slack\.com/(?:services|workflows|triggers)/\w++/\w++/([\w/-]{16,}+)"),

@@ -2,7 +2,6 @@
 
 import pytest
 
-from sselog.credentials import mask
 from sselog.processors import Redact
 from support.secret_cases import cases, score
 
@@ -28,9 +27,3 @@ def test_redacting_again_changes_nothing(table):
     for case in cases(table):
         once = redact(None, "info", {"event": "e", "value": case.value})
         assert redact(None, "info", dict(once)) == once
-
-
-@pytest.mark.parametrize("table", TABLES)
-def test_masking_again_changes_nothing(table):
-    once = [mask(case.value) for case in cases(table) if isinstance(case.value, str)]
-    assert [text for text in once if mask(text) != text] == []

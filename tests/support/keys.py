@@ -50,6 +50,8 @@ FORMS = {
     "netrc": ("machine git.example\n  login deploy\n  password {}\n", noise(14)),
     "curl, after a proxy": ("curl -U proxy:$PASSWORD -u deploy:{} https://ci.example", noise(14)),
     "curl, after a header": ("curl -H 'Accept: text/csv; charset=utf-8' -u \":{}\"", noise(14)),
+    "curl, key as user": ("curl https://pay.example -u sk_live_{}: -d a=1", noise(24)),
+    "token as user": ("git clone https://{}@git.example/shop", noise(32)),
     "netrc, long host": (
         "machine shop-111122223333.d.packages.eu-west-2.cloud.example login ci password {}\n",
         noise(14),
