@@ -1,11 +1,12 @@
 """The real programs that agents run in."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import textwrap
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
@@ -20,13 +21,14 @@ from support.logs import assert_in_order
 def running(module, *arguments, **options):
     environment = os.environ | {"HOME": os.getcwd(), "XDG_RUNTIME_DIR": os.getcwd()}
     command = [sys.executable, "-m", module, *arguments]
-    with subprocess.Popen(command, env=environment, **options) as process:
+    with subprocess.Popen(command, env=environment, process_group=0, **options) as process:
         try:
             yield
             process.terminate()
             assert process.wait(60) == 0
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # its workers too
 
 
 def outcomes(log):
@@ -61,7 +63,7 @@ def test_gunicorn(log_path, flags):
 
 def test_celery_with_a_time_limit_and_workers_that_are_replaced(log_path):
     app = f"""
-        import itertools, os, sys, billiard.util, celery.signals, structlog, sselog
+        import gc, itertools, os, sys, billiard.util, celery.signals, structlog, sselog
         from celery.exceptions import SoftTimeLimitExceeded
         rec = sselog.install({str(log_path)!r})
         app = celery.Celery(broker="filesystem://")
@@ -69,6 +71,9 @@ def test_celery_with_a_time_limit_and_workers_that_are_replaced(log_path):
         app.conf.broker_transport_options = folders | {{"polling_interval": 0.05}}
         @app.task(soft_time_limit=0.2)
         def job(sid):
+            # A limit that falls in a collection is raised in a weak reference's callback,
+            # where Python discards it.
+            gc.disable()
             log = structlog.get_logger(sid=sid)
             try:
                 for n in itertools.count(): log.debug("turn.step", n=n)
