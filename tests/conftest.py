@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from support import NO_SHARED_DATA
 from support.servers import scripted_server
 
 MOST_WORKERS = 8  # Each takes half a gigabyte, and ten seconds to import the tests.
+SLOW_TO_COMPILE = (["anthropic"], ["google.genai", "openai"], ["pandas", "playwright.sync_api"])
 
 settings.register_profile(
     "seeded",
@@ -52,10 +54,19 @@ def pytest_collection():
     """Keep the garbage collector from walking, again and again, through the imported SDKs."""
     gc.disable()
     try:
+        compile_own_share()
         return (yield)
     finally:
         gc.freeze()
         gc.enable()
+
+
+def compile_own_share():
+    """In a new environment, all workers would compile the same libraries at the same time."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw-1").removeprefix("gw"))
+    if 0 <= worker < len(SLOW_TO_COMPILE):
+        for name in SLOW_TO_COMPILE[worker]:
+            import_module(name)
 
 
 def pytest_terminal_summary(terminalreporter, config):

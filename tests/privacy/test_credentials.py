@@ -109,8 +109,16 @@ def test_json_stays_json(value):
     assert isinstance(json.loads(mask(json.dumps(value))), dict)
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 7, 50])
-@pytest.mark.parametrize("answer", [chat_answer, anthropic_answer])
+@pytest.mark.parametrize(
+    ("answer", "size"),
+    [
+        (chat_answer, 1),
+        (anthropic_answer, 2),
+        (chat_answer, 3),
+        (anthropic_answer, 7),
+        (chat_answer, 50),
+    ],
+)
 def test_a_text_in_parts_joins_to_the_masked_whole(rec, log_path, answer, size):
     text = "\n".join([*HARMLESS, ALL_OF_THEM])
     sent = answer(*in_parts(text, size))

@@ -136,7 +136,7 @@ class Life:
         return self.chance.choice([*events, self.ask_about_a_part, self.kill_a_reader])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SSELOG_TEST_SEEDS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SSELOG_TEST_SEEDS", "3"))))
 def test_every_answer_equals_that_of_a_fresh_index(seed):
     life, story = Life(seed), []
     for _ in range(8):

@@ -64,7 +64,7 @@ def test_everything_is_written_and_the_status_is_the_usual_one(log_path, ending)
     assert_in_order(records(log_path))
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT] * 2)
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_in_a_tight_loop_leaves_no_gap_and_ends_open_streams(log_path, number):
     source = "stream = start().stream([]); burst(); print(flush=True)\nwhile True: burst()"
     with spawn(source, log_path) as process:

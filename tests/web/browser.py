@@ -22,7 +22,9 @@ HOSTILE = (
 def launch(playwright):
     if not IN_FIREFOX:
         flags = [*PICTURE["QUIET_FLAGS"], "--disable-gpu"]
-        return playwright.chromium.launch(executable_path=program("chromium"), args=flags)
+        # The shell is the same engine without the browser's own windows, and takes less CPU.
+        path = shutil.which("chromium-headless-shell") or program("chromium")
+        return playwright.chromium.launch(executable_path=path, args=flags)
     return playwright.firefox.launch(
         channel="moz-firefox",  # the system's own, and not Playwright's build
         executable_path=shutil.which("firefox-esr") or program("firefox"),
