@@ -5,8 +5,10 @@ import os
 import subprocess
 import sys
 import time
+from itertools import islice
 
 import peers
+import streams
 import trials
 import write
 from peers import PEER
@@ -52,9 +54,9 @@ def latency(contender):
     """Microseconds in one `log.info`, with a millisecond's pause after every hundred."""
     took = []
     with peers.opened(contender, LOG) as logger:
-        for index in range(100_000):
+        for index, word in enumerate(islice(streams.endless_words(), 100_000)):
             began = time.perf_counter_ns()
-            logger.info("turn.agent_message.delta", delta=" token", index=index, sid="chat-42")
+            logger.info("turn.agent_message.delta", delta=word, index=index, sid="chat-42")
             took.append((time.perf_counter_ns() - began) / 1000)
             if index % 100 == 0:
                 time.sleep(0.001)

@@ -159,9 +159,9 @@ def watch():
 def tight_trial(contender, seconds, round_number):
     """Log calls from a loop that never waits."""
     with peers.opened(contender, LOG) as logger:
-        until = time.monotonic() + seconds / 2
+        until, words = time.monotonic() + seconds / 2, streams.endless_words()
         while time.monotonic() < until:
-            logger.info("turn.agent_message.delta", delta=" token", sid="chat-0")
+            logger.info("turn.agent_message.delta", delta=next(words), sid="chat-0")
 
 
 def visibility_trial(contender, count, gap, *rest):

@@ -4,6 +4,7 @@ Ids have their real lengths, and padding, counters and usage change from event t
 providers' own do.
 """
 
+import itertools
 import random
 import re
 import string
@@ -36,6 +37,10 @@ def _padding(chance):
 def words(count, chance):
     start = chance.randrange(len(WORDS))
     return [WORDS[(start + at) % len(WORDS)] for at in range(count)]
+
+
+def endless_words():
+    return itertools.cycle(WORDS)
 
 
 def openai_chat(count, chance):

@@ -31,7 +31,6 @@ import sselog
 GAPS = {"paced": 0.02, "no-wait": 0}
 CALLS = 20
 CHUNKS = streams.answer(streams.DIALECTS.index(streams.openai_chat))
-TELLING_WORD = " kept"  # in the answer and in nothing else, however a tracer escapes it
 
 
 class Provider(BaseHTTPRequestHandler):
@@ -133,9 +132,16 @@ def _instrument(instrumentor):
 
 
 def _whole_answers(exporter):
-    expected = b"".join(CHUNKS).decode().count(TELLING_WORD)
+    events = (json.loads(chunk.removeprefix(b"data: ")) for chunk in CHUNKS[:-1])
+    deltas = (choice["delta"] for event in events for choice in event["choices"])
+    answer = _letters_of("".join(delta.get("content", "") for delta in deltas))
     kept = (json.dumps(dict(span.attributes)) for span in exporter.get_finished_spans())
-    return sum(text.count(TELLING_WORD) >= expected for text in kept)
+    return sum(answer in _letters_of(text) for text in kept)
+
+
+def _letters_of(text):
+    """What stays the same, however a tracer escapes the text's quotes."""
+    return "".join(filter(str.isalpha, text))
 
 
 TRACERS = {

@@ -24,10 +24,11 @@ MODES = {
 
 
 def log_calls(logger, answers):
+    words = streams.endless_words()
     for answer in answers:
         logger.info("turn.user_message", message=streams.PROMPT, sid="chat-42")
         for index in range(len(answer)):
-            logger.info("turn.agent_message.delta", delta=" token", index=index, sid="chat-42")
+            logger.info("turn.agent_message.delta", delta=next(words), index=index, sid="chat-42")
 
 
 def stream_chunks(logger, answers):
