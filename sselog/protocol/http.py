@@ -23,6 +23,7 @@ from sselog.protocol.media import fields_of_form, is_a_form
 from sselog.protocol.providers import is_a_providers, may_be_billed
 
 EVENT_STREAM = "text/event-stream"
+REPLAYED = "x-sselog-replayed"  # the header of a response that came from a log
 MAX_RECORDED = 32 * 2**20  # of a request's body, as JSON and once it is parsed
 
 # Allow-lists, because a secret can hide under any name.
@@ -37,6 +38,7 @@ _RESPONSE_HEADERS = re.compile(
     r"|cf-aig-cache-status|helicone-cache|x-portkey-cache-status|x-litellm-cache-key"
     r"|x-amzn-bedrock-(?:in|out)put-token-count|x-amzn-bedrock-content-type|x-amzn-errortype"
     r"|x-codex-(?:primary|secondary)-(?:used-percent|reset-at|window-minutes)"
+    rf"|{REPLAYED}"
 )
 _LONGEST_HEADER = 2048
 _QUERY_KEYS = frozenset({"alt", "api-version", "beta", "starting_after", "stream"})

@@ -130,8 +130,7 @@ def differences(
         if key not in as_object(recorded.get("parts")) or key not in parts:
             found.append(f"{key}, which is {'new' if key in parts else 'missing'}")
         elif key in known:
-            then, now = (_text(ignored.without(each)) for each in (known[key], sent.get(key)))
-            found.append(f"{key}: {_contrast(then, now) if then != now else 'a credential'}")
+            found.append(f"{key}: {_contrast_of_values(known[key], sent.get(key), ignored)}")
         elif key not in requests.MESSAGE_KEYS or recorded.get("messages") is None:
             found.append(key)
         elif then != now:
@@ -147,6 +146,15 @@ def _text(value: Any) -> str:
 
 def _shared_start(one: str, other: str) -> int:
     return len(os.path.commonprefix([one, other]))  # noqa: RUF071 - these are not paths
+
+
+def _contrast_of_values(recorded: Any, sent: Any, ignored: Ignored) -> str:
+    compared = [ignored.without(recorded), ignored.without(sent)]
+    then, now = map(_text, compared)
+    if then == now:
+        return "a credential"
+    is_shortened = compared != [recorded, sent]
+    return _contrast(then, now) + (" (both without what is ignored)" if is_shortened else "")
 
 
 def _contrast(then: str, now: str) -> str:

@@ -11,7 +11,7 @@ from sselog.large_json import write_json
 from sselog.protocol.dialects.base import as_count, as_object, as_text
 from sselog.protocol.endpoints import OTHER, SPEECH, TRANSCRIPTION
 from sselog.protocol.framings import aws_frame_of, is_aws_events, is_json_lines
-from sselog.protocol.http import EVENT_STREAM, Request, public_headers
+from sselog.protocol.http import EVENT_STREAM, REPLAYED, Request, public_headers
 from sselog.protocol.sse import encode_block, parse_block
 from sselog.protocol.vectors import ECHOED_TEXTS, with_vectors
 from sselog.read.record import Record
@@ -93,6 +93,7 @@ class Recording:
             for name, value in as_object(summary.get("headers")).items()
             if isinstance(value, str) and (name + value).isascii() and value.isprintable()
         )
+        headers[REPLAYED] = "true"  # so that a log of this run does not bill it again
         if (self.status or 0) >= 400:
             # The SDKs obey these, so they retry just where they did, and without the wait.
             headers |= {"x-should-retry": str(self.is_retried).lower(), "retry-after-ms": "1"}

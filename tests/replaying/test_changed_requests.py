@@ -91,6 +91,25 @@ def test_only_a_changed_request_goes_live_and_the_run_replays(log_path, server, 
         assert (run(), again.unused) == (["To one", "Live", "To three"], [])
 
 
+@pytest.mark.parametrize("content", ["full", "none"])
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_replayed_call_is_not_billed_again(log_path, server, client, content):
+    usage = {"input_tokens": 1_000_000, "output_tokens": 0}
+    answer = {"said": "Yes", "type": "message", "content": [], "usage": usage}
+    with sselog.Recorder(log_path) as rec, rec.tap():
+        reply_json(server, answer)
+        ask(server, "one")
+
+    prices = {"m": {"input": 1, "output": 1}}
+    with sselog.Recorder("own.jsonl", content=content, prices=prices) as own, own.tap():
+        with own.session("replayed"), sselog.replay(log_path):
+            ask(server, "one", client)
+        with own.session("real"):
+            reply_json(server, answer)
+            ask(server, "one", client)
+    assert {turn.sid: turn.cost for turn in sselog.turns("own.jsonl")} == {"replayed": 0, "real": 1}
+
+
 def test_a_tools_request_does_not_go_live(log_path, server, temporary_folder):
     record(log_path, server, "one")
     replay = sselog.replay(log_path, on_miss="live")
@@ -135,7 +154,7 @@ def test_an_ignored_text_may_differ_and_nothing_else(log_path, server, ignore):
         assert ask(server, "two", system=today) == "To two"
         with pytest.raises(sselog.DivergenceError, match="which is used up"):
             ask(server, "two", system=today)
-        with pytest.raises(sselog.DivergenceError, match=r"differs in system: .*Be kind"):
+        with pytest.raises(sselog.DivergenceError, match=r"differs in system: .*Be kind.*ignored"):
             ask(server, "one", system=today.replace("brief", "kind"))
         with pytest.raises(sselog.DivergenceError, match=r"differs in top_p, which is new$"):
             ask(server, "one", system=today, top_p=1)

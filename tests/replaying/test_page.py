@@ -23,7 +23,7 @@ def serve_the_bad_turn(provider):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
     (start,) = blocks(PAGE, "sh")
-    start = start.replace("8000", port).replace(STAND_IN, provider)
+    start = start.replace("8000", port).replace(STAND_IN, provider).rstrip(" &\n")
     (curl, shown), (extract, _) = shown_commands(PAGE)
     said = Path("uvicorn.txt")
     command = ["bash", "-c", start.replace("uvicorn", "exec uvicorn")]
@@ -76,3 +76,4 @@ def test_a_failed_turn_becomes_a_failing_test_and_then_a_passing_one(monkeypatch
     assert re.findall(r"no recording for POST (\S+)\.", live_calls) == ["/v1/chat/completions"]
     [turn] = sselog.turns("shorter.jsonl")
     assert (turn.outcome, len(turn.streams)) == ("complete", 2)
+    assert [stream.cost > 0 for stream in turn.streams] == [False, True]

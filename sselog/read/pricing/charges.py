@@ -17,6 +17,7 @@ from sselog.protocol.dialects.base import (
     total,
 )
 from sselog.protocol.endpoints import OTHER
+from sselog.protocol.http import REPLAYED
 from sselog.protocol.prices import Prices
 
 Counts = dict[str, int]  # by genai-prices' names of units; a whole includes its parts
@@ -114,7 +115,9 @@ def billing_in(end: Json, *, is_final: bool) -> Billing:
 
 
 def _is_a_cache_hit(headers: Json) -> bool:
-    """Return whether a gateway answered from its own cache, with the first answer's usage."""
+    """Return whether a gateway's cache or a replay answered, with the first answer's usage."""
+    if REPLAYED in headers:
+        return True
     for name in _CACHE_STATUSES:
         if name in headers:
             return as_text(headers[name]).upper().endswith("HIT")
