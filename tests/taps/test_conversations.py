@@ -203,7 +203,7 @@ def test_in_a_named_session_a_logged_answer_to_a_question_takes_the_loop_over(re
     assert turns(rec) == ["1", "2"]
 
 
-def test_ten_thousand_conversations_can_wait_at_once(log_path):
+def test_thousands_of_conversations_can_wait_at_once(log_path):
     def ask(number, *results):
         call = {"type": "tool_use", "id": f"toolu_{number:05}", "name": "run", "input": {}}
         messages = [{"role": "user", "content": "yes"}]
@@ -221,13 +221,15 @@ def test_ten_thousand_conversations_can_wait_at_once(log_path):
     url = httpx2.URL("http://127.0.0.1:9/v1/messages")  # parsing it is a third of httpx's work
     with sselog.Recorder(log_path, requests="none") as rec, client_of(httpx2.Client) as http:
         rec.tap(http)
-        for number in range(10_000):
+        for number in range(2_500):
             ask(number)
-        for number in range(0, 10_000, 100):
+        for number in range(0, 2_500, 100):
             ask(number, "done")
         assert rec.flush(60)
     found = re.findall(rb'"sselog.stream_start".*"turn_id":"(\d+)"', log_path.read_bytes())
-    assert list(map(int, found)) == [*range(1, 10_001), *range(1, 10_001, 100)]
+    assert list(map(int, found)) == [*range(1, 2_501), *range(1, 2_501, 100)]
+    # Filling the documented limits would take long. The next test shows that they are obeyed.
+    assert (conversations.MOST, conversations.MOST_WAITING) == (16_000, 12_000)
 
 
 def test_past_the_limit_conversations_are_let_go_and_waiting_ones_last(rec, http, monkeypatch):
