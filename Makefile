@@ -6,7 +6,7 @@ DEMO_LOG := logs/sse_lines.jsonl
 # Installing without compiling is twice as quick; Python then compiles only what gets used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench bench-tracers bench-proxy soak spark real-model frameworks agents peers otel fuzz clean
+.PHONY: demo test test-slow lint bench bench-tracers bench-proxy soak spark real-model frameworks agents peers otel fuzz clean
 
 demo: $(VENV)/.demo
 	@rm -f $(DEMO_LOG)
@@ -22,7 +22,10 @@ demo: $(VENV)/.demo
 	@$(BIN)/sselog why --log $(DEMO_LOG)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow" $(PYTEST_ARGS)
+
+test-slow: $(VENV)/.dev
+	$(BIN)/pytest -n auto --dist worksteal -m slow $(PYTEST_ARGS)
 
 lint: $(VENV)/.dev $(VENV)/.lint node_modules
 	$(BIN)/ruff check

@@ -42,6 +42,7 @@ def from_git(folder):
 
 
 @pytest.mark.parametrize("source", [from_wheel, from_git])
+@pytest.mark.slow
 def test_it_installs_and_runs(tmp_path, source):
     site = tmp_path / "site"
     subprocess.run([*PIP, "--target", site, source(tmp_path)], check=True)

@@ -61,6 +61,7 @@ def test_gunicorn(log_path, flags):
     assert_in_order(records(log_path))
 
 
+@pytest.mark.slow
 def test_celery_with_a_time_limit_and_workers_that_are_replaced(log_path):
     app = f"""
         import gc, itertools, os, sys, billiard.util, celery.signals, structlog, sselog

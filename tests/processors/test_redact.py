@@ -164,6 +164,7 @@ def test_alone_it_stores_a_delta_as_its_size():
      "htpasswd -b a ", "identified by ", "echo a|--password-stdin", "auth=('", "ask-", "hf_",
      "/bot1", "sqlplus a/", "mysql -p${A},", "token=$(a ", "token={{ ", "token=$A_", "token=') "],
 )  # fmt: skip
+@pytest.mark.slow
 def test_hostile_repetition_ends(unit):
     """Most take a tenth of a second of CPU, which the machine's load does not add to."""
     began = time.thread_time()

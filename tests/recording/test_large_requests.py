@@ -16,7 +16,10 @@ from support.servers import chat_answer, chat_chunk
 
 MIB = 2**20
 PATH = "/v1/chat/completions"
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit"),
+]
 
 # Each thread's own heap would take 64 MiB of addresses, at a time that varies.
 LIMITED = """

@@ -13,6 +13,7 @@ from support.logs import all_records, assert_in_order, written
 
 
 @pytest.mark.parametrize("rotate_bytes", ["off", "3M"])
+@pytest.mark.slow
 def test_four_processes_of_four_threads_lose_and_mix_nothing(log_path, rotate_bytes):
     command = python_command(
         """
@@ -51,6 +52,7 @@ def test_a_record_starts_on_its_own_line_after_a_torn_one(log_path):
     assert (json.loads(a)["event"], json.loads(b)["event"]) == ("turn.a", "turn.b")
 
 
+@pytest.mark.slow
 def test_a_fork_among_logging_threads_neither_hangs_nor_repeats(log_path):
     done = run_python(
         """

@@ -35,6 +35,7 @@ def sockets():
 @pytest.mark.parametrize(
     ("ends", "blocks"), [(os.pipe, True), (os.pipe, False), (sockets, True), (terminal, False)]
 )
+@pytest.mark.slow
 def test_processes_and_recorders_that_share_stdout_tear_no_line(ends, blocks):
     ours, theirs = ends()
     pipes = {"stdin": subprocess.PIPE, "stdout": theirs, "stderr": subprocess.PIPE}

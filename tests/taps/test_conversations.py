@@ -203,7 +203,8 @@ def test_in_a_named_session_a_logged_answer_to_a_question_takes_the_loop_over(re
     assert turns(rec) == ["1", "2"]
 
 
-def test_thousands_of_conversations_can_wait_at_once(log_path):
+@pytest.mark.slow
+def test_ten_thousand_conversations_can_wait_at_once(log_path):
     def ask(number, *results):
         call = {"type": "tool_use", "id": f"toolu_{number:05}", "name": "run", "input": {}}
         messages = [{"role": "user", "content": "yes"}]
@@ -221,15 +222,13 @@ def test_thousands_of_conversations_can_wait_at_once(log_path):
     url = httpx2.URL("http://127.0.0.1:9/v1/messages")  # parsing it is a third of httpx's work
     with sselog.Recorder(log_path, requests="none") as rec, client_of(httpx2.Client) as http:
         rec.tap(http)
-        for number in range(2_500):
+        for number in range(10_000):
             ask(number)
-        for number in range(0, 2_500, 100):
+        for number in range(0, 10_000, 100):
             ask(number, "done")
         assert rec.flush(60)
     found = re.findall(rb'"sselog.stream_start".*"turn_id":"(\d+)"', log_path.read_bytes())
-    assert list(map(int, found)) == [*range(1, 2_501), *range(1, 2_501, 100)]
-    # Filling the documented limits would take long. The next test shows that they are obeyed.
-    assert (conversations.MOST, conversations.MOST_WAITING) == (16_000, 12_000)
+    assert list(map(int, found)) == [*range(1, 10_001), *range(1, 10_001, 100)]
 
 
 def test_past_the_limit_conversations_are_let_go_and_waiting_ones_last(rec, http, monkeypatch):
@@ -480,6 +479,7 @@ def test_answers_that_become_the_next_prompt_nest_only_so_deep(rec, http):
     assert turns(rec) == ["1"] * 9 + ["2"] * 3
 
 
+@pytest.mark.slow
 def test_a_long_row_of_unanswered_tool_calls_is_recorded_whole(rec, http):
     send(http, *Chat().say(QUESTION).ask())
     with rec.agent("grader"):

@@ -270,6 +270,7 @@ def test_an_endless_turn_keeps_its_figures_and_says_where_its_text_stops(agent):
     assert (turn["outcome"], turn["output"]) == ("complete", 100)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_text_of_the_turns():
     def peak_with(characters):
         with recording(Path(f"{characters}.jsonl")) as agent:

@@ -305,6 +305,7 @@ def test_what_is_left_out_is_said_at_the_top_and_in_its_place(show):
     assert texts(page, "#totals strong")[3] == "3,500"
 
 
+@pytest.mark.slow
 def test_thousands_of_turns_are_all_there_and_few_are_drawn(show, agent):
     sessions = [agent.session(f"chat-{number}") for number in range(20)]
     for number in range(3000):
