@@ -109,15 +109,19 @@ def billing_in(end: Json, *, is_final: bool) -> Billing:
         end.get("prices"),
         is_final,
         estimate,
-        end.get("billed_earlier") is True or _is_a_cache_hit(as_object(end.get("headers"))),
+        _is_free(end),
         end.get("dialect") == OTHER,
     )
 
 
+def _is_free(end: Json) -> bool:
+    """Return whether the answer repeats an earlier one, so that no model ran for it."""
+    headers = as_object(end.get("headers"))
+    return end.get("billed_earlier") is True or REPLAYED in headers or _is_a_cache_hit(headers)
+
+
 def _is_a_cache_hit(headers: Json) -> bool:
-    """Return whether a gateway's cache or a replay answered, with the first answer's usage."""
-    if REPLAYED in headers:
-        return True
+    """Return whether a gateway answered from its own cache, with the first answer's usage."""
     for name in _CACHE_STATUSES:
         if name in headers:
             return as_text(headers[name]).upper().endswith("HIT")
